@@ -1,0 +1,70 @@
+"""The CPU backend."""
+
+import functools
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from edgecap_runtime.backends import Step
+from edgecap_runtime.preprocess import Pixels
+from edgecap_runtime.vocabulary import START
+
+ENCODER_OUTPUTS = ("regions", "keys", "hidden", "cell")
+_CARRIED = ("hidden", "cell", "words", "scores")
+_STEP_OUTPUTS = [*(f"next_{name}" for name in _CARRIED), "parents", "end_scores", "attention"]
+_MAX_DEFAULT_THREADS = 4  # one frame has too little work to share among more
+# The serialised ONNX graph y = MatMulInteger(uint8 a, int8 b). The wearable has no `onnx` package to build it.
+_INTEGER_PRODUCT = (
+    b'\x08\x07:>\n\x18\n\x01a\n\x01b\x12\x01y"\rMatMulInteger\x12\x01pZ\t\n\x01a\x12\x04\n\x02\x08\x02'
+    b"Z\t\n\x01b\x12\x04\n\x02\x08\x03b\t\n\x01y\x12\x04\n\x02\x08\x06B\x04\n\x00\x10\r"
+)
+
+
+def default_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _MAX_DEFAULT_THREADS)
+
+
+@functools.cache
+def fast_int8_overflows() -> bool:
+    """x86 processors without VNNI sum pairs of products in 16 bits, and silently clip large ones."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(_INTEGER_PRODUCT, options, providers=["CPUExecutionProvider"])
+    (product,) = session.run(None, {"a": np.full((4, 64), 255, np.uint8), "b": np.full((64, 16), 127, np.int8)})
+    return bool((product != 64 * 255 * 127).any())
+
+
+def open_session(graph: Path | bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or default_threads()
+    options.log_severity_level = 3
+    # Threads that spin after a run would drain the battery, and fight the other graph's threads for cores.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if fast_int8_overflows():  # this picks exact kernels, which take twice as long
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+class OnnxRuntimeBackend:
+    def __init__(self, encoder: Path | bytes, decoder_step: Path | bytes, threads: int | None = None) -> None:
+        self.encoder = open_session(encoder, threads)
+        self.decoder_step = open_session(decoder_step, threads)
+        self.state: dict[str, NDArray[Any]] = {}
+
+    def encode(self, pixels: Pixels) -> None:
+        outputs = self.encoder.run(ENCODER_OUTPUTS, {"pixels": pixels[np.newaxis]})
+        self.state = dict(zip(ENCODER_OUTPUTS, outputs, strict=True))
+        self.state.update(words=np.array([START], np.int64), scores=np.zeros(1, np.float32))
+
+    def step(self, width: int) -> Step:
+        inputs = {**self.state, "width": np.array([width], np.int64)}
+        *carried, parents, end_scores, attention = self.decoder_step.run(_STEP_OUTPUTS, inputs)
+        self.state.update(zip(_CARRIED, carried, strict=True))
+        words, scores = self.state["words"].tolist(), self.state["scores"].tolist()
+        return Step(words, parents.tolist(), scores, end_scores.tolist(), attention)

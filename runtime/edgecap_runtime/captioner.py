@@ -1,0 +1,56 @@
+"""Pixels in, a sentence out."""
+
+import math
+import os
+import threading
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from edgecap_runtime.backends import Backend, Floats
+from edgecap_runtime.backends.onnxruntime import OnnxRuntimeBackend
+from edgecap_runtime.bundle import DECODER_STEP, ENCODER, open_bundle
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.preprocess import Pixels, preprocess
+from edgecap_runtime.search import DEFAULT_BEAM, MAX_BEAM, beam_search
+from edgecap_runtime.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Caption:
+    text: str  # empty when the model found no whole sentence
+    confidence: float  # geometric mean of the words' probabilities; not the chance of being right
+    ms: float = field(compare=False)
+    attention: Floats = field(compare=False, repr=False)  # [words, regions], regions row by row
+
+
+class Captioner:
+    def __init__(self, backend: Backend, vocabulary: Vocabulary, size: int, beam: int = DEFAULT_BEAM) -> None:
+        if not 1 <= beam <= MAX_BEAM:
+            raise EdgecapError(f"The beam width must be from 1 to {MAX_BEAM}, not {beam}.")
+        self._backend, self._vocabulary, self._size, self._beam = backend, vocabulary, size, beam
+        self._one_caption_at_a_time = threading.Lock()  # the backend holds the state of the search
+
+    @classmethod
+    def load(
+        cls, bundle: str | os.PathLike[str], *, beam: int = DEFAULT_BEAM, threads: int | None = None
+    ) -> "Captioner":
+        opened = open_bundle(Path(bundle))
+        backend = OnnxRuntimeBackend(opened.folder / ENCODER, opened.folder / DECODER_STEP, threads)
+        return cls(backend, Vocabulary(opened.model.vocabulary), opened.model.preprocessing.size, beam)
+
+    def caption(self, frame: Pixels) -> Caption:
+        """Describe a uint8 frame of any size: BGR, as OpenCV gives it, or greyscale."""
+        started = time.perf_counter()
+        pixels = preprocess(frame, self._size)
+        with self._one_caption_at_a_time:
+            self._backend.encode(pixels)
+            best = beam_search(self._backend, self._vocabulary, self._beam)
+        return Caption(
+            text=self._vocabulary.decode(best.words),
+            confidence=math.exp(best.score / (len(best.words) + 1)),
+            ms=(time.perf_counter() - started) * 1000,
+            attention=np.array(best.attention, np.float32),
+        )

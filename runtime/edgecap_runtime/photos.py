@@ -1,0 +1,64 @@
+"""Photo files as upright 8-bit BGR pixels."""
+
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.preprocess import Pixels
+
+MAX_MEGAPIXELS = 80
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
+# HEIC and AVIF are listed so that a phone's photos are reported as unreadable, not passed over in silence.
+_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".heic", ".avif"}
+
+
+def find_photos(folder: Path, allow_none: bool = False) -> list[Path]:
+    """The photos in and below a folder, in name order, without hidden files and folders."""
+    if not folder.is_dir():
+        raise EdgecapError(f"{folder} is not a folder. Name a folder of photos.")
+    photos = sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in _SUFFIXES
+        and not path.is_dir()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+    if not photos and not allow_none:
+        raise EdgecapError(f"{folder} holds no photos. Name a folder with {', '.join(_FORMATS)} files.")
+    return photos
+
+
+def read_photo(path: str | os.PathLike[str]) -> Pixels:
+    too_large = f"{path} is over the limit of {MAX_MEGAPIXELS} megapixels. Shrink it first."
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Pillow warns of odd metadata, and of sizes that we refuse below
+            with Image.open(path, formats=_FORMATS) as image:
+                if image.width * image.height > MAX_MEGAPIXELS * 1_000_000:
+                    raise EdgecapError(too_large)
+                ImageOps.exif_transpose(image, in_place=True)
+                if image.mode == "F":
+                    raise EdgecapError(f"{path} has floating-point pixels. Save it with 8 or 16 bits.")
+                rgb = _as_rgb(image)
+                return np.frombuffer(bytearray(rgb.tobytes("raw", "BGR")), np.uint8).reshape(-1, rgb.width, 3)
+    except Image.DecompressionBombError:
+        raise EdgecapError(too_large) from None
+    except FileNotFoundError:
+        raise EdgecapError(f"{path} does not exist. Check the path.") from None
+    except UnidentifiedImageError:
+        cause = "is empty" if Path(path).stat().st_size == 0 else "is not a photo that can be read"
+        raise EdgecapError(f"{path} {cause}. Save it as one of {', '.join(_FORMATS)}.") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise EdgecapError(f"{path} cannot be read ({error}). Replace it with a whole copy.") from None
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip to white
+        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:  # what lies under a transparent pixel is not what a viewer shows
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,0 +1,47 @@
+"""Beam search: one loop for every backend."""
+
+import math
+from typing import NamedTuple
+
+from edgecap_runtime.backends import Floats, Stepper
+from edgecap_runtime.vocabulary import MAX_WORDS, SPECIAL_TOKENS, Vocabulary
+
+DEFAULT_BEAM, MAX_BEAM = 3, 16
+# Sentences are ranked by score / length ** this. At 0, the shortest sentence nearly always wins.
+_LENGTH_EXPONENT = 0.7
+
+
+class Hypothesis(NamedTuple):
+    words: tuple[int, ...] = ()
+    score: float = -math.inf
+    attention: tuple[Floats, ...] = ()  # [regions] for each word
+
+    @property
+    def rank(self) -> float:
+        return self.score / (len(self.words) + 1) ** _LENGTH_EXPONENT
+
+
+def beam_search(backend: Stepper, vocabulary: Vocabulary, width: int = DEFAULT_BEAM) -> Hypothesis:
+    """The best whole sentence about the image that `backend` has encoded; no words if there is none.
+
+    If no beam chooses to end within MAX_WORDS, the answer is the prefix after which an end was likeliest.
+    """
+    width = min(width, len(vocabulary) - len(SPECIAL_TOKENS))
+    beams = [Hypothesis(score=0.0)]
+    finished = cut_short = Hypothesis()
+    for _ in range(MAX_WORDS + 1):
+        step = backend.step(width)
+        for beam, end_score in zip(beams, step.end_scores, strict=True):
+            if beam.words and vocabulary.can_end_after(beam.words[-1]):
+                ended = beam._replace(score=end_score)
+                if end_score >= step.scores[-1] and ended.rank > finished.rank:
+                    finished = ended
+                if ended.rank > cut_short.rank:
+                    cut_short = ended
+        beams = [
+            Hypothesis((*beams[parent].words, word), score, (*beams[parent].attention, step.attention[parent]))
+            for word, parent, score in zip(step.words, step.parents, step.scores, strict=True)
+        ]
+        if finished.rank >= beams[0].rank:
+            break
+    return finished if finished.words else cut_short

@@ -1,0 +1,107 @@
+"""Where speech goes. Every output takes as long as the speech lasts, so a test hears what a wearer would."""
+
+import os
+import subprocess
+import threading
+import time
+import wave
+from pathlib import Path
+from typing import Protocol
+
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.speech.voice import SAMPLE_BYTES, SAMPLE_RATE, duration_s
+
+_POLL_S = 0.01
+_PLAYER_GRACE_S = 5.0  # a Bluetooth headset can take seconds to wake
+_LONGEST_RECORDING_H = 24  # a WAV file's 4 GB last 27
+
+
+class Output(Protocol):
+    def play(self, samples: bytes, interrupted: threading.Event) -> None:
+        """Return when the clip has been heard, or as soon as `interrupted` is set."""
+
+
+class Muted:
+    def play(self, samples: bytes, interrupted: threading.Event) -> None:
+        interrupted.wait(duration_s(samples))
+
+
+class SoundCard:
+    def __init__(self, device: str) -> None:
+        self._device = device
+        self.play(bytes(SAMPLE_RATE // 20 * SAMPLE_BYTES), threading.Event())  # silence, to prove that it works
+
+    def play(self, samples: bytes, interrupted: threading.Event) -> None:
+        deadline = time.monotonic() + duration_s(samples) + _PLAYER_GRACE_S
+        with self._start_player(samples) as player:
+            try:
+                while player.poll() is None:
+                    if interrupted.wait(_POLL_S):
+                        return
+                    if time.monotonic() > deadline:
+                        raise self._failure("it does not respond")
+            finally:
+                player.kill()
+            if player.returncode:
+                complaints = player.communicate()[1].decode(errors="replace").strip()
+                raise self._failure(complaints.rpartition("\n")[2] or "aplay was killed")
+
+    def _start_player(self, samples: bytes) -> subprocess.Popen[bytes]:
+        command = ["aplay", "-q", f"--device={self._device}", "-traw", "-fS16_LE", "-c1", f"-r{SAMPLE_RATE}"]
+        # A file in memory, not a pipe: writing to a pipe would block for as long as the clip plays.
+        with os.fdopen(os.memfd_create("speech"), "w+b") as clip:
+            clip.write(samples)
+            clip.seek(0)
+            try:
+                return subprocess.Popen(
+                    command,
+                    stdin=clip,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
+                    start_new_session=True,
+                )
+            except FileNotFoundError:
+                raise EdgecapError("aplay is not installed. Install it: sudo apt install alsa-utils") from None
+
+    def _failure(self, cause: str) -> EdgecapError:
+        return EdgecapError(
+            f"No sound card works as {self._device!r} ({cause}). Connect one, choose one from `aplay -L` with "
+            "--audio-device, or pass --mute or --audio-out FILE.wav."
+        )
+
+
+class Recording:
+    """A WAV file of what was heard, silences included. It is created when its clock starts."""
+
+    def __init__(self, path: Path) -> None:
+        if path.suffix.lower() != ".wav" or not path.parent.is_dir():
+            raise EdgecapError(f"Cannot record to {path}. Name a .wav file in a folder that exists.")
+        self._path = path
+        self._file: wave.Wave_write | None = None
+        self._started = 0.0
+
+    def start(self, at: float) -> None:
+        self._path.touch()  # `wave` reports a failure to open twice, once with a traceback
+        self._file = wave.open(str(self._path), "wb")  # noqa: SIM115
+        self._file.setparams((1, SAMPLE_BYTES, SAMPLE_RATE, 0, "NONE", ""))
+        self._started = at
+
+    def play(self, samples: bytes, interrupted: threading.Event) -> None:
+        if self._file is None:
+            return
+        began = time.monotonic()
+        if began - self._started > _LONGEST_RECORDING_H * 3600:
+            raise EdgecapError(f"{self._path} has reached the limit of {_LONGEST_RECORDING_H} hours. Start another.")
+        self._pad(self._file)
+        interrupted.wait(duration_s(samples))
+        self._file.writeframes(samples[: round((time.monotonic() - began) * SAMPLE_RATE) * SAMPLE_BYTES])
+
+    def close(self) -> None:
+        if self._file:
+            with self._file:
+                self._pad(self._file)
+
+    def _pad(self, file: wave.Wave_write) -> None:
+        due = round(min(time.monotonic() - self._started, _LONGEST_RECORDING_H * 3600) * SAMPLE_RATE)
+        while (missing := due - file.tell()) > 0:
+            file.writeframesraw(bytes(min(missing, SAMPLE_RATE) * SAMPLE_BYTES))

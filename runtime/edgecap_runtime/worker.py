@@ -1,0 +1,50 @@
+"""A background thread whose failure reaches the thread that owns it."""
+
+import threading
+from types import TracebackType
+from typing import TypeVar
+
+W = TypeVar("W", bound="Worker")
+_JOIN_TIMEOUT_S = 0.2
+
+
+class Worker:
+    """Runs `work` for the length of a `with` block.
+
+    A native call cannot be interrupted, so leaving the block waits only briefly, and the thread is a daemon.
+    """
+
+    def __init__(self) -> None:
+        self.stopping = threading.Event()
+        self._error: Exception | None = None
+        self._thread = threading.Thread(target=self._run, name=type(self).__name__, daemon=True)
+
+    def work(self) -> None:
+        raise NotImplementedError
+
+    @property
+    def finished(self) -> bool:
+        """Whether `work` has returned. Raises what it raised, if it failed."""
+        finished = not self._thread.is_alive()
+        if self._error:
+            raise self._error
+        return finished
+
+    def __enter__(self: W) -> W:
+        self._thread.start()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.stop()
+        self._thread.join(_JOIN_TIMEOUT_S)
+
+    def stop(self) -> None:
+        self.stopping.set()
+
+    def _run(self) -> None:
+        try:
+            self.work()
+        except Exception as error:
+            self._error = error
