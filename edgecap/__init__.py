@@ -1,0 +1,1 @@
+"""The workstation side of edgecap: data, models, training and evaluation."""

@@ -1,0 +1,1 @@
+"""Caption sets and the feature cache."""

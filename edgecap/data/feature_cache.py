@@ -1,0 +1,61 @@
+"""The encoder's features on disk, a file for each photo, so that memory does not grow with the set."""
+
+import hashlib
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from edgecap.progress import track
+from edgecap_runtime.photos import read_photo
+from edgecap_runtime.preprocess import Pixels, preprocess
+
+
+class FeatureEncoder(Protocol):
+    fingerprint: str  # differs whenever the features would
+    image_size: int
+    shape: tuple[int, int]  # regions, channels
+    scale: float  # a feature is its stored level times this
+
+    def __call__(self, pixels: Pixels) -> NDArray[np.uint8]: ...
+
+
+class FeatureCache:
+    def __init__(self, root: Path, encoder: FeatureEncoder) -> None:
+        self._encoder = encoder
+        self._folder = root / encoder.fingerprint
+
+    def fill(self, photos: Sequence[Path]) -> None:
+        for photo in track([photo for photo in photos if not self._has(photo)], "Caching features"):
+            self._compute(photo)
+
+    def load(self, photos: Sequence[Path], device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
+        """Returns [photos, regions, channels]."""
+        for photo in photos:
+            if not self._has(photo):  # the cache may be cleared at any time
+                self._compute(photo)
+        levels = np.stack([np.fromfile(self._entry(photo), np.uint8) for photo in photos])
+        features = torch.from_numpy(levels).to(device).to(dtype).mul_(self._encoder.scale)
+        return features.view(len(photos), *self._encoder.shape)
+
+    def _entry(self, photo: Path) -> Path:
+        status = photo.stat()
+        key = hashlib.sha256(b"%s %d %d" % (bytes(photo), status.st_size, status.st_mtime_ns)).hexdigest()
+        return self._folder / key[:2] / key[2:32]
+
+    def _has(self, photo: Path) -> bool:
+        entry = self._entry(photo)
+        return entry.exists() and entry.stat().st_size == math.prod(self._encoder.shape)
+
+    def _compute(self, photo: Path) -> None:
+        entry = self._entry(photo)
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        draft = entry.with_suffix(f".{os.getpid()}")
+        draft.write_bytes(self._encoder(preprocess(read_photo(photo), self._encoder.image_size)).tobytes())
+        draft.replace(entry)

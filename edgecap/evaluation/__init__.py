@@ -1,0 +1,1 @@
+"""Caption scores and pictures of attention."""

@@ -1,0 +1,84 @@
+"""BLEU, METEOR, ROUGE-L and CIDEr, by pycocoevalcap. Its scorers are called one by one, to leave SPICE out."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
+
+from edgecap_runtime.errors import EdgecapError
+
+Captions = dict[str, list[str]]
+_JAVA_OPTIONS = "-Duser.language=en -Duser.country=US -Dfile.encoding=UTF-8"  # METEOR fails on decimal commas
+_START_TIMEOUT_S, _TIMEOUT_PER_PHOTO_S = 300, 0.2
+
+
+def check_can_score(photo_count: int) -> None:
+    if shutil.which("java") is None:
+        raise EdgecapError("Scoring needs Java, and none is on PATH. Install it: sudo apt install default-jre-headless")
+    if photo_count < 2:
+        raise EdgecapError(f"Scoring needs at least 2 photos, not {photo_count}: CIDEr is always 0 on one.")
+
+
+def score(results: Mapping[str, str], references: Mapping[str, Sequence[str]]) -> dict[str, float]:
+    """Scores times 100, over the photos in `results`."""
+    if unknown := [photo for photo in results if photo not in references]:
+        raise EdgecapError(
+            f"{len(unknown)} of the results have no reference captions, such as image {unknown[0]}. "
+            "Check that both files describe the same set."
+        )
+    check_can_score(len(results))
+    truths, candidates, meteor = _run_java(
+        {photo: list(references[photo]) for photo in results},
+        {photo: [text] for photo, text in results.items()},
+    )
+    if not any(text for texts in truths.values() for text in texts):
+        raise EdgecapError("The reference captions hold no words. Check the references file.")
+    bleu, _ = Bleu(4).compute_score(truths, candidates, verbose=0)
+    scores = {
+        **{f"Bleu_{order}": value for order, value in enumerate(bleu, start=1)},
+        "METEOR": meteor,
+        "ROUGE_L": Rouge().compute_score(truths, candidates)[0],
+        "CIDEr": Cider().compute_score(truths, candidates)[0],
+    }
+    return {name: 100 * float(value) for name, value in scores.items()}
+
+
+def _run_java(references: Captions, candidates: Captions) -> tuple[Captions, Captions, float]:
+    timeout_s = _START_TIMEOUT_S + _TIMEOUT_PER_PHOTO_S * len(candidates)
+    options = f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} {_JAVA_OPTIONS}"
+    with (
+        tempfile.TemporaryDirectory(prefix="edgecap-") as scratch,
+        subprocess.Popen(
+            [sys.executable, Path(__file__).with_name("java_scorers.py")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            cwd=scratch,
+            env={**os.environ, "JAVA_TOOL_OPTIONS": options},
+            start_new_session=True,
+        ) as child,
+    ):
+        try:
+            output, errors = child.communicate(json.dumps([references, candidates]), timeout_s)
+        except subprocess.TimeoutExpired:
+            output, errors = "", f"no answer in {timeout_s:.0f} s"
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)  # the group, so that no Java is left behind
+    if child.returncode or not output:
+        cause = errors.strip().rpartition("\n")[2]
+        raise EdgecapError(
+            f"The Java scorers failed ({cause}). Check `java -version`, and that 2 GB of memory is free."
+        )
+    return tuple(json.loads(output))

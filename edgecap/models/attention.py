@@ -1,0 +1,21 @@
+"""Soft attention over image regions (Xu et al. 2015, equations 4, 5 and 13)."""
+
+import torch
+from torch import Tensor, nn
+
+
+class SoftAttention(nn.Module):
+    """e_i = v . tanh(K a_i + Q q);  alpha = softmax(e);  z = sum_i alpha_i a_i"""
+
+    def __init__(self, region_width: int, query_width: int, width: int) -> None:
+        super().__init__()
+        self.key = nn.Linear(region_width, width)  # K a_i is the same at every word, so callers keep it
+        self.query = nn.Linear(query_width, width, bias=False)
+        self.energy = nn.Linear(width, 1, bias=False)
+
+    def forward(self, regions: Tensor, keys: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
+        """`regions` and `keys` are [captions, 49, width], or [1, 49, width] when all share one photo."""
+        e = self.energy((keys + self.query(query)[:, None]).tanh_()).squeeze(2)  # [captions, 49]
+        alpha = torch.softmax(e, dim=1)
+        z = (alpha[:, None] @ regions).squeeze(1)  # [captions, region_width]
+        return z, alpha

@@ -1,0 +1,55 @@
+"""The checkpoint: a folder with what we trained, and the name and hash of the trunk that we did not."""
+
+import hashlib
+from pathlib import Path
+
+import msgspec
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+
+from edgecap.models.captioner import ActivationRanges, CaptionModel
+from edgecap.models.config import ModelConfig
+from edgecap.weights import CHECKPOINT_CONFIG, CHECKPOINT_WEIGHTS
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.storage import read_versioned, sha256_of, to_json, write_folder
+from edgecap_runtime.vocabulary import Vocabulary
+
+FORMAT_VERSION = 1
+_VOCABULARY, _RANGES = "vocabulary.json", "activation_ranges.json"
+_CURE = "Copy the checkpoint again."
+
+
+class _Config(msgspec.Struct):
+    format_version: int
+    model: ModelConfig
+    trunk_sha256: str
+    checksums: dict[str, str]
+
+
+def save_checkpoint(model: CaptionModel, folder: Path) -> None:
+    files = {
+        CHECKPOINT_WEIGHTS: save({name: tensor.half().cpu() for name, tensor in model.own_tensors().items()}),
+        _VOCABULARY: to_json(model.vocabulary.words),
+        _RANGES: to_json(model.activation_ranges),
+    }
+    checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    config = _Config(FORMAT_VERSION, model.config, model.trunk_sha256, checksums)
+    write_folder(folder, {**files, CHECKPOINT_CONFIG: to_json(config)})
+
+
+def load_checkpoint(folder: Path) -> CaptionModel:
+    for name in (CHECKPOINT_CONFIG, CHECKPOINT_WEIGHTS, _VOCABULARY, _RANGES):
+        if name == CHECKPOINT_CONFIG and (folder / name).is_file():
+            config = read_versioned(folder / name, _Config, FORMAT_VERSION, _CURE)
+        elif not (folder / name).is_file():
+            raise EdgecapError(f"{folder} is not a whole checkpoint: it has no {name}. {_CURE}")
+        elif sha256_of(folder / name) != config.checksums.get(name):
+            raise EdgecapError(f"{folder / name} is truncated or altered: its checksum is wrong. {_CURE}")
+    words = msgspec.json.decode((folder / _VOCABULARY).read_bytes(), type=list[str])
+    model = CaptionModel(config.model, Vocabulary(words), config.trunk_sha256)
+    model.activation_ranges = msgspec.json.decode((folder / _RANGES).read_bytes(), type=ActivationRanges)
+    try:
+        model.load_own_tensors(load_file(folder / CHECKPOINT_WEIGHTS))
+    except (SafetensorError, KeyError, RuntimeError):
+        raise EdgecapError(f"The weights in {folder} do not fit its {CHECKPOINT_CONFIG}. {_CURE}") from None
+    return model

@@ -1,0 +1,34 @@
+"""Notes and progress bars. They go to stderr, so that stdout holds results alone."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+T = TypeVar("T")
+_LOG_INTERVAL_S = 30
+
+# No markup: file names and captions are text. Under torchrun only the first process talks.
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=os.environ.get("RANK", "0") != "0")
+
+
+def note(text: str) -> None:
+    console.print(text, soft_wrap=True)
+
+
+def track(items: Sequence[T], description: str) -> Iterator[T]:
+    """A bar on a terminal, and a line now and then in a log."""
+    if console.is_terminal:
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
+            yield from progress.track(items, description=description)
+        return
+    started = logged = time.monotonic()
+    for done, item in enumerate(items, start=1):
+        yield item
+        if (now := time.monotonic()) - logged >= _LOG_INTERVAL_S:
+            logged = now
+            note(f"{description}: {done}/{len(items)}, {(now - started) / done * (len(items) - done):.0f} s left")
