@@ -1,0 +1,23 @@
+"""The `edgecap` command. Each command imports its work late, so that starting one loads no PyTorch."""
+
+import os
+import signal
+import sys
+import threading
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # while importing there is nothing to tidy, or to print
+    # Our own messages name the cause of a camera's failure. OpenCV's and FFmpeg's would bury them.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+
+    from edgecap.cli.app import run_app
+
+    status = run_app()
+    if any(thread.name == "Capture" for thread in threading.enumerate()):
+        # It is stuck inside a stalled camera's read, and would abort Python's shutdown if it woke during it.
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)

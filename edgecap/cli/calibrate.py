@@ -1,0 +1,38 @@
+"""`edgecap calibrate`"""
+
+import itertools
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from edgecap.cli.options import Camera, Config, Rotation, Video, choose_source
+from edgecap.progress import note
+from edgecap_runtime.errors import EdgecapError
+
+
+def calibrate(
+    camera: Camera = None,
+    video: Video = None,
+    output: Annotated[Path, Option("--output", "-o", help="The folder to add frames to.")] = Path("calib_data"),
+    count: Annotated[int, Option(min=1, help="Stop after saving this many.")] = 64,
+    seconds: Annotated[float, Option(min=0, help="Stop after this long.")] = 300,
+    rotation: Rotation = None,
+    config: Config = None,
+) -> None:
+    """Save varied camera frames for `edgecap export --calib`."""
+    from edgecap_runtime.capture import Capture
+    from edgecap_runtime.collector import collect
+    from edgecap_runtime.settings import load_settings
+
+    settings = load_settings(config, {"camera": {"source": camera, "rotation": rotation}})
+    capture = Capture(choose_source(camera, video, settings), settings.camera.rotation)
+    note(f"Saving up to {count} different views in {output}. Walk about, indoors and out. Ctrl-C stops.")
+    saved = 0
+    for path in itertools.islice(collect(capture, output, seconds), count):
+        saved += 1
+        print(path, flush=True)
+    if not saved:
+        raise EdgecapError("No new view was seen. Uncover the camera, add light, or go somewhere else.")
+    note(f"Saved {saved}. Next: edgecap export --int8 --calib {shlex.quote(str(output))}")

@@ -1,0 +1,69 @@
+"""`edgecap caption`"""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from edgecap.cli.options import Beam, Json, Model, Threads
+from edgecap.cli.output import print_json, report
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.search import DEFAULT_BEAM
+
+
+def caption(
+    paths: Annotated[list[Path], Argument(metavar="PHOTO_OR_FOLDER...")],
+    model: Model = None,
+    attention: Annotated[Path | None, Option(help="Draw where each word looked, into this folder.")] = None,
+    beam: Beam = None,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Caption photos. A bad one is reported, and the rest are still done."""
+    from edgecap.cli.bundles import load_captioner
+    from edgecap.evaluation.attention_maps import draw_attention
+    from edgecap_runtime.narrator import wording
+    from edgecap_runtime.photos import find_photos, read_photo
+
+    photos: list[Path] = []
+    failed = False
+    for path in paths:
+        try:
+            photos += find_photos(path) if path.is_dir() else [path]
+        except EdgecapError as error:
+            report(error)
+            failed = True
+    captioner = None
+    drawn: Counter[str] = Counter()
+    for photo in photos:
+        try:
+            frame = read_photo(photo)
+        except EdgecapError as error:
+            report(error)
+            failed = True
+            continue
+        # Loaded this late so that a mistyped path is not answered with a download and an export.
+        captioner = captioner or load_captioner(model, beam or DEFAULT_BEAM, threads)
+        result = captioner.caption(frame)
+        if as_json:
+            spoken = wording(result.text)
+            print_json(
+                {
+                    "image": str(photo),
+                    "caption": result.text,
+                    "spoken": spoken,
+                    "kind": "plain" if spoken else "silent",
+                    "confidence": round(result.confidence, 4),
+                    "ms": round(result.ms, 1),
+                }
+            )
+        else:
+            print(f"{photo}\t{result.text}", flush=True)
+        if attention:
+            attention.mkdir(parents=True, exist_ok=True)
+            drawn[photo.stem] += 1
+            number = "" if drawn[photo.stem] == 1 else f"-{drawn[photo.stem]}"
+            draw_attention(frame, result).save(attention / f"{photo.stem}.attention{number}.png")
+    if failed:
+        raise Exit(1)

@@ -1,0 +1,61 @@
+"""`edgecap eval`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from edgecap.cli.options import Beam, Json, Model, SkipMissing, Threads
+from edgecap.cli.output import print_scores
+from edgecap.progress import note, track
+from edgecap.weights import find_checkpoint
+from edgecap_runtime.captioner import Captioner
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.search import DEFAULT_BEAM
+
+
+def evaluate(
+    data: Annotated[Path, Option(help="Reference captions, in any format that `train` reads.")],
+    model: Model = None,
+    checkpoint: Annotated[str | None, Option(help="Score a checkpoint in PyTorch FP32, not a bundle.")] = None,
+    images: Annotated[Path | None, Option(help="The photos' folder, if not beside the captions.")] = None,
+    split: Annotated[str, Option(help="Which split, where the data has them.")] = "test",
+    save_results: Annotated[Path | None, Option(help="Also write the captions, as COCO results.")] = None,
+    skip_missing: SkipMissing = False,
+    beam: Beam = None,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Caption a set of photos with a bundle or a checkpoint, and score the captions."""
+    from edgecap.cli.bundles import load_captioner
+    from edgecap.data.caption_sets import CaptionSet
+    from edgecap.evaluation.scores import check_can_score, score
+    from edgecap_runtime.photos import read_photo
+    from edgecap_runtime.storage import to_json, write_file
+
+    if model and checkpoint:
+        raise EdgecapError("Give --model or --checkpoint, not both.")
+    if save_results and (not save_results.parent.is_dir() or save_results.resolve() == data.resolve()):
+        raise EdgecapError(f"Cannot save results as {save_results}. Name a new file in a folder that exists.")
+    photos = CaptionSet(data, images, skip_missing).photos(split)
+    check_can_score(len(photos))
+    beam = beam or DEFAULT_BEAM
+    captioner = _load_checkpoint(checkpoint, beam, threads) if checkpoint else load_captioner(model, beam, threads)
+    results = {photo.id: captioner.caption(read_photo(photo.path)).text for photo in track(photos, "Captioning")}
+    if save_results:
+        write_file(save_results, to_json([{"image_id": key, "caption": text} for key, text in results.items()]))
+    note(f"Scoring {len(photos)} captions from {'PyTorch' if checkpoint else 'the bundle'}.")
+    references = {str(photo.id): photo.captions for photo in photos}
+    print_scores(score({str(key): text for key, text in results.items()}, references), as_json)
+
+
+def _load_checkpoint(name: str, beam: int, threads: int | None) -> Captioner:
+    folder = find_checkpoint(name)
+    import torch
+
+    from edgecap.models.backend import best_device, torch_captioner
+    from edgecap.models.checkpoint import load_checkpoint
+
+    if threads:
+        torch.set_num_threads(threads)
+    return torch_captioner(load_checkpoint(folder).to(best_device()), beam)

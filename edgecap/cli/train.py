@@ -1,0 +1,71 @@
+"""`edgecap train`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from edgecap.cli.options import SkipMissing
+from edgecap.progress import console, note
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.files import cache_folder
+
+
+def train(
+    recipe: Annotated[Path | None, Argument(help="A TOML recipe. Options override it.")] = None,
+    data: Annotated[
+        list[Path] | None,
+        Option(help="COCO JSON, Karpathy JSON, a Flickr token file or a CSV. Repeat to mix."),
+    ] = None,
+    images: Annotated[
+        list[Path] | None,
+        Option(help="The photos' folder, if not beside the captions: one, or one per --data."),
+    ] = None,
+    val: Annotated[
+        list[Path] | None,
+        Option(help="Validation captions. Default: the data's own split, or a tenth of it."),
+    ] = None,
+    val_images: Annotated[list[Path] | None, Option(help="As --images, for --val.")] = None,
+    start_from: Annotated[
+        str | None, Option("--from", help="Fine-tune a shipped model (se-resnet50) or a checkpoint.")
+    ] = None,
+    output: Annotated[Path, Option("--output", "-o", help="The run's folder.")] = Path("runs/train"),
+    epochs: Annotated[int | None, Option(help="Of the decoder stage.")] = None,
+    learning_rate: Annotated[float | None, Option(help="The decoder stage's peak.")] = None,
+    batch_photos: Annotated[int | None, Option(help="Photos in a step, over all processes.")] = None,
+    seed: Annotated[int | None, Option(help="Of the first weights, the order of photos and dropout.")] = None,
+    skip_missing: SkipMissing = False,
+    cache: Annotated[Path | None, Option(help="Where features are kept, at 100 kB a photo.")] = None,
+) -> None:
+    """Train or fine-tune a captioner. Repeat the command to resume it."""
+    from edgecap.training import trainer
+    from edgecap.training.recipe import load_recipe
+    from edgecap.weights import BEST_OF_RUN
+    from edgecap_export.calibration import calibrate
+    from edgecap_export.int8_features import Int8Features
+
+    options = {
+        "data": _sources(data, images, "--data", "--images"),
+        "val": _sources(val, val_images, "--val", "--val-images"),
+        "start_from": start_from,
+        "seed": seed,
+        "skip_missing": skip_missing or None,
+        "decoder": {"epochs": epochs, "learning_rate": learning_rate, "batch_photos": batch_photos},
+    }
+    quantiser = trainer.Quantiser(calibrate, Int8Features)
+    progress = trainer.train(load_recipe(recipe, options), output, cache or cache_folder() / "features", quantiser)
+    cider = progress.validation[progress.best_epoch - 1].cider
+    note(f"Kept epoch {progress.best_epoch}, with validation CIDEr {cider:.1f}, as the checkpoint:")
+    if not console.quiet:
+        print(output / BEST_OF_RUN)
+
+
+def _sources(
+    files: list[Path] | None, folders: list[Path] | None, file_option: str, folder_option: str
+) -> list[dict[str, str]] | None:
+    files, folders = files or [], folders or []
+    if not folders:
+        return [{"captions": str(file)} for file in files] or None
+    if not files or len(folders) not in (1, len(files)):
+        raise EdgecapError(f"Give {folder_option} with {file_option}: once, or once for each {file_option}.")
+    return [{"captions": str(file), "images": str(folders[i % len(folders)])} for i, file in enumerate(files)]
