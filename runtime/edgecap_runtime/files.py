@@ -41,8 +41,9 @@ def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """Merge nested settings. None means that an option was not given."""
     merged = dict(base)
     for key, value in changes.items():
-        if isinstance(value, dict) and isinstance(base.get(key, {}), dict):
-            merged[key] = overlay(base.get(key, {}), value)
+        if isinstance(value, dict):
+            table = base.get(key, {})
+            merged[key] = overlay(table, value) if isinstance(table, dict) else table  # left for `validate` to name
         elif value is not None:
             merged[key] = value
     return merged

@@ -29,6 +29,7 @@ def beam_search(backend: Stepper, vocabulary: Vocabulary, width: int = DEFAULT_B
     width = min(width, len(vocabulary) - len(SPECIAL_TOKENS))
     beams = [Hypothesis(score=0.0)]
     finished = cut_short = Hypothesis()
+    likeliest_end = -math.inf
     for _ in range(MAX_WORDS + 1):
         step = backend.step(width)
         for beam, end_score in zip(beams, step.end_scores, strict=True):
@@ -36,8 +37,8 @@ def beam_search(backend: Stepper, vocabulary: Vocabulary, width: int = DEFAULT_B
                 ended = beam._replace(score=end_score)
                 if end_score >= step.scores[-1] and ended.rank > finished.rank:
                     finished = ended
-                if ended.rank > cut_short.rank:
-                    cut_short = ended
+                if end_score - beam.score > likeliest_end:
+                    cut_short, likeliest_end = ended, end_score - beam.score
         beams = [
             Hypothesis((*beams[parent].words, word), score, (*beams[parent].attention, step.attention[parent]))
             for word, parent, score in zip(step.words, step.parents, step.scores, strict=True)

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+ARGS ?=
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: run setup test lint bench speech-packages test-packages
+
+# Set-up reports on stderr, so that `make run ARGS=--json` prints only JSON.
+run: setup
+	@exec $(BIN)/edgecap run $(ARGS)
+
+setup: speech-packages .venv/installed
+
+test: test-packages lint
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: speech-packages .venv/installed-dev
+	$(BIN)/python benchmarks/latency.py
+
+speech-packages:
+	@PYTHON='$(PYTHON)' scripts/system-packages.sh
+
+test-packages:
+	@PYTHON='$(PYTHON)' scripts/system-packages.sh java:default-jre-headless git:git
+
+$(BIN)/pip: | speech-packages
+	@$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing edgecap into .venv. PyTorch is large, so this takes a few minutes." >&2
+	@$(INSTALL) --editable . >&2
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	@$(INSTALL) --editable '.[dev]' >&2
+	@touch $@

@@ -1,0 +1,41 @@
+import shutil
+
+import pytest
+
+from edgecap_runtime import Captioner, EdgecapError, storage
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("encoder.onnx", lambda data: data[: len(data) // 2], "encoder.onnx is truncated or altered"),
+        ("decoder_step.onnx", lambda data: data[:-1] + b"?", "decoder_step.onnx is truncated or altered"),
+        ("manifest.json", lambda data: data[:200], "manifest.json is damaged"),
+        ("manifest.json", lambda data: data.replace(b'"red"', b'"green"'), "manifest.json is truncated or altered"),
+        ("manifest.json", lambda _: b'{"format_version": 2, "all": "new"}', "newer edgecap .format 2"),
+        ("encoder.onnx", None, "has no encoder.onnx"),
+    ],
+)
+def test_a_damaged_bundle_is_refused(bundle, tmp_path, name, damage, message):
+    copy = shutil.copytree(bundle, tmp_path / "copy")
+    if damage:
+        (copy / name).write_bytes(damage((copy / name).read_bytes()))
+    else:
+        (copy / name).unlink()
+    with pytest.raises(EdgecapError, match=message):
+        Captioner.load(copy)
+
+
+@pytest.mark.parametrize("exchange_flag", [2, -1], ids=["atomic exchange", "exchange unsupported"])
+def test_a_folder_is_replaced_whole(tmp_path, monkeypatch, exchange_flag):
+    monkeypatch.setattr(storage, "_RENAME_EXCHANGE", exchange_flag)
+    for content in (b"old", b"new"):
+        storage.write_folder(tmp_path / "out", {"a": content, "b": content})
+    assert [path.read_bytes() for path in tmp_path.glob("*/*")] == [b"new", b"new"]
+
+
+def test_a_folder_with_other_files_is_never_replaced(tmp_path):
+    (tmp_path / "thesis.txt").write_text("mine")
+    with pytest.raises(EdgecapError, match=r"holds other files, such as thesis\.txt"):
+        storage.write_folder(tmp_path, {"a": b""})
+    assert (tmp_path / "thesis.txt").read_text() == "mine"

@@ -1,0 +1,59 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from edgecap_runtime import Captioner, EdgecapError
+from edgecap_runtime.backends import onnxruntime as backend
+from tests.helpers import COLOURS, describe, toy_photo
+
+
+@pytest.fixture(scope="module")
+def captioner(bundle):
+    return Captioner.load(str(bundle))
+
+
+@pytest.mark.parametrize("colour", COLOURS)
+def test_it_describes_new_photos(captioner, colour):
+    caption = captioner.caption(toy_photo(colour, seed=99, size=(480, 640)))
+    assert caption.text == describe(colour)
+    assert 0.5 < caption.confidence <= 1
+    assert caption.attention.shape == (7, 4)
+    assert np.allclose(caption.attention.sum(axis=1), 1, atol=1e-5)
+
+
+def test_a_photo_always_gets_the_same_caption_whatever_ran_before_or_beside_it(captioner, bundle):
+    frames = [toy_photo(colour) for colour in COLOURS]
+    expected = [Captioner.load(bundle, threads=1).caption(frame) for frame in frames]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(captioner.caption, frames * 10)) == expected * 10
+
+
+def test_greyscale_and_strided_frames_work(captioner):
+    grey = toy_photo("red")[::-1, :, 2]
+    assert captioner.caption(grey) == captioner.caption(np.dstack([grey] * 3))
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (np.zeros((9, 9, 3), np.float32), "uint8 array, got float32"),
+        (None, "got NoneType"),
+        (np.zeros((3, 9, 9), np.uint8), r"got \(3, 9, 9\)"),
+        (np.zeros((0, 9, 3), np.uint8), r"got \(0, 9, 3\)"),
+    ],
+)
+def test_other_arrays_are_refused(captioner, frame, message):
+    with pytest.raises(ValueError, match=message):
+        captioner.caption(frame)
+
+
+def test_the_beam_has_limits(bundle):
+    assert Captioner.load(bundle, beam=16).caption(toy_photo("red")).text == describe("red")
+    with pytest.raises(EdgecapError, match="from 1 to 16"):
+        Captioner.load(bundle, beam=0)
+
+
+def test_the_kernels_for_processors_without_vnni_agree(bundle, monkeypatch):
+    monkeypatch.setattr(backend, "fast_int8_overflows", lambda: True)
+    assert Captioner.load(bundle).caption(toy_photo("blue")).text == describe("blue")

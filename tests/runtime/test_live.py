@@ -1,0 +1,164 @@
+"""`edgecap run`, as a real process with real videos, streams and speech."""
+
+import http.server
+import json
+import signal
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+
+import cv2
+import numpy as np
+import psutil
+import pytest
+
+from edgecap_runtime.capture import Capture
+from edgecap_runtime.narrator import CAMERA_BACK, CAMERA_STOPPED, STOPPED
+from edgecap_runtime.sources import Video
+from tests.helpers import (
+    EDGECAP,
+    describe,
+    edgecap,
+    json_lines,
+    loud_seconds,
+    read_wav,
+    refusal,
+    toy_photo,
+    wait_for,
+    write_video,
+)
+
+
+def spoken(colour):
+    return f"{describe(colour).capitalize()}."
+
+
+@pytest.fixture
+def stream():
+    """An MJPEG camera on loopback. It shows `colour`, and stalls with the connection open while that is None."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.path != "/live":
+                self.send_error(404)
+                return
+            self.send_response(200)
+            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+            self.end_headers()
+            while not closed.wait(0.04) and server.colour != "hang up":
+                if colour := server.colour:
+                    jpeg = cv2.imencode(".jpg", toy_photo(colour))[1].tobytes()
+                    part = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%s\r\n"
+                    self.wfile.write(part % (len(jpeg), jpeg))
+
+    closed = threading.Event()
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.colour, server.url = "red", f"http://127.0.0.1:{server.server_port}/live"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        closed.set()
+        server.shutdown()
+
+
+@contextmanager
+def running(bundle, *arguments):
+    command = [*EDGECAP, "run", "--json", "--model", bundle, "--rate", "400", "--seconds", "60", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process, (json.loads(line) for line in process.stdout)
+        finally:
+            process.kill()
+
+
+def test_a_video_is_spoken_in_real_time_and_what_passed_during_speech_is_dropped(bundle, tmp_path):
+    colours = ["red"] * 20 + ["green"] * 6 + ["blue"] * 60  # green comes and goes within the first sentence
+    video = write_video(tmp_path / "ma vidéo: 1.mp4", [toy_photo(colour) for colour in colours])
+    options = ["--video", video.name, "--audio-out", "heard.wav", "--rate", 150, "--json"]
+    *said, summary = json_lines(edgecap("run", "--model", bundle, *options, cwd=tmp_path))
+    assert [(event["kind"], event["text"]) for event in said] == [("caption", spoken(c)) for c in ("red", "blue")]
+    assert said[1]["frame_age_ms"] / 1000 < (said[1]["t"] - said[0]["t"]) / 2
+    assert (summary["event"], summary["frames"], summary["utterances"]) == ("summary", len(colours), 2)
+    assert summary["seconds"] >= (len(colours) - 1) / 20
+    samples = read_wav(tmp_path / "heard.wav")
+    for event in said:
+        assert loud_seconds(samples[int(event["t"] * 22050) :][:22050]) > 0.5
+
+
+def test_a_video_of_one_frame_is_still_described(bundle, tmp_path):
+    video = write_video(tmp_path / "still.mp4", [toy_photo("yellow")])
+    result = edgecap("run", "--model", bundle, "--video", video, "--mute", "--rate", 450)
+    assert (result.returncode, result.stdout) == (0, spoken("yellow") + "\n")
+
+
+def test_a_stream_is_described_and_its_loss_and_return_are_announced(bundle, stream):
+    with running(bundle, "--camera", stream.url, "--mute") as (process, events):
+        assert next(events)["text"] == spoken("red")
+        stream.colour = "green"
+        assert next(events)["text"] == spoken("green")
+        maps = [region.path for region in psutil.Process(process.pid).memory_maps()]
+        assert any("onnxruntime" in path for path in maps)
+        assert not any("libtorch" in path for path in maps)
+        stream.colour = "hang up"
+        assert next(events)["text"] == CAMERA_STOPPED
+        stream.colour = "blue"
+        assert [next(events)["text"], next(events)["text"]] == [CAMERA_BACK, spoken("blue")]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stops_it_cleanly_while_the_camera_is_stalled(bundle, stream, tmp_path, stop):
+    launched = time.monotonic()
+    with running(bundle, "--camera", stream.url, "--audio-out", tmp_path / "heard.wav") as (process, events):
+        next(events)
+        stream.colour, stalled = None, time.monotonic()
+        assert next(events)["text"] == CAMERA_STOPPED
+        children, signalled = psutil.Process(process.pid).children(), time.monotonic()
+        process.send_signal(stop)
+        assert process.wait() == 0
+        # Noticing the stall takes two seconds, so on this run's own clock, half of that is the promised second.
+        assert time.monotonic() - signalled < (signalled - stalled) / 2
+        assert [event["event"] for event in events] == ["summary"]
+        assert process.stderr.read() == ""
+    assert children
+    assert not any(child.is_running() for child in children)
+    assert 1 < len(read_wav(tmp_path / "heard.wav")) / 22050 < time.monotonic() - launched
+
+
+def test_a_dead_stream_is_spoken_and_printed_without_its_password(bundle, stream):
+    url = stream.url.replace("//", "//me:secret@").replace("live", "gone?token=secret")
+    result = edgecap("run", "--model", bundle, "--camera", url, "--mute", "--rate", 450)
+    assert "/gone gives no picture" in refusal(result)
+    assert result.stdout == STOPPED + "\n"
+    assert "secret" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--camera", "97", "--mute"], "no camera at /dev/video97"),
+        (["--camera", "/dev/null", "--mute"], "it is busy, or is no capture device"),
+        (["--camera", "videotestsrc ! appsink", "--mute"], "no GStreamer"),
+        (["--camera", __file__, "--mute"], "use --video"),
+        (["--video", __file__, "--mute"], "not a video"),
+        (["--video", "nowhere.mp4", "--mute"], "no video at nowhere.mp4"),
+        (["--video", __file__, "--audio-device", "nothing"], "No sound card"),
+        (["--video", __file__, "--audio-out", __file__], "Name a .wav file"),
+        (["--video", __file__, "--camera", "0"], "not both"),
+    ],
+)
+def test_bad_input_gets_one_line(bundle, arguments, message):
+    result = edgecap("run", "--model", bundle, "--rate", 450, *arguments)
+    assert message in refusal(result)
+    assert result.stderr.count("\n") == 1
+
+
+def test_capture_keeps_the_newest_frame_and_turns_it_clockwise(tmp_path):
+    last = np.zeros((32, 64, 3), np.uint8)
+    last[:16, :16] = 255
+    with Capture(Video(write_video(tmp_path / "v.mp4", [last * 0] * 4 + [last])), rotation=90) as capture:
+        wait_for(lambda: capture.finished)
+    frame = capture.frame_after(0)
+    assert frame.number == 5
+    assert frame.upright().shape == (64, 32, 3)
+    assert frame.upright()[:16, 16:].mean() > 200
+    assert capture.frame_after(5) is None

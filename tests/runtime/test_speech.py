@@ -1,0 +1,96 @@
+import os
+import signal
+import threading
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from edgecap_runtime import EdgecapError
+from edgecap_runtime.settings import SpeechSettings
+from edgecap_runtime.speech import voice as voice_module
+from edgecap_runtime.speech.outputs import Recording, SoundCard
+from edgecap_runtime.speech.speaker import Speaker
+from edgecap_runtime.speech.voice import Voice, duration_s
+from tests.helpers import loud_seconds, read_wav, wait_for
+
+SENTENCE = "A man riding a horse on a beach."
+
+
+@pytest.fixture
+def voice():
+    with closing(Voice(SpeechSettings())) as voice:
+        yield voice
+
+
+def render(**settings):
+    with closing(Voice(SpeechSettings(**settings))) as voice:
+        return np.frombuffer(voice.render(SENTENCE), np.int16)
+
+
+def use_alsa_file(monkeypatch, folder, target):
+    (folder / "alsa.conf").write_text(
+        f'pcm.!default {{ type file; slave.pcm {{ type null }}; file "{target}"; format "raw" }}'
+    )
+    monkeypatch.setenv("ALSA_CONFIG_PATH", str(folder / "alsa.conf"))
+
+
+def test_voice_rate_and_volume_are_heard():
+    plain = render()
+    assert loud_seconds(plain) > 0.8
+    assert len(render(rate=400)) < 0.7 * len(plain)
+    assert render(volume=0.3).std() < 0.5 * plain.std()
+    assert len(render(voice="en-us+f3")) != len(plain)
+    with pytest.raises(EdgecapError, match="no voice 'nobody'"):
+        render(voice="nobody")
+
+
+def test_sentences_in_a_row_stay_whole_and_in_step(voice):
+    lengths = np.array([duration_s(voice.render(text)) for text in [SENTENCE * 10, "Dog."] * 15])
+    assert lengths[::2].min() > 0.95 * lengths.max() > 10 * lengths[1::2].max()
+
+
+@pytest.mark.parametrize("accident", [signal.SIGKILL, signal.SIGSTOP], ids=["crashed", "hung"])
+def test_a_broken_engine_is_replaced(voice, monkeypatch, accident):
+    before = voice.render(SENTENCE)
+    monkeypatch.setattr(voice_module, "_DEADLINE_S", 3)
+    os.kill(voice._process.pid, accident)
+    assert len(voice.render(SENTENCE)) == pytest.approx(len(before), rel=0.05)
+
+
+def test_the_samples_reach_the_sound_card(voice, tmp_path, monkeypatch):
+    use_alsa_file(monkeypatch, tmp_path, tmp_path / "heard.raw")
+    samples = voice.render(SENTENCE)
+    SoundCard("default").play(samples, threading.Event())
+    assert samples in (tmp_path / "heard.raw").read_bytes()
+
+
+def test_a_blocked_sound_card_can_be_interrupted(voice, tmp_path, monkeypatch):
+    use_alsa_file(monkeypatch, tmp_path, "/dev/null")
+    card, interrupted = SoundCard("default"), threading.Event()
+    os.mkfifo(tmp_path / "unread")
+    use_alsa_file(monkeypatch, tmp_path, tmp_path / "unread")
+    threading.Timer(0.3, interrupted.set).start()
+    card.play(voice.render(SENTENCE), interrupted)  # without the interruption, this ends in "does not respond"
+    assert interrupted.is_set()
+
+
+def test_a_missing_sound_card_or_player_is_noticed(monkeypatch):
+    with pytest.raises(EdgecapError, match=r"No sound card works as 'no; such'.*--mute"):
+        SoundCard("no; such")
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(EdgecapError, match="alsa-utils"):
+        SoundCard("default")
+
+
+def test_a_new_sentence_cuts_off_the_old(voice, tmp_path):
+    started = []
+    with closing(Recording(tmp_path / "heard.wav")) as recording, Speaker(voice, recording, [], "Broken.") as speaker:
+        recording.start(time.monotonic())
+        speaker.say(SENTENCE * 10, lambda: started.append("long"))
+        wait_for(lambda: started)
+        speaker.say("Stop.", lambda: started.append("short"))
+        wait_for(lambda: not speaker.speaking)
+    assert started == ["long", "short"]
+    assert 0.1 < loud_seconds(read_wav(tmp_path / "heard.wav")) < duration_s(voice.render(SENTENCE * 10)) / 4

@@ -1,0 +1,120 @@
+import csv
+import io
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgecap.data.caption_sets import CaptionSet
+from edgecap.data.formats import read_entries
+from edgecap.training.corpus import load_corpus
+from edgecap.training.recipe import load_recipe
+from edgecap_runtime import EdgecapError
+
+EXPECTED = {"a.jpg": ["A dog, running", "A café"], "b c.jpg": ["Two cats"]}
+COCO = {
+    "images": [{"id": 1, "file_name": "a.jpg"}, {"id": 2, "file_name": "b c.jpg"}, {"id": 3, "file_name": "none.jpg"}],
+    "annotations": [
+        {"image_id": 1, "caption": "A dog,\r\nrunning"},
+        {"image_id": "2", "caption": "Two\u2028cats\n"},
+        {"image_id": 1, "caption": "A café"},
+    ],
+}
+KARPATHY = {
+    "images": [
+        {"filename": name, "split": "restval", "sentences": [{"raw": text} for text in texts]}
+        for name, texts in EXPECTED.items()
+    ]
+}
+FILES = {
+    "coco": json.dumps(COCO),
+    "karpathy": json.dumps(KARPATHY),
+    "tokens": "a.jpg#0\tA dog, running\r\n\r\nb c.jpg#0\tTwo cats\r\na.jpg#1\tA café",
+    "csv": 'image,caption\na.jpg,"A dog,\nrunning"\nb c.jpg,Two cats\na.jpg,A café\n',
+    "csv without quotes": "image,caption\na.jpg,A dog, running\nb c.jpg, Two cats\na.jpg,A café\n",
+    "spreadsheet": "\ufeffMy photos;;\r\n;;\r\nCaption;Notes;IMAGE \r\nA dog, running;x;a.jpg\r\n;;\r\n"
+    "A café;;a.jpg\r\nTwo cats;;b c.jpg\r\n",
+    "tabs": '"image"\t"caption"\na.jpg\tA dog, running\na.jpg\tA café\nb c.jpg\tTwo cats\n',
+    "flickr30k csv": "image_name| comment_number| comment\na.jpg| 0| A dog, running\na.jpg| 1| A café\n"
+    "b c.jpg| 0| Two cats\n",
+}
+
+
+def make(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return folder / next(iter(files))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_format_reads_alike(tmp_path, name):
+    entries = read_entries(make(tmp_path, {"captions.txt": FILES[name]}))
+    assert {entry.file_name: entry.captions for entry in entries} == EXPECTED
+
+
+@given(st.lists(st.text(" ,;|\t\n\"'aé#1").filter(str.strip), min_size=1), st.sampled_from(",;\t"))
+def test_whatever_a_csv_writer_saves_is_read_back(tmp_path_factory, captions, separator):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([("image", "caption"), *(("a.jpg", each) for each in captions)])
+    (entry,) = read_entries(make(tmp_path_factory.mktemp("csv"), {"c.csv": text.getvalue()}))
+    assert entry.captions == [" ".join(caption.split()) for caption in captions]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "header line: image,caption"),
+        ("a.jpg,A dog", "header line: image,caption"),
+        ("image,caption\n", "holds no captions"),
+        ('image,caption\na.jpg,"A dog\nb.jpg,A cat\n', "line 2: unexpected end"),
+        ("caption,image\nA dog, running,a.jpg\n", "line 2: more cells"),
+        ("image,caption\na.jpg,A dog\n,A hound\n", "line 3: a caption has no image"),
+        ("image,caption,caption\na.jpg,A dog,A hound\n", "more than one caption column"),
+        ("a.jpg#0\tA dog\nb.jpg A cat\n", "line 2: expected"),
+        ("image,caption\na.jpg,café".encode("cp1252"), "Save it as UTF-8"),
+        (json.dumps(COCO)[:-9], "truncated"),
+        (json.dumps({**COCO, "images": COCO["images"][:1]}), "caption for image 2, but no such image"),
+    ],
+)
+def test_unclear_files_name_the_cause(tmp_path, text, message):
+    with pytest.raises(EdgecapError, match=message):
+        read_entries(make(tmp_path, {"captions": text}))
+
+
+@pytest.mark.parametrize("folder", ["set", "set/My Photos", "train2014", "Flicker8k_Dataset"])
+def test_photos_are_found_where_sets_keep_them(tmp_path, folder):
+    photos = {f"{folder}/{name}": "" for name in EXPECTED}
+    file = make(tmp_path, {"set/captions_train2014.json": FILES["coco"], **photos})
+    assert [photo.path for photo in CaptionSet(file).photos("train")] == [tmp_path / name for name in photos]
+
+
+def test_two_possible_folders_are_not_guessed_between(tmp_path):
+    file = make(tmp_path, {"c.csv": "image,caption\na.jpg,A dog", "old/a.jpg": "", "new/a.jpg": ""})
+    with pytest.raises(EdgecapError, match="Choose with --images"):
+        CaptionSet(file).photos("train")
+    assert CaptionSet(file, tmp_path / "old").photos("train")[0].path == tmp_path / "old/a.jpg"
+
+
+def test_missing_photos_stop_the_work_unless_skipped(tmp_path):
+    file = make(tmp_path, {"c.csv": FILES["csv"], "a.jpg": ""})
+    with pytest.raises(EdgecapError, match=r"1 of the 2 photos.*b c\.jpg.*--skip-missing"):
+        CaptionSet(file).photos("train")
+    assert [photo.id for photo in CaptionSet(file, skip_missing=True).photos("train")] == ["a.jpg"]
+
+
+def test_mixed_sets_never_train_on_validation_or_test_photos(tmp_path):
+    files = {"tokens.txt": "".join(f"{name}.jpg#0\tphoto {name}\n" for name in "abcd")}
+    files |= {"x.trainImages.txt": "a.jpg", "x.devImages.txt": "b.jpg\nc.jpg", "x.testImages.txt": "d.jpg"}
+    files |= {"own.csv": "image,caption\na.jpg,again\nb.jpg,leak\ne.jpg,new"} | {f"{n}.jpg": "" for n in "abcde"}
+    make(tmp_path, files)
+    data = [{"captions": str(tmp_path / name)} for name in ("tokens.txt", "own.csv")]
+    corpus = load_corpus(load_recipe(None, {"data": data}))
+    assert {photo.path.stem: photo.captions for photo in corpus.train} == {"a": ("photo a", "again"), "e": ("new",)}
+    assert [photo.path.stem for photo in corpus.val] == ["b", "c"]
+
+
+def test_flickr8k_has_its_official_splits(real_data):
+    flickr = CaptionSet(real_data / "flickr8k/Flickr8k.token.txt")
+    assert [len(flickr.photos(split)) for split in ("train", "val", "test")] == [6000, 1000, 1000]

@@ -1,0 +1,56 @@
+import json
+import shutil
+from pathlib import Path
+
+import pycocoevalcap
+import pytest
+
+from edgecap.evaluation.scores import score
+from edgecap_runtime import EdgecapError
+from tests.helpers import edgecap, json_lines, refusal
+
+KEYS = ["Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "METEOR", "ROUGE_L", "CIDEr"]
+PERFECT = dict(zip(KEYS, [100] * 6 + [1000], strict=True))
+
+
+def test_line_breaks_a_german_java_and_a_path_with_a_space_change_nothing(tmp_path, monkeypatch):
+    home = Path(next(iter(pycocoevalcap.__path__)))
+    for tool in ("meteor", "tokenizer"):
+        shutil.copytree(home / tool, tmp_path / "my packages" / "pycocoevalcap" / tool)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "my packages"))
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")
+    references = {"1": ["A dog\r\nruns on\vgrass."], "2": ["Two\u2028cats ||| sleep\fin a café"]}
+    assert score({"1": "a dog runs on grass", "2": "two cats\rsleep in a café"}, references) == pytest.approx(PERFECT)
+
+
+def test_results_that_cannot_be_scored_are_refused():
+    with pytest.raises(EdgecapError, match="no reference captions, such as image 2"):
+        score({"1": "a", "2": "b"}, {"1": ["a"]})
+    with pytest.raises(EdgecapError, match="at least 2 photos"):
+        score({"1": "a"}, {"1": ["a"]})
+
+
+def test_no_java_is_said_before_any_work(world):
+    result = edgecap("eval", "--data", world / "captions.csv", env={"PATH": ""})
+    assert "default-jre-headless" in refusal(result)
+    assert result.stderr.count("\n") == 1
+
+
+def test_eval_scores_a_checkpoint_and_saves_its_captions(world, checkpoint, tmp_path):
+    options = ["--data", world / "captions.csv", "--save-results", tmp_path / "results.json", "--json"]
+    (scores,) = json_lines(edgecap("eval", "--checkpoint", checkpoint, *options))
+    assert scores == pytest.approx(PERFECT)
+    first = json.loads((tmp_path / "results.json").read_text())[0]
+    assert first == {"image_id": "red0.png", "caption": "a red box on a grey wall"}
+
+
+def test_score_reproduces_the_official_scorer(real_data, tmp_path):
+    def as_coco(name):
+        captions = json.loads((real_data / f"scorer/{name}_tokenized.json").read_text())
+        return [{"image_id": int(photo), "caption": text} for photo in captions for text in captions[photo]]
+
+    (tmp_path / "results.json").write_text(json.dumps(as_coco("candidates")))
+    (tmp_path / "references.json").write_text(json.dumps({"annotations": as_coco("references")}))
+    (scores,) = json_lines(edgecap("score", "results.json", "--references", "references.json", "--json", cwd=tmp_path))
+    expected = json.loads((real_data / "scorer/expected.json").read_text())
+    assert scores == pytest.approx({key: 100 * expected[key] for key in KEYS}, abs=1e-4)
