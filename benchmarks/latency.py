@@ -14,12 +14,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from edgecap.cli.bundles import load_captioner
+from edgecap.cli.bundles import find_bundle
 from edgecap.models.config import ModelConfig
 from edgecap.models.se_resnet import SEResNet
 from edgecap.models.trunk import load_trunk
 from edgecap.weights import DEFAULT_MODEL
 from edgecap_export.parity import sample_frames
+from edgecap_runtime import Captioner
 from edgecap_runtime.preprocess import preprocess
 
 THREADS, BEAM, ROUNDS, FLOOR = 2, 3, 20, 2.5
@@ -51,7 +52,7 @@ def times_ms(work: Callable[[int], object], count: int) -> list[float]:
 def main() -> int:
     torch.set_num_threads(THREADS)
     cv2.setNumThreads(THREADS)
-    captioner, network = load_captioner(DEFAULT_MODEL, BEAM, THREADS), bare_resnet50()
+    captioner, network = Captioner.load(find_bundle(DEFAULT_MODEL), beam=BEAM, threads=THREADS), bare_resnet50()
     frames = [np.asarray(cv2.resize(frame, CAMERA_SIZE), np.uint8) for frame in sample_frames()]
     inputs = [torch.from_numpy(preprocess(frame, ModelConfig().image_size))[None] for frame in frames]
     captions, passes = [], []
@@ -62,11 +63,7 @@ def main() -> int:
     ratio = pass_ms / caption_ms
     print(
         json.dumps(
-            {
-                "int8_caption_ms": round(caption_ms, 1),
-                "resnet50_ms": round(pass_ms, 1),
-                "ratio": round(ratio, 2),
-            }
+            {"int8_caption_ms": round(caption_ms, 1), "resnet50_ms": round(pass_ms, 1), "ratio": round(ratio, 2)}
         )
     )
     return 0 if ratio >= FLOOR else 1

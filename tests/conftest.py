@@ -1,17 +1,16 @@
+"""Fixtures import PyTorch late, since tests/runtime also runs where there is none."""
+
+import http.server
 import os
+import threading
 from pathlib import Path
 
-import huggingface_hub.constants
+import cv2
 import msgspec
 import pytest
 from hypothesis import settings
 
-from edgecap.training.recipe import load_recipe
-from edgecap.training.trainer import Quantiser, train
-from edgecap_export.calibration import calibrate
-from edgecap_export.exporter import export
-from edgecap_export.int8_features import Int8Features
-from tests.helpers import TINY_MODEL, write_tiny_trunk, write_toy_set
+from tests.helpers import TINY_MODEL, toy_photo, write_tiny_trunk, write_toy_set
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -19,9 +18,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def private_folders(tmp_path_factory):
-    """Tests leave the user's bundle and cache alone, but share their download of the trunk."""
+    """Tests leave the user's bundle and cache alone, but share their downloads."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HF_HUB_CACHE", huggingface_hub.constants.HF_HUB_CACHE)
+        users_cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(users_cache / "huggingface")))
+        patch.setenv("PIP_CACHE_DIR", os.environ.get("PIP_CACHE_DIR", str(users_cache / "pip")))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         yield
@@ -55,6 +56,11 @@ def world(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def run_training(world):
+    from edgecap.training.recipe import load_recipe
+    from edgecap.training.trainer import Quantiser, train
+    from edgecap_export.calibration import calibrate
+    from edgecap_export.int8_features import Int8Features
+
     def run(output, recipe=world / "recipe.toml", **options):
         return train(load_recipe(recipe, options), output, world / "features", Quantiser(calibrate, Int8Features))
 
@@ -68,6 +74,39 @@ def checkpoint(world, run_training):
 
 
 @pytest.fixture(scope="session")
-def bundle(world, checkpoint):
-    export(checkpoint, world.parent / "le bundle é", "int8")
-    return world.parent / "le bundle é"
+def bundle(request, tmp_path_factory):
+    """INT8, with graphs for both targets."""
+    if "EDGECAP_TEST_BUNDLE" in os.environ:
+        return Path(os.environ["EDGECAP_TEST_BUNDLE"])
+    from edgecap_export.exporter import export
+
+    folder = tmp_path_factory.mktemp("bundle") / "le bundle é"
+    export(request.getfixturevalue("checkpoint"), folder, "int8", tensorrt=True)
+    return folder
+
+
+@pytest.fixture
+def stream():
+    """An MJPEG camera on loopback. It shows `colour`, and stalls with the connection open while that is None."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.path != "/live":
+                self.send_error(404)
+                return
+            self.send_response(200)
+            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+            self.end_headers()
+            while not closed.wait(0.04) and server.colour != "hang up":
+                if colour := server.colour:
+                    jpeg = cv2.imencode(".jpg", toy_photo(colour))[1].tobytes()
+                    part = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%s\r\n"
+                    self.wfile.write(part % (len(jpeg), jpeg))
+
+    closed = threading.Event()
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.colour, server.url = "red", f"http://127.0.0.1:{server.server_port}/live"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        closed.set()
+        server.shutdown()

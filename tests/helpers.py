@@ -6,14 +6,15 @@ import subprocess
 import sys
 import time
 import wave
+from contextlib import contextmanager
+from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
-from safetensors.torch import save_file
 
 COLOURS = {"red": (30, 30, 220), "green": (30, 200, 30), "blue": (220, 40, 30), "yellow": (20, 220, 230)}
 EDGECAP = [sys.executable, "-m", "edgecap"]
+CHECKOUT = Path(__file__).parents[1]
 TINY_MODEL = {
     "trunk_blocks": [1, 1, 2, 1],
     "trunk_width": 8,
@@ -26,6 +27,10 @@ TINY_MODEL = {
 
 def describe(colour):
     return f"a {colour} box on a grey wall"
+
+
+def spoken(colour):
+    return f"{describe(colour).capitalize()}."
 
 
 def toy_photo(colour, seed=0, size=(96, 128)):
@@ -58,6 +63,9 @@ def write_video(path, frames, fps=20):
 
 def write_tiny_trunk(path):
     """A random ResNet in timm's layout, with batch norms that matter."""
+    import torch
+    from safetensors.torch import save_file
+
     torch.manual_seed(0)
     tensors = {}
 
@@ -83,9 +91,46 @@ def write_tiny_trunk(path):
 
 
 def edgecap(*arguments, command=EDGECAP, env=None, timeout=400, **options):
-    environment = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
     line = [*command, *map(str, arguments)]
-    return subprocess.run(line, capture_output=True, text=True, timeout=timeout, env=environment, **options)
+    return subprocess.run(line, capture_output=True, text=True, timeout=timeout, env=environment(env), **options)
+
+
+@contextmanager
+def running(bundle, *arguments, env=None, **options):
+    """`edgecap run` in the background, and its events as they come."""
+    command = [*EDGECAP, "run", "--json", "--model", bundle, "--rate", "400", "--seconds", "60", *arguments]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, env=environment(env), **options) as process:
+        try:
+            yield process, (json.loads(line) for line in process.stdout)
+        finally:
+            process.kill()
+
+
+def environment(changes):
+    return {**os.environ, **{name: str(value) for name, value in (changes or {}).items()}}
+
+
+def call(*command, **options):
+    return subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+def offline(folder):
+    """The environment for a Python that dies if it reaches for the network."""
+    folder.mkdir()
+    (folder / "sitecustomize.py").write_text(
+        "import os, sys\n"
+        'sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and os._exit(99))\n'
+    )
+    return {"HF_HUB_CACHE": folder / "empty", "PYTHONPATH": folder}
+
+
+def alsa_file(folder, target):
+    """The environment in which the default sound card is a file."""
+    (folder / "alsa.conf").write_text(
+        f'pcm.!default {{ type file; slave.pcm {{ type null }}; file "{target}"; format "raw" }}'
+    )
+    return {"ALSA_CONFIG_PATH": str(folder / "alsa.conf")}
 
 
 def json_lines(result):

@@ -1,27 +1,15 @@
 """edgecap as a user gets it: installed away from the checkout."""
 
 import shutil
-import subprocess
 import sys
 import sysconfig
 import venv
-from pathlib import Path
 
 import cv2
 import pytest
 
 from edgecap_export.parity import SAMPLES
-from tests.helpers import edgecap, json_lines, loud_seconds, read_wav, write_video
-
-CHECKOUT = Path(__file__).parents[1]
-NO_NETWORK = """
-import os, sys
-sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and os._exit(99))
-"""
-
-
-def call(*command, cwd=None):
-    return subprocess.run(list(map(str, command)), cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
+from tests.helpers import CHECKOUT, call, edgecap, json_lines, loud_seconds, offline, read_wav, write_video
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +47,4 @@ def test_an_installed_copy_speaks_and_then_works_offline(repository, tmp_path, r
         assert loud_seconds(read_wav(tmp_path / "heard.wav")) > 0.5
 
     run()
-    (tmp_path / "offline").mkdir()
-    (tmp_path / "offline/sitecustomize.py").write_text(NO_NETWORK)
-    run(HF_HUB_CACHE=tmp_path / "empty", PYTHONPATH=tmp_path / "offline")
+    run(**offline(tmp_path / "offline"))

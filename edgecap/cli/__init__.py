@@ -14,10 +14,11 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 
     from edgecap.cli.app import run_app
+    from edgecap_runtime.worker import WorkerThread
 
     status = run_app()
-    if any(thread.name == "Capture" for thread in threading.enumerate()):
-        # It is stuck inside a stalled camera's read, and would abort Python's shutdown if it woke during it.
+    if any(isinstance(thread, WorkerThread) for thread in threading.enumerate()):
+        # It is stuck in a native call, such as a stalled camera's read, and would abort Python's shutdown if it woke.
         sys.stdout.flush()
         os._exit(status)
     sys.exit(status)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edgecap.cli import calibrate, caption, evaluate, export, run, score, train
+from edgecap.cli import build, calibrate, caption, doctor, evaluate, export, run, score, train
 from edgecap.cli.output import report
 from edgecap.cli.signals import on_stop_signal
 from edgecap_runtime.errors import EdgecapError
@@ -16,6 +16,8 @@ app.command("caption")(caption.caption)
 app.command("train")(train.train)
 app.command("export")(export.export)
 app.command("calibrate")(calibrate.calibrate)
+app.command("build")(build.build)
+app.command("doctor")(doctor.doctor)
 app.command("eval")(evaluate.evaluate)
 app.command("score")(score.score)
 

@@ -1,4 +1,4 @@
-"""Turns `--model` into a bundle folder, exporting a checkpoint on its first use."""
+"""Turns `--model` into a bundle, exporting a checkpoint on its first use."""
 
 import subprocess
 import sys
@@ -9,20 +9,19 @@ import typer
 
 from edgecap.progress import note
 from edgecap.weights import CHECKPOINT_CONFIG, DEFAULT_MODEL, SHIPPED, find_checkpoint
-from edgecap_runtime.bundle import FORMAT_VERSION, is_bundle
-from edgecap_runtime.captioner import Captioner
+from edgecap_runtime.bundle import FORMAT_VERSION, Bundle, is_bundle, open_bundle
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.files import cache_folder, default_bundle_folder
 from edgecap_runtime.storage import sha256_of
 
 
-def load_captioner(model: str | None, beam: int, threads: int | None) -> Captioner:
+def find_bundle(model: str | None, may_export: bool = True) -> Bundle:
     if model is None and default_bundle_folder().exists():
         note(f"Using your export in {default_bundle_folder()}")
-        return Captioner.load(default_bundle_folder(), beam=beam, threads=threads)
+        return open_bundle(default_bundle_folder())
     model = model or DEFAULT_MODEL
     if model not in SHIPPED and is_bundle(Path(model)):
-        return Captioner.load(model, beam=beam, threads=threads)
+        return open_bundle(Path(model))
     try:
         checkpoint = find_checkpoint(model).absolute()
     except EdgecapError:
@@ -33,15 +32,25 @@ def load_captioner(model: str | None, beam: int, threads: int | None) -> Caption
     # The config holds the checksums of the checkpoint's other files, so new weights get a new folder.
     cached = cache_folder() / "bundles" / f"{sha256_of(checkpoint / CHECKPOINT_CONFIG)[:16]}-{FORMAT_VERSION}"
     with suppress(EdgecapError):  # a copy of ours that is missing or damaged is made again
-        return Captioner.load(cached, beam=beam, threads=threads)
+        return open_bundle(cached)
+    if not may_export:
+        raise EdgecapError(f"{model} is not exported yet. Run `edgecap export --int8` while online, or pass --model.")
     note(f"Exporting {model} to INT8. This happens once.")
     _export_in_child(checkpoint, cached.absolute())
-    return Captioner.load(cached, beam=beam, threads=threads)
+    return open_bundle(cached)
 
 
 def _export_in_child(checkpoint: Path, bundle: Path) -> None:
     """PyTorch's memory is only given back when its process ends."""
-    command = [sys.executable, "-m", "edgecap", "export", f"--checkpoint={checkpoint}", f"--output={bundle}"]
+    command = [
+        sys.executable,
+        "-m",
+        "edgecap",
+        "export",
+        f"--checkpoint={checkpoint}",
+        f"--output={bundle}",
+        "--no-build",
+    ]
     # Not in the user's folder, where `-m` could pick up something else named edgecap.
     status = subprocess.run(command, stdout=subprocess.DEVNULL, cwd=checkpoint, check=False).returncode
     if status < 0:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from edgecap.cli.options import Beam, Json, Model, Threads
+from edgecap.cli.options import Backend, Beam, Json, Model, Threads
 from edgecap.cli.output import print_json, report
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.search import DEFAULT_BEAM
@@ -16,15 +16,17 @@ def caption(
     paths: Annotated[list[Path], Argument(metavar="PHOTO_OR_FOLDER...")],
     model: Model = None,
     attention: Annotated[Path | None, Option(help="Draw where each word looked, into this folder.")] = None,
+    backend: Backend = "cpu",
     beam: Beam = None,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Caption photos. A bad one is reported, and the rest are still done."""
-    from edgecap.cli.bundles import load_captioner
+    from edgecap.cli.bundles import find_bundle
     from edgecap.evaluation.attention_maps import draw_attention
-    from edgecap_runtime.narrator import wording
+    from edgecap_runtime.captioner import Captioner
     from edgecap_runtime.photos import find_photos, read_photo
+    from edgecap_runtime.phrases import wording
 
     photos: list[Path] = []
     failed = False
@@ -44,7 +46,9 @@ def caption(
             failed = True
             continue
         # Loaded this late so that a mistyped path is not answered with a download and an export.
-        captioner = captioner or load_captioner(model, beam or DEFAULT_BEAM, threads)
+        captioner = captioner or Captioner.load(
+            find_bundle(model), beam=beam or DEFAULT_BEAM, threads=threads, backend=backend
+        )
         result = captioner.caption(frame)
         if as_json:
             spoken = wording(result.text)

@@ -1,46 +1,69 @@
 """`edgecap export`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 from typer import Option
 
+from edgecap.cli.build import build_engines
 from edgecap.cli.options import Json
-from edgecap.cli.output import print_json
+from edgecap.cli.output import describe_parity, print_json
+from edgecap.progress import note
 from edgecap.weights import DEFAULT_MODEL, find_checkpoint
-from edgecap_runtime.bundle import Precision
+from edgecap_runtime.backends.tensorrt import gpu
+from edgecap_runtime.bundle import Precision, open_bundle
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.files import default_bundle_folder
 
+if TYPE_CHECKING:
+    from edgecap_export.exporter import ExportReport
+
 
 def export(
-    int8: Annotated[bool, Option("--int8", help="Quantise for the CPU. This is the default.")] = False,
+    int8: Annotated[bool, Option("--int8", help="Quantise. This is the default.")] = False,
+    fp16: Annotated[bool, Option("--fp16", help="Half precision, for TensorRT.")] = False,
     fp32: Annotated[bool, Option("--fp32", help="Keep full precision.")] = False,
     checkpoint: Annotated[str, Option(help="A shipped name, or a folder made by `edgecap train`.")] = DEFAULT_MODEL,
+    target: Annotated[
+        Literal["cpu", "tensorrt"] | None,
+        Option(help="tensorrt adds graphs for a GPU, and needs none. Default: tensorrt where that is usable."),
+    ] = None,
     calib: Annotated[Path | None, Option(help="Measure the INT8 ranges again, on the photos in this folder.")] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="The bundle's folder. Default: the one that `run` uses.")
     ] = None,
+    build: Annotated[bool, Option(help="Build the engines at once, where TensorRT is usable.")] = True,
     as_json: Json = False,
 ) -> None:
     """Make a bundle from a checkpoint, and check it against PyTorch."""
-    if fp32 and (int8 or calib):
-        raise EdgecapError(f"--fp32 cannot go with {'--int8' if int8 else '--calib'}. Choose one.")
+    if int8 + fp16 + fp32 > 1:
+        raise EdgecapError("Choose one of --int8, --fp16 and --fp32.")
+    precision: Precision = "fp32" if fp32 else "fp16" if fp16 else "int8"
+    if calib and precision != "int8":
+        raise EdgecapError(f"Only INT8 is calibrated, so --calib cannot go with --{precision}. Leave one out.")
+    if fp16 and target == "cpu":
+        raise EdgecapError("A CPU gains nothing from --fp16. Use --int8, --fp32 or --target tensorrt.")
     source, folder = find_checkpoint(checkpoint), output or default_bundle_folder()
-    precision: Precision = "fp32" if fp32 else "int8"
+    has_gpu = target != "cpu" and gpu.is_usable()
     from edgecap_export import exporter
 
-    report = exporter.export(source, folder, precision, calib)
+    report = exporter.export(source, folder, precision, calib, tensorrt=has_gpu or fp16 or target == "tensorrt")
     if as_json:
-        print_json({"bundle": str(folder), "precision": precision, **msgspec.to_builtins(report)})
-        return
-    parity = report.parity
-    print(
-        f"{'':<14}{'Size':>10}{'Caption':>11}\n"
-        f"{'PyTorch FP32':<14}{report.pytorch_mb:7.1f} MB{report.pytorch_ms:8.1f} ms\n"
-        f"{'Bundle ' + precision.upper():<14}{report.bundle_mb:7.1f} MB{report.bundle_ms:8.1f} ms\n"
-        f"Against PyTorch: region similarity {parity.region_similarity:.4f}, word divergence "
-        f"{parity.word_divergence:.4f}, the same caption for {parity.same_captions} of {parity.photos} photos.\n"
-        f"Wrote {folder}" + ("" if output else ", which `run` and `caption` now use.")
-    )
+        print_json({"bundle": str(folder), **msgspec.to_builtins(report)})
+    else:
+        _print_table(report)
+        print(f"Wrote {folder}" + ("" if output else ", which `run` and `caption` now use."), flush=True)
+    if has_gpu and build:
+        note(f"The engines are in {build_engines(open_bundle(folder)).folder}")
+
+
+def _print_table(report: "ExportReport") -> None:
+    print(f"{'':<14}{'Size':>10}{'Caption':>11}")
+    print(f"{'PyTorch FP32':<14}{report.pytorch_mb:7.1f} MB{report.pytorch_ms:8.1f} ms")
+    print(f"{'CPU ' + report.precision.upper():<14}{report.bundle_mb:7.1f} MB{report.bundle_ms:8.1f} ms")
+    if report.tensorrt:
+        print(f"{'TensorRT ' + report.tensorrt.precision.upper():<14}{report.tensorrt_mb:7.1f} MB")
+    print(f"CPU graphs against PyTorch: {describe_parity(report.parity)}")
+    if report.tensorrt:
+        print(f"TensorRT graphs, run on the CPU: {describe_parity(report.tensorrt.parity)}")

@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Option
 
 from edgecap_runtime import sources
+from edgecap_runtime.backends import MAX_BEAM
+from edgecap_runtime.captioner import BackendName
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.search import MAX_BEAM
 from edgecap_runtime.settings import Settings
 
 Model = Annotated[
@@ -16,9 +17,12 @@ Model = Annotated[
 ]
 Beam = Annotated[int | None, Option(min=1, max=MAX_BEAM, help="Beam width. Default: 3.")]
 Threads = Annotated[int | None, Option(min=1, max=256, help="Inference threads. Default: the cores, up to 4.")]
+Backend = Annotated[
+    BackendName, Option(help="tensorrt needs `edgecap build` first. tensorrt-on-cpu measures its graphs without a GPU.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 SkipMissing = Annotated[bool, Option("--skip-missing", help="Leave out captions whose photos are missing.")]
-Camera = Annotated[str | None, Option(help="An index, a device path, a stream URL or a GStreamer pipeline.")]
+Camera = Annotated[str | None, Option(help="An index, a device path, usb, a stream URL or a GStreamer pipeline.")]
 Rotation = Annotated[int | None, Option(help="Turn frames clockwise by 0, 90, 180 or 270 degrees.")]
 Video = Annotated[Path | None, Option(help="A video file, played in real time in place of a camera.")]
 Config = Annotated[Path | None, Option(help="A TOML settings file. Options override it.")]
@@ -27,4 +31,4 @@ Config = Annotated[Path | None, Option(help="A TOML settings file. Options overr
 def choose_source(camera: str | None, video: Path | None, settings: Settings) -> sources.Source:
     if video and camera is not None:
         raise EdgecapError("Give --camera or --video, not both.")
-    return sources.Video(video) if video else sources.Camera(settings.camera.source)
+    return sources.Video(video) if video else sources.Camera(settings.camera)

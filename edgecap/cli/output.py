@@ -4,6 +4,8 @@ import json
 import sys
 from collections.abc import Mapping
 
+from edgecap_runtime.agreement import Parity
+
 
 def print_json(result: Mapping[str, object]) -> None:
     print(json.dumps(result), flush=True)
@@ -17,4 +19,11 @@ def print_scores(scores: Mapping[str, float], as_json: bool) -> None:
 
 
 def report(error: Exception | str) -> None:
-    print("edgecap:", *str(error).splitlines(), file=sys.stderr, flush=True)
+    print("edgecap:", error, file=sys.stderr, flush=True)
+
+
+def describe_parity(parity: Parity) -> str:
+    return (
+        f"region similarity {parity.region_similarity:.4f}, word divergence {parity.word_divergence:.4f}, "
+        f"the same caption for {parity.same_captions} of {parity.photos} photos."
+    )

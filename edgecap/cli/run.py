@@ -2,16 +2,21 @@
 
 import math
 import sys
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Option
+from typer import Exit, Option
 
 from edgecap.cli.options import Beam, Camera, Config, Json, Model, Rotation, Threads, Video, choose_source
 from edgecap.cli.output import print_json
 from edgecap.cli.signals import on_stop_signal
 from edgecap.progress import note
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.settings import Settings, load_settings
+
+POWER_OFF_STATUS = 64  # device/edgecap.service powers the board off when it sees this
 
 
 def run(
@@ -19,13 +24,17 @@ def run(
     video: Video = None,
     model: Model = None,
     config: Config = None,
+    fallback_config: Annotated[Path | None, Option(help="Settings to use if --config has a mistake.")] = None,
+    backend: Annotated[
+        Literal["auto", "cpu"] | None, Option(help="auto, the default, moves to TensorRT where that works.")
+    ] = None,
     mute: Annotated[bool, Option("--mute", help="Play nothing, but keep the timing of speech.")] = False,
     audio_out: Annotated[Path | None, Option(help="Record speech to a WAV file instead of playing it.")] = None,
     seconds: Annotated[float | None, Option(min=0, help="Stop this long after the first frame.")] = None,
     voice: Annotated[str | None, Option(help="An espeak-ng voice, such as en-us or en+f3.")] = None,
     rate: Annotated[int | None, Option(help="Words a minute, from 80 to 450. Default: 200.")] = None,
     volume: Annotated[float | None, Option(help="Above 0, and up to 1, which is the default.")] = None,
-    audio_device: Annotated[str | None, Option(help="A name from `aplay -L`.")] = None,
+    audio_device: Annotated[str | None, Option(help="A name from `aplay -L`, or usb.")] = None,
     rotation: Rotation = None,
     beam: Beam = None,
     threads: Threads = None,
@@ -33,32 +42,57 @@ def run(
 ) -> None:
     """Speak what a camera or a video shows."""
     on_stop_signal(lambda _: sys.exit(0))
-    from edgecap.cli.bundles import load_captioner
-    from edgecap_runtime.live import Event, LiveRun
-    from edgecap_runtime.narrator import FAULTS, STOPPED
-    from edgecap_runtime.settings import load_settings
+    from edgecap.cli.bundles import find_bundle
+    from edgecap_runtime import phrases
+    from edgecap_runtime.live import LiveRun, say_event, say_last_words
     from edgecap_runtime.speech.outputs import Muted, Recording, SoundCard
     from edgecap_runtime.speech.speaker import Speaker
     from edgecap_runtime.speech.voice import Voice
 
-    def print_plainly(event: Event) -> None:
-        if event["event"] == "say":
-            print(event["text"], flush=True)
-        else:
-            note("{seconds:.1f} s: {frames} frames, {captions} captioned, {utterances} spoken.".format_map(event))
-
     options = {
         "camera": {"source": camera, "rotation": rotation},
-        "model": {"bundle": model, "beam": beam, "threads": threads},
+        "model": {"bundle": model, "backend": backend, "beam": beam, "threads": threads},
         "speech": {"voice": voice, "rate": rate, "volume": volume, "device": audio_device},
     }
-    settings = load_settings(config, options)
-    source = choose_source(camera, video, settings)
+    emit = print_json if as_json else _print_plainly
     with ExitStack() as stack:
+
+        def prepare(file: Path | None) -> tuple[Settings, Voice]:
+            settings = load_settings(file, options)
+            voice = stack.enter_context(closing(Voice(settings.speech)))
+            voice.render(phrases.READY.text)  # an unknown voice is a mistake in the settings too
+            return settings, voice
+
+        notices = []
+        try:
+            settings, spoken_by = prepare(config)
+        except EdgecapError as error:
+            if not fallback_config:
+                raise
+            note(f"{error} Using {fallback_config} instead.")
+            settings, spoken_by = prepare(fallback_config)
+            notices.append(phrases.BAD_SETTINGS)
+        source = choose_source(camera, video, settings)
         recording = stack.enter_context(closing(Recording(audio_out))) if audio_out else None
         output = recording or (Muted() if mute else SoundCard(settings.speech.device))
-        speaker = Speaker(stack.enter_context(closing(Voice(settings.speech))), output, FAULTS, STOPPED)
-        captioner = load_captioner(settings.model.bundle, settings.model.beam, settings.model.threads)
-        live = LiveRun(source, captioner, speaker, settings, print_json if as_json else print_plainly)
-        on_stop_signal(lambda _: live.request_stop())
-        live.run(math.inf if seconds is None else seconds, recording.start if recording else None)
+        speaker = stack.enter_context(Speaker(spoken_by, output, settings.speech.volume, settings.speech.wait))
+        live = None
+        try:
+            live = LiveRun(source, find_bundle(settings.model.bundle), speaker, settings, emit)
+            for notice in notices:
+                live.post(notice)
+            on_stop_signal(lambda _: live.request_stop())
+            live.run(math.inf if seconds is None else seconds, recording.start if recording else None)
+        except Exception:
+            on_stop_signal(lambda _: sys.exit(1))
+            say_last_words(speaker, lambda: emit(say_event(phrases.STOPPED, live.elapsed_s if live else 0.0)))
+            raise
+    if live.wearer_shut_down and settings.controls.power_off:
+        raise Exit(POWER_OFF_STATUS)
+
+
+def _print_plainly(event: Mapping[str, object]) -> None:
+    if event["event"] == "say":
+        print(event["text"], flush=True)
+    else:
+        note("{seconds:.1f} s: {frames} frames, {captions} captioned, {utterances} spoken.".format_map(event))

@@ -14,16 +14,13 @@ from edgecap_runtime.files import cache_folder
 def train(
     recipe: Annotated[Path | None, Argument(help="A TOML recipe. Options override it.")] = None,
     data: Annotated[
-        list[Path] | None,
-        Option(help="COCO JSON, Karpathy JSON, a Flickr token file or a CSV. Repeat to mix."),
+        list[Path] | None, Option(help="COCO JSON, Karpathy JSON, a Flickr token file or a CSV. Repeat to mix.")
     ] = None,
     images: Annotated[
-        list[Path] | None,
-        Option(help="The photos' folder, if not beside the captions: one, or one per --data."),
+        list[Path] | None, Option(help="The photos' folder, if not beside the captions: one, or one per --data.")
     ] = None,
     val: Annotated[
-        list[Path] | None,
-        Option(help="Validation captions. Default: the data's own split, or a tenth of it."),
+        list[Path] | None, Option(help="Validation captions. Default: the data's own split, or a tenth of it.")
     ] = None,
     val_images: Annotated[list[Path] | None, Option(help="As --images, for --val.")] = None,
     start_from: Annotated[

@@ -15,10 +15,7 @@ from pycocoevalcap.tokenizer import ptbtokenizer
 def move_tools_here() -> None:
     """Both wrappers work beside their `__file__`. There, the tokeniser must write, and METEOR fails on a space."""
     here = Path.cwd()
-    for wrapper, jar in (
-        (meteor, meteor.METEOR_JAR),
-        (ptbtokenizer, ptbtokenizer.STANFORD_CORENLP_3_4_1_JAR),
-    ):
+    for wrapper, jar in ((meteor, meteor.METEOR_JAR), (ptbtokenizer, ptbtokenizer.STANFORD_CORENLP_3_4_1_JAR)):
         home = Path(wrapper.__file__).parent
         shutil.copy(home / jar, here)
         if (home / "data").is_dir():

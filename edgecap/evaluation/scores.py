@@ -38,8 +38,7 @@ def score(results: Mapping[str, str], references: Mapping[str, Sequence[str]]) -
         )
     check_can_score(len(results))
     truths, candidates, meteor = _run_java(
-        {photo: list(references[photo]) for photo in results},
-        {photo: [text] for photo, text in results.items()},
+        {photo: list(references[photo]) for photo in results}, {photo: [text] for photo, text in results.items()}
     )
     if not any(text for texts in truths.values() for text in texts):
         raise EdgecapError("The reference captions hold no words. Check the references file.")

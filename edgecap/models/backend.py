@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from edgecap.models.captioner import CaptionModel
-from edgecap_runtime.backends import BANNED_SCORE, Step
+from edgecap_runtime.backends import BANNED_SCORE, Floats, Step
 from edgecap_runtime.captioner import Captioner
 from edgecap_runtime.preprocess import Pixels
 from edgecap_runtime.search import DEFAULT_BEAM
@@ -26,23 +26,34 @@ class TorchBackend:
 
     @torch.inference_mode()
     def start(self, features: Tensor) -> None:  # [1, 49, 2048]
-        self.scene = self._model.decoder.look(features)
-        self.words = torch.tensor([START], device=self._device)
+        self._scene = self._model.decoder.look(features)
+        self._words = torch.tensor([START], device=self._device)
         self._scores = torch.zeros(1, device=self._device)
 
     @torch.inference_mode()
     def step(self, width: int) -> Step:
         decoder = self._model.decoder
-        scene, seen, attention = decoder.step(self.scene, decoder.embed(self.words))
-        self.log_probs = decoder.logits(scene.hidden, seen).log_softmax(dim=1)  # [beams, vocabulary]
-        totals = self._scores[:, None] + self.log_probs
+        scene, seen, attention = decoder.step(self._scene, decoder.embed(self._words))
+        self._log_probs = decoder.logits(scene.hidden, seen).log_softmax(dim=1)  # [beams, vocabulary]
+        totals = self._scores[:, None] + self._log_probs
         end_scores = totals[:, END].tolist()
         totals[:, : len(SPECIAL_TOKENS)] += BANNED_SCORE
         self._scores, best = totals.flatten().topk(width)
-        parents, self.words = best // totals.shape[1], best % totals.shape[1]
-        self.scene = scene._replace(hidden=scene.hidden[parents], cell=scene.cell[parents])
+        parents, self._words = best // totals.shape[1], best % totals.shape[1]
+        self._scene = scene._replace(hidden=scene.hidden[parents], cell=scene.cell[parents])
         scores = self._scores.tolist()
-        return Step(self.words.tolist(), parents.tolist(), scores, end_scores, attention.cpu().numpy())
+        return Step(self._words.tolist(), parents.tolist(), scores, end_scores, attention.cpu().numpy())
+
+    def regions(self) -> Floats:
+        return self._scene.regions[0].cpu().numpy()
+
+    def follow(self, word: int) -> Floats:
+        self._words = torch.tensor([word], device=self._device)
+        self.step(1)
+        return self._log_probs[0].cpu().numpy()
+
+    def close(self) -> None:
+        """The model belongs to the caller."""
 
 
 def torch_captioner(model: CaptionModel, beam: int = DEFAULT_BEAM) -> Captioner:

@@ -1,6 +1,5 @@
 """The checkpoint: a folder with what we trained, and the name and hash of the trunk that we did not."""
 
-import hashlib
 from pathlib import Path
 
 import msgspec
@@ -11,7 +10,7 @@ from edgecap.models.captioner import ActivationRanges, CaptionModel
 from edgecap.models.config import ModelConfig
 from edgecap.weights import CHECKPOINT_CONFIG, CHECKPOINT_WEIGHTS
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.storage import read_versioned, sha256_of, to_json, write_folder
+from edgecap_runtime.storage import checksums_of, read_versioned, to_json, verify_files, write_folder
 from edgecap_runtime.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
@@ -32,19 +31,13 @@ def save_checkpoint(model: CaptionModel, folder: Path) -> None:
         _VOCABULARY: to_json(model.vocabulary.words),
         _RANGES: to_json(model.activation_ranges),
     }
-    checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    config = _Config(FORMAT_VERSION, model.config, model.trunk_sha256, checksums)
+    config = _Config(FORMAT_VERSION, model.config, model.trunk_sha256, checksums_of(files))
     write_folder(folder, {**files, CHECKPOINT_CONFIG: to_json(config)})
 
 
 def load_checkpoint(folder: Path) -> CaptionModel:
-    for name in (CHECKPOINT_CONFIG, CHECKPOINT_WEIGHTS, _VOCABULARY, _RANGES):
-        if name == CHECKPOINT_CONFIG and (folder / name).is_file():
-            config = read_versioned(folder / name, _Config, FORMAT_VERSION, _CURE)
-        elif not (folder / name).is_file():
-            raise EdgecapError(f"{folder} is not a whole checkpoint: it has no {name}. {_CURE}")
-        elif sha256_of(folder / name) != config.checksums.get(name):
-            raise EdgecapError(f"{folder / name} is truncated or altered: its checksum is wrong. {_CURE}")
+    config = read_versioned(folder / CHECKPOINT_CONFIG, _Config, FORMAT_VERSION, _CURE)
+    verify_files(folder, (CHECKPOINT_WEIGHTS, _VOCABULARY, _RANGES), config.checksums, _CURE)
     words = msgspec.json.decode((folder / _VOCABULARY).read_bytes(), type=list[str])
     model = CaptionModel(config.model, Vocabulary(words), config.trunk_sha256)
     model.activation_ranges = msgspec.json.decode((folder / _RANGES).read_bytes(), type=ActivationRanges)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_sequence
+from torch.nn.utils.rnn import PackedSequence, pack_sequence
 
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.models.captioner import CaptionModel
@@ -24,7 +24,8 @@ def caption_loss(
     ]
     captions.sort(key=lambda caption: -len(caption[1]))
     photo_of_caption = torch.tensor([index for index, _ in captions], device=features.device)
-    previous = pack_sequence([torch.tensor([START, *words[:-1]]) for _, words in captions]).to(device=features.device)
+    previous = pack_sequence([torch.tensor([START, *words[:-1]]) for _, words in captions])
+    previous = PackedSequence(previous.data.to(features.device), previous.batch_sizes)
     targets = pack_sequence([torch.tensor(words) for _, words in captions]).data.to(features.device)
     logits = model.decoder(features, photo_of_caption, previous)
     return nn.functional.cross_entropy(logits.float(), targets, reduction="sum", label_smoothing=label_smoothing)

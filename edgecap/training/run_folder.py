@@ -85,9 +85,5 @@ class RunFolder:
         write_file(self.path / _STATE, save(on_cpu, {"progress": msgspec.json.encode(progress).decode()}))
 
     def save_history(self, progress: Progress) -> None:
-        history = {
-            "best_epoch": progress.best_epoch,
-            "validation": progress.validation,
-            "losses": progress.losses,
-        }
+        history = {"best_epoch": progress.best_epoch, "validation": progress.validation, "losses": progress.losses}
         write_file(self.path / "history.json", to_json(history))

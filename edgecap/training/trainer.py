@@ -89,13 +89,7 @@ def _training_dtype(device: torch.device) -> torch.dtype:
 
 class _Trainer:
     def __init__(
-        self,
-        recipe: Recipe,
-        corpus: Corpus,
-        folder: RunFolder,
-        cache_root: Path,
-        quantiser: Quantiser,
-        team: Team,
+        self, recipe: Recipe, corpus: Corpus, folder: RunFolder, cache_root: Path, quantiser: Quantiser, team: Team
     ) -> None:
         self.recipe, self.corpus, self.folder = recipe, corpus, folder
         self.cache_root, self.quantiser, self.team = cache_root, quantiser, team

@@ -4,7 +4,7 @@ The graphs are written node by node, not traced: that takes a second, needs no e
 leaves every quantisation point where we put it. The parity check holds them to the PyTorch model.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from torch import Tensor
 _OPSET, _IR_VERSION = 19, 9
 Operand = str | Tensor | NDArray[Any]  # a value's name, or a constant
 Shape = Sequence[int | str]
+Outputs = dict[str, tuple[str, type, Shape]]  # for each name: the value, its type and its shape
 
 
 def ints(*values: int) -> NDArray[np.int64]:
@@ -28,7 +29,8 @@ def scalar(value: float, dtype: type = np.float32) -> NDArray[Any]:
 
 
 class Graph:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, float_type: type = np.float32) -> None:
+        self.float_type = float_type  # what FP32 constants are stored as, from now on
         self._graph = onnx.GraphProto(name=name)
 
     def input(self, name: str, dtype: type, shape: Shape) -> str:
@@ -40,6 +42,8 @@ class Graph:
             return value
         name = f"constant_{len(self._graph.initializer)}"
         array = value.detach().cpu().numpy() if isinstance(value, Tensor) else value
+        if array.dtype == np.float32:
+            array = array.astype(self.float_type)
         self._graph.initializer.append(numpy_helper.from_array(array, name))
         return name
 
@@ -53,7 +57,10 @@ class Graph:
     def op(self, operator: str, *inputs: Operand, **attributes: Any) -> str:
         return self.multi(operator, 1, *inputs, **attributes)[0]
 
-    def finish(self, outputs: Mapping[str, tuple[str, type, Shape]]) -> bytes:
+    def cast(self, value: str, dtype: type) -> str:
+        return self.op("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def finish(self, outputs: Outputs) -> bytes:
         for name, (value, dtype, shape) in outputs.items():
             self._graph.node.append(helper.make_node("Identity", [value], [name], f"output_{name}"))
             self._graph.output.append(_declare(name, dtype, shape))

@@ -1,21 +1,21 @@
-"""The layers that differ by precision: in FP32, and in INT8 as ONNX Runtime's CPU kernels want it."""
+"""The layers that differ by precision: floating point, INT8 for the CPU, and INT8 for TensorRT."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from onnx import TensorProto
 from torch import Tensor, nn
 
 from edgecap.models.captioner import ActivationRanges
-from edgecap_export.graph import Graph, scalar
+from edgecap_export.graph import Graph, Operand, scalar
 
 _SMALLEST_SCALE = 1e-8  # a dead channel or activation has no range, and a scale must not be zero
 
 
 class Activation(NamedTuple):
     value: str
-    scale: float = 1.0  # of its uint8 form, where it has one
+    scale: float | None = None  # of its 8-bit form, where it has one
 
 
 def uint8_grid(low: float, high: float) -> tuple[float, int]:
@@ -32,6 +32,10 @@ class FloatLayers:
     def activation(self, value: str, name: str) -> Activation:
         """Mark `value` as the output of the encoder's module `name`."""
         return Activation(value)
+
+    def operand(self, value: str, name: str) -> Activation:
+        """As `activation`, for one that an INT8 convolution or a block's skip path reads."""
+        return self.activation(value, name)
 
     def conv(self, x: Activation, conv: nn.Conv2d) -> str:
         weight, bias = self._conv_constants(x, conv)
@@ -65,12 +69,13 @@ class Int8Layers(FloatLayers):
     def activation(self, value: str, name: str) -> Activation:
         scale, zero_point = uint8_grid(*self._ranges[name])
         grid = scalar(scale), scalar(zero_point, np.uint8)
-        quantised = self.graph.op("QuantizeLinear", value, *grid)
-        return Activation(self.graph.op("DequantizeLinear", quantised, *grid), scale)
+        return Activation(_round_trip(self.graph, value, *grid), scale)
 
     def _conv_constants(self, x: Activation, conv: nn.Conv2d) -> tuple[str | Tensor, str | Tensor]:
+        assert x.scale
         # A nearly dead channel has so fine a scale that its bias would overflow the 32-bit accumulator.
-        weight, scales = _quantise_rows(conv.weight, smallest=_bias(conv).abs() / (x.scale * 2**30))
+        smallest = _bias(conv).abs() / (x.scale * 2**30)
+        weight, scales = _quantise_rows(conv.weight, lambda scales: scales.maximum(smallest))
         bias_scales = scales * x.scale
         bias = (_bias(conv) / bias_scales).round().to(torch.int32)
         zero_points = np.zeros(len(scales), np.int8)
@@ -84,23 +89,52 @@ class Int8Layers(FloatLayers):
         integers, scales = _quantise_rows(weight)
         quantised, scale, zero_point = self.graph.multi("DynamicQuantizeLinear", 3, x)
         product = op("MatMulInteger", quantised, integers.T, zero_point, np.zeros(len(scales), np.int8))
-        return op("Mul", op("Cast", product, to=TensorProto.FLOAT), op("Mul", scale, scales))
+        return op("Mul", self.graph.cast(product, np.float32), op("Mul", scale, scales))
 
     def lookup(self, table: Tensor, rows: str) -> str:
         op = self.graph.op
         integers, scales = _quantise_rows(table)
-        picked = op("Cast", op("Gather", integers, rows), to=TensorProto.FLOAT)
+        picked = self.graph.cast(op("Gather", integers, rows), np.float32)
         return op("Mul", picked, op("Gather", scales[:, None], rows))
+
+
+class TensorRtInt8Layers(FloatLayers):
+    """Signed, symmetric Q/DQ pairs on the inputs of convolutions and on skip paths. The rest is FP16.
+
+    That leaves out the stem, whose three channels gain nothing from INT8, the gates and the decoder.
+    """
+
+    def __init__(self, graph: Graph, ranges: ActivationRanges) -> None:
+        super().__init__(graph)
+        self._ranges = ranges
+
+    def operand(self, value: str, name: str) -> Activation:
+        scale = float(_fp16_scales(torch.tensor(max(map(abs, self._ranges[name])) / 127)))
+        return Activation(_round_trip(self.graph, value, scalar(scale), scalar(0, np.int8)), scale)
+
+    def _conv_constants(self, x: Activation, conv: nn.Conv2d) -> tuple[str | Tensor, str | Tensor]:
+        if x.scale is None:
+            return super()._conv_constants(x, conv)
+        weight, scales = _quantise_rows(conv.weight, _fp16_scales)
+        return self.graph.op("DequantizeLinear", weight, scales, np.zeros(len(scales), np.int8), axis=0), _bias(conv)
+
+
+def _fp16_scales(scales: Tensor) -> Tensor:
+    """As the graph will store them, and never subnormal, which a GPU may flush to zero."""
+    return scales.clamp(min=torch.finfo(torch.float16).smallest_normal).half().float()
+
+
+def _round_trip(graph: Graph, value: str, scale: Operand, zero_point: Operand) -> str:
+    return graph.op("DequantizeLinear", graph.op("QuantizeLinear", value, scale, zero_point), scale, zero_point)
 
 
 def _bias(conv: nn.Conv2d) -> Tensor:
     return conv.get_parameter("bias").detach().cpu()
 
 
-def _quantise_rows(weight: Tensor, smallest: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def _quantise_rows(weight: Tensor, adjust: Callable[[Tensor], Tensor] = torch.detach) -> tuple[Tensor, Tensor]:
     rows = weight.detach().cpu().flatten(1)
-    scales = (rows.abs().amax(dim=1) / 127).clamp(min=smallest if smallest is not None else 0.0)
-    scales = scales.clamp(min=_SMALLEST_SCALE)
+    scales = adjust(rows.abs().amax(dim=1) / 127).clamp(min=_SMALLEST_SCALE)
     return _round_without_drift(rows / scales[:, None]).to(torch.int8).view(weight.shape), scales
 
 

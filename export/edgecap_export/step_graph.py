@@ -4,48 +4,61 @@ import numpy as np
 
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.mogrifier import MogrifierLSTMCell
-from edgecap_export.graph import ints, scalar
+from edgecap_export.graph import Operand, ints, scalar
 from edgecap_export.layers import FloatLayers
 from edgecap_runtime.backends import BANNED_SCORE
 from edgecap_runtime.vocabulary import END, SPECIAL_TOKENS
 
 
-def step_graph(model: CaptionModel, layers: FloatLayers) -> bytes:
-    """Mirrors `TorchBackend.step`. Scores stay in FP32 at every precision."""
+def step_graph(model: CaptionModel, layers: FloatLayers, lanes: int | None = None) -> bytes:
+    """Mirrors `TorchBackend.step`.
+
+    The CPU's graph takes any number of beams and the `width` to keep. TensorRT is happiest with fixed shapes,
+    so its graph always carries `lanes` beams, and takes a `lane_mask` that sinks the scores of unwanted ones.
+    """
     graph, op, linear = layers.graph, layers.graph.op, layers.linear
     config, decoder, vocabulary_size = model.config, model.decoder, len(model.vocabulary)
-    regions = graph.input("regions", np.float32, [config.region_count, config.width])
-    keys = graph.input("keys", np.float32, [config.region_count, config.attention_width])
-    hidden = graph.input("hidden", np.float32, ["beams", config.width])
-    cell = graph.input("cell", np.float32, ["beams", config.width])
-    words = graph.input("words", np.int64, ["beams"])
-    scores = graph.input("scores", np.float32, ["beams"])
-    width = graph.input("width", np.int64, [1])
+    real, whole = graph.float_type, np.int32 if lanes else np.int64
+    beams, kept = lanes or "beams", lanes or "width"
+    regions = graph.input("regions", real, [config.region_count, config.width])
+    keys = graph.input("keys", real, [config.region_count, config.attention_width])
+    hidden = graph.input("hidden", real, [beams, config.width])
+    cell = graph.input("cell", real, [beams, config.width])
+    words = graph.input("words", whole, [beams])
+    scores = graph.input("scores", np.float32, [beams])
 
     word = layers.lookup(decoder.embedding * decoder.embedding_gain, words)
     query = linear(op("Concat", word, hidden, axis=1), decoder.attention.query.weight)
     mixed = op("Tanh", op("Add", keys, op("Unsqueeze", query, ints(1))))  # [beams, 49, attention_width]
-    attention = op("Softmax", op("MatMul", mixed, decoder.attention.energy.weight[0]), axis=1)
+    energies = op("Reshape", op("MatMul", mixed, decoder.attention.energy.weight.T), ints(-1, config.region_count))
+    attention = op("Softmax", energies, axis=1)
     seen = op("MatMul", attention, regions)
     hidden, cell = _mogrifier_lstm(layers, decoder.lstm, op("Concat", word, seen, axis=1), hidden, cell)
     summary = op("Tanh", linear(op("Concat", hidden, seen, axis=1), decoder.readout.weight, decoder.readout.bias))
-    log_probs = op("LogSoftmax", linear(summary, decoder.embedding, decoder.word_bias), axis=1)
+    logits = linear(summary, decoder.embedding, decoder.word_bias)
 
+    graph.float_type = np.float32  # scores stay in FP32 at every precision: the masks overflow FP16
+    log_probs = op("LogSoftmax", graph.cast(logits, np.float32), axis=1)
     totals = op("Add", log_probs, op("Unsqueeze", scores, ints(1)))  # [beams, vocabulary]
     banned = np.zeros(vocabulary_size, np.float32)
     banned[: len(SPECIAL_TOKENS)] = BANNED_SCORE
-    next_scores, best = graph.multi("TopK", 2, op("Reshape", op("Add", totals, banned), ints(-1)), width)
-    parents = op("Div", best, ints(vocabulary_size))
+    width: Operand = ints(lanes) if lanes else graph.input("width", np.int64, [1])
+    next_scores, best = graph.multi("TopK", 2, op("Reshape", op("Add", totals, banned), ints(-1)), width, axis=0)
+    if lanes:
+        next_scores = op("Add", next_scores, graph.input("lane_mask", np.float32, [lanes]))
+    best, row = graph.cast(best, whole), np.array([vocabulary_size], whole)
+    parents = op("Div", best, row)
+    drawn = np.float16 if lanes else np.float32  # attention is only drawn, and is most of what leaves a GPU
     return graph.finish(
         {
-            "next_hidden": (op("Gather", hidden, parents), np.float32, ["width", config.width]),
-            "next_cell": (op("Gather", cell, parents), np.float32, ["width", config.width]),
-            "next_words": (op("Mod", best, ints(vocabulary_size)), np.int64, ["width"]),
-            "next_scores": (next_scores, np.float32, ["width"]),
-            "parents": (parents, np.int64, ["width"]),
-            "end_scores": (op("Gather", totals, scalar(END, np.int64), axis=1), np.float32, ["beams"]),
-            "attention": (attention, np.float32, ["beams", config.region_count]),
-            "log_probs": (log_probs, np.float32, ["beams", vocabulary_size]),
+            "next_hidden": (op("Gather", hidden, parents), real, [kept, config.width]),
+            "next_cell": (op("Gather", cell, parents), real, [kept, config.width]),
+            "next_words": (op("Sub", best, op("Mul", parents, row)), whole, [kept]),
+            "next_scores": (next_scores, np.float32, [kept]),
+            "parents": (parents, whole, [kept]),
+            "end_scores": (op("Gather", totals, scalar(END, whole), axis=1), np.float32, [beams]),
+            "attention": (graph.cast(attention, drawn), drawn, [beams, config.region_count]),
+            "log_probs": (log_probs, np.float32, [beams, vocabulary_size]),
         }
     )
 

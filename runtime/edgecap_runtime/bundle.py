@@ -7,13 +7,18 @@ from typing import Literal
 
 import msgspec
 
+from edgecap_runtime.agreement import Parity, Tolerance
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.storage import read_versioned, sha256_of, to_json, write_folder
+from edgecap_runtime.storage import checksums_of, read_versioned, to_json, verify_files, write_folder
 
 FORMAT_VERSION = 1
 MANIFEST, ENCODER, DECODER_STEP = "manifest.json", "encoder.onnx", "decoder_step.onnx"
-BUNDLE_FILES = (MANIFEST, ENCODER, DECODER_STEP)
-Precision = Literal["int8", "fp32"]
+TENSORRT_ENCODER, TENSORRT_DECODER_STEP = f"tensorrt/{ENCODER}", f"tensorrt/{DECODER_STEP}"
+TENSORRT_REFERENCE = "tensorrt/reference.npz"
+_CPU_FILES = (ENCODER, DECODER_STEP)
+_TENSORRT_FILES = (TENSORRT_ENCODER, TENSORRT_DECODER_STEP, TENSORRT_REFERENCE)
+BUNDLE_FILES = (MANIFEST, *_CPU_FILES, *_TENSORRT_FILES)
+Precision = Literal["int8", "fp16", "fp32"]
 _CURE = "Copy the bundle again, or make a new one with `edgecap export --int8`."
 
 
@@ -23,23 +28,21 @@ class Preprocessing(msgspec.Struct, frozen=True):
     resize: Literal["squash-area"] = "squash-area"
 
 
-class Parity(msgspec.Struct, frozen=True):
-    """How closely the graphs followed PyTorch when they were exported."""
-
-    photos: int
-    region_similarity: float  # cosine, on the worst photo
-    word_divergence: float  # Kullback-Leibler divergence of the next word, in nats, averaged over steps
-    same_captions: int
+class TensorRtGraphs(msgspec.Struct, frozen=True):
+    precision: Precision
+    parity: Parity  # on the CPU
+    tolerance: Tolerance  # for engines built from them
 
 
 class Description(msgspec.Struct, frozen=True):
     """What the manifest says about the graphs."""
 
     name: str
-    precision: Precision
+    precision: Precision  # of the CPU's graphs
     preprocessing: Preprocessing
     parity: Parity
     vocabulary: list[str]
+    tensorrt: TensorRtGraphs | None = None
 
 
 class _Manifest(msgspec.Struct):
@@ -52,33 +55,40 @@ class _Manifest(msgspec.Struct):
 class Bundle:
     folder: Path
     model: Description
+    checksums: dict[str, str]
+
+    @property
+    def tensorrt(self) -> TensorRtGraphs:
+        if self.model.tensorrt is None:
+            raise EdgecapError(f"{self.folder} has no TensorRT graphs. Export it with --target tensorrt.")
+        return self.model.tensorrt
 
 
 def is_bundle(folder: Path) -> bool:
     return any((folder / name).exists() for name in BUNDLE_FILES)
 
 
-def write_bundle(folder: Path, model: Description, encoder: bytes, decoder_step: bytes) -> None:
-    graphs = {ENCODER: encoder, DECODER_STEP: decoder_step}
-    checksums = {name: hashlib.sha256(graph).hexdigest() for name, graph in graphs.items()}
+def write_bundle(folder: Path, model: Description, files: dict[str, bytes]) -> None:
+    checksums = checksums_of(files)
     checksums["model"] = _checksum(msgspec.to_builtins(model))
-    write_folder(folder, {**graphs, MANIFEST: to_json(_Manifest(FORMAT_VERSION, checksums, model))})
+    write_folder(folder, {**files, MANIFEST: to_json(_Manifest(FORMAT_VERSION, checksums, model))}, BUNDLE_FILES)
 
 
 def open_bundle(folder: Path) -> Bundle:
     """Check every byte before use: a damaged graph or a shifted vocabulary would still make sentences."""
-    for name in BUNDLE_FILES:
-        if not (folder / name).is_file():
-            raise EdgecapError(f"{folder} is not a whole bundle: it has no {name}. {_CURE}")
     manifest = read_versioned(folder / MANIFEST, _Manifest, FORMAT_VERSION, _CURE)
-    found = {name: sha256_of(folder / name) for name in (ENCODER, DECODER_STEP)}
     # Hashed as stored, not as parsed, so that a field added in a later release leaves old checksums true.
-    found["model"] = _checksum(msgspec.json.decode((folder / MANIFEST).read_bytes())["model"])
-    for part, checksum in found.items():
-        if manifest.checksums.get(part) != checksum:
-            damaged = folder / (MANIFEST if part == "model" else part)
-            raise EdgecapError(f"{damaged} is truncated or altered: its checksum is wrong. {_CURE}")
-    return Bundle(folder, manifest.model)
+    if manifest.checksums.get("model") != _checksum(msgspec.json.decode((folder / MANIFEST).read_bytes())["model"]):
+        raise EdgecapError(f"{folder / MANIFEST} is altered: its checksum is wrong. {_CURE}")
+    verify_files(folder, _CPU_FILES, manifest.checksums, _CURE)
+    return Bundle(folder, manifest.model, manifest.checksums)
+
+
+def verify_tensorrt_files(bundle: Bundle) -> TensorRtGraphs:
+    """Checked apart from the rest, so that damage here still leaves captions from the CPU."""
+    graphs = bundle.tensorrt
+    verify_files(bundle.folder, _TENSORRT_FILES, bundle.checksums, _CURE)
+    return graphs
 
 
 def _checksum(description: object) -> str:

@@ -6,16 +6,28 @@ import threading
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal, get_args
 
 import numpy as np
 
-from edgecap_runtime.backends import Backend, Floats
-from edgecap_runtime.backends.onnxruntime import OnnxRuntimeBackend
-from edgecap_runtime.bundle import DECODER_STEP, ENCODER, open_bundle
+from edgecap_runtime.backends import MAX_BEAM, Backend, Floats
+from edgecap_runtime.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu
+from edgecap_runtime.backends.tensorrt.engine_cache import EngineCache
+from edgecap_runtime.bundle import (
+    DECODER_STEP,
+    ENCODER,
+    TENSORRT_DECODER_STEP,
+    TENSORRT_ENCODER,
+    Bundle,
+    open_bundle,
+    verify_tensorrt_files,
+)
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.preprocess import Pixels, preprocess
-from edgecap_runtime.search import DEFAULT_BEAM, MAX_BEAM, beam_search
+from edgecap_runtime.search import DEFAULT_BEAM, beam_search
 from edgecap_runtime.vocabulary import Vocabulary
+
+BackendName = Literal["cpu", "tensorrt", "tensorrt-on-cpu"]
 
 
 @dataclass(frozen=True)
@@ -35,11 +47,29 @@ class Captioner:
 
     @classmethod
     def load(
-        cls, bundle: str | os.PathLike[str], *, beam: int = DEFAULT_BEAM, threads: int | None = None
+        cls,
+        bundle: str | os.PathLike[str] | Bundle,
+        *,
+        beam: int = DEFAULT_BEAM,
+        threads: int | None = None,
+        backend: BackendName = "cpu",
     ) -> "Captioner":
-        opened = open_bundle(Path(bundle))
-        backend = OnnxRuntimeBackend(opened.folder / ENCODER, opened.folder / DECODER_STEP, threads)
-        return cls(backend, Vocabulary(opened.model.vocabulary), opened.model.preprocessing.size, beam)
+        """The "tensorrt" backend needs engines from `edgecap build`, and checks them before use."""
+        opened = bundle if isinstance(bundle, Bundle) else open_bundle(Path(bundle))
+        model = opened.model
+        return cls(
+            _open_backend(opened, backend, threads), Vocabulary(model.vocabulary), model.preprocessing.size, beam
+        )
+
+    def close(self) -> None:
+        with self._one_caption_at_a_time:
+            self._backend.close()
+
+    def __enter__(self) -> "Captioner":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def caption(self, frame: Pixels) -> Caption:
         """Describe a uint8 frame of any size: BGR, as OpenCV gives it, or greyscale."""
@@ -54,3 +84,14 @@ class Captioner:
             ms=(time.perf_counter() - started) * 1000,
             attention=np.array(best.attention, np.float32),
         )
+
+
+def _open_backend(bundle: Bundle, name: BackendName, threads: int | None) -> Backend:
+    if name == "cpu":
+        return OnnxRuntimeBackend(bundle.folder / ENCODER, bundle.folder / DECODER_STEP, threads)
+    if name == "tensorrt":
+        return EngineCache(bundle).load()
+    if name == "tensorrt-on-cpu":
+        verify_tensorrt_files(bundle)
+        return TensorRtGraphsOnCpu(bundle.folder / TENSORRT_ENCODER, bundle.folder / TENSORRT_DECODER_STEP, threads)
+    raise EdgecapError(f"There is no backend {name!r}. Choose one of {', '.join(get_args(BackendName))}.")

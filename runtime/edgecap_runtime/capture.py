@@ -41,12 +41,14 @@ class Capture(Worker):
 
     def work(self) -> None:
         self._deadline = time.monotonic() + OPEN_TIMEOUT_S
-        for number, pixels in enumerate(self._source.frames(self.stopping), start=1):
-            frame = Frame(number, time.monotonic(), pixels, self._rotation)
-            self.started_at = self.started_at or frame.time
-            with self._arrival:
-                self.newest = frame
-                self._arrival.notify_all()
+        for pixels in self._source.frames(self.stopping):
+            self.beat()
+            if pixels is not None:
+                frame = Frame(self.newest.number + 1 if self.newest else 1, time.monotonic(), pixels, self._rotation)
+                self.started_at = self.started_at or frame.time
+                with self._arrival:
+                    self.newest = frame
+                    self._arrival.notify_all()
             if self.stopping.is_set():
                 return
 
@@ -54,7 +56,7 @@ class Capture(Worker):
     def finished(self) -> bool:
         """Whether a video has ended. Raises if the source never gave a frame."""
         finished = super().finished
-        if self.newest is None and (finished or time.monotonic() > self._deadline):
+        if self.newest is None and self._source.no_picture and (finished or time.monotonic() > self._deadline):
             raise EdgecapError(self._source.no_picture)
         return finished
 

@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-from edgecap_runtime.backends import Floats, Stepper
+from edgecap_runtime.backends import MAX_BEAM, Floats, Stepper
 from edgecap_runtime.vocabulary import MAX_WORDS, SPECIAL_TOKENS, Vocabulary
 
-DEFAULT_BEAM, MAX_BEAM = 3, 16
+DEFAULT_BEAM = 3
 # Sentences are ranked by score / length ** this. At 0, the shortest sentence nearly always wins.
 _LENGTH_EXPONENT = 0.7
 
@@ -26,7 +26,7 @@ def beam_search(backend: Stepper, vocabulary: Vocabulary, width: int = DEFAULT_B
 
     If no beam chooses to end within MAX_WORDS, the answer is the prefix after which an end was likeliest.
     """
-    width = min(width, len(vocabulary) - len(SPECIAL_TOKENS))
+    width = min(width, MAX_BEAM, len(vocabulary) - len(SPECIAL_TOKENS))
     beams = [Hypothesis(score=0.0)]
     finished = cut_short = Hypothesis()
     likeliest_end = -math.inf

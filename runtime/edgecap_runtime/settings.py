@@ -6,19 +6,26 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from edgecap_runtime.backends import MAX_BEAM
 from edgecap_runtime.files import overlay, read_toml, validate
-from edgecap_runtime.search import DEFAULT_BEAM, MAX_BEAM
+from edgecap_runtime.search import DEFAULT_BEAM
 
 Name = Annotated[str, Meta(min_length=1)]
+CameraName = Annotated[int, Meta(ge=0)] | Name
+Command = Literal["describe", "repeat", "pause", "faster", "slower", "shutdown"]
+SLOWEST_RATE, FASTEST_RATE = 80, 450  # espeak's limits, in words a minute
+HOLD_S = 0.8
 
 
 class CameraSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    source: Annotated[int, Meta(ge=0)] | Name = 0
+    source: CameraName | Annotated[list[CameraName], Meta(min_length=1)] = 0  # a list is tried in order
+    wait: bool = False
     rotation: Literal[0, 90, 180, 270] = 0  # degrees clockwise
 
 
 class ModelSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     bundle: Name | None = None
+    backend: Literal["auto", "cpu"] = "auto"
     beam: Annotated[int, Meta(ge=1, le=MAX_BEAM)] = DEFAULT_BEAM
     threads: Annotated[int, Meta(ge=1, le=256)] | None = None
     captions_per_s: Annotated[float, Meta(ge=1, le=1000)] = 5.0
@@ -26,9 +33,10 @@ class ModelSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class SpeechSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     voice: Name = "en"
-    rate: Annotated[int, Meta(ge=80, le=450)] = 200  # words a minute; the limits are espeak's
+    rate: Annotated[int, Meta(ge=SLOWEST_RATE, le=FASTEST_RATE)] = 200
     volume: Annotated[float, Meta(gt=0, le=1)] = 1.0
     device: Name = "default"
+    wait: bool = False
 
 
 class NarratorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -36,11 +44,28 @@ class NarratorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     repeat_after_s: Annotated[float, Meta(ge=0)] = 30.0
 
 
+class Binding(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    tap: Command | None = None
+    hold: Command | None = None
+
+
+class ControlSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    keys: dict[str, Binding] = {}  # by evdev's name, such as KEY_PLAYPAUSE
+    gpio: dict[str, Binding] = {}  # by gpiozero's name, such as GPIO17
+    power_off: bool = False
+
+
+class BoardSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    hot_celsius: Annotated[float, Meta(ge=40)] = 90.0
+
+
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     camera: CameraSettings = CameraSettings()
     model: ModelSettings = ModelSettings()
     speech: SpeechSettings = SpeechSettings()
     narrator: NarratorSettings = NarratorSettings()
+    controls: ControlSettings = msgspec.field(default_factory=ControlSettings)
+    board: BoardSettings = BoardSettings()
 
 
 def load_settings(file: Path | None, options: dict[str, Any]) -> Settings:

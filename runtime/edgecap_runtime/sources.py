@@ -1,10 +1,12 @@
 """Where frames come from: a camera, a stream, or a video that plays in real time."""
 
+import logging
 import os
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, cast
 
@@ -12,7 +14,11 @@ import cv2
 
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.preprocess import Pixels
+from edgecap_runtime.settings import CameraSettings
 
+_log = logging.getLogger(__name__)
+CAMERAS_BY_ID = Path("/dev/v4l/by-id")
+NO_GSTREAMER = "This OpenCV has no GStreamer, so it cannot open a pipeline. Use the system's OpenCV, not pip's."
 OPEN_TIMEOUT_S = 10
 _STREAM_READ_TIMEOUT_S = 5
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 4.0
@@ -21,51 +27,103 @@ _DECODER_THREADS = 2
 
 
 class Source(Protocol):
-    no_picture: str  # the message for when no first frame comes
+    no_picture: str | None  # the error for when no first frame comes; None to wait for ever
 
-    def frames(self, stopping: threading.Event) -> Iterator[Pixels]:
-        """Yield each frame when it is due. Ends with no frame at all if the source cannot be opened."""
+    def frames(self, stopping: threading.Event) -> Iterator[Pixels | None]:
+        """Yield each frame when it is due, and None after each failed try. May end with no frame at all."""
+
+
+@dataclass(frozen=True)
+class _Address:
+    location: str
+    api: int
+    no_picture: str
+    parameters: Sequence[int] = ()
+
+
+def _resolve(name: int | str) -> _Address:
+    """Raises if it is plain, without opening it, that this camera cannot work."""
+    location = f"/dev/video{name}" if str(name).isdecimal() else str(name)
+    if re.match(r"\w+://", location):
+        shown = re.sub(r"(?<=://)\S*@|\?\S*", "", location)  # without passwords and tokens
+        parameters = [
+            *(cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, OPEN_TIMEOUT_S * 1000),
+            *(cv2.CAP_PROP_READ_TIMEOUT_MSEC, _STREAM_READ_TIMEOUT_S * 1000),
+            *_thread_limit(1),  # each further thread would delay frames by one
+        ]
+        no_picture = f"The stream {shown} gives no picture. Check the address, and that it is on."
+        return _Address(location, cv2.CAP_FFMPEG, no_picture, parameters)
+    if "!" in location:
+        if not has_gstreamer():
+            raise EdgecapError(NO_GSTREAMER)
+        return _Address(location, cv2.CAP_GSTREAMER, "The pipeline gives no picture. Try it with gst-launch-1.0.")
+    if location == "usb":  # on a board, /dev/video0 is often the CSI port's raw sensor data
+        webcam = min(CAMERAS_BY_ID.glob("usb-*-video-index0"), default=None)
+        if webcam is None:
+            raise EdgecapError("There is no USB camera. Plug one in.")
+        location = str(webcam.resolve())
+    _check_device(Path(location))
+    no_picture = (
+        f"The camera {location} gives no picture: it is busy, or is no capture device. "
+        f"Close the program that `fuser -v {location}` names, or choose another --camera."
+    )
+    return _Address(location, cv2.CAP_V4L2, no_picture)
+
+
+def has_gstreamer() -> bool:
+    return cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER)
+
+
+def _thread_limit(count: int) -> list[int]:
+    # Debian 12's OpenCV 4.6 is too old to be told.
+    return [cv2.CAP_PROP_N_THREADS, count] if hasattr(cv2, "CAP_PROP_N_THREADS") else []
 
 
 class Camera:
-    """An index, a device path, a stream URL or a GStreamer pipeline. Once it has worked, it is reopened."""
+    """The first that works of some indices, device paths, stream URLs or pipelines. It is reopened if it fails."""
 
-    def __init__(self, source: int | str) -> None:
-        self._source = f"/dev/video{source}" if str(source).isdecimal() else str(source)
-        self._parameters: list[int] = []
-        shown = re.sub(r"(?<=://)\S*@|\?\S*", "", self._source)  # without passwords and tokens
-        if re.match(r"\w+://", self._source):
-            self._api = cv2.CAP_FFMPEG
-            self._parameters = [
-                *(cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, OPEN_TIMEOUT_S * 1000),
-                *(cv2.CAP_PROP_READ_TIMEOUT_MSEC, _STREAM_READ_TIMEOUT_S * 1000),
-                *(cv2.CAP_PROP_N_THREADS, 1),  # each further thread would delay frames by one
-            ]
-            self.no_picture = f"The stream {shown} gives no picture. Check the address, and that it is on."
-        elif "!" in self._source:
-            if not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
-                raise EdgecapError(
-                    "This OpenCV has no GStreamer, so it cannot open a pipeline. Use the system's OpenCV, not pip's."
-                )
-            self._api = cv2.CAP_GSTREAMER
-            self.no_picture = "The GStreamer pipeline gives no picture. Try it with gst-launch-1.0."
-        else:
-            _check_device(Path(self._source))
-            self._api = cv2.CAP_V4L2
-            self.no_picture = (
-                f"The camera {shown} gives no picture: it is busy, or is no capture device. "
-                f"Close the program that `fuser -v {shown}` names, or choose another --camera."
-            )
+    def __init__(self, settings: CameraSettings) -> None:
+        self._names = settings.source if isinstance(settings.source, list) else [settings.source]
+        self._complaints: list[str] = []
+        addresses = list(self._addresses())
+        if not addresses and not settings.wait:
+            raise EdgecapError(" ".join(self._complaints))
+        problems = [*self._complaints, *(address.no_picture for address in addresses)]
+        self.no_picture: str | None = None if settings.wait else " ".join(problems)
 
-    def frames(self, stopping: threading.Event) -> Iterator[Pixels]:
-        has_worked, retry_s = False, _FIRST_RETRY_S
+    def frames(self, stopping: threading.Event) -> Iterator[Pixels | None]:
+        keep_trying, retry_s, logged = self.no_picture is None, _FIRST_RETRY_S, 0
         while True:
-            for pixels, _ in _read_all(cv2.VideoCapture(self._source, self._api, self._parameters)):
-                has_worked, retry_s = True, _FIRST_RETRY_S
-                yield pixels
-            if not has_worked or stopping.wait(retry_s):
+            for address in self._addresses():
+                for pixels, _ in _read_all(cv2.VideoCapture(address.location, address.api, address.parameters)):
+                    keep_trying, retry_s = True, _FIRST_RETRY_S
+                    logged = self._log_complaints(logged)
+                    yield pixels
+                self._complain(address.no_picture)
+                yield None
+            if not keep_trying:
+                return
+            logged = self._log_complaints(logged)
+            yield None
+            if stopping.wait(retry_s):
                 return
             retry_s = min(retry_s * 2, _LONGEST_RETRY_S)
+
+    def _addresses(self) -> Iterator[_Address]:
+        for name in self._names:
+            try:
+                yield _resolve(name)
+            except EdgecapError as error:
+                self._complain(str(error))
+
+    def _complain(self, text: str) -> None:
+        if text not in self._complaints:
+            self._complaints.append(text)
+
+    def _log_complaints(self, already_logged: int) -> int:
+        for text in self._complaints[already_logged:]:
+            _log.warning("%s", text)
+        return len(self._complaints)
 
 
 class Video:
@@ -73,10 +131,12 @@ class Video:
         if not path.is_file():
             raise EdgecapError(f"There is no video at {path}. Check the path.")
         self._path = path.absolute()  # FFmpeg would take the start of "12:30.mp4" for a protocol
-        self.no_picture = f"{path} is not a video that can be read. Check that it is whole, or convert it to MP4."
+        self.no_picture: str | None = (
+            f"{path} is not a video that can be read. Check that it is whole, or convert it to MP4."
+        )
 
     def frames(self, stopping: threading.Event) -> Iterator[Pixels]:
-        capture = cv2.VideoCapture(str(self._path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, _DECODER_THREADS])
+        capture = cv2.VideoCapture(str(self._path), cv2.CAP_FFMPEG, _thread_limit(_DECODER_THREADS))
         interval_s = 1 / max(capture.get(cv2.CAP_PROP_FPS), 1.0)
         started, due_s = None, -interval_s
         for pixels, position_s in _read_all(capture):

@@ -25,6 +25,18 @@ def sha256_of(path: Path) -> str:
     return digest.hexdigest()
 
 
+def checksums_of(files: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+
+
+def verify_files(folder: Path, names: Collection[str], checksums: Mapping[str, str], cure: str) -> None:
+    for name in names:
+        if not (folder / name).is_file():
+            raise EdgecapError(f"{folder} has no {name}. {cure}")
+        if sha256_of(folder / name) != checksums.get(name):
+            raise EdgecapError(f"{folder / name} is truncated or altered: its checksum is wrong. {cure}")
+
+
 def to_json(value: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
 
@@ -44,6 +56,8 @@ def read_versioned(path: Path, schema: type[T], newest_version: int, cure: str) 
                 f"{newest_version}). Upgrade edgecap."
             )
         return msgspec.json.decode(content, type=schema)
+    except (FileNotFoundError, NotADirectoryError):
+        raise EdgecapError(f"{path.parent} has no {path.name}. {cure}") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise EdgecapError(f"{path} is damaged ({error}). {cure}") from None
 
@@ -59,24 +73,44 @@ def write_file(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def write_sealed(path: Path, content: bytes) -> None:
+    """A file that starts with its own SHA-256, so that the two cannot be parted by a power cut."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_file(path, hashlib.sha256(content).digest() + content)
+
+
+def read_sealed(path: Path) -> bytes | None:
+    """None if the file is missing or damaged."""
+    try:
+        sealed = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    checksum, content = sealed[:32], sealed[32:]
+    return content if hashlib.sha256(content).digest() == checksum else None
+
+
 def check_replaceable(folder: Path, own_names: Collection[str]) -> None:
     """Refuse a destination that holds anything but an earlier copy of what is about to be written."""
     if not folder.exists():
         return
     if not folder.is_dir():
         raise EdgecapError(f"{folder} is a file. Name a new or empty folder.")
-    if others := sorted(entry.name for entry in folder.iterdir() if entry.name not in own_names):
-        raise EdgecapError(f"{folder} holds other files, such as {others[0]}. Name a new or empty folder.")
+    own = {folder / part for name in own_names for part in (name, Path(name).parent)}
+    if other := next((entry for entry in folder.rglob("*") if entry not in own), None):
+        raise EdgecapError(f"{folder} holds other files, such as {other.name}. Name a new or empty folder.")
 
 
-def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
-    check_replaceable(folder, files)
+def write_folder(folder: Path, files: Mapping[str, bytes], own_names: Collection[str] = ()) -> None:
+    """`own_names` are further files that an earlier copy may hold."""
+    check_replaceable(folder, {*files, *own_names})
     folder = folder.resolve()
     draft = _draft_beside(folder)
     try:
         draft.mkdir(parents=True)
         for name, content in files.items():
+            (draft / name).parent.mkdir(exist_ok=True)
             _write_to_disk(draft / name, content)
+            _sync((draft / name).parent)
         _sync(draft)
         if folder.exists():
             _exchange(draft, folder)

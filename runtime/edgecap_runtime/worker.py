@@ -1,11 +1,16 @@
 """A background thread whose failure reaches the thread that owns it."""
 
 import threading
+import time
 from types import TracebackType
 from typing import TypeVar
 
 W = TypeVar("W", bound="Worker")
 _JOIN_TIMEOUT_S = 0.2
+
+
+class WorkerThread(threading.Thread):
+    """Its own class, so that a program can tell at exit whether one is still stuck."""
 
 
 class Worker:
@@ -17,7 +22,8 @@ class Worker:
     def __init__(self) -> None:
         self.stopping = threading.Event()
         self._error: Exception | None = None
-        self._thread = threading.Thread(target=self._run, name=type(self).__name__, daemon=True)
+        self._thread = WorkerThread(target=self._run, name=type(self).__name__, daemon=True)
+        self._beat_at = time.monotonic()
 
     def work(self) -> None:
         raise NotImplementedError
@@ -30,7 +36,16 @@ class Worker:
             raise self._error
         return finished
 
+    def beat(self) -> None:
+        """`work` calls this each time that it comes round, if its owner watches `idle_s`."""
+        self._beat_at = time.monotonic()
+
+    @property
+    def idle_s(self) -> float:
+        return time.monotonic() - self._beat_at
+
     def __enter__(self: W) -> W:
+        self.beat()
         self._thread.start()
         return self
 

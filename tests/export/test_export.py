@@ -73,8 +73,8 @@ def test_a_bundle_that_disagrees_is_not_written(checkpoint, tmp_path, monkeypatc
         broken.activation_ranges = dict.fromkeys(broken.activation_ranges, (-500.0, 500.0))
     else:
         broken.decoder.readout.bias.data[:] = torch.nan if fault == "nan" else 9
-    graphs = exporter.build_graphs(broken, "int8")
-    monkeypatch.setattr(exporter, "build_graphs", lambda *_: graphs)
+    graphs = exporter.cpu_graphs(broken, "int8")
+    monkeypatch.setattr(exporter, "cpu_graphs", lambda *_: graphs)
     with pytest.raises(EdgecapError, match="disagrees with PyTorch"):
         exporter.export(checkpoint, tmp_path / "bundle", "int8")
     assert list(tmp_path.iterdir()) == []

@@ -37,12 +37,15 @@ def test_calibrating_on_a_covered_lens_is_refused(tmp_path):
     assert "disagrees with PyTorch" in refusal(edgecap("export", "--calib", tmp_path, "-o", tmp_path / "bundle"))
 
 
-def test_int8_accuracy(real_data):
+def test_int8_accuracy_on_both_targets(real_data, tmp_path):
     test_set = ["--data", real_data / "coco/test.json", "--json"]
     (int8,) = json_lines(edgecap("eval", "--model", "se-resnet50", *test_set))
     (fp32,) = json_lines(edgecap("eval", "--checkpoint", "se-resnet50", *test_set))
     assert int8["CIDEr"] >= 88
     assert abs(int8["CIDEr"] - fp32["CIDEr"]) <= 1.5
+    assert edgecap("export", "--int8", "--target", "tensorrt", "--no-build", "-o", tmp_path / "bundle").returncode == 0
+    (for_gpu,) = json_lines(edgecap("eval", "--model", tmp_path / "bundle", "--backend", "tensorrt-on-cpu", *test_set))
+    assert abs(for_gpu["CIDEr"] - fp32["CIDEr"]) <= 1.5
 
 
 def test_a_real_walk_is_spoken(real_data, tmp_path):

@@ -11,7 +11,7 @@ from edgecap_runtime import Captioner, EdgecapError, storage
         ("encoder.onnx", lambda data: data[: len(data) // 2], "encoder.onnx is truncated or altered"),
         ("decoder_step.onnx", lambda data: data[:-1] + b"?", "decoder_step.onnx is truncated or altered"),
         ("manifest.json", lambda data: data[:200], "manifest.json is damaged"),
-        ("manifest.json", lambda data: data.replace(b'"red"', b'"green"'), "manifest.json is truncated or altered"),
+        ("manifest.json", lambda data: data.replace(b'"red"', b'"green"'), "manifest.json is altered"),
         ("manifest.json", lambda _: b'{"format_version": 2, "all": "new"}', "newer edgecap .format 2"),
         ("encoder.onnx", None, "has no encoder.onnx"),
     ],

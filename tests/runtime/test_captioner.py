@@ -49,8 +49,8 @@ def test_other_arrays_are_refused(captioner, frame, message):
 
 
 def test_the_beam_has_limits(bundle):
-    assert Captioner.load(bundle, beam=16).caption(toy_photo("red")).text == describe("red")
-    with pytest.raises(EdgecapError, match="from 1 to 16"):
+    assert Captioner.load(bundle, beam=8).caption(toy_photo("red")).text == describe("red")
+    with pytest.raises(EdgecapError, match="from 1 to 8"):
         Captioner.load(bundle, beam=0)
 
 

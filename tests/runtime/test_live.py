@@ -1,74 +1,27 @@
 """`edgecap run`, as a real process with real videos, streams and speech."""
 
-import http.server
-import json
 import signal
-import subprocess
-import threading
 import time
-from contextlib import contextmanager
 
-import cv2
 import numpy as np
 import psutil
 import pytest
 
 from edgecap_runtime.capture import Capture
-from edgecap_runtime.narrator import CAMERA_BACK, CAMERA_STOPPED, STOPPED
+from edgecap_runtime.phrases import CAMERA_BACK, CAMERA_STOPPED, STOPPED
 from edgecap_runtime.sources import Video
 from tests.helpers import (
-    EDGECAP,
-    describe,
     edgecap,
     json_lines,
     loud_seconds,
     read_wav,
     refusal,
+    running,
+    spoken,
     toy_photo,
     wait_for,
     write_video,
 )
-
-
-def spoken(colour):
-    return f"{describe(colour).capitalize()}."
-
-
-@pytest.fixture
-def stream():
-    """An MJPEG camera on loopback. It shows `colour`, and stalls with the connection open while that is None."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            if self.path != "/live":
-                self.send_error(404)
-                return
-            self.send_response(200)
-            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
-            self.end_headers()
-            while not closed.wait(0.04) and server.colour != "hang up":
-                if colour := server.colour:
-                    jpeg = cv2.imencode(".jpg", toy_photo(colour))[1].tobytes()
-                    part = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%s\r\n"
-                    self.wfile.write(part % (len(jpeg), jpeg))
-
-    closed = threading.Event()
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.colour, server.url = "red", f"http://127.0.0.1:{server.server_port}/live"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        closed.set()
-        server.shutdown()
-
-
-@contextmanager
-def running(bundle, *arguments):
-    command = [*EDGECAP, "run", "--json", "--model", bundle, "--rate", "400", "--seconds", "60", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            yield process, (json.loads(line) for line in process.stdout)
-        finally:
-            process.kill()
 
 
 def test_a_video_is_spoken_in_real_time_and_what_passed_during_speech_is_dropped(bundle, tmp_path):
@@ -100,9 +53,9 @@ def test_a_stream_is_described_and_its_loss_and_return_are_announced(bundle, str
         assert any("onnxruntime" in path for path in maps)
         assert not any("libtorch" in path for path in maps)
         stream.colour = "hang up"
-        assert next(events)["text"] == CAMERA_STOPPED
+        assert next(events)["text"] == CAMERA_STOPPED.text
         stream.colour = "blue"
-        assert [next(events)["text"], next(events)["text"]] == [CAMERA_BACK, spoken("blue")]
+        assert [next(events)["text"], next(events)["text"]] == [CAMERA_BACK.text, spoken("blue")]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
@@ -111,7 +64,7 @@ def test_a_signal_stops_it_cleanly_while_the_camera_is_stalled(bundle, stream, t
     with running(bundle, "--camera", stream.url, "--audio-out", tmp_path / "heard.wav") as (process, events):
         next(events)
         stream.colour, stalled = None, time.monotonic()
-        assert next(events)["text"] == CAMERA_STOPPED
+        assert next(events)["text"] == CAMERA_STOPPED.text
         children, signalled = psutil.Process(process.pid).children(), time.monotonic()
         process.send_signal(stop)
         assert process.wait() == 0
@@ -128,7 +81,7 @@ def test_a_dead_stream_is_spoken_and_printed_without_its_password(bundle, stream
     url = stream.url.replace("//", "//me:secret@").replace("live", "gone?token=secret")
     result = edgecap("run", "--model", bundle, "--camera", url, "--mute", "--rate", 450)
     assert "/gone gives no picture" in refusal(result)
-    assert result.stdout == STOPPED + "\n"
+    assert result.stdout == STOPPED.text + "\n"
     assert "secret" not in result.stderr
 
 

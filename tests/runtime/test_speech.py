@@ -9,11 +9,12 @@ import pytest
 
 from edgecap_runtime import EdgecapError
 from edgecap_runtime.settings import SpeechSettings
+from edgecap_runtime.speech import outputs
 from edgecap_runtime.speech import voice as voice_module
 from edgecap_runtime.speech.outputs import Recording, SoundCard
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.speech.voice import Voice, duration_s
-from tests.helpers import loud_seconds, read_wav, wait_for
+from tests.helpers import alsa_file, loud_seconds, read_wav, wait_for
 
 SENTENCE = "A man riding a horse on a beach."
 
@@ -30,10 +31,7 @@ def render(**settings):
 
 
 def use_alsa_file(monkeypatch, folder, target):
-    (folder / "alsa.conf").write_text(
-        f'pcm.!default {{ type file; slave.pcm {{ type null }}; file "{target}"; format "raw" }}'
-    )
-    monkeypatch.setenv("ALSA_CONFIG_PATH", str(folder / "alsa.conf"))
+    monkeypatch.setenv(*alsa_file(folder, target).popitem())
 
 
 def test_voice_rate_and_volume_are_heard():
@@ -67,7 +65,6 @@ def test_the_samples_reach_the_sound_card(voice, tmp_path, monkeypatch):
 
 
 def test_a_blocked_sound_card_can_be_interrupted(voice, tmp_path, monkeypatch):
-    use_alsa_file(monkeypatch, tmp_path, "/dev/null")
     card, interrupted = SoundCard("default"), threading.Event()
     os.mkfifo(tmp_path / "unread")
     use_alsa_file(monkeypatch, tmp_path, tmp_path / "unread")
@@ -78,15 +75,26 @@ def test_a_blocked_sound_card_can_be_interrupted(voice, tmp_path, monkeypatch):
 
 def test_a_missing_sound_card_or_player_is_noticed(monkeypatch):
     with pytest.raises(EdgecapError, match=r"No sound card works as 'no; such'.*--mute"):
-        SoundCard("no; such")
+        SoundCard("no; such").play(bytes(99), threading.Event())
     monkeypatch.setenv("PATH", "")
     with pytest.raises(EdgecapError, match="alsa-utils"):
-        SoundCard("default")
+        SoundCard("default").play(bytes(99), threading.Event())
+
+
+def test_usb_means_the_card_that_can_play(tmp_path, monkeypatch):
+    monkeypatch.setattr(outputs, "ALSA_CARDS", tmp_path)
+    for name in ("card0/pcm3p", "card1/usbid", "card1/pcm0c"):  # HDMI, and a webcam's microphone
+        (tmp_path / name).mkdir(parents=True)
+    with pytest.raises(EdgecapError, match="no USB headset"):
+        SoundCard("usb")._alsa_name()
+    for name in ("card2/usbid", "card2/pcm0p"):
+        (tmp_path / name).mkdir(parents=True)
+    assert SoundCard("usb")._alsa_name() == "plughw:2,0"
 
 
 def test_a_new_sentence_cuts_off_the_old(voice, tmp_path):
     started = []
-    with closing(Recording(tmp_path / "heard.wav")) as recording, Speaker(voice, recording, [], "Broken.") as speaker:
+    with closing(Recording(tmp_path / "heard.wav")) as recording, Speaker(voice, recording) as speaker:
         recording.start(time.monotonic())
         speaker.say(SENTENCE * 10, lambda: started.append("long"))
         wait_for(lambda: started)

@@ -10,6 +10,8 @@ from edgecap_runtime.preprocess import Pixels
 Floats = NDArray[np.float32]
 # Added to the scores of the special tokens, so that no beam is continued with one.
 BANNED_SCORE = -1e9
+# TensorRT's graphs have fixed shapes: they always carry this many beams, and mask those that are not wanted.
+MAX_BEAM = 8
 
 
 class Step(NamedTuple):
@@ -30,3 +32,12 @@ class Stepper(Protocol):
 class Backend(Stepper, Protocol):
     def encode(self, pixels: Pixels) -> None:
         """Start a caption: look at preprocessed pixels, and reset to one empty beam."""
+
+    def regions(self) -> Floats:
+        """The encoded photo, [regions, width]. For checks: a caption does not need it on the host."""
+
+    def follow(self, word: int) -> Floats:
+        """Make a lone beam read `word`, and return the next word's log-probabilities. For checks."""
+
+    def close(self) -> None:
+        """Give back what the garbage collector cannot be trusted with."""

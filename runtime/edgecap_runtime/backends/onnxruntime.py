@@ -9,13 +9,13 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from edgecap_runtime.backends import Step
+from edgecap_runtime.backends import Floats, Step
+from edgecap_runtime.backends.lanes import first_lanes, lane_mask
 from edgecap_runtime.preprocess import Pixels
 from edgecap_runtime.vocabulary import START
 
-ENCODER_OUTPUTS = ("regions", "keys", "hidden", "cell")
+_ENCODER_OUTPUTS = ("regions", "keys", "hidden", "cell")
 _CARRIED = ("hidden", "cell", "words", "scores")
-_STEP_OUTPUTS = [*(f"next_{name}" for name in _CARRIED), "parents", "end_scores", "attention"]
 _MAX_DEFAULT_THREADS = 4  # one frame has too little work to share among more
 # The serialised ONNX graph y = MatMulInteger(uint8 a, int8 b). The wearable has no `onnx` package to build it.
 _INTEGER_PRODUCT = (
@@ -53,18 +53,51 @@ def open_session(graph: Path | bytes, threads: int | None = None) -> onnxruntime
 
 class OnnxRuntimeBackend:
     def __init__(self, encoder: Path | bytes, decoder_step: Path | bytes, threads: int | None = None) -> None:
-        self.encoder = open_session(encoder, threads)
-        self.decoder_step = open_session(decoder_step, threads)
-        self.state: dict[str, NDArray[Any]] = {}
+        self._encoder = open_session(encoder, threads)
+        self._decoder_step = open_session(decoder_step, threads)
+        self._state: dict[str, NDArray[Any]] = {}
+        self._beams = 1
 
     def encode(self, pixels: Pixels) -> None:
-        outputs = self.encoder.run(ENCODER_OUTPUTS, {"pixels": pixels[np.newaxis]})
-        self.state = dict(zip(ENCODER_OUTPUTS, outputs, strict=True))
-        self.state.update(words=np.array([START], np.int64), scores=np.zeros(1, np.float32))
+        outputs = self._encoder.run(_ENCODER_OUTPUTS, {"pixels": pixels[np.newaxis]})
+        self._state = dict(zip(_ENCODER_OUTPUTS, outputs, strict=True)) | self._first_beam()
+        self._beams = 1
 
     def step(self, width: int) -> Step:
-        inputs = {**self.state, "width": np.array([width], np.int64)}
-        *carried, parents, end_scores, attention = self.decoder_step.run(_STEP_OUTPUTS, inputs)
-        self.state.update(zip(_CARRIED, carried, strict=True))
-        words, scores = self.state["words"].tolist(), self.state["scores"].tolist()
-        return Step(words, parents.tolist(), scores, end_scores.tolist(), attention)
+        beams = self._beams
+        parents, end_scores, attention = self._advance(width, "parents", "end_scores", "attention")
+        words, scores = self._state["words"][:width].tolist(), self._state["scores"][:width].tolist()
+        return Step(words, parents[:width].tolist(), scores, end_scores[:beams].tolist(), attention[:beams])
+
+    def regions(self) -> Floats:
+        return self._state["regions"].astype(np.float32)
+
+    def follow(self, word: int) -> Floats:
+        self._state["words"] = np.full_like(self._state["words"], word)
+        return self._advance(1, "log_probs")[0][0]
+
+    def close(self) -> None:
+        """Sessions hold only memory."""
+
+    def _advance(self, width: int, *wanted: str) -> list[NDArray[Any]]:
+        names = [f"next_{name}" for name in _CARRIED]
+        outputs = self._decoder_step.run([*names, *wanted], self._state | self._width_input(width))
+        self._state.update(zip(_CARRIED, outputs, strict=False))
+        self._beams = width
+        return outputs[len(names) :]
+
+    def _first_beam(self) -> dict[str, NDArray[Any]]:
+        return {"words": np.array([START], np.int64), "scores": np.zeros(1, np.float32)}
+
+    def _width_input(self, width: int) -> dict[str, NDArray[Any]]:
+        return {"width": np.array([width], np.int64)}
+
+
+class TensorRtGraphsOnCpu(OnnxRuntimeBackend):
+    """Runs the graphs meant for TensorRT, slowly, so that their accuracy can be measured without a GPU."""
+
+    def _first_beam(self) -> dict[str, NDArray[Any]]:
+        return first_lanes()
+
+    def _width_input(self, width: int) -> dict[str, NDArray[Any]]:
+        return {"lane_mask": lane_mask(width)}

@@ -1,6 +1,6 @@
 """The child process that owns pyttsx3. It runs as a script, so that it loads neither NumPy nor OpenCV.
 
-Arguments: voice, rate, volume. For each line of JSON text on stdin, it writes a line of JSON on stdout:
+Arguments: voice, volume. For each JSON line [text, rate] on stdin, it writes a line of JSON on stdout:
 {"samples": base64} or {"error": text}. It ends when stdin closes.
 """
 
@@ -22,21 +22,22 @@ _SETTLE_S = 0.02
 
 
 class Engine:
-    def __init__(self, voice: str, rate: int, volume: float) -> None:
+    def __init__(self, voice: str, volume: float) -> None:
         self._engine = pyttsx3.init("espeak")
         self._finished = threading.Event()
         self._bad_voice = False
         self._engine.connect("finished-utterance", lambda **_: self._finished.set())
         self._engine.connect("error", self._on_error)
-        for name, value in (("voice", voice), ("rate", rate), ("volume", volume)):
-            self._engine.setProperty(name, value)
+        self._engine.setProperty("voice", voice)
+        self._engine.setProperty("volume", volume)
         self._voice = voice
         self._file = os.memfd_create("speech")  # in memory: what the wearer hears is never stored
 
     def _on_error(self, exception: Exception, **_: object) -> None:
         self._bad_voice |= "voice" in str(exception).lower()
 
-    def render(self, text: str) -> dict[str, str]:
+    def render(self, text: str, rate: int) -> dict[str, str]:
+        self._engine.setProperty("rate", rate)
         path = f"/proc/self/fd/{self._file}"
         for _ in range(_ATTEMPTS):
             os.ftruncate(self._file, 0)
@@ -56,9 +57,9 @@ class Engine:
 def main() -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # pyttsx3 prints to stdout
-    engine = Engine(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]))
+    engine = Engine(sys.argv[1], float(sys.argv[2]))
     for line in sys.stdin:
-        print(json.dumps(engine.render(json.loads(line))), file=replies, flush=True)
+        print(json.dumps(engine.render(*json.loads(line))), file=replies, flush=True)
         time.sleep(_SETTLE_S)
 
 

@@ -11,9 +11,14 @@ from typing import Protocol
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.speech.voice import SAMPLE_BYTES, SAMPLE_RATE, duration_s
 
+ALSA_CARDS = Path("/proc/asound")
 _POLL_S = 0.01
 _PLAYER_GRACE_S = 5.0  # a Bluetooth headset can take seconds to wake
 _LONGEST_RECORDING_H = 24  # a WAV file's 4 GB last 27
+
+
+class NoSoundError(EdgecapError):
+    """The audio device is missing, busy or stuck."""
 
 
 class Output(Protocol):
@@ -29,7 +34,6 @@ class Muted:
 class SoundCard:
     def __init__(self, device: str) -> None:
         self._device = device
-        self.play(bytes(SAMPLE_RATE // 20 * SAMPLE_BYTES), threading.Event())  # silence, to prove that it works
 
     def play(self, samples: bytes, interrupted: threading.Event) -> None:
         deadline = time.monotonic() + duration_s(samples) + _PLAYER_GRACE_S
@@ -47,24 +51,29 @@ class SoundCard:
                 raise self._failure(complaints.rpartition("\n")[2] or "aplay was killed")
 
     def _start_player(self, samples: bytes) -> subprocess.Popen[bytes]:
-        command = ["aplay", "-q", f"--device={self._device}", "-traw", "-fS16_LE", "-c1", f"-r{SAMPLE_RATE}"]
+        command = ["aplay", "-q", f"--device={self._alsa_name()}", "-traw", "-fS16_LE", "-c1", f"-r{SAMPLE_RATE}"]
         # A file in memory, not a pipe: writing to a pipe would block for as long as the clip plays.
         with os.fdopen(os.memfd_create("speech"), "w+b") as clip:
             clip.write(samples)
             clip.seek(0)
             try:
                 return subprocess.Popen(
-                    command,
-                    stdin=clip,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.PIPE,
-                    start_new_session=True,
+                    command, stdin=clip, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True
                 )
             except FileNotFoundError:
                 raise EdgecapError("aplay is not installed. Install it: sudo apt install alsa-utils") from None
 
-    def _failure(self, cause: str) -> EdgecapError:
-        return EdgecapError(
+    def _alsa_name(self) -> str:
+        """A headset's card number changes with what else is plugged in, so "usb" is looked up at every use."""
+        if self._device != "usb":
+            return self._device
+        for usb_id in sorted(ALSA_CARDS.glob("card[0-9]*/usbid")):
+            if playback := min(usb_id.parent.glob("pcm*p"), default=None):  # a webcam's microphone has none
+                return f"plughw:{usb_id.parent.name.removeprefix('card')},{playback.name[3:-1]}"
+        raise self._failure("no USB headset is plugged in")
+
+    def _failure(self, cause: str) -> NoSoundError:
+        return NoSoundError(
             f"No sound card works as {self._device!r} ({cause}). Connect one, choose one from `aplay -L` with "
             "--audio-device, or pass --mute or --audio-out FILE.wav."
         )

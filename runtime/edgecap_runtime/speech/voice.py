@@ -22,22 +22,18 @@ def duration_s(samples: bytes) -> float:
 class Voice:
     def __init__(self, settings: SpeechSettings) -> None:
         script = Path(__file__).with_name("engine_process.py")
-        self._command = [
-            sys.executable,
-            str(script),
-            settings.voice,
-            str(settings.rate),
-            str(settings.volume),
-        ]
+        self._command = [sys.executable, str(script), settings.voice, str(settings.volume)]
+        self._rate = settings.rate
         self._closed = False
         self._process = self._start()
 
-    def render(self, text: str) -> bytes:
-        reply = self._ask(text)
+    def render(self, text: str, rate: int | None = None) -> bytes:
+        request = json.dumps([text, rate or self._rate]).encode() + b"\n"
+        reply = self._ask(request)
         if not reply and not self._closed:
             self._kill()
             self._process = self._start()
-            reply = self._ask(text)
+            reply = self._ask(request)
         if not reply:
             raise EdgecapError("The speech engine does not work. Install it: sudo apt install espeak-ng")
         answer = json.loads(reply)
@@ -56,7 +52,7 @@ class Voice:
             self._command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True
         )
 
-    def _ask(self, text: str) -> bytes:
+    def _ask(self, request: bytes) -> bytes:
         """The child's reply, or nothing if it died or hung."""
         process = self._process
         assert process.stdin and process.stdout
@@ -64,7 +60,7 @@ class Voice:
         watchdog.daemon = True
         watchdog.start()
         try:
-            process.stdin.write(json.dumps(text).encode() + b"\n")
+            process.stdin.write(request)
             process.stdin.flush()
             reply = process.stdout.readline()
         except BrokenPipeError:

@@ -1,0 +1,41 @@
+"""`edgecap build`"""
+
+from contextlib import suppress
+from typing import Annotated
+
+import msgspec
+from typer import Argument, Option
+
+from edgecap.cli.bundles import find_bundle
+from edgecap.cli.options import Json
+from edgecap.cli.output import describe_parity, print_json
+from edgecap.progress import note
+from edgecap_runtime.backends.tensorrt.engine_cache import EngineCache, NoEnginesError
+from edgecap_runtime.backends.tensorrt.gpu import Gpu
+from edgecap_runtime.bundle import Bundle
+
+
+def build(
+    bundle: Annotated[str | None, Argument(help="A bundle folder. Default: the one that `run` uses.")] = None,
+    force: Annotated[bool, Option("--force", help="Build even if sound engines exist.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Build and check a bundle's TensorRT engines for this machine."""
+    Gpu()  # its absence is the first thing to say, ahead of any export
+    engines = build_engines(find_bundle(bundle), force)
+    assert engines.parity
+    if as_json:
+        print_json({"engines": str(engines.folder), "parity": msgspec.to_builtins(engines.parity)})
+    else:
+        print(f"The engines passed their self-check: {describe_parity(engines.parity)}\nThey are in {engines.folder}")
+
+
+def build_engines(bundle: Bundle, force: bool = False) -> EngineCache:
+    engines = EngineCache(bundle)
+    if not force:
+        with suppress(NoEnginesError):
+            engines.load().close()
+            return engines
+    note(f"Building engines with TensorRT {engines.gpu.trt.__version__} for {engines.gpu.name}. This takes minutes.")
+    engines.build()
+    return engines

@@ -1,0 +1,1 @@
+"""The GPU backend: TensorRT engines through pycuda. Neither library is imported until it is needed."""

@@ -1,0 +1,123 @@
+"""The libraries, the CUDA context and TensorRT's log. Both libraries are typed as Any: neither has usable stubs."""
+
+import importlib
+import importlib.util
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from edgecap_runtime.errors import EdgecapError
+
+T = TypeVar("T")
+_OLDEST, _NEWEST_MAJOR = (10, 3), 11
+_INSTALL = "On a Jetson, run device/install.sh; elsewhere, pip install '.[tensorrt]' in the checkout."
+
+
+class TensorRtError(EdgecapError):
+    """Its first line names the cause and the cure. TensorRT's own words follow, in full."""
+
+
+def is_installed() -> bool:
+    return importlib.util.find_spec("tensorrt") is not None
+
+
+def is_usable() -> bool:
+    try:
+        Gpu()
+    except TensorRtError:
+        return False
+    return True
+
+
+def _import(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise TensorRtError(f"The package {error.name} is not installed. {_INSTALL}") from None
+    except (ImportError, OSError) as error:
+        raise TensorRtError(f"{name} cannot be loaded ({error}). Install NVIDIA's driver, or JetPack.") from None
+
+
+class Gpu:
+    """The first CUDA device. It holds nothing that needs releasing."""
+
+    def __init__(self) -> None:
+        self.trt = _import("tensorrt")
+        self.version: tuple[int, ...] = tuple(int(part) for part in self.trt.__version__.split(".")[:2])
+        if self.version < _OLDEST or self.version[0] > _NEWEST_MAJOR:
+            raise TensorRtError(
+                f"TensorRT {self.trt.__version__} is not supported. Use 10.3 to 11.x, as in JetPack 6.1 and later."
+            )
+        # Never pycuda.autoinit: TensorRT works in the primary context, and that makes another.
+        self.cuda = _import("pycuda.driver")
+        try:
+            self.cuda.init()
+            self.device = self.cuda.Device(0)
+            self.name = "{} (sm_{}{})".format(self.device.name(), *self.device.compute_capability())
+        except (self.cuda.Error, UnicodeDecodeError) as error:  # the second is pycuda's answer to a stub driver
+            raise TensorRtError(
+                f"CUDA finds no GPU ({error}). Check NVIDIA's driver, and that you are in the video group."
+            ) from None
+
+
+class Session:
+    """A hold on the primary context, and the log of what TensorRT said in it."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._cuda = gpu.cuda
+        self._said: list[str] = []
+        self.logger = _make_logger(gpu.trt, self._said)
+        with self._translating():
+            self._context = gpu.device.retain_primary_context()
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Every CUDA and TensorRT call goes in here: each thread has its own current context."""
+        with self._translating():
+            self._context.push()
+            try:
+                yield
+            finally:
+                self._cuda.Context.pop()
+
+    def check(self, result: T | None, action: str, *details: str) -> T:
+        """TensorRT reports failure with None or False, and gives the reason only to the log."""
+        if result is None or result is False:
+            said = [*details, *self._said]
+            out_of_memory = any("outofmemory" in line.lower().replace(" ", "") for line in said)
+            cause = ": the GPU is out of memory. Close other programs" if out_of_memory else ""
+            raise TensorRtError("\n".join([f"TensorRT could not {action}{cause}.", *said]))
+        return result
+
+    def create(self, factory: Any) -> Any:
+        """A Builder or a Runtime. Their constructors fail with TypeError when there is no usable driver."""
+        try:
+            return factory(self.logger)
+        except TypeError as error:
+            return self.check(None, "start. Check that NVIDIA's driver fits this TensorRT", str(error))
+
+    def close(self) -> None:
+        """Only after everything that was made in the context is gone."""
+        with self._translating():
+            self._context.detach()
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except self._cuda.MemoryError as error:
+            raise TensorRtError(f"The GPU is out of memory ({error}). Close other programs.") from None
+        except self._cuda.Error as error:
+            raise TensorRtError(f"CUDA failed ({error}). Restart the machine if it happens again.") from None
+
+
+def _make_logger(trt: Any, said: list[str]) -> Any:
+    class Logger(trt.ILogger):  # type: ignore[misc]
+        def __init__(self) -> None:
+            trt.ILogger.__init__(self)
+
+        def log(self, severity: Any, msg: str) -> None:
+            if int(severity) <= int(trt.ILogger.Severity.WARNING) and msg not in said:
+                said.append(msg)
+
+    return Logger()

@@ -1,0 +1,56 @@
+"""Single keys typed in the terminal that started edgecap."""
+
+import os
+import select
+import termios
+import tty
+from contextlib import suppress
+
+from edgecap_runtime.controls import Post
+from edgecap_runtime.settings import Command
+from edgecap_runtime.worker import Worker
+
+HELP = "Keys: space describes now, r repeats, p pauses or resumes, + and - change the speed, q stops."
+_COMMANDS: dict[bytes, Command] = {
+    b" ": "describe",
+    b"r": "repeat",
+    b"p": "pause",
+    b"+": "faster",
+    b"=": "faster",
+    b"-": "slower",
+    b"q": "shutdown",
+}
+_STDIN, _POLL_S = 0, 0.05
+
+
+def has_terminal() -> bool:
+    """Only in the foreground: a background job that touches its terminal is suspended."""
+    try:
+        return os.tcgetpgrp(_STDIN) == os.getpgrp()
+    except OSError:
+        return False
+
+
+class Terminal(Worker):
+    def __init__(self, post: Post) -> None:
+        super().__init__()
+        self._post = post
+
+    def work(self) -> None:
+        with suppress(OSError, termios.error):  # the terminal was closed
+            before = termios.tcgetattr(_STDIN)
+            try:
+                tty.setcbreak(_STDIN, termios.TCSANOW)
+                self._read_keys()
+            finally:
+                if has_terminal():
+                    termios.tcsetattr(_STDIN, termios.TCSAFLUSH, before)
+
+    def _read_keys(self) -> None:
+        while not self.stopping.wait(0 if has_terminal() else _POLL_S):
+            if has_terminal() and select.select([_STDIN], [], [], _POLL_S)[0]:
+                if not (typed := os.read(_STDIN, 64)):
+                    return
+                if command := _COMMANDS.get(typed.lower()):  # an arrow key or a paste is longer, and means nothing
+                    self._post("down")
+                    self._post(command)

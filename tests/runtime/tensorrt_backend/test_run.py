@@ -1,0 +1,84 @@
+"""`edgecap run` with a GPU that comes, fails or is never fit. The wearer must hear captions throughout."""
+
+import shutil
+
+import psutil
+import pytest
+
+from edgecap_runtime.backends.tensorrt.engine_cache import EngineCache
+from edgecap_runtime.bundle import open_bundle
+from edgecap_runtime.phrases import GPU_FAILED
+from tests.helpers import running, spoken, wait_for
+
+
+def hear(events, *texts):
+    assert {next(events)["text"] for _ in texts} == set(texts)
+
+
+def wait_for_log(process, text):
+    assert any(text in line for line in process.stderr)
+
+
+def finish(process, events):
+    process.terminate()
+    *_, summary = events
+    log = process.stderr.read()
+    assert process.wait() == 0
+    assert "VIOLATION" not in log
+    return summary["backend"], log
+
+
+def test_it_captions_while_a_child_builds_then_switches(stand_in, bundle, stream):
+    stand_in.break_with("slow-build")
+    with running(bundle, "--camera", stream.url, "--mute") as (process, events):
+        hear(events, spoken("red"))
+        wait_for_log(process, "Building engines")
+        stream.colour = "green"
+        hear(events, spoken("green"))
+        stand_in.break_with()
+        wait_for_log(process, "Captioning on TensorRT")
+        stream.colour = "blue"
+        hear(events, spoken("blue"))
+        assert finish(process, events)[0] == "tensorrt"
+
+
+def test_a_gpu_that_fails_in_use_is_announced_and_the_cpu_takes_over(stand_in, bundle, stream):
+    EngineCache(open_bundle(bundle)).build()
+    with running(bundle, "--camera", stream.url, "--mute") as (process, events):
+        hear(events, spoken("red"))
+        wait_for_log(process, "Captioning on TensorRT")
+        stand_in.break_with("launch")
+        stream.colour = "blue"
+        hear(events, GPU_FAILED.text, spoken("blue"))
+        backend, log = finish(process, events)
+    assert backend == "cpu"
+    assert "illegal memory access" in log
+
+
+@pytest.mark.parametrize(("fault", "message"), [("reverse-regions", "self-check"), ("crash", "killed by signal 9")])
+def test_a_failed_build_is_announced_and_not_repeated_at_the_next_start(stand_in, bundle, stream, fault, message):
+    stand_in.break_with(fault)
+    for builds in (True, False):
+        with running(bundle, "--camera", stream.url, "--mute") as (process, events):
+            hear(events, GPU_FAILED.text, spoken("red"))
+            backend, log = finish(process, events)
+        assert (backend, message in log, "Building engines" in log) == ("cpu", True, builds)
+
+
+def test_a_build_cut_short_by_a_stop_ends_and_is_not_a_failure(stand_in, bundle, stream):
+    stand_in.break_with("slow-build")
+    with running(bundle, "--camera", stream.url, "--mute") as (process, events):
+        parent = psutil.Process(process.pid)
+        (builder,) = wait_for(lambda: [each for each in parent.children() if "backends" in str(each.cmdline())])
+        hear(events, spoken("red"))
+        finish(process, events)
+    assert not builder.is_running()
+    assert EngineCache(open_bundle(bundle)).remembered_failure is None
+
+
+def test_damaged_tensorrt_graphs_still_leave_the_cpu(stand_in, bundle, stream, tmp_path):
+    copy = shutil.copytree(bundle, tmp_path / "copy")
+    (copy / "tensorrt/reference.npz").write_bytes(b"")
+    with running(copy, "--camera", stream.url, "--mute") as (process, events):
+        hear(events, GPU_FAILED.text, spoken("red"))
+        assert "reference.npz is truncated" in finish(process, events)[1]

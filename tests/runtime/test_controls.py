@@ -1,0 +1,127 @@
+import errno
+import fcntl
+import os
+import pty
+import queue
+import struct
+import termios
+
+import evdev
+import gpiozero
+import numpy as np
+import pytest
+from gpiozero.pins.mock import MockFactory
+
+from edgecap_runtime import EdgecapError, phrases
+from edgecap_runtime.controls import Button
+from edgecap_runtime.controls.gpio import Gpio
+from edgecap_runtime.controls.keys import Keys
+from edgecap_runtime.settings import Binding
+from tests.helpers import read_wav, running, spoken
+
+BOTH = Binding(tap="describe", hold="pause")
+
+
+@pytest.mark.parametrize(
+    ("binding", "moves", "expected"),
+    [
+        (BOTH, [(True, 0)], ["down"]),
+        (BOTH, [(True, 0), (False, 0.3), (None, 5)], ["down", "describe"]),
+        (BOTH, [(True, 0), (None, 0.9), (None, 2), (False, 3)], ["down", "pause"]),
+        (BOTH, [(False, 0)], []),
+        (Binding(tap="faster"), [(True, 0)], ["down", "faster"]),
+        (Binding(hold="shutdown"), [(True, 0), (False, 0.3), (None, 5)], ["down"]),
+    ],
+)
+def test_taps_and_holds(binding, moves, expected):
+    posted = []
+    button = Button(binding, posted.append)
+    for is_down, now in moves:
+        button.tick(now) if is_down is None else button.update(is_down, now)
+    assert posted == expected
+
+
+class Headset(evdev.eventio.EventIO):
+    """A pipe in place of /dev/input/event*, read by evdev's own parser."""
+
+    name, path = "Headset", "/dev/input/event7"
+
+    def __init__(self):
+        self.fd, self._wire = os.pipe()
+        self.plugged_in = True
+
+    def capabilities(self):
+        return {evdev.ecodes.EV_KEY: [evdev.ecodes.KEY_PLAYPAUSE, evdev.ecodes.KEY_MUTE]}
+
+    def send(self, code, *values):
+        os.write(self._wire, b"".join(struct.pack("llHHi", 0, 0, evdev.ecodes.EV_KEY, code, each) for each in values))
+
+    def read(self):
+        if not self.plugged_in:
+            raise OSError(errno.ENODEV, "No such device")
+        return super().read()
+
+    def close(self):
+        """The pipe is kept, to be plugged in again."""
+
+
+def test_keys_work_and_an_unplugged_device_is_announced_and_found_again(monkeypatch):
+    headset, posted = Headset(), queue.SimpleQueue()
+    monkeypatch.setattr(evdev, "list_devices", lambda: [headset.path] * headset.plugged_in)
+    monkeypatch.setattr(evdev, "InputDevice", lambda _: headset)
+    with Keys({"KEY_PLAYPAUSE": BOTH}, posted.put):
+        headset.send(evdev.ecodes.KEY_MUTE, 1, 0)
+        headset.send(evdev.ecodes.KEY_PLAYPAUSE, 1, 2, 2, 0)
+        assert [posted.get(timeout=9) for _ in range(2)] == ["down", "describe"]
+        headset.plugged_in = False
+        headset.send(evdev.ecodes.KEY_PLAYPAUSE, 1)
+        assert posted.get(timeout=9) == phrases.BUTTONS_LOST
+        headset.plugged_in = True
+        assert [posted.get(timeout=9) for _ in range(3)] == [phrases.BUTTONS_BACK, "down", "pause"]
+
+
+def test_gpio_buttons(monkeypatch):
+    monkeypatch.setattr(gpiozero.Device, "pin_factory", MockFactory())
+    posted, pin = queue.SimpleQueue(), gpiozero.Device.pin_factory.pin
+    with Gpio({"GPIO17": BOTH, "GPIO27": Binding(tap="faster")}, posted.put):
+        pin(17).drive_low()
+        assert [posted.get(timeout=9) for _ in range(2)] == ["down", "pause"]
+        pin(27).drive_low()
+        assert [posted.get(timeout=9) for _ in range(2)] == ["down", "faster"]
+    with pytest.raises(EdgecapError, match="GPIO99"):
+        Gpio({"GPIO99": BOTH}, posted.put)
+
+
+def test_captions_go_on_when_the_buttons_cannot_work(bundle, stream, tmp_path):
+    (tmp_path / "s.toml").write_text('[controls.keys]\nKEY_PLAI = { tap = "pause" }')
+    with running(bundle, "--camera", stream.url, "--mute", "--config", tmp_path / "s.toml") as (process, events):
+        assert [next(events)["text"] for _ in range(2)] == [phrases.BUTTONS_LOST.text, spoken("red")]
+        assert "KEY_PLAI in [controls.keys] is not a key" in process.stderr.readline()
+
+
+def test_terminal_keys_interrupt_beep_act_and_leave_the_terminal_as_it_was(bundle, stream, tmp_path):
+    keyboard, terminal = pty.openpty()
+    before = termios.tcgetattr(terminal)
+    (tmp_path / "s.toml").write_text("[controls]\npower_off = true")
+    arguments = ["--camera", stream.url, "--audio-out", tmp_path / "heard.wav", "--config", tmp_path / "s.toml"]
+    in_terminal = {"stdin": terminal, "start_new_session": True}
+    in_terminal["preexec_fn"] = lambda: fcntl.ioctl(0, termios.TIOCSCTTY)
+    with running(bundle, *arguments, "--rate", "80", **in_terminal) as (process, events):
+
+        def press(key):
+            os.write(keyboard, key)
+            return next(events)
+
+        first, paused = next(events), press(b"p")
+        stream.colour = "blue"
+        assert press(b"r")["text"] == spoken("red")
+        assert [press(b"+")["text"] for _ in range(6)] == ["Faster."] * 6
+        answer = press(b" ")
+        assert (answer["kind"], answer["text"]) == ("answer", spoken("blue"))
+        assert [press(b"q")["text"] for _ in range(2)] == [phrases.CONFIRM_SHUTDOWN.text, "Shutting down."]
+        assert process.wait() == 64
+    assert termios.tcgetattr(terminal) == before
+    assert paused["text"] == "Paused."
+    assert paused["t"] - first["t"] < len(first["text"].split()) / 80 * 60 / 3  # a third of that sentence
+    before_reply = read_wav(tmp_path / "heard.wav")[: int(paused["t"] * 22050)][-22050:]
+    assert np.abs(np.fft.rfft(before_reply, 22050)).argmax() == pytest.approx(880, abs=15)

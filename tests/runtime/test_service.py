@@ -1,0 +1,124 @@
+"""What a device with nobody at its keyboard needs from `edgecap run`."""
+
+import shutil
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import pytest
+
+from edgecap_runtime import Captioner, board, live, phrases
+from edgecap_runtime.bundle import open_bundle
+from edgecap_runtime.inference import Inference
+from edgecap_runtime.settings import load_settings
+from edgecap_runtime.sources import Camera
+from edgecap_runtime.speech.outputs import Muted
+from edgecap_runtime.speech.speaker import Speaker
+from edgecap_runtime.speech.voice import Voice
+from tests.helpers import CHECKOUT, alsa_file, edgecap, refusal, running, spoken, wait_for
+
+
+@pytest.fixture
+def systemd(tmp_path, monkeypatch):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+        listener.bind(str(tmp_path / "notify"))
+        listener.settimeout(30)
+        monkeypatch.setenv("NOTIFY_SOCKET", str(tmp_path / "notify"))
+        monkeypatch.setenv("WATCHDOG_USEC", "200000")
+        yield listener
+
+
+@contextmanager
+def in_process(bundle, stream, events):
+    settings = load_settings(None, {"camera": {"source": stream.url}, "speech": {"rate": 450}})
+    with closing(Voice(settings.speech)) as voice, Speaker(voice, Muted()) as speaker, ThreadPoolExecutor() as pool:
+        run = live.LiveRun(Camera(settings.camera), open_bundle(bundle), speaker, settings, events.append)
+        outcome = pool.submit(run.run)
+        try:
+            yield
+        finally:
+            run.request_stop()
+        outcome.result()
+
+
+def test_the_watchdog_starves_while_the_model_hangs(bundle, stream, systemd, monkeypatch):
+    working, caption = threading.Event(), Captioner.caption
+    working.set()
+    monkeypatch.setattr(Captioner, "caption", lambda *arguments: working.wait() and caption(*arguments))
+    monkeypatch.setitem(live._STUCK_AFTER_S, Inference, 0.5)
+    with in_process(bundle, stream, []):
+        assert [systemd.recv(99) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
+        working.clear()
+        systemd.settimeout(1)
+        with pytest.raises(TimeoutError):
+            for _ in range(100):
+                systemd.recv(99)
+        working.set()
+        systemd.settimeout(30)
+        assert systemd.recv(99) == b"WATCHDOG=1"
+
+
+def test_a_hot_board_captions_less_often(bundle, stream, monkeypatch):
+    def captions_at(celsius):
+        monkeypatch.setattr(board, "hottest_celsius", lambda: celsius)
+        events = []
+        with in_process(bundle, stream, events):
+            wait_for(lambda: events)
+            time.sleep(2)
+        assert (phrases.HOT.text in [event.get("text") for event in events]) == (celsius > 90)
+        return events[-1]["captions"] / events[-1]["seconds"]
+
+    assert captions_at(95) < captions_at(50) / 2
+
+
+def test_the_service_waits_for_its_headset_and_for_its_return(bundle, stream, systemd, tmp_path):
+    (tmp_path / "s.toml").write_text("[speech]\nwait = true")
+    headset = alsa_file(tmp_path, "/dev/null")
+    (tmp_path / "alsa.conf").write_text("")
+    with running(bundle, "--camera", stream.url, "--config", tmp_path / "s.toml", env=headset) as (process, events):
+        assert [systemd.recv(99) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
+        for now, later in (("red", "green"), ("green", "blue")):
+            assert any("Waiting for it" in line for line in process.stderr)
+            alsa_file(tmp_path, "/dev/null")
+            assert any(event["text"] == phrases.READY.text for event in events)
+            assert next(events)["text"] == spoken(now)
+            (tmp_path / "alsa.conf").write_text("")
+            stream.colour = later
+
+
+def test_a_camera_that_cannot_work_gives_way_to_the_next_which_is_waited_for(bundle, stream, tmp_path):
+    (tmp_path / "s.toml").write_text(f'[camera]\nsource = ["nothing ! appsink", 97, "{stream.url}"]\nwait = true')
+    stream.colour = "hang up"
+    with running(bundle, "--config", tmp_path / "s.toml", "--mute") as (process, events):
+        causes = [process.stderr.readline() for _ in range(3)]
+        stream.colour = "red"
+        assert next(events)["text"] == spoken("red")
+    for line, cause in zip(causes, ("no GStreamer", "/dev/video97", "gives no picture"), strict=True):
+        assert cause in line
+
+
+@pytest.mark.parametrize("mistake", ["speed = 3", 'voice = "nobody"'])
+def test_a_mistake_in_the_settings_is_spoken_and_the_standard_ones_are_used(bundle, stream, tmp_path, mistake):
+    (tmp_path / "mine.toml").write_text(f"[speech]\n{mistake}")
+    (tmp_path / "standard.toml").write_text(f'[camera]\nsource = "{stream.url}"')
+    files = ["--config", tmp_path / "mine.toml", "--fallback-config", tmp_path / "standard.toml"]
+    with running(bundle, "--mute", *files) as (process, events):
+        assert [next(events)["text"] for _ in range(2)] == [phrases.BAD_SETTINGS.text, spoken("red")]
+        assert mistake.split()[0] in process.stderr.readline()
+
+
+def test_a_damaged_bundle_is_spoken(bundle, stream, tmp_path):
+    (shutil.copytree(bundle, tmp_path / "copy") / "encoder.onnx").write_bytes(b"")
+    result = edgecap("run", "--model", tmp_path / "copy", "--camera", stream.url, "--mute", "--rate", 450)
+    assert "truncated or altered" in refusal(result)
+    assert result.stdout == phrases.STOPPED.text + "\n"
+
+
+@pytest.mark.parametrize("name", ["jetson", "raspberry-pi"])
+def test_a_boards_settings_offer_every_command_on_the_headset(name):
+    settings = load_settings(CHECKOUT / f"device/{name}.toml", {})
+    commands = {command for binding in settings.controls.keys.values() for command in (binding.tap, binding.hold)}
+    assert commands == {"describe", "repeat", "pause", "faster", "slower", "shutdown"}
+    assert (settings.speech.device, settings.speech.wait, settings.camera.wait) == ("usb", True, True)
