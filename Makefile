@@ -2,6 +2,9 @@ PYTHON ?= python3
 ARGS ?=
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# COMMAND:PACKAGE, or :PACKAGE for one that has no command. The device installer is tested on Debian's own OpenCV.
+TEST_PACKAGES := java:default-jre-headless git:git gcc:gcc shellcheck:shellcheck systemd-analyze:systemd \
+	:python3-venv :python3-opencv :gstreamer1.0-plugins-base :gstreamer1.0-plugins-good
 
 .PHONY: run setup test lint bench speech-packages test-packages
 
@@ -11,14 +14,15 @@ run: setup
 
 setup: speech-packages .venv/installed
 
-test: test-packages lint
-	$(BIN)/pytest $(ARGS)
+test: lint
+	EDGECAP_PYTHON310="$$(scripts/find-python310.sh)" $(BIN)/pytest $(ARGS)
 
-lint: .venv/installed-dev
+lint: test-packages .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	shellcheck .ci/run scripts/*.sh device/*.sh
 
 bench: speech-packages .venv/installed-dev
 	$(BIN)/python benchmarks/latency.py
@@ -27,7 +31,7 @@ speech-packages:
 	@PYTHON='$(PYTHON)' scripts/system-packages.sh
 
 test-packages:
-	@PYTHON='$(PYTHON)' scripts/system-packages.sh java:default-jre-headless git:git
+	@PYTHON='$(PYTHON)' scripts/system-packages.sh $(TEST_PACKAGES)
 
 $(BIN)/pip: | speech-packages
 	@$(PYTHON) -m venv .venv

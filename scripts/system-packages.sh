@@ -1,11 +1,14 @@
 #!/bin/sh
-# Installs the Debian packages that speech and a virtual environment need, and any further COMMAND:PACKAGE pairs.
+# Installs the Debian packages that speech and a virtual environment need, and any further [COMMAND]:PACKAGE.
 # Where that takes a password, it prints the one line to run instead.
 set -eu
 
 missing=""
 for pair in espeak-ng:espeak-ng aplay:alsa-utils "$@"; do
-    command -v "${pair%%:*}" >/dev/null || missing="$missing ${pair#*:}"
+    case $pair in
+        :*) dpkg-query -W -f '${Status}' "${pair#:}" 2>/dev/null | grep -q "ok installed" ;;
+        *) command -v "${pair%%:*}" >/dev/null ;;
+    esac || missing="$missing ${pair#*:}"
 done
 "${PYTHON:-python3}" -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv"
 [ -n "$missing" ] || exit 0

@@ -1,0 +1,93 @@
+"""device/install.sh, really run, on the system's Python with the system's OpenCV and NumPy."""
+
+import shlex
+import shutil
+import subprocess
+
+import pytest
+
+from edgecap.cli.run import POWER_OFF_STATUS
+from tests.helpers import (
+    CHECKOUT,
+    call,
+    edgecap,
+    json_lines,
+    loud_seconds,
+    offline,
+    read_wav,
+    spoken,
+    toy_photo,
+    write_video,
+)
+
+
+def install(prefix, *arguments):
+    return edgecap("--prefix", prefix, "--board", "raspberry-pi", *arguments, command=[CHECKOUT / "device/install.sh"])
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory, bundle):
+    prefix = tmp_path_factory.mktemp("device") / "the root"
+    result = install(prefix, "--bundle", bundle)
+    assert result.returncode == 0, result.stderr
+    return prefix
+
+
+def service_command(prefix):
+    unit = (prefix / "etc/systemd/system/edgecap.service").read_text().replace("\\\n", "")
+    return shlex.split(next(line for line in unit.splitlines() if line.startswith("ExecStart=")).partition("=")[2])
+
+
+def captions(prefix, tmp_path, *arguments):
+    env = {"XDG_CACHE_HOME": tmp_path / "empty", "XDG_DATA_HOME": tmp_path / "empty", **offline(tmp_path / "offline")}
+    options = ["--audio-out", tmp_path / "heard.wav", "--rate", 450, "--json", *arguments]
+    events = json_lines(edgecap(*options, command=service_command(prefix), env=env, cwd=tmp_path))
+    assert loud_seconds(read_wav(tmp_path / "heard.wav")) > 0.5
+    return [event["text"] for event in events if event.get("kind") == "caption"]
+
+
+def test_the_services_command_captions_a_video_with_no_torch_cache_or_network(prefix, tmp_path):
+    video = write_video(tmp_path / "walk.mp4", [toy_photo("green")] * 80)
+    assert captions(prefix, tmp_path, "--video", video) == [spoken("green")]
+    script = "import cv2, importlib.util, numpy; print(cv2.__file__, numpy.__file__, importlib.util.find_spec('torch'))"
+    opencv, numpy, torch = call(prefix / "opt/edgecap/current/venv/bin/python", "-c", script, cwd=tmp_path).split()
+    assert (opencv[:5], numpy[:5], torch) == ("/usr/", "/usr/", "None")
+
+
+def test_a_real_gstreamer_pipeline_is_captioned(prefix, tmp_path):
+    (tmp_path / "frame.bgr").write_bytes(toy_photo("blue").tobytes())
+    pipeline = (
+        "multifilesrc location=frame.bgr loop=true ! rawvideoparse format=bgr width=128 height=96 framerate=15/1 ! "
+        "videoconvert ! video/x-raw,format=BGR ! identity sleep-time=60000 ! appsink drop=true max-buffers=1 sync=false"
+    )
+    assert captions(prefix, tmp_path, "--camera", pipeline, "--seconds", 5) == [spoken("blue")]
+
+
+def test_a_second_run_keeps_the_settings_and_a_failed_one_keeps_everything(prefix, bundle, tmp_path):
+    settings, current = prefix / "etc/edgecap/settings.toml", prefix / "opt/edgecap/current"
+    mine = settings.read_text().replace("rate = 200", "rate = 275")
+    settings.write_text(mine)
+    (prefix / "opt/edgecap/releases/left by a power cut").mkdir()
+    first = current.resolve()
+    assert install(prefix).returncode == 0
+    second = current.resolve()
+    (shutil.copytree(bundle, tmp_path / "damaged") / "encoder.onnx").write_bytes(b"")
+    failed = install(prefix, "--bundle", tmp_path / "damaged")
+    assert (failed.returncode, "truncated or altered" in failed.stderr) == (1, True)
+    assert first != second == current.resolve()
+    assert list(second.parent.iterdir()) == [second]
+    assert settings.read_text() == mine
+    assert call(prefix / "usr/local/bin/edgecap", "--version").strip()
+
+
+def test_no_bundle_is_refused_before_anything_is_made(tmp_path):
+    assert "pass --bundle DIR" in install(tmp_path / "root").stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_systemd_accepts_the_unit(prefix):
+    unit = prefix / "etc/systemd/system/edgecap.service"
+    result = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    assert result.returncode == 0
+    assert "edgecap" not in result.stdout + result.stderr
+    assert f'"$$EXIT_STATUS" != {POWER_OFF_STATUS} ]' in unit.read_text()
