@@ -12,7 +12,8 @@ import msgspec
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.files import read_text
 
-_TOKEN_LINE = re.compile(r"\s*([^\t]+?)#\d+[\t ]+(.*)")
+# A spreadsheet may have added quotes, or changed the separator.
+_TOKEN_LINE = re.compile(r'\s*"?([^\t]+?)#\d+"?[\t ,;]+(.*)')
 _FLICKR_SPLIT_LISTS = {
     "train": ("*trainImages.txt", "train.txt"),
     "val": ("*devImages.txt", "val.txt"),
@@ -139,7 +140,10 @@ def _from_tokens(path: Path, text: str) -> list[Entry]:
     entries: dict[str, Entry] = {}
     for number, line in enumerate(text.split("\n"), start=1):
         if match := _TOKEN_LINE.match(line):
-            entries.setdefault(match[1], Entry(match[1], match[1])).captions.append(match[2])
+            caption = match[2].strip().strip('"')
+            if "\t" in caption:
+                raise EdgecapError(f"{path}, line {number}: a second tab. Remove it, or the column that follows it.")
+            entries.setdefault(match[1], Entry(match[1], match[1])).captions.append(caption)
         elif entries and line.strip():  # lines above the first caption are a title
             raise EdgecapError(f"{path}, line {number}: expected a line like `photo.jpg#0<tab>caption`.")
     splits = {

@@ -31,6 +31,7 @@ FILES = {
     "coco": json.dumps(COCO),
     "karpathy": json.dumps(KARPATHY),
     "tokens": "a.jpg#0\tA dog, running\r\n\r\nb c.jpg#0\tTwo cats\r\na.jpg#1\tA café",
+    "tokens from a spreadsheet": '"a.jpg#0";"A dog, running"\n"b c.jpg#0";"Two cats"\n"a.jpg#1";"A café"\n',
     "csv": 'image,caption\na.jpg,"A dog,\nrunning"\nb c.jpg,Two cats\na.jpg,A café\n',
     "csv without quotes": "image,caption\na.jpg,A dog, running\nb c.jpg, Two cats\na.jpg,A café\n",
     "spreadsheet": "\ufeffMy photos;;\r\n;;\r\nCaption;Notes;IMAGE \r\nA dog, running;x;a.jpg\r\n;;\r\n"
@@ -73,6 +74,7 @@ def test_whatever_a_csv_writer_saves_is_read_back(tmp_path_factory, captions, se
         ("image,caption\na.jpg,A dog\n,A hound\n", "line 3: a caption has no image"),
         ("image,caption,caption\na.jpg,A dog,A hound\n", "more than one caption column"),
         ("a.jpg#0\tA dog\nb.jpg A cat\n", "line 2: expected"),
+        ("a.jpg#0\tA dog\tchecked\n", "line 1: a second tab"),
         ("image,caption\na.jpg,café".encode("cp1252"), "Save it as UTF-8"),
         (json.dumps(COCO)[:-9], "truncated"),
         (json.dumps({**COCO, "images": COCO["images"][:1]}), "caption for image 2, but no such image"),

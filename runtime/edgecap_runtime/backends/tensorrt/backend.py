@@ -106,7 +106,7 @@ class TensorRtBackend:
         check, engines = self._session.check, self._engines  # no local for the engine: a traceback would keep it
         engines[role] = check(self._runtime.deserialize_cuda_engine(plan), f"load the {role} engine")
         self._contexts[role] = check(engines[role].create_execution_context(), f"start the {role} engine")
-        self._tensor_names[role] = [engines[role].get_tensor_name(index) for index in range(engines[role].num_io_tensors)]
+        self._tensor_names[role] = list(map(engines[role].get_tensor_name, range(engines[role].num_io_tensors)))
         for name in self._tensor_names[role]:
             shape = tuple(engines[role].get_tensor_shape(name))
             dtype = np.dtype(self._trt.nptype(engines[role].get_tensor_dtype(name)))
