@@ -5,6 +5,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # COMMAND:PACKAGE, or :PACKAGE for one that has no command. The device installer is tested on Debian's own OpenCV.
 TEST_PACKAGES := java:default-jre-headless git:git gcc:gcc shellcheck:shellcheck systemd-analyze:systemd \
 	:python3-venv :python3-opencv :gstreamer1.0-plugins-base :gstreamer1.0-plugins-good
+# Much of the tests' time goes in waiting for speech, videos and pip.
+TWO_AT_A_TIME := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: run setup test lint bench speech-packages test-packages
 
@@ -15,7 +17,7 @@ run: setup
 setup: speech-packages .venv/installed
 
 test: lint
-	EDGECAP_PYTHON310="$$(scripts/find-python310.sh)" $(BIN)/pytest $(ARGS)
+	EDGECAP_PYTHON310="$$(scripts/find-python310.sh)" OMP_NUM_THREADS=1 $(BIN)/pytest $(TWO_AT_A_TIME) $(ARGS)
 
 lint: test-packages .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """The child process that runs pycocoevalcap's two Java tools. After a failure, METEOR's wrapper can hang for ever.
 
-It runs in an empty folder, reads [references, candidates] as JSON, and prints them tokenised, with METEOR.
+It runs in an empty folder, and reads [references, candidates, whether they are tokenised] as JSON. It prints both
+tokenised, with METEOR.
 """
 
 import json
@@ -10,6 +11,8 @@ from pathlib import Path
 
 from pycocoevalcap.meteor import meteor
 from pycocoevalcap.tokenizer import ptbtokenizer
+
+Captions = dict[str, list[str]]
 
 
 def move_tools_here() -> None:
@@ -23,14 +26,17 @@ def move_tools_here() -> None:
         wrapper.__file__ = str(here / "wrapper.py")
 
 
-def tokenise(captions: dict[str, list[str]]) -> dict[str, list[str]]:
-    # Any line break would move every later caption to the wrong photo, and ||| separates METEOR's fields.
-    cleaned: dict[str | None, list[dict[str, str]]] = {
-        photo: [{"caption": " ".join(text.replace("|", " ").split())} for text in texts]
-        for photo, texts in captions.items()
+def clean(captions: Captions) -> Captions:
+    """Any line break would move every later caption to the wrong photo, and ||| separates METEOR's fields."""
+    return {photo: [" ".join(text.replace("|", " ").split()) for text in texts] for photo, texts in captions.items()}
+
+
+def tokenise(captions: Captions) -> Captions:
+    wrapped: dict[str | None, list[dict[str, str]]] = {
+        photo: [{"caption": text} for text in texts] for photo, texts in captions.items()
     }
     # A last line of our own shows that no line was lost or gained, and keeps an empty last caption.
-    tokenised = ptbtokenizer.PTBTokenizer().tokenize({**cleaned, None: [{"caption": "sentinel"}]})
+    tokenised = ptbtokenizer.PTBTokenizer().tokenize({**wrapped, None: [{"caption": "sentinel"}]})
     if tokenised.pop(None, None) != ["sentinel"]:
         sys.exit("the tokeniser did not return one line for each caption")
     return tokenised
@@ -38,5 +44,6 @@ def tokenise(captions: dict[str, list[str]]) -> dict[str, list[str]]:
 
 if __name__ == "__main__":
     move_tools_here()
-    references, candidates = map(tokenise, json.load(sys.stdin))
+    *both, is_tokenised = json.load(sys.stdin)
+    references, candidates = (clean(each) if is_tokenised else tokenise(clean(each)) for each in both)
     json.dump([references, candidates, meteor.Meteor().compute_score(references, candidates)[0]], sys.stdout)

@@ -29,17 +29,18 @@ def check_can_score(photo_count: int) -> None:
         raise EdgecapError(f"Scoring needs at least 2 photos, not {photo_count}: CIDEr is always 0 on one.")
 
 
-def score(results: Mapping[str, str], references: Mapping[str, Sequence[str]]) -> dict[str, float]:
-    """Scores times 100, over the photos in `results`."""
+def score(
+    results: Mapping[str, str], references: Mapping[str, Sequence[str]], tokenised: bool = False
+) -> dict[str, float]:
+    """Scores times 100, over the photos in `results`. Tokenising a second time can move them by a hundredth."""
     if unknown := [photo for photo in results if photo not in references]:
         raise EdgecapError(
             f"{len(unknown)} of the results have no reference captions, such as image {unknown[0]}. "
             "Check that both files describe the same set."
         )
     check_can_score(len(results))
-    truths, candidates, meteor = _run_java(
-        {photo: list(references[photo]) for photo in results}, {photo: [text] for photo, text in results.items()}
-    )
+    truths = {photo: list(references[photo]) for photo in results}
+    truths, candidates, meteor = _run_java(truths, {photo: [text] for photo, text in results.items()}, tokenised)
     if not any(text for texts in truths.values() for text in texts):
         raise EdgecapError("The reference captions hold no words. Check the references file.")
     bleu, _ = Bleu(4).compute_score(truths, candidates, verbose=0)
@@ -52,7 +53,7 @@ def score(results: Mapping[str, str], references: Mapping[str, Sequence[str]]) -
     return {name: 100 * float(value) for name, value in scores.items()}
 
 
-def _run_java(references: Captions, candidates: Captions) -> tuple[Captions, Captions, float]:
+def _run_java(references: Captions, candidates: Captions, tokenised: bool) -> tuple[Captions, Captions, float]:
     timeout_s = _START_TIMEOUT_S + _TIMEOUT_PER_PHOTO_S * len(candidates)
     options = f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} {_JAVA_OPTIONS}"
     with (
@@ -69,7 +70,7 @@ def _run_java(references: Captions, candidates: Captions) -> tuple[Captions, Cap
         ) as child,
     ):
         try:
-            output, errors = child.communicate(json.dumps([references, candidates]), timeout_s)
+            output, errors = child.communicate(json.dumps([references, candidates, tokenised]), timeout_s)
         except subprocess.TimeoutExpired:
             output, errors = "", f"no answer in {timeout_s:.0f} s"
         finally:

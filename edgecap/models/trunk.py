@@ -42,11 +42,12 @@ def load_trunk(encoder: SEResNet, name: str, expected_sha256: str | None = None)
 
 
 def _download(name: str) -> Path:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     try:
         with suppress(FileNotFoundError):  # a copy in the cache needs no network
             return Path(hf_hub_download(name, _HUB_FILE, local_files_only=True))
+        get_hf_file_metadata(hf_hub_url(name, _HUB_FILE))  # fails at once offline, where a download retries in silence
         return Path(hf_hub_download(name, _HUB_FILE))
     except Exception as error:  # the hub's HTTP client has its own exceptions, which differ by version
         raise EdgecapError(

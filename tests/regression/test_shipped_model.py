@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import cv2
+import numpy as np
 import psutil
 import pytest
 
@@ -32,13 +33,13 @@ def test_the_checkpoint_is_small_and_its_last_nine_gates_have_learned():
     assert [gate.is_identity for gate in load_checkpoint(folder).encoder.gates()] == [True] * 7 + [False] * 9
 
 
-def test_calibrating_on_a_covered_lens_is_refused(tmp_path):
-    cv2.imwrite(str(tmp_path / "dark.png"), cv2.imread(str(SAMPLES / "cat.jpg")) // 64)
+def test_calibrating_on_a_blank_wall_is_refused(tmp_path):
+    cv2.imwrite(str(tmp_path / "wall.png"), np.full((480, 640, 3), 128, np.uint8))
     assert "disagrees with PyTorch" in refusal(edgecap("export", "--calib", tmp_path, "-o", tmp_path / "bundle"))
 
 
 def test_int8_accuracy_on_both_targets(real_data, tmp_path):
-    test_set = ["--data", real_data / "coco/test.json", "--json"]
+    test_set = ["--data", real_data / "coco/test.json", "--threads", "1", "--json"]
     (int8,) = json_lines(edgecap("eval", "--model", "se-resnet50", *test_set))
     (fp32,) = json_lines(edgecap("eval", "--checkpoint", "se-resnet50", *test_set))
     assert int8["CIDEr"] >= 88

@@ -44,13 +44,16 @@ def test_eval_scores_a_checkpoint_and_saves_its_captions(world, checkpoint, tmp_
     assert first == {"image_id": "red0.png", "caption": "a red box on a grey wall"}
 
 
-def test_score_reproduces_the_official_scorer(real_data, tmp_path):
+# One reference ends in "bat.", which the tokeniser kept the first time and splits the second.
+@pytest.mark.parametrize(("options", "tolerance"), [(["--tokenised"], 1e-4), ([], 0.02)])
+def test_score_reproduces_the_official_scorer(real_data, tmp_path, options, tolerance):
     def as_coco(name):
         captions = json.loads((real_data / f"scorer/{name}_tokenized.json").read_text())
         return [{"image_id": int(photo), "caption": text} for photo in captions for text in captions[photo]]
 
     (tmp_path / "results.json").write_text(json.dumps(as_coco("candidates")))
     (tmp_path / "references.json").write_text(json.dumps({"annotations": as_coco("references")}))
-    (scores,) = json_lines(edgecap("score", "results.json", "--references", "references.json", "--json", cwd=tmp_path))
+    files = ["results.json", "--references", "references.json"]
+    (scores,) = json_lines(edgecap("score", *files, *options, "--json", cwd=tmp_path))
     expected = json.loads((real_data / "scorer/expected.json").read_text())
-    assert scores == pytest.approx({key: 100 * expected[key] for key in KEYS}, abs=1e-4)
+    assert scores == pytest.approx({key: 100 * expected[key] for key in KEYS}, abs=tolerance)
