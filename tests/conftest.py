@@ -12,6 +12,7 @@ from hypothesis import settings
 
 from tests.helpers import TINY_MODEL, toy_photo, write_tiny_trunk, write_toy_set
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime ahead of edgecap
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 

@@ -1,5 +1,6 @@
 """The `edgecap` command. Each command imports its work late, so that starting one loads no PyTorch."""
 
+import io
 import os
 import signal
 import sys
@@ -12,6 +13,9 @@ def main() -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="surrogateescape")  # a file name need not be UTF-8
 
     from edgecap.cli.app import run_app
     from edgecap_runtime.worker import WorkerThread

@@ -14,6 +14,8 @@ from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.files import cache_folder, default_bundle_folder
 from edgecap_runtime.storage import sha256_of
 
+_TIDY_S = 0.5  # for a stopped export to remove its half-written bundle
+
 
 def find_bundle(model: str | None, may_export: bool = True) -> Bundle:
     if model is None and default_bundle_folder().exists():
@@ -52,7 +54,14 @@ def _export_in_child(checkpoint: Path, bundle: Path) -> None:
         "--no-build",
     ]
     # Not in the user's folder, where `-m` could pick up something else named edgecap.
-    status = subprocess.run(command, stdout=subprocess.DEVNULL, cwd=checkpoint, check=False).returncode
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=checkpoint) as child:
+        try:
+            status = child.wait()
+        finally:
+            child.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(_TIDY_S)
+            child.kill()
     if status < 0:
         raise EdgecapError("The export was killed, perhaps for lack of memory. Export on another machine.")
     if status:

@@ -2,6 +2,7 @@
 
 import itertools
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -30,9 +31,10 @@ def calibrate(
     capture = Capture(choose_source(camera, video, settings), settings.camera.rotation)
     note(f"Saving up to {count} different views in {output}. Walk about, indoors and out. Ctrl-C stops.")
     saved = 0
-    for path in itertools.islice(collect(capture, output, seconds), count):
-        saved += 1
-        print(path, flush=True)
+    with suppress(SystemExit):  # Ctrl-C is a usual way to finish
+        for path in itertools.islice(collect(capture, output, seconds), count):
+            saved += 1
+            print(path, flush=True)
     if not saved:
-        raise EdgecapError("No new view was seen. Uncover the camera, add light, or go somewhere else.")
+        raise EdgecapError(f"No new view was seen: all were blank, or already in {output}. Add light, or go elsewhere.")
     note(f"Saved {saved}. Next: edgecap export --int8 --calib {shlex.quote(str(output))}")

@@ -28,6 +28,8 @@ def caption(
     from edgecap_runtime.photos import find_photos, read_photo
     from edgecap_runtime.phrases import wording
 
+    if attention and attention.is_file():
+        raise EdgecapError(f"{attention} is a file. Give --attention a folder.")
     photos: list[Path] = []
     failed = False
     for path in paths:

@@ -91,7 +91,8 @@ def read_entries(path: Path) -> list[Entry]:
 
 def read_results(path: Path) -> dict[str, str]:
     """COCO's results format, or pycocoevalcap's {id: [caption]}. Ids become text, so 1 and "1" are one photo."""
-    listed = _decode(path, read_text(path), list[_CocoCaption] | _CaptionsById, "COCO results")
+    example = 'Results look like [{"image_id": 1, "caption": "a dog"}]; true captions go after --references.'
+    listed = _decode(path, read_text(path), list[_CocoCaption] | _CaptionsById, "COCO results", example)
     if isinstance(listed, dict):
         listed = [_CocoCaption(image_id, caption) for image_id in listed for caption in listed[image_id]]
     results: dict[str, str] = {}
@@ -102,11 +103,13 @@ def read_results(path: Path) -> dict[str, str]:
     return results
 
 
-def _decode(path: Path, text: str, schema: Any, format_name: str) -> Any:
+def _decode(
+    path: Path, text: str, schema: Any, format_name: str, cure: str = "Mend it, or use an image,caption CSV."
+) -> Any:
     try:
         return msgspec.json.decode(text, type=schema)
     except msgspec.DecodeError as error:
-        raise EdgecapError(f"{path} is not {format_name} JSON: {error}.") from None
+        raise EdgecapError(f"{path} is not {format_name} JSON: {error}. {cure}") from None
 
 
 def _from_json(path: Path, text: str) -> list[Entry]:

@@ -52,7 +52,7 @@ def _download(name: str) -> Path:
     except Exception as error:  # the hub's HTTP client has its own exceptions, which differ by version
         raise EdgecapError(
             f"Cannot download {name} from huggingface.co ({type(error).__name__}). The first use needs the "
-            "network, once: connect and try again, or pass --model with a bundle made on another machine."
+            "network, once: connect and try again, or run a bundle that was exported on another machine."
         ) from None
 
 

@@ -17,6 +17,7 @@ from edgecap_runtime.photos import read_photo
 from edgecap_runtime.preprocess import preprocess
 
 MAX_PHOTOS = 128
+_FEW_PHOTOS = 16
 # A range holds the extremes of this share of the photos. The rest are clipped a little, which costs less
 # than the coarser steps that the rarest outlier would force on every value.
 _COVERED_SHARE = 0.9
@@ -26,6 +27,8 @@ _COVERED_SHARE = 0.9
 def calibrate(model: CaptionModel, photos: Sequence[Path]) -> ActivationRanges:
     """Uses at most MAX_PHOTOS of the photos, spread evenly over them."""
     count = min(len(photos), MAX_PHOTOS)
+    if count < _FEW_PHOTOS:
+        note(f"Calibrating on only {count} photos. {_FEW_PHOTOS} or more varied ones are safer.")
     extremes: dict[str, list[Tensor]] = defaultdict(list)
     with ExitStack() as hooks:
 

@@ -19,7 +19,7 @@ _CPU_FILES = (ENCODER, DECODER_STEP)
 _TENSORRT_FILES = (TENSORRT_ENCODER, TENSORRT_DECODER_STEP, TENSORRT_REFERENCE)
 BUNDLE_FILES = (MANIFEST, *_CPU_FILES, *_TENSORRT_FILES)
 Precision = Literal["int8", "fp16", "fp32"]
-_CURE = "Copy the bundle again, or make a new one with `edgecap export --int8`."
+_CURE = "Copy the bundle again, or make it again with `edgecap export` from its checkpoint."
 
 
 class Preprocessing(msgspec.Struct, frozen=True):
@@ -76,6 +76,8 @@ def write_bundle(folder: Path, model: Description, files: dict[str, bytes]) -> N
 
 def open_bundle(folder: Path) -> Bundle:
     """Check every byte before use: a damaged graph or a shifted vocabulary would still make sentences."""
+    if not is_bundle(folder):
+        raise EdgecapError(f"There is no bundle at {folder}. Make one with `edgecap export --int8 -o FOLDER`.")
     manifest = read_versioned(folder / MANIFEST, _Manifest, FORMAT_VERSION, _CURE)
     # Hashed as stored, not as parsed, so that a field added in a later release leaves old checksums true.
     if manifest.checksums.get("model") != _checksum(msgspec.json.decode((folder / MANIFEST).read_bytes())["model"]):

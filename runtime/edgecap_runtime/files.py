@@ -1,5 +1,6 @@
 """Text files that users write, and the folders that edgecap keeps for them."""
 
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -54,4 +55,22 @@ def validate(values: dict[str, Any], schema: type[T], source: Path | None) -> T:
         return msgspec.convert(values, schema)
     except msgspec.ValidationError as error:
         place = f"{source} or the options" if source else "the options"
-        raise EdgecapError(f"Bad setting in {place}: {str(error).replace('$.', '')}.") from None
+        problem = str(error).replace("$.", "")
+        raise EdgecapError(f"Bad setting in {place}: {problem}.{_choices(schema, problem)}") from None
+
+
+def _choices(schema: type, problem: str) -> str:
+    """The keys or the values that would have been right, where the problem is one that is not among them."""
+    kind = msgspec.inspect.type_info(schema)
+    place = re.search(r" - at `([^`]*)`$", problem)
+    for key in re.findall(r"\w+|\[.*?\]", place[1]) if place else []:
+        if isinstance(kind, msgspec.inspect.StructType):
+            kind = next((field.type for field in kind.fields if field.name == key), kind)
+        else:  # an item of a table or a list
+            kind = getattr(kind, "value_type", None) or getattr(kind, "item_type", kind)
+    for each in kind.types if isinstance(kind, msgspec.inspect.UnionType) else [kind]:
+        if isinstance(each, msgspec.inspect.StructType):
+            return f" Its keys are {', '.join(field.name for field in each.fields)}."
+        if isinstance(each, msgspec.inspect.LiteralType):
+            return f" Choose one of {', '.join(map(str, each.values))}."
+    return ""

@@ -41,8 +41,8 @@ def read_photo(path: str | os.PathLike[str]) -> Pixels:
                 if image.width * image.height > MAX_MEGAPIXELS * 1_000_000:
                     raise EdgecapError(too_large)
                 ImageOps.exif_transpose(image, in_place=True)
-                if image.mode == "F":
-                    raise EdgecapError(f"{path} has floating-point pixels. Save it with 8 or 16 bits.")
+                if image.mode in ("F", "I"):  # neither says which value is white
+                    raise EdgecapError(f"{path} has floating-point or 32-bit pixels. Save it with 8 or 16 bits.")
                 rgb = _as_rgb(image)
                 return np.frombuffer(bytearray(rgb.tobytes("raw", "BGR")), np.uint8).reshape(-1, rgb.width, 3)
     except Image.DecompressionBombError:

@@ -138,6 +138,7 @@ class Video:
     def frames(self, stopping: threading.Event) -> Iterator[Pixels]:
         capture = cv2.VideoCapture(str(self._path), cv2.CAP_FFMPEG, _thread_limit(_DECODER_THREADS))
         interval_s = 1 / max(capture.get(cv2.CAP_PROP_FPS), 1.0)
+        length_s = capture.get(cv2.CAP_PROP_FRAME_COUNT) * interval_s  # an estimate, in some containers
         started, due_s = None, -interval_s
         for pixels, position_s in _read_all(capture):
             started = started or time.monotonic()
@@ -145,6 +146,8 @@ class Video:
             if stopping.wait(started + due_s - time.monotonic()):
                 return
             yield pixels
+        if started and due_s + 1 < 0.9 * length_s:
+            _log.warning("%s ended after %.0f of its %.0f seconds. It may be cut short.", self._path, due_s, length_s)
 
 
 def _check_device(device: Path) -> None:

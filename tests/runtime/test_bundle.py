@@ -26,6 +26,11 @@ def test_a_damaged_bundle_is_refused(bundle, tmp_path, name, damage, message):
         Captioner.load(copy)
 
 
+def test_a_missing_bundle_is_not_called_damaged(tmp_path):
+    with pytest.raises(EdgecapError, match="There is no bundle at"):
+        Captioner.load(tmp_path / "se-resnet50")
+
+
 @pytest.mark.parametrize("exchange_flag", [2, -1], ids=["atomic exchange", "exchange unsupported"])
 def test_a_folder_is_replaced_whole(tmp_path, monkeypatch, exchange_flag):
     monkeypatch.setattr(storage, "_RENAME_EXCHANGE", exchange_flag)

@@ -1,3 +1,4 @@
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 
 from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.backends import onnxruntime as backend
-from tests.helpers import COLOURS, describe, toy_photo
+from tests.helpers import COLOURS, call, describe, toy_photo
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +47,13 @@ def test_greyscale_and_strided_frames_work(captioner):
 def test_other_arrays_are_refused(captioner, frame, message):
     with pytest.raises(ValueError, match=message):
         captioner.caption(frame)
+
+
+def test_a_program_that_captions_leaves_no_telemetry_behind(bundle, tmp_path):
+    program = "import sys, edgecap_runtime; edgecap_runtime.Captioner.load(sys.argv[1])"
+    # Not this process's environment, in which it is off already.
+    call(sys.executable, "-c", program, bundle, env={"HOME": str(tmp_path)}, cwd=tmp_path)
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_beam_has_limits(bundle):

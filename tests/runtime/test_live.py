@@ -2,6 +2,7 @@
 
 import signal
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -103,6 +104,15 @@ def test_bad_input_gets_one_line(bundle, arguments, message):
     result = edgecap("run", "--model", bundle, "--rate", 450, *arguments)
     assert message in refusal(result)
     assert result.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("kept", [1, 0.3])
+def test_only_a_video_that_is_cut_short_is_said_to_be(tmp_path, caplog, kept):
+    video = write_video(tmp_path / "walk.avi", [toy_photo("red", seed) for seed in range(100)])
+    video.write_bytes(video.read_bytes()[: round(video.stat().st_size * kept)])
+    never_waiting = SimpleNamespace(wait=lambda _: False)
+    assert list(Video(video).frames(never_waiting))
+    assert ("may be cut short" in caplog.text) == (kept < 1)
 
 
 def test_capture_keeps_the_newest_frame_and_turns_it_clockwise(tmp_path):

@@ -32,6 +32,13 @@ def test_grey_and_16_bit(tmp_path):
             assert np.array_equal(read_photo(tmp_path / name), expected)
 
 
+@pytest.mark.parametrize("mode", ["I", "F"])
+def test_32_bit_pixels_are_refused(tmp_path, mode):
+    RGB.convert(mode).save(tmp_path / "deep.tif")
+    with pytest.raises(EdgecapError, match="8 or 16 bits"):
+        read_photo(tmp_path / "deep.tif")
+
+
 def test_transparent_pixels_are_white(tmp_path):
     Image.new("RGBA", (4, 4), (9, 99, 0, 0)).save(tmp_path / "clear.png")
     assert read_photo(tmp_path / "clear.png").min() == 255

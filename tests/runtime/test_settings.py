@@ -13,8 +13,10 @@ def test_options_win_over_a_file_saved_on_windows(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[speech]\nspeed = 3", "unknown field `speed`"),
-        ("[camera]\nrotation = 45", "45 - at `camera.rotation`"),
+        ("[speech]\nspeed = 3", "unknown field `speed` - at `speech`. Its keys are voice, rate,"),
+        ("[speach]\nrate = 200", "unknown field `speach`. Its keys are camera, model,"),
+        ("[controls.keys]\nKEY_A = { tap = 'go' }", "'go' .* Choose one of describe, "),
+        ("[camera]\nrotation = 45", "45 - at `camera.rotation`. Choose one of 0, 90, 180, 270"),
         ("[speech]\nvolume = 0", "> 0.0 - at `speech.volume`"),
         ("speech = 3", "at `speech`"),
         ("[speech", "not valid TOML"),

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import socket
 import sys
@@ -23,6 +24,12 @@ def test_caption_reports_a_bad_photo_and_does_the_rest(bundle, world, tmp_path):
     assert second["caption"] == describe("blue")
     red, blue = (cv2.imread(str(tmp_path / f"maps/photo.attention{number}.png")) for number in ("", "-2"))
     assert (red[75, 100].argmax(), blue[75, 100].argmax()) == (2, 0)
+
+
+def test_a_file_name_that_is_not_utf8_is_printed_as_it_is(bundle, world, tmp_path):
+    photo = shutil.copy(world / "photos/red0.png", tmp_path / os.fsdecode(b"caf\xe9.png"))
+    result = edgecap("caption", photo, "--model", bundle, env={"PYTHONIOENCODING": "utf-8"}, errors="surrogateescape")
+    assert result.stdout == f"{photo}\t{describe('red')}\n"
 
 
 def test_a_checkpoint_is_exported_once_by_a_child_and_again_if_the_copy_is_damaged(checkpoint, world, tmp_path):

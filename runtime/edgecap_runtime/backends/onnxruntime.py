@@ -40,7 +40,7 @@ def fast_int8_overflows() -> bool:
 
 
 def open_session(graph: Path | bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
-    onnxruntime.disable_telemetry_events()
+    onnxruntime.disable_telemetry_events()  # for a program that imported it before it imported us
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or default_threads()
     options.log_severity_level = 3
