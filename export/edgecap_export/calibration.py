@@ -28,7 +28,7 @@ def calibrate(model: CaptionModel, photos: Sequence[Path]) -> ActivationRanges:
     """Uses at most MAX_PHOTOS of the photos, spread evenly over them."""
     count = min(len(photos), MAX_PHOTOS)
     if count < _FEW_PHOTOS:
-        note(f"Calibrating on only {count} photos. {_FEW_PHOTOS} or more varied ones are safer.")
+        note(f"Calibration has few photos ({count}). {_FEW_PHOTOS} or more varied ones are safer.")
     extremes: dict[str, list[Tensor]] = defaultdict(list)
     with ExitStack() as hooks:
 

@@ -14,6 +14,7 @@ import pytest
 from edgecap.models.checkpoint import load_checkpoint
 from edgecap.weights import SHIPPED
 from edgecap_export.parity import SAMPLES
+from edgecap_runtime import Captioner, read_photo
 from tests.helpers import EDGECAP, edgecap, json_lines, loud_seconds, read_wav, refusal, write_video
 
 
@@ -38,14 +39,25 @@ def test_calibrating_on_a_blank_wall_is_refused(tmp_path):
     assert "disagrees with PyTorch" in refusal(edgecap("export", "--calib", tmp_path, "-o", tmp_path / "bundle"))
 
 
-def test_int8_accuracy_on_both_targets(real_data, tmp_path):
+@pytest.fixture(scope="module")
+def tensorrt_bundle(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tensorrt") / "bundle"
+    json_lines(edgecap("export", "--int8", "--target", "tensorrt", "--no-build", "--json", "-o", folder))
+    return folder
+
+
+def test_its_tensorrt_graphs_name_what_is_there(tensorrt_bundle):
+    with Captioner.load(tensorrt_bundle, backend="tensorrt-on-cpu") as captioner:
+        assert "cat" in captioner.caption(read_photo(SAMPLES / "cat.jpg")).text.split()
+
+
+def test_int8_accuracy_on_both_targets(real_data, tensorrt_bundle):
     test_set = ["--data", real_data / "coco/test.json", "--threads", "1", "--json"]
     (int8,) = json_lines(edgecap("eval", "--model", "se-resnet50", *test_set))
     (fp32,) = json_lines(edgecap("eval", "--checkpoint", "se-resnet50", *test_set))
     assert int8["CIDEr"] >= 88
     assert abs(int8["CIDEr"] - fp32["CIDEr"]) <= 1.5
-    assert edgecap("export", "--int8", "--target", "tensorrt", "--no-build", "-o", tmp_path / "bundle").returncode == 0
-    (for_gpu,) = json_lines(edgecap("eval", "--model", tmp_path / "bundle", "--backend", "tensorrt-on-cpu", *test_set))
+    (for_gpu,) = json_lines(edgecap("eval", "--model", tensorrt_bundle, "--backend", "tensorrt-on-cpu", *test_set))
     assert abs(for_gpu["CIDEr"] - fp32["CIDEr"]) <= 1.5
 
 

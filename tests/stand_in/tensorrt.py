@@ -203,7 +203,7 @@ class Runtime(_Object):
             return self._fail("Error Code 1: Serialization assertion failed. Version tag does not match.")
         engine = ICudaEngine(self._logger, self)
         try:
-            engine._session = open_session(graph, threads=1)
+            engine._session = open_session(graph, threads=1, for_tensorrt=True)
         except Exception:
             require(False, "a damaged plan was loaded, which runs native code")
         engine._tensors = {each.name: each for each in (*engine._session.get_inputs(), *engine._session.get_outputs())}

@@ -39,7 +39,9 @@ def fast_int8_overflows() -> bool:
     return bool((product != 64 * 255 * 127).any())
 
 
-def open_session(graph: Path | bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
+def open_session(
+    graph: Path | bytes, threads: int | None = None, for_tensorrt: bool = False
+) -> onnxruntime.InferenceSession:
     onnxruntime.disable_telemetry_events()  # for a program that imported it before it imported us
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or default_threads()
@@ -48,13 +50,18 @@ def open_session(graph: Path | bytes, threads: int | None = None) -> onnxruntime
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if fast_int8_overflows():  # this picks exact kernels, which take twice as long
         options.add_session_config_entry("session.x64quantprecision", "1")
+    if for_tensorrt:
+        # Take the Q/DQ nodes as written. ONNX Runtime's own bias quantisation ruins a graph with FP16 scales.
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
 class OnnxRuntimeBackend:
+    _FOR_TENSORRT = False
+
     def __init__(self, encoder: Path | bytes, decoder_step: Path | bytes, threads: int | None = None) -> None:
-        self._encoder = open_session(encoder, threads)
-        self._decoder_step = open_session(decoder_step, threads)
+        self._encoder = open_session(encoder, threads, self._FOR_TENSORRT)
+        self._decoder_step = open_session(decoder_step, threads, self._FOR_TENSORRT)
         self._state: dict[str, NDArray[Any]] = {}
         self._beams = 1
 
@@ -95,6 +102,8 @@ class OnnxRuntimeBackend:
 
 class TensorRtGraphsOnCpu(OnnxRuntimeBackend):
     """Runs the graphs meant for TensorRT, slowly, so that their accuracy can be measured without a GPU."""
+
+    _FOR_TENSORRT = True
 
     def _first_beam(self) -> dict[str, NDArray[Any]]:
         return first_lanes()
