@@ -24,6 +24,6 @@ def report(error: Exception | str) -> None:
 
 def describe_parity(parity: Parity) -> str:
     return (
-        f"region similarity {parity.region_similarity:.4f}, word divergence {parity.word_divergence:.4f}, "
+        f"region similarity {parity.region_similarity:.4f}, word divergence {abs(parity.word_divergence):.4f}, "
         f"the same caption for {parity.same_captions} of {parity.photos} photos."
     )

@@ -9,9 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from edgecap.models.captioner import ActivationRanges, CaptionModel
-from edgecap.models.se_resnet import PIXEL_MEAN, PIXEL_STD
 from edgecap.progress import note, track
-from edgecap_export.encoder_graph import PIXELS
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.photos import read_photo
 from edgecap_runtime.preprocess import preprocess
@@ -39,7 +37,6 @@ def calibrate(model: CaptionModel, photos: Sequence[Path]) -> ActivationRanges:
 
             hooks.enter_context(module.register_forward_hook(record))
 
-        watch(model.encoder.stem, "stem", torch.relu)
         for name, block in model.encoder.named_blocks():
             watch(block.conv1, f"{name}.conv1", torch.relu)
             watch(block.conv2, f"{name}.conv2", torch.relu)
@@ -61,8 +58,7 @@ def calibrate(model: CaptionModel, photos: Sequence[Path]) -> ActivationRanges:
     if not extremes:
         raise EdgecapError("None of the calibration photos can be read. Collect some with `edgecap calibrate`.")
 
-    normalised = [(level - mean) / std for mean, std in zip(PIXEL_MEAN, PIXEL_STD, strict=True) for level in (0, 255)]
-    ranges = {PIXELS: (min(normalised), max(normalised))}
+    ranges = {}
     for name, per_photo in extremes.items():
         below, above = torch.stack(per_photo).quantile(_COVERED_SHARE, dim=0).tolist()
         ranges[name] = (min(0.0, -below), max(0.0, above))

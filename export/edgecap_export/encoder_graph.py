@@ -1,13 +1,15 @@
 """encoder.onnx: uint8 pixels in, and everything that is computed once for a photo out."""
 
+import itertools
+
 import numpy as np
 
-from edgecap.models.captioner import CaptionModel
+from edgecap.models.captioner import ActivationRanges, CaptionModel
 from edgecap.models.se_resnet import PIXEL_MEAN, PIXEL_STD, Bottleneck
 from edgecap_export.graph import ints, scalar
 from edgecap_export.layers import Activation, FloatLayers
 
-PIXELS = "pixels"  # also the name of the normalised input's range
+PIXELS = "pixels"
 
 
 def encoder_graph(model: CaptionModel, layers: FloatLayers, beams: int = 1) -> bytes:
@@ -42,14 +44,32 @@ def add_features(model: CaptionModel, layers: FloatLayers) -> str:
     # Whole rows at a time: broadcasting over three channels is several times slower.
     mean, std = (np.tile(np.array(values, np.float32), (size, 1)) for values in (PIXEL_MEAN, PIXEL_STD))
     pixels = op("Transpose", op("Mul", op("Sub", pixels, mean), 1 / std), perm=[0, 3, 1, 2])
-    x = layers.activation(op("Relu", layers.conv(layers.activation(pixels, PIXELS), model.encoder.stem)), "stem")
-    x = layers.operand(op("MaxPool", x.value, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4), "stem")
-    *blocks, (last_name, last_block) = model.encoder.named_blocks()
+    (first_name, first_block), *blocks, (last_name, last_block) = model.encoder.named_blocks()
+    # The stem and the first block stay floats. They are a twelfth of the work, and would cause half of INT8's error.
+    floats = FloatLayers(layers.graph)
+    stem = op("Relu", floats.conv(Activation(pixels), model.encoder.stem))
+    x = Activation(op("MaxPool", stem, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4))
+    x = layers.operand(_bottleneck(floats, x, first_block, first_name), first_name)
     for name, block in blocks:
         x = layers.operand(_bottleneck(layers, x, block, name), name)
     x = layers.activation(_bottleneck(layers, x, last_block, last_name), last_name)
     shape = ints(model.config.region_count, model.config.feature_width)
     return op("Reshape", op("Transpose", x.value, perm=[0, 2, 3, 1]), shape)
+
+
+def useful_ranges(model: CaptionModel) -> ActivationRanges:
+    """The calibrated ranges, less the values that cannot matter, so that the 8-bit steps are finer.
+
+    A block ends in relu(residual + skip). Once either is below minus the other's peak, the result is 0 anyway.
+    """
+    ranges = dict(model.activation_ranges)
+    for (previous, _), (name, block) in itertools.pairwise(model.encoder.named_blocks()):
+        residual = f"{name}.conv3" if block.gate.is_identity else f"{name}.gate"
+        skip = previous if block.shortcut is None else f"{name}.shortcut"
+        for one, other in ((residual, skip), (skip, residual)):
+            low, high = ranges[one]
+            ranges[one] = max(low, -ranges[other][1]), high
+    return ranges
 
 
 def _bottleneck(layers: FloatLayers, x: Activation, block: Bottleneck, name: str) -> str:

@@ -13,7 +13,7 @@ from edgecap.models.checkpoint import load_checkpoint
 from edgecap.progress import track
 from edgecap.weights import BEST_OF_RUN
 from edgecap_export.calibration import calibrate
-from edgecap_export.encoder_graph import encoder_graph
+from edgecap_export.encoder_graph import encoder_graph, useful_ranges
 from edgecap_export.graph import Graph
 from edgecap_export.layers import FloatLayers, Int8Layers, TensorRtInt8Layers
 from edgecap_export.parity import check_parity, engine_tolerance, record_references, sample_frames
@@ -47,7 +47,7 @@ def cpu_graphs(model: CaptionModel, precision: Precision) -> list[bytes]:
     graphs = []
     for build in track([encoder_graph, step_graph], "Writing graphs"):
         graph = Graph(build.__name__)
-        layers = Int8Layers(graph, model.activation_ranges) if precision == "int8" else FloatLayers(graph)
+        layers = Int8Layers(graph, useful_ranges(model)) if precision == "int8" else FloatLayers(graph)
         graphs.append(build(model, layers))
     return graphs
 
@@ -56,7 +56,7 @@ def tensorrt_graphs(model: CaptionModel, precision: Precision) -> list[bytes]:
     graphs = []
     for build in track([encoder_graph, step_graph], "Writing TensorRT graphs"):
         graph = Graph(build.__name__, np.float32 if precision == "fp32" else np.float16)
-        layers = TensorRtInt8Layers(graph, model.activation_ranges) if precision == "int8" else FloatLayers(graph)
+        layers = TensorRtInt8Layers(graph, useful_ranges(model)) if precision == "int8" else FloatLayers(graph)
         graphs.append(build(model, layers, MAX_BEAM))
         check_tensorrt_rules(graphs[-1])
     return graphs

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgecap.models.captioner import CaptionModel
-from edgecap_export.encoder_graph import PIXELS, add_features
+from edgecap_export.encoder_graph import PIXELS, add_features, useful_ranges
 from edgecap_export.graph import Graph, scalar
 from edgecap_export.layers import Int8Layers, uint8_grid
 from edgecap_runtime.backends.onnxruntime import open_session
@@ -20,7 +20,7 @@ class Int8Features:
         self.image_size = model.config.image_size
         self.shape = (model.config.region_count, model.config.feature_width)
         graph = Graph("features")
-        features = add_features(model, Int8Layers(graph, model.activation_ranges))
+        features = add_features(model, Int8Layers(graph, useful_ranges(model)))
         levels = graph.op("QuantizeLinear", features, scalar(self.scale), scalar(0, np.uint8))
         serialised = graph.finish({"features": (levels, np.uint8, self.shape)})
         self.fingerprint = hashlib.sha256(serialised).hexdigest()[:16]

@@ -99,10 +99,7 @@ class Int8Layers(FloatLayers):
 
 
 class TensorRtInt8Layers(FloatLayers):
-    """Signed, symmetric Q/DQ pairs on the inputs of convolutions and on skip paths. The rest is FP16.
-
-    That leaves out the stem, whose three channels gain nothing from INT8, the gates and the decoder.
-    """
+    """Signed, symmetric Q/DQ pairs on the inputs of convolutions and on skip paths. Gates and decoder are FP16."""
 
     def __init__(self, graph: Graph, ranges: ActivationRanges) -> None:
         super().__init__(graph)
@@ -113,8 +110,6 @@ class TensorRtInt8Layers(FloatLayers):
         return Activation(_round_trip(self.graph, value, scalar(scale), scalar(0, np.int8)), scale)
 
     def _conv_constants(self, x: Activation, conv: nn.Conv2d) -> tuple[str | Tensor, str | Tensor]:
-        if x.scale is None:
-            return super()._conv_constants(x, conv)
         weight, scales = _quantise_rows(conv.weight, _fp16_scales)
         return self.graph.op("DequantizeLinear", weight, scales, np.zeros(len(scales), np.int8), axis=0), _bias(conv)
 

@@ -15,6 +15,7 @@ from edgecap.models.backend import torch_captioner
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.checkpoint import load_checkpoint, save_checkpoint
 from edgecap_export import exporter
+from edgecap_export.encoder_graph import useful_ranges
 from edgecap_export.layers import _round_without_drift, uint8_grid
 from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.vocabulary import END, MAX_WORDS, UNKNOWN
@@ -40,14 +41,24 @@ def test_fp32_matches_pytorch_with_every_weight_in_play(checkpoint, tmp_path):
         assert np.allclose(got.attention, expected.attention, atol=1e-4)
 
 
-def test_int8_graphs_are_valid_and_every_convolution_runs_in_integers(bundle, tmp_path):
+def test_trimming_the_ranges_changes_no_blocks_output(checkpoint):
+    model = load_checkpoint(checkpoint)
+    model.activation_ranges |= {"stages.1.0.conv3": (-60.0, 4.0), "stages.1.0.shortcut": (-30.0, 9.0)}
+    trimmed = useful_ranges(model)
+    assert (trimmed["stages.1.0.conv3"], trimmed["stages.1.0.shortcut"]) == ((-9.0, 4.0), (-4.0, 9.0))
+    residual, skip = np.random.default_rng(0).uniform((-60, -30), (4, 9), (10_000, 2)).T
+    clipped = residual.clip(*trimmed["stages.1.0.conv3"]) + skip.clip(*trimmed["stages.1.0.shortcut"])
+    assert np.array_equal(clipped.clip(0), (residual + skip).clip(0))
+
+
+def test_int8_graphs_are_valid_and_every_convolution_after_the_first_block_runs_in_integers(bundle, tmp_path):
     for name in ("encoder.onnx", "decoder_step.onnx"):
         onnx.checker.check_model(onnx.load(bundle / name), full_check=True)
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath = str(tmp_path / "fused.onnx")
     onnxruntime.InferenceSession(bundle / "encoder.onnx", options)
     operators = [node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node]
-    assert operators.count("QLinearConv") == 1 + 5 * 3 + 4
+    assert operators.count("QLinearConv") == 4 * 3 + 3
     assert operators.count("QLinearMul") == 3  # the trained gates; idle ones are left out
 
 

@@ -9,6 +9,8 @@ from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.bundle import open_bundle
 from tests.helpers import CHECKOUT, COLOURS, describe, edgecap, json_lines, refusal, toy_photo
 
+FIRST_INT8 = 5  # the stem and the first block hold five convolutions
+
 
 def nodes(model, operator):
     return [node for node in model.graph.node if node.op_type == operator]
@@ -39,13 +41,13 @@ def unquantised(model):
 
 
 def float_skip(model):
-    first_residual = next(node for node in nodes(model, "Add") if node.input[0].startswith("Conv"))
-    first_residual.input[1] = nodes(model, "Conv")[4].output[0]
-    return first_residual
+    residual = nodes(model, "Add")[1]  # the second block's
+    residual.input[1] = nodes(model, "Conv")[FIRST_INT8 + 3].output[0]
+    return residual
 
 
 def wrong_axis(model):
-    conv = nodes(model, "Conv")[1]
+    conv = nodes(model, "Conv")[FIRST_INT8]
     weights = next(node for node in model.graph.node if conv.input[1] in node.output)
     weights.attribute[0].CopyFrom(helper.make_attribute("axis", 1))
     return conv
@@ -66,8 +68,11 @@ def unknown_operator(model):
         (quantiser(1, lambda scale: scale.astype(np.float32)), "type of the input"),
         (quantiser(1, lambda scale: np.full(8, scale)), "one scale"),
         (rewire("QuantizeLinear", 0, 1, unquantised), "must both be constants"),
-        (rewire("Conv", 1, 0, unquantised), "quantised together"),
-        (rewire("Conv", 1, 2, lambda model: nodes(model, "Conv")[1].input[1]), "bias must stay a float"),
+        (rewire("Conv", FIRST_INT8, 0, unquantised), "quantised together"),
+        (
+            rewire("Conv", FIRST_INT8, 2, lambda model: nodes(model, "Conv")[FIRST_INT8].input[1]),
+            "bias must stay a float",
+        ),
         (rewire("Transpose", 0, 0, lambda _: "pixels"), "uint8 must be cast"),
         (rewire("ReduceMean", 0, 1, unquantised), "must be a constant"),
         (lambda model: set_constant(model, nodes(model, "Sub")[0], 1, lambda mean: mean * np.inf), "overflowed"),
@@ -95,9 +100,11 @@ def test_the_checker_refuses_the_cpus_graphs_and_a_huge_top_k(bundle):
             check_tensorrt_rules(graph)
 
 
-def test_every_convolution_but_the_stem_is_int8_and_the_rest_is_fp16(bundle):
+def test_every_convolution_after_the_first_block_is_int8_and_the_rest_is_fp16(bundle):
     model = onnx.load(bundle / "tensorrt/encoder.onnx")
-    assert [conv.input[0].startswith("Dequantize") for conv in nodes(model, "Conv")] == [False] + [True] * 19
+    assert [conv.input[0].startswith("Dequantize") for conv in nodes(model, "Conv")] == [False] * FIRST_INT8 + [
+        True
+    ] * 15
     assert onnx.TensorProto.FLOAT not in {each.data_type for each in model.graph.initializer}
 
 
