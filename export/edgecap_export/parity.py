@@ -19,7 +19,7 @@ SAMPLES = Path(__file__).with_name("samples")
 _LIMITS: dict[Precision, Tolerance] = {
     "fp32": Tolerance(region_similarity=0.9999, word_divergence=0.001),
     "fp16": Tolerance(region_similarity=0.995, word_divergence=0.005),
-    "int8": Tolerance(region_similarity=0.85, word_divergence=0.1),
+    "int8": Tolerance(region_similarity=0.9, word_divergence=0.1),
 }
 
 
