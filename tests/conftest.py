@@ -102,7 +102,10 @@ def stream():
                 if colour := server.colour:
                     jpeg = cv2.imencode(".jpg", toy_photo(colour))[1].tobytes()
                     part = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%s\r\n"
-                    self.wfile.write(part % (len(jpeg), jpeg))
+                    try:
+                        self.wfile.write(part % (len(jpeg), jpeg))
+                    except ConnectionError:  # the viewer has left
+                        return
 
     closed = threading.Event()
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
