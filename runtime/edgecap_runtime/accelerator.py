@@ -79,8 +79,9 @@ class Accelerator(Worker):
     def _build_in_child(self, engines: EngineCache) -> None:
         folder = self._bundle.folder.absolute()
         command = [sys.executable, "-m", "edgecap_runtime.backends.tensorrt", str(folder)]
+        # `-m` imports from the working folder, so it must be neither the user's nor the bundle's.
         self._builder = subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd=folder, start_new_session=True
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd="/", start_new_session=True
         )
         if self.stopping.is_set():
             self._builder.kill()
