@@ -53,8 +53,8 @@ def _export_in_child(checkpoint: Path, bundle: Path) -> None:
         f"--output={bundle}",
         "--no-build",
     ]
-    # Not in the user's folder, where `-m` could pick up something else named edgecap.
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=checkpoint) as child:
+    # `-m` imports from the working folder, so it must be neither the user's nor the checkpoint's.
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd="/") as child:
         try:
             status = child.wait()
         finally:

@@ -15,9 +15,9 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
+from edgecap.evaluation.java_scorers import Captions
 from edgecap_runtime.errors import EdgecapError
 
-Captions = dict[str, list[str]]
 _JAVA_OPTIONS = "-Duser.language=en -Duser.country=US -Dfile.encoding=UTF-8"  # METEOR fails on decimal commas
 _START_TIMEOUT_S, _TIMEOUT_PER_PHOTO_S = 300, 0.2
 

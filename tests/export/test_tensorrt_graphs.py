@@ -102,9 +102,8 @@ def test_the_checker_refuses_the_cpus_graphs_and_a_huge_top_k(bundle):
 
 def test_every_convolution_after_the_first_block_is_int8_and_the_rest_is_fp16(bundle):
     model = onnx.load(bundle / "tensorrt/encoder.onnx")
-    assert [conv.input[0].startswith("Dequantize") for conv in nodes(model, "Conv")] == [False] * FIRST_INT8 + [
-        True
-    ] * 15
+    is_int8 = [conv.input[0].startswith("Dequantize") for conv in nodes(model, "Conv")]
+    assert is_int8 == [False] * FIRST_INT8 + [True] * 15
     assert onnx.TensorProto.FLOAT not in {each.data_type for each in model.graph.initializer}
 
 
