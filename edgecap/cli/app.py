@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edgecap.cli import build, calibrate, caption, doctor, evaluate, export, run, score, train
+from edgecap.cli import bench, build, calibrate, caption, doctor, evaluate, export, run, score, train
 from edgecap.cli.output import report
 from edgecap.cli.signals import on_stop_signal
 from edgecap_runtime.errors import EdgecapError
@@ -20,6 +20,7 @@ app.command("build")(build.build)
 app.command("doctor")(doctor.doctor)
 app.command("eval")(evaluate.evaluate)
 app.command("score")(score.score)
+app.command("bench")(bench.bench)
 
 
 def _print_version(wanted: bool) -> None:

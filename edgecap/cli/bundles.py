@@ -9,7 +9,7 @@ import typer
 
 from edgecap.progress import note
 from edgecap.weights import CHECKPOINT_CONFIG, DEFAULT_MODEL, SHIPPED, find_checkpoint
-from edgecap_runtime.bundle import FORMAT_VERSION, Bundle, is_bundle, open_bundle
+from edgecap_runtime.bundle import FORMAT_VERSION, Bundle, Precision, is_bundle, open_bundle
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.files import cache_folder, default_bundle_folder
 from edgecap_runtime.storage import sha256_of
@@ -17,7 +17,10 @@ from edgecap_runtime.storage import sha256_of
 _TIDY_S = 0.5  # for a stopped export to remove its half-written bundle
 
 
-def find_bundle(model: str | None, may_export: bool = True) -> Bundle:
+def find_bundle(
+    model: str | None, may_export: bool = True, precision: Precision = "int8", tensorrt: bool = False
+) -> Bundle:
+    """`precision` and `tensorrt` say how to export a checkpoint. A bundle is taken as it is."""
     if model is None and default_bundle_folder().exists():
         note(f"Using your export in {default_bundle_folder()}")
         return open_bundle(default_bundle_folder())
@@ -32,17 +35,18 @@ def find_bundle(model: str | None, may_export: bool = True) -> Bundle:
             f"or a shipped model: {', '.join(SHIPPED)}."
         ) from None
     # The config holds the checksums of the checkpoint's other files, so new weights get a new folder.
-    cached = cache_folder() / "bundles" / f"{sha256_of(checkpoint / CHECKPOINT_CONFIG)[:16]}-{FORMAT_VERSION}"
+    name = f"{sha256_of(checkpoint / CHECKPOINT_CONFIG)[:16]}-{FORMAT_VERSION}-{precision}"
+    cached = cache_folder() / "bundles" / (f"{name}-tensorrt" if tensorrt else name)
     with suppress(EdgecapError):  # a copy of ours that is missing or damaged is made again
         return open_bundle(cached)
     if not may_export:
         raise EdgecapError(f"{model} is not exported yet. Run `edgecap export --int8` while online, or pass --model.")
-    note(f"Exporting {model} to INT8. This happens once.")
-    _export_in_child(checkpoint, cached.absolute())
+    note(f"Exporting {model} to {precision.upper()}. This happens once.")
+    _export_in_child(checkpoint, cached.absolute(), [f"--{precision}", *["--target=tensorrt"] * tensorrt])
     return open_bundle(cached)
 
 
-def _export_in_child(checkpoint: Path, bundle: Path) -> None:
+def _export_in_child(checkpoint: Path, bundle: Path, options: list[str]) -> None:
     """PyTorch's memory is only given back when its process ends."""
     command = [
         sys.executable,
@@ -52,6 +56,7 @@ def _export_in_child(checkpoint: Path, bundle: Path) -> None:
         f"--checkpoint={checkpoint}",
         f"--output={bundle}",
         "--no-build",
+        *options,
     ]
     # `-m` imports from the working folder, so it must be neither the user's nor the checkpoint's.
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd="/") as child:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from edgecap.cli.options import Backend, Beam, Json, Model, SkipMissing, Threads
+from edgecap.cli.options import Backend, Beam, Images, Json, Model, SkipMissing, Threads
 from edgecap.cli.output import print_scores
 from edgecap.progress import note, track
 from edgecap.weights import find_checkpoint
@@ -18,7 +18,7 @@ def evaluate(
     data: Annotated[Path, Option(help="Reference captions, in any format that `train` reads.")],
     model: Model = None,
     checkpoint: Annotated[str | None, Option(help="Score a checkpoint in PyTorch FP32, not a bundle.")] = None,
-    images: Annotated[Path | None, Option(help="The photos' folder, if not beside the captions.")] = None,
+    images: Images = None,
     split: Annotated[str, Option(help="Which split, where the data has them.")] = "test",
     save_results: Annotated[Path | None, Option(help="Also write the captions, as COCO results.")] = None,
     skip_missing: SkipMissing = False,
@@ -42,7 +42,10 @@ def evaluate(
     check_can_score(len(photos))
     beam = beam or DEFAULT_BEAM
     if checkpoint:
-        captioner = _load_checkpoint(checkpoint, beam, threads)
+        folder = find_checkpoint(checkpoint)
+        from edgecap.models.backend import load_torch_captioner
+
+        captioner = load_torch_captioner(folder, beam, threads)
     else:
         captioner = Captioner.load(find_bundle(model), beam=beam, threads=threads, backend=backend)
     results = {photo.id: captioner.caption(read_photo(photo.path)).text for photo in track(photos, "Captioning")}
@@ -51,15 +54,3 @@ def evaluate(
     note(f"Scoring {len(photos)} captions from {'PyTorch' if checkpoint else 'the bundle, on ' + backend}.")
     references = {str(photo.id): photo.captions for photo in photos}
     print_scores(score({str(key): text for key, text in results.items()}, references), as_json)
-
-
-def _load_checkpoint(name: str, beam: int, threads: int | None) -> Captioner:
-    folder = find_checkpoint(name)
-    import torch
-
-    from edgecap.models.backend import best_device, torch_captioner
-    from edgecap.models.checkpoint import load_checkpoint
-
-    if threads:
-        torch.set_num_threads(threads)
-    return torch_captioner(load_checkpoint(folder).to(best_device()), beam)

@@ -1,5 +1,6 @@
 """`edgecap export`"""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -7,7 +8,7 @@ import msgspec
 from typer import Option
 
 from edgecap.cli.build import build_engines
-from edgecap.cli.options import Json
+from edgecap.cli.options import Images, Json
 from edgecap.cli.output import describe_parity, print_json
 from edgecap.progress import note
 from edgecap.weights import DEFAULT_MODEL, find_checkpoint
@@ -30,6 +31,12 @@ def export(
         Option(help="tensorrt adds graphs for a GPU, and needs none. Default: tensorrt where that is usable."),
     ] = None,
     calib: Annotated[Path | None, Option(help="Measure the INT8 ranges again, on the photos in this folder.")] = None,
+    max_drop: Annotated[
+        float | None, Option(min=0, help="Keep enough layers in floating point to lose at most this much CIDEr.")
+    ] = None,
+    data: Annotated[Path | None, Option(help="Validation captions, on which --max-drop is measured.")] = None,
+    images: Images = None,
+    split: Annotated[str, Option(help="Which split, where the data has them.")] = "val",
     output: Annotated[
         Path | None, Option("--output", "-o", help="The bundle's folder. Default: the one that `run` uses.")
     ] = None,
@@ -42,13 +49,22 @@ def export(
     precision: Precision = "fp32" if fp32 else "fp16" if fp16 else "int8"
     if calib and precision != "int8":
         raise EdgecapError(f"Only INT8 is calibrated, so --calib cannot go with --{precision}. Leave one out.")
+    if (max_drop is None) != (data is None) or (data and precision != "int8") or math.isnan(max_drop or 0):
+        raise EdgecapError("An accuracy budget needs all of --int8, --max-drop POINTS and --data CAPTIONS.")
     if fp16 and target == "cpu":
         raise EdgecapError("A CPU gains nothing from --fp16. Use --int8, --fp32 or --target tensorrt.")
     source, folder = find_checkpoint(checkpoint), output or default_bundle_folder()
     has_gpu = target != "cpu" and gpu.is_usable()
+    from edgecap.data.caption_sets import CaptionSet
+    from edgecap.evaluation.scores import check_can_score
     from edgecap_export import exporter
+    from edgecap_export.budget import Budget
 
-    report = exporter.export(source, folder, precision, calib, tensorrt=has_gpu or fp16 or target == "tensorrt")
+    budget = None
+    if data and max_drop is not None:
+        budget = Budget(max_drop, CaptionSet(data, images).photos(split))
+        check_can_score(len(budget.photos))
+    report = exporter.export(source, folder, precision, calib, has_gpu or fp16 or target == "tensorrt", budget)
     if as_json:
         print_json({"bundle": str(folder), **msgspec.to_builtins(report)})
     else:
@@ -67,3 +83,10 @@ def _print_table(report: "ExportReport") -> None:
     print(f"CPU graphs against PyTorch: {describe_parity(report.parity)}")
     if report.tensorrt:
         print(f"TensorRT graphs, run on the CPU: {describe_parity(report.tensorrt.parity)}")
+    for target, met in report.budgets.items():
+        print(
+            f"CIDEr of the {target} graphs on {met.photos} photos: {met.cider:.1f}, against {met.float_cider:.1f} "
+            f"with nothing in INT8 and {met.int8_cider:.1f} with everything."
+        )
+        kept = ", ".join(f"{part} ({harm:.4f})" for part, harm in met.float_parts.items())
+        print(f"Kept in floating point, with the word divergence of each: {kept}" if kept else "All stays in INT8.")

@@ -13,7 +13,7 @@ from edgecap_runtime.settings import Settings
 
 Model = Annotated[
     str | None,
-    Option(help="A bundle folder or a shipped name. Default: your last export without -o, or else se-resnet50."),
+    Option(help="A bundle folder, se-resnet50 or dinov2-small. Default: your last export without -o, or se-resnet50."),
 ]
 Beam = Annotated[int | None, Option(min=1, max=MAX_BEAM, help="Beam width. Default: 3.")]
 Threads = Annotated[int | None, Option(min=1, max=256, help="Inference threads. Default: the cores, up to 4.")]
@@ -21,6 +21,7 @@ Backend = Annotated[
     BackendName, Option(help="tensorrt needs `edgecap build` first. tensorrt-on-cpu measures its graphs without a GPU.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+Images = Annotated[Path | None, Option(help="The photos' folder, if not beside the captions.")]
 SkipMissing = Annotated[bool, Option("--skip-missing", help="Leave out captions whose photos are missing.")]
 Camera = Annotated[str | None, Option(help="An index, a device path, usb, a stream URL or a GStreamer pipeline.")]
 Rotation = Annotated[int | None, Option(help="Turn frames clockwise by 0, 90, 180 or 270 degrees.")]

@@ -24,11 +24,12 @@ def train(
     ] = None,
     val_images: Annotated[list[Path] | None, Option(help="As --images, for --val.")] = None,
     start_from: Annotated[
-        str | None, Option("--from", help="Fine-tune a shipped model (se-resnet50) or a checkpoint.")
+        str | None, Option("--from", help="Fine-tune a shipped model, such as se-resnet50, or a checkpoint.")
     ] = None,
     output: Annotated[Path, Option("--output", "-o", help="The run's folder.")] = Path("runs/train"),
     epochs: Annotated[int | None, Option(help="Of the decoder stage.")] = None,
     learning_rate: Annotated[float | None, Option(help="The decoder stage's peak.")] = None,
+    self_critical: Annotated[int | None, Option(help="Epochs of training on CIDEr, after the decoder stage.")] = None,
     batch_photos: Annotated[int | None, Option(help="Photos in a step, over all processes.")] = None,
     seed: Annotated[int | None, Option(help="Of the first weights, the order of photos and dropout.")] = None,
     skip_missing: SkipMissing = False,
@@ -48,10 +49,11 @@ def train(
         "seed": seed,
         "skip_missing": skip_missing or None,
         "decoder": {"epochs": epochs, "learning_rate": learning_rate, "batch_photos": batch_photos},
+        "self_critical": {"epochs": self_critical},
     }
     quantiser = trainer.Quantiser(calibrate, Int8Features)
     progress = trainer.train(load_recipe(recipe, options), output, cache or cache_folder() / "features", quantiser)
-    cider = progress.validation[progress.best_epoch - 1].cider
+    cider = progress.best_scores.cider
     note(f"Kept epoch {progress.best_epoch}, with validation CIDEr {cider:.1f}, as the checkpoint:")
     if not console.quiet:
         print(output / BEST_OF_RUN)

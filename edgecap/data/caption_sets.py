@@ -20,6 +20,12 @@ class CaptionedPhoto:
     captions: tuple[str, ...]
 
 
+def spread(photos: Sequence[CaptionedPhoto], limit: int | None) -> list[CaptionedPhoto]:
+    """At most `limit` of the photos, evenly spaced, since sets are often sorted by subject."""
+    count = min(len(photos), limit or len(photos))
+    return [photos[index * len(photos) // count] for index in range(count)]
+
+
 class CaptionSet:
     def __init__(self, file: Path, images: Path | None = None, skip_missing: bool = False) -> None:
         self._file, self._images, self._skip_missing = file, images, skip_missing

@@ -3,7 +3,9 @@
 import hashlib
 import math
 import os
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
@@ -21,7 +23,8 @@ class FeatureEncoder(Protocol):
     fingerprint: str  # differs whenever the features would
     image_size: int
     shape: tuple[int, int]  # regions, channels
-    scale: float  # a feature is its stored level times this
+    scale: float  # a feature is its stored level, less the zero point, times this
+    zero_point: int
 
     def __call__(self, pixels: Pixels) -> NDArray[np.uint8]: ...
 
@@ -32,8 +35,15 @@ class FeatureCache:
         self._folder = root / encoder.fingerprint
 
     def fill(self, photos: Sequence[Path]) -> None:
-        for photo in track([photo for photo in photos if not self._has(photo)], "Caching features"):
-            self._compute(photo)
+        missing, threads = [photo for photo in photos if not self._has(photo)], torch.get_num_threads()
+        running: deque[Future[None]] = deque()  # only a few at a time, so that Ctrl-C has little to wait for
+        with ThreadPoolExecutor(threads) as pool:
+            for photo in track(missing, "Caching features"):
+                running.append(pool.submit(self._compute, photo))
+                if len(running) > 2 * threads:
+                    running.popleft().result()
+            for job in running:
+                job.result()
 
     def load(self, photos: Sequence[Path], device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
         """Returns [photos, regions, channels]."""
@@ -41,7 +51,9 @@ class FeatureCache:
             if not self._has(photo):  # the cache may be cleared at any time
                 self._compute(photo)
         levels = np.stack([np.fromfile(self._entry(photo), np.uint8) for photo in photos])
-        features = torch.from_numpy(levels).to(device).to(dtype).mul_(self._encoder.scale)
+        features = (
+            torch.from_numpy(levels).to(device).to(dtype).sub_(self._encoder.zero_point).mul_(self._encoder.scale)
+        )
         return features.view(len(photos), *self._encoder.shape)
 
     def _entry(self, photo: Path) -> Path:

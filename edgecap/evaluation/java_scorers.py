@@ -1,7 +1,7 @@
 """The child process that runs pycocoevalcap's two Java tools. After a failure, METEOR's wrapper can hang for ever.
 
-It runs in an empty folder, and reads [references, candidates, whether they are tokenised] as JSON. It prints both
-tokenised, with METEOR.
+It runs in an empty folder, and reads [references, candidates, whether they are tokenised, whether METEOR is wanted]
+as JSON. It prints both tokenised, and METEOR or 0.
 """
 
 import json
@@ -44,6 +44,7 @@ def tokenise(captions: Captions) -> Captions:
 
 if __name__ == "__main__":
     move_tools_here()
-    *both, is_tokenised = json.load(sys.stdin)
+    *both, is_tokenised, with_meteor = json.load(sys.stdin)
     references, candidates = (clean(each) if is_tokenised else tokenise(clean(each)) for each in both)
-    json.dump([references, candidates, meteor.Meteor().compute_score(references, candidates)[0]], sys.stdout)
+    score = meteor.Meteor().compute_score(references, candidates)[0] if with_meteor else 0
+    json.dump([references, candidates, score], sys.stdout)

@@ -38,11 +38,8 @@ def score(
             f"{len(unknown)} of the results have no reference captions, such as image {unknown[0]}. "
             "Check that both files describe the same set."
         )
-    check_can_score(len(results))
     truths = {photo: list(references[photo]) for photo in results}
     truths, candidates, meteor = _run_java(truths, {photo: [text] for photo, text in results.items()}, tokenised)
-    if not any(text for texts in truths.values() for text in texts):
-        raise EdgecapError("The reference captions hold no words. Check the references file.")
     bleu, _ = Bleu(4).compute_score(truths, candidates, verbose=0)
     scores = {
         **{f"Bleu_{order}": value for order, value in enumerate(bleu, start=1)},
@@ -53,7 +50,17 @@ def score(
     return {name: 100 * float(value) for name, value in scores.items()}
 
 
-def _run_java(references: Captions, candidates: Captions, tokenised: bool) -> tuple[Captions, Captions, float]:
+def tokenise_for_scoring(captions: Sequence[str], references: Sequence[Sequence[str]]) -> tuple[Captions, Captions]:
+    """The references and the captions as pycocoevalcap's scorers take them."""
+    truths = {str(index): list(texts) for index, texts in enumerate(references)}
+    candidates = {str(index): [text] for index, text in enumerate(captions)}
+    return _run_java(truths, candidates, tokenised=False, with_meteor=False)[:2]
+
+
+def _run_java(
+    references: Captions, candidates: Captions, tokenised: bool, with_meteor: bool = True
+) -> tuple[Captions, Captions, float]:
+    check_can_score(len(candidates))
     timeout_s = _START_TIMEOUT_S + _TIMEOUT_PER_PHOTO_S * len(candidates)
     options = f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} {_JAVA_OPTIONS}"
     with (
@@ -70,7 +77,7 @@ def _run_java(references: Captions, candidates: Captions, tokenised: bool) -> tu
         ) as child,
     ):
         try:
-            output, errors = child.communicate(json.dumps([references, candidates, tokenised]), timeout_s)
+            output, errors = child.communicate(json.dumps([references, candidates, tokenised, with_meteor]), timeout_s)
         except subprocess.TimeoutExpired:
             output, errors = "", f"no answer in {timeout_s:.0f} s"
         finally:
@@ -81,4 +88,7 @@ def _run_java(references: Captions, candidates: Captions, tokenised: bool) -> tu
         raise EdgecapError(
             f"The Java scorers failed ({cause}). Check `java -version`, and that 2 GB of memory is free."
         )
-    return tuple(json.loads(output))
+    references, candidates, meteor = json.loads(output)
+    if not any(text for texts in references.values() for text in texts):
+        raise EdgecapError("The reference captions hold no words. Check the references file.")
+    return references, candidates, meteor

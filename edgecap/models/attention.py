@@ -14,8 +14,8 @@ class SoftAttention(nn.Module):
         self.energy = nn.Linear(width, 1, bias=False)
 
     def forward(self, regions: Tensor, keys: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
-        """`regions` and `keys` are [captions, 49, width], or [1, 49, width] when all share one photo."""
-        e = self.energy((keys + self.query(query)[:, None]).tanh_()).squeeze(2)  # [captions, 49]
-        alpha = torch.softmax(e, dim=1)
-        z = (alpha[:, None] @ regions).squeeze(1)  # [captions, region_width]
-        return z, alpha
+        """`regions` and `keys` are [photos, 49, width]. `query` has the same number of rows for each photo."""
+        queries = self.query(query).view(len(keys), -1, 1, keys.shape[2])
+        e = self.energy((keys[:, None] + queries).tanh_()).squeeze(3)  # [photos, captions of each, 49]
+        alpha = torch.softmax(e, dim=2)
+        return (alpha @ regions).flatten(0, 1), alpha.flatten(0, 1)

@@ -1,15 +1,31 @@
 """The whole model: an encoder, a decoder and the words that it knows."""
 
+from collections.abc import Callable, Sequence
+
+import msgspec
 from torch import Tensor, nn
 
+from edgecap.models.attention_decoder import AttentionDecoder
+from edgecap.models.baselines import MultimodalRnn, ShowAndTell
 from edgecap.models.config import ModelConfig
 from edgecap.models.decoder import Decoder
-from edgecap.models.se_resnet import SEResNet
+from edgecap.models.dinov2 import Dinov2
+from edgecap.models.se_resnet import SEResNet, SqueezeExcitation
 from edgecap.models.trunk import load_trunk
 from edgecap_runtime.vocabulary import Vocabulary
 
-# For each of the encoder's activations, by module name: the lowest and highest value that INT8 must hold.
-ActivationRanges = dict[str, tuple[float, float]]
+_DECODERS: dict[str, Callable[[ModelConfig, int], Decoder]] = {
+    "attention": AttentionDecoder,
+    "show-and-tell": ShowAndTell,
+    "multimodal-rnn": MultimodalRnn,
+}
+
+
+class Calibration(msgspec.Struct):
+    """What INT8 needs to know of the encoder's activations, by module name."""
+
+    ranges: dict[str, tuple[float, float]] = {}  # the lowest and highest value to hold
+    channel_means: dict[str, list[float]] = {}
 
 
 class CaptionModel(nn.Module):
@@ -17,11 +33,18 @@ class CaptionModel(nn.Module):
         super().__init__()
         self.config = config
         self.vocabulary = vocabulary
-        self.activation_ranges: ActivationRanges = {}
-        self.encoder = SEResNet(config.trunk_blocks, config.trunk_width)
+        self.calibration = Calibration()
+        self.encoder = (
+            Dinov2(config.trunk_blocks[0], config.trunk_width, config.image_size)
+            if config.encoder == "dinov2"
+            else SEResNet(config.trunk_blocks, config.trunk_width)
+        )
         self.trunk_sha256 = load_trunk(self.encoder, config.trunk, trunk_sha256)
-        self.decoder = Decoder(config, len(vocabulary))
+        self.decoder = _DECODERS[config.decoder](config, len(vocabulary))
         self.eval()
+
+    def gates(self, stages: Sequence[int] = (1, 2, 3, 4)) -> list[SqueezeExcitation]:
+        return self.encoder.gates(stages) if isinstance(self.encoder, SEResNet) else []
 
     def own_tensors(self) -> dict[str, Tensor]:
         """The gates and the decoder, sharing the model's memory: everything but the pretrained trunk."""

@@ -6,7 +6,7 @@ import msgspec
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
-from edgecap.models.captioner import ActivationRanges, CaptionModel
+from edgecap.models.captioner import Calibration, CaptionModel
 from edgecap.models.config import ModelConfig
 from edgecap.weights import CHECKPOINT_CONFIG, CHECKPOINT_WEIGHTS
 from edgecap_runtime.errors import EdgecapError
@@ -14,7 +14,7 @@ from edgecap_runtime.storage import checksums_of, read_versioned, to_json, verif
 from edgecap_runtime.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
-_VOCABULARY, _RANGES = "vocabulary.json", "activation_ranges.json"
+_VOCABULARY, _CALIBRATION = "vocabulary.json", "calibration.json"
 _CURE = "Copy the checkpoint again."
 
 
@@ -29,7 +29,7 @@ def save_checkpoint(model: CaptionModel, folder: Path) -> None:
     files = {
         CHECKPOINT_WEIGHTS: save({name: tensor.half().cpu() for name, tensor in model.own_tensors().items()}),
         _VOCABULARY: to_json(model.vocabulary.words),
-        _RANGES: to_json(model.activation_ranges),
+        _CALIBRATION: msgspec.json.encode(model.calibration),
     }
     config = _Config(FORMAT_VERSION, model.config, model.trunk_sha256, checksums_of(files))
     write_folder(folder, {**files, CHECKPOINT_CONFIG: to_json(config)})
@@ -37,10 +37,10 @@ def save_checkpoint(model: CaptionModel, folder: Path) -> None:
 
 def load_checkpoint(folder: Path) -> CaptionModel:
     config = read_versioned(folder / CHECKPOINT_CONFIG, _Config, FORMAT_VERSION, _CURE)
-    verify_files(folder, (CHECKPOINT_WEIGHTS, _VOCABULARY, _RANGES), config.checksums, _CURE)
+    verify_files(folder, (CHECKPOINT_WEIGHTS, _VOCABULARY, _CALIBRATION), config.checksums, _CURE)
     words = msgspec.json.decode((folder / _VOCABULARY).read_bytes(), type=list[str])
     model = CaptionModel(config.model, Vocabulary(words), config.trunk_sha256)
-    model.activation_ranges = msgspec.json.decode((folder / _RANGES).read_bytes(), type=ActivationRanges)
+    model.calibration = msgspec.json.decode((folder / _CALIBRATION).read_bytes(), type=Calibration)
     try:
         model.load_own_tensors(load_file(folder / CHECKPOINT_WEIGHTS))
     except (SafetensorError, KeyError, RuntimeError):

@@ -1,4 +1,4 @@
-"""The decoder: at each word it attends to the regions, steps the Mogrifier LSTM and scores the vocabulary."""
+"""What every decoder shares: its words, and how it reads a batch of captions."""
 
 from typing import NamedTuple
 
@@ -6,57 +6,46 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from edgecap.models.attention import SoftAttention
-from edgecap.models.config import ModelConfig
-from edgecap.models.mogrifier import MogrifierLSTMCell
-
 
 class Scene(NamedTuple):
-    """All that is computed once for a photo."""
+    """What was computed once for each photo, and the state of the captions being written about them.
+
+    Each photo has the same number of captions, and they follow one another.
+    """
 
     regions: Tensor  # [photos, 49, width]
     keys: Tensor  # [photos, 49, attention_width]
-    hidden: Tensor  # [photos, width]: the LSTM's first state
+    hidden: Tensor  # [captions, width]
     cell: Tensor
+
+    def with_captions(self, rows: Tensor) -> "Scene":
+        return self._replace(hidden=self.hidden[rows], cell=self.cell[rows])
 
 
 class Decoder(nn.Module):
-    def __init__(self, config: ModelConfig, vocabulary_size: int) -> None:
+    def __init__(self, width: int, vocabulary_size: int) -> None:
         super().__init__()
-        width = config.width
-        self.project_region = nn.Linear(config.feature_width, width)
-        self.project_whole = nn.Linear(config.feature_width, width)
-        self.position = nn.Parameter(torch.zeros(config.region_count, width))
-        self.region_norm = nn.LayerNorm(width)
-        self.first_state = nn.Linear(width, 2 * width)
         # One table reads words in and scores them on the way out (Press and Wolf 2017).
         self.embedding = nn.Parameter(torch.randn(vocabulary_size, width) * width**-0.5)
         self.word_bias = nn.Parameter(torch.zeros(vocabulary_size))
         self.embedding_gain = width**0.5 / 2  # brings words to the size of the regions beside them
-        self.attention = SoftAttention(width, 2 * width, config.attention_width)
-        self.lstm = MogrifierLSTMCell(2 * width, width, config.mogrifier_rounds, config.mogrifier_rank)
         self.readout = nn.Linear(2 * width, width)
         self.dropout = nn.Dropout(0.0)  # the trainer sets both rates
         self.feature_dropout = nn.Dropout(0.0)
 
-    def look(self, features: Tensor) -> Scene:  # [photos, 49, 2048]
-        # Whole channels are dropped: neighbouring regions are too alike for single values to be missed.
-        features = features * self.feature_dropout(torch.ones_like(features[:, :1]))
-        whole = self.project_whole(features.mean(dim=1, keepdim=True))  # tells each region its surroundings
-        regions = self.project_region(features) + whole
-        regions = torch.relu(self.region_norm(regions + self.position.to(regions.dtype)))
-        hidden, cell = torch.tanh(self.first_state(regions.mean(dim=1))).chunk(2, dim=1)
-        return Scene(regions, self.attention.key(regions), hidden, cell)
-
-    def embed(self, words: Tensor) -> Tensor:
-        return self.dropout(nn.functional.embedding(words, self.embedding) * self.embedding_gain)
+    def look(self, features: Tensor) -> Scene:  # [photos, 49, features]
+        raise NotImplementedError
 
     def step(self, scene: Scene, word: Tensor) -> tuple[Scene, Tensor, Tensor]:
         """Read one embedded word. Returns the new state, what was seen, and the attention [captions, 49]."""
-        seen, alpha = self.attention(scene.regions, scene.keys, torch.cat([word, scene.hidden], dim=1))
-        seen = self.dropout(seen)
-        hidden, cell = self.lstm(torch.cat([word, seen], dim=1), scene.hidden, scene.cell)
-        return scene._replace(hidden=hidden, cell=cell), seen, alpha
+        raise NotImplementedError
+
+    def drop_channels(self, features: Tensor) -> Tensor:
+        """Whole channels, since neighbouring regions are too alike for single values to be missed."""
+        return features * self.feature_dropout(torch.ones_like(features[:, :1])) if self.training else features
+
+    def embed(self, words: Tensor) -> Tensor:
+        return self.dropout(nn.functional.embedding(words, self.embedding) * self.embedding_gain)
 
     def logits(self, hidden: Tensor, seen: Tensor) -> Tensor:
         """The deep output layer of Xu et al. 2015, equation 7. Returns [captions, vocabulary]."""

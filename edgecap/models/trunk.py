@@ -1,4 +1,4 @@
-"""The pretrained ResNet weights, which checkpoints name and do not hold."""
+"""The pretrained weights, which checkpoints name and do not hold."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from edgecap.models.dinov2 import Dinov2
 from edgecap.models.se_resnet import SEResNet
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.storage import sha256_of
@@ -21,8 +22,8 @@ def is_local_trunk(name: str) -> bool:
     return name.endswith(".safetensors")
 
 
-def load_trunk(encoder: SEResNet, name: str, expected_sha256: str | None = None) -> str:
-    """Fill the encoder's convolutions from a file in timm's layout, and return that file's hash."""
+def load_trunk(encoder: SEResNet | Dinov2, name: str, expected_sha256: str | None = None) -> str:
+    """Fill the encoder's frozen layers, and return the hash of their file."""
     path = Path(name) if is_local_trunk(name) else _download(name)
     if not path.is_file():
         raise EdgecapError(f"The trunk {path} does not exist. Put it back, or name another.")
@@ -33,10 +34,13 @@ def load_trunk(encoder: SEResNet, name: str, expected_sha256: str | None = None)
             "Delete it to download it again, or put the original there."
         )
     try:
-        _fill(encoder, load_file(path))
+        if isinstance(encoder, Dinov2):
+            encoder.fill(load_file(path))
+        else:
+            _fill_resnet(encoder, load_file(path))
     except (SafetensorError, KeyError, RuntimeError) as error:
         raise EdgecapError(
-            f"{name} is not a ResNet of this model's shape ({error}). Check `trunk_blocks` and `trunk_width`."
+            f"{name} is not a trunk of this model's shape ({error}). Check `encoder`, `trunk_blocks` and `trunk_width`."
         ) from None
     return sha256
 
@@ -56,7 +60,9 @@ def _download(name: str) -> Path:
         ) from None
 
 
-def _fill(encoder: SEResNet, weights: dict[str, Tensor]) -> None:
+def _fill_resnet(encoder: SEResNet, weights: dict[str, Tensor]) -> None:
+    """From a file in timm's layout."""
+
     def fold(target: nn.Conv2d, conv: str, norm: str, readers: Sequence[nn.Conv2d | None] = ()) -> None:
         """Load `target`. Its `readers`, if it has any, must be loaded first."""
         gamma, beta = weights[f"{norm}.weight"], weights[f"{norm}.bias"]

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from edgecap.data.caption_sets import CaptionedPhoto, CaptionSet
 from edgecap.progress import note, track
+from edgecap.training.people import is_empty_room
 from edgecap.training.recipe import Recipe, Source
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.photos import read_photo
+from edgecap_runtime.photos import find_photos, read_photo
 
 _MIN_VAL_PHOTOS = 2  # CIDEr weighs words by how few photos have them, so on one photo it is always 0
 _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.1, 500
@@ -20,21 +21,28 @@ _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.1, 500
 class Corpus:
     train: list[CaptionedPhoto]  # shuffled by the recipe's seed
     val: list[CaptionedPhoto]
+    uncaptioned: list[CaptionedPhoto]  # for a teacher to label
 
     def most_captioned(self, count: int | None) -> list[CaptionedPhoto]:
         """Each caption teaches as much, but each photo costs a pass through the encoder."""
         return sorted(self.train, key=lambda photo: -len(photo.captions))[:count]
 
+    def for_epoch(self, count: int | None, empty_room_weight: int) -> list[CaptionedPhoto]:
+        """The most captioned photos. If empty rooms weigh more than 1, all of them too, that many times."""
+        chosen = self.most_captioned(count)
+        rooms = [photo for photo in self.train if empty_room_weight > 1 and is_empty_room(photo.captions)]
+        return list(dict.fromkeys([*chosen, *rooms])) + rooms * (empty_room_weight - 1)
+
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
-        for photo in (*self.train, *self.val):
+        for photo in (*self.train, *self.val, *self.uncaptioned):
             digest.update(repr((str(photo.path), photo.captions)).encode())
         return digest.hexdigest()
 
     def check_photos(self) -> None:
         """Find every broken photo now, not one at a time and hours apart."""
         problems = []
-        for photo in track([*self.train, *self.val], "Checking photos"):
+        for photo in track([*self.train, *self.val, *self.uncaptioned], "Checking photos"):
             try:
                 read_photo(photo.path)
             except EdgecapError as error:
@@ -59,7 +67,9 @@ def load_corpus(recipe: Recipe) -> Corpus:
         note(f"{len(named) - len(train)} photos are also validation photos, so they are left out of training.")
     random.Random(recipe.seed).shuffle(train)
     held_out = 0 if val else min(max(round(len(train) * _HELD_OUT_SHARE), _MIN_VAL_PHOTOS), _MAX_HELD_OUT)
-    corpus = Corpus(train[held_out:], [*val.values(), *train[:held_out]])
+    found = (path.resolve() for folder in recipe.uncaptioned for path in find_photos(Path(folder)))
+    uncaptioned = [CaptionedPhoto(path.name, path, ()) for path in found if path not in named and path not in val]
+    corpus = Corpus(train[held_out:], [*val.values(), *train[:held_out]], uncaptioned)
     if not corpus.train or len(corpus.val) < _MIN_VAL_PHOTOS:
         raise EdgecapError(
             f"Training needs at least 1 photo, and {_MIN_VAL_PHOTOS} others for validation; there are "

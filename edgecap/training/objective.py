@@ -1,6 +1,7 @@
 """The cross-entropy of captions given their photos."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,22 +11,47 @@ from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.models.captioner import CaptionModel
 from edgecap_runtime.vocabulary import START
 
+Photos = Sequence[CaptionedPhoto]
+# From a process's features and photos, and the whole team's batch, to that process's share of the batch's loss.
+Objective = Callable[[CaptionModel, Tensor, Photos, Photos], Tensor]
 
-def count_words(model: CaptionModel, photos: Sequence[CaptionedPhoto]) -> int:
+
+class Forced(NamedTuple):
+    """A row for each word of each caption."""
+
+    logits: Tensor
+    targets: Tensor
+    caption_of_word: Tensor
+
+
+def teacher_force(model: CaptionModel, features: Tensor, captions: Sequence[tuple[int, Sequence[int]]]) -> Forced:
+    """A caption is its photo's row in `features`, and its words."""
+    order = sorted(range(len(captions)), key=lambda number: -len(captions[number][1]))
+    rows = []
+    for number in order:
+        _, words = captions[number]
+        rows.append(torch.tensor([[START, *words[:-1]], words, [number] * len(words)]).T)
+    packed = pack_sequence(rows)
+    previous, targets, caption_of_word = packed.data.to(features.device).unbind(dim=1)
+    photo_of_caption = torch.tensor([captions[number][0] for number in order], device=features.device)
+    logits = model.decoder(features, photo_of_caption, PackedSequence(previous, packed.batch_sizes))
+    return Forced(logits, targets, caption_of_word)
+
+
+def count_words(model: CaptionModel, photos: Photos) -> int:
     return sum(len(model.vocabulary.encode(caption)) for photo in photos for caption in photo.captions)
 
 
-def caption_loss(
-    model: CaptionModel, features: Tensor, photos: Sequence[CaptionedPhoto], label_smoothing: float = 0.0
-) -> Tensor:
-    """Summed over every word of every caption. `features` is [photos, 49, 2048]."""
-    captions = [
-        (index, model.vocabulary.encode(caption)) for index, photo in enumerate(photos) for caption in photo.captions
-    ]
-    captions.sort(key=lambda caption: -len(caption[1]))
-    photo_of_caption = torch.tensor([index for index, _ in captions], device=features.device)
-    previous = pack_sequence([torch.tensor([START, *words[:-1]]) for _, words in captions])
-    previous = PackedSequence(previous.data.to(features.device), previous.batch_sizes)
-    targets = pack_sequence([torch.tensor(words) for _, words in captions]).data.to(features.device)
-    logits = model.decoder(features, photo_of_caption, previous)
+def caption_loss(model: CaptionModel, features: Tensor, photos: Photos, label_smoothing: float = 0.0) -> Tensor:
+    """Summed over every word of every caption. `features` is [photos, 49, features]."""
+    encode = model.vocabulary.encode
+    captions = [(index, encode(caption)) for index, photo in enumerate(photos) for caption in photo.captions]
+    logits, targets, _ = teacher_force(model, features, captions)
     return nn.functional.cross_entropy(logits.float(), targets, reduction="sum", label_smoothing=label_smoothing)
+
+
+def cross_entropy(label_smoothing: float) -> Objective:
+    def mean_loss(model: CaptionModel, features: Tensor, own: Photos, batch: Photos) -> Tensor:
+        return caption_loss(model.train(), features, own, label_smoothing) / count_words(model, batch)
+
+    return mean_loss

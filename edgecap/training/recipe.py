@@ -6,13 +6,14 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from edgecap.models.config import ModelConfig, Size
+from edgecap.models.config import DINOV2_SMALL, ModelConfig, Size
 from edgecap.models.trunk import is_local_trunk
 from edgecap.weights import SHIPPED
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.files import overlay, read_toml, validate
 
 Share = Annotated[float, Meta(ge=0, lt=1)]
+Rate = Annotated[float, Meta(gt=0, le=1)]
 
 
 class Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -22,27 +23,35 @@ class Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     epochs: Annotated[int, Meta(ge=0)]
-    learning_rate: Annotated[float, Meta(gt=0, le=1)]
+    learning_rate: Rate
     batch_photos: Size
     photos: Size | None = None  # use only this many: those with the most captions
 
 
 class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    extends: str | None = None
     data: tuple[Source, ...] = ()
     val: tuple[Source, ...] = ()
+    uncaptioned: tuple[str, ...] = ()
     skip_missing: bool = False
     start_from: str | None = None
+    decoder_from: str | None = None
+    teacher: str | None = None
     seed: Annotated[int, Meta(ge=0)] = 0
     min_word_count: Size = 5
     dropout: Share = 0.3
     feature_dropout: Share = 0.2
     label_smoothing: Share = 0.1
     weight_decay: Annotated[float, Meta(ge=0)] = 0.1
+    empty_room_weight: Annotated[int, Meta(ge=1, le=100)] = 1
+    sweep: tuple[Rate, ...] = ()
     gate_stages: Annotated[tuple[Annotated[int, Meta(ge=1, le=4)], ...], Meta(min_length=1)] = (3, 4)
     model: ModelConfig = ModelConfig()
     warmup: Stage = Stage(epochs=2, learning_rate=1.5e-3, batch_photos=24, photos=7000)
     gates: Stage = Stage(epochs=1, learning_rate=2e-4, batch_photos=24, photos=12000)
     decoder: Stage = Stage(epochs=9, learning_rate=1.5e-3, batch_photos=96)
+    distil: Stage = Stage(epochs=0, learning_rate=5e-4, batch_photos=96)
+    self_critical: Stage = Stage(epochs=0, learning_rate=1e-4, batch_photos=32)
 
 
 # A few hundred photos: leave the encoder alone, move gently, and learn words that are seen only twice.
@@ -52,32 +61,47 @@ _FINE_TUNING = {
     "gates": {"epochs": 0},
     "decoder": {"epochs": 12, "learning_rate": 4e-4, "batch_photos": 16},
 }
+_DINOV2 = {"model": DINOV2_SMALL, "warmup": {"epochs": 0}, "gates": {"epochs": 0}}
 
 
 def load_recipe(file: Path | None, options: dict[str, Any]) -> Recipe:
-    """Options win over the file, and the file over the defaults. A file's paths are relative to the file."""
-    from_file = read_toml(file) if file else {}
-    given = overlay(from_file, options)
-    defaults = msgspec.to_builtins(Recipe())
-    if given.get("start_from"):
-        if "model" in given:
-            raise EdgecapError("A run that starts from a checkpoint keeps that model's sizes. Remove [model].")
-        defaults = overlay(defaults, _FINE_TUNING)
-    values = msgspec.to_builtins(validate(overlay(defaults, given), Recipe, file))
-
-    def absolute(key: str, path: str) -> str:
-        base = file.parent if file and options.get(key) is None else Path()
-        return str((base / Path(path).expanduser()).resolve())
-
-    for key in ("data", "val"):
-        values[key] = [{name: path and absolute(key, path) for name, path in item.items()} for item in values[key]]
-    if values["start_from"] and values["start_from"] not in SHIPPED:
-        values["start_from"] = absolute("start_from", values["start_from"])
-    if is_local_trunk(values["model"]["trunk"]):
-        values["model"]["trunk"] = absolute("model", values["model"]["trunk"])
-    recipe = msgspec.convert(values, Recipe)
+    """Options win over the file, the file over the one that it extends, and that over the defaults."""
+    given = overlay(_read(file) if file else {}, _with_absolute_paths(overlay({}, options), Path()))
+    if given.get("start_from") and ("model" in given or "decoder_from" in given):
+        raise EdgecapError("A run that starts from a checkpoint keeps that model. Remove [model] and decoder_from.")
+    defaults = overlay(msgspec.to_builtins(Recipe()), _FINE_TUNING if given.get("start_from") else {})
+    if isinstance(given.get("model"), dict) and given["model"].get("encoder") == "dinov2":
+        defaults = overlay(defaults, _DINOV2)
+    recipe = validate(overlay(defaults, given), Recipe, file)
     if not recipe.data:
         raise EdgecapError("There is nothing to train on. Pass --data with a caption file, or a recipe.")
-    if recipe.decoder.epochs < 1:
-        raise EdgecapError("The decoder needs at least 1 epoch.")
+    if not (recipe.decoder.epochs or recipe.distil.epochs or recipe.self_critical.epochs):
+        raise EdgecapError("The decoder needs at least 1 epoch, in [decoder], [distil] or [self_critical].")
+    if bool(recipe.teacher) != bool(recipe.distil.epochs) or (recipe.uncaptioned and not recipe.teacher):
+        raise EdgecapError("A `teacher` and epochs in [distil] go together, and `uncaptioned` photos need both.")
+    if recipe.sweep and not recipe.decoder.epochs:
+        raise EdgecapError("A sweep varies the learning rate of [decoder]. Give that stage at least 1 epoch.")
     return recipe
+
+
+def _read(file: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
+    if file.resolve() in extended_by:
+        raise EdgecapError(f"{file} extends itself. Remove an `extends`.")
+    values = _with_absolute_paths(read_toml(file), file.parent)
+    if not isinstance(values.get("extends"), str):
+        return values
+    return overlay(_read(Path(values.pop("extends")), (*extended_by, file.resolve())), values)
+
+
+def _with_absolute_paths(value: Any, base: Path, key: str = "") -> Any:
+    """A file's paths are relative to the file. Values of a wrong type pass through, for `validate` to name."""
+    if isinstance(value, dict):
+        return {name: _with_absolute_paths(item, base, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_absolute_paths(item, base, key) for item in value]
+    is_path = isinstance(value, str) and (
+        key in ("extends", "captions", "images", "uncaptioned")
+        or (key in ("start_from", "decoder_from", "teacher") and value not in SHIPPED)
+        or (key == "trunk" and is_local_trunk(value))
+    )
+    return str((base / Path(value).expanduser()).resolve()) if is_path and value else value

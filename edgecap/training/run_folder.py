@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from edgecap.models.captioner import ActivationRanges
+from edgecap.models.captioner import Calibration
 from edgecap.weights import BEST_OF_RUN
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.storage import check_replaceable, to_json, write_file
@@ -29,14 +29,18 @@ class Progress(msgspec.Struct):
     fingerprint: str  # of the recipe and the data
     stages_done: list[str] = []
     losses: dict[str, list[float]] = {}  # for each stage, the loss of every step so far
-    validation: list[EpochScores] = []  # for each epoch of the decoder stage
-    activation_ranges: ActivationRanges = {}
+    validation: list[EpochScores] = []  # for each epoch from the decoder stage on
+    calibration: Calibration = msgspec.field(default_factory=Calibration)
 
     @property
     def best_epoch(self) -> int:
         """Counted from 1. The loss breaks ties, which are common on a handful of photos."""
         ranks = [(scores.cider, -scores.loss) for scores in self.validation]
         return ranks.index(max(ranks)) + 1
+
+    @property
+    def best_scores(self) -> EpochScores:
+        return self.validation[self.best_epoch - 1]
 
 
 class RunFolder:

@@ -1,39 +1,48 @@
-"""Scores an epoch on the validation photos."""
+"""Captions cached photos in batches, and scores an epoch on the validation photos."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
+from torch import Tensor
 
-from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.data.feature_cache import FeatureCache
-from edgecap.models.backend import TorchBackend
+from edgecap.models.beams import caption_batch
 from edgecap.models.captioner import CaptionModel
 from edgecap.progress import track
-from edgecap.training.objective import caption_loss, count_words
+from edgecap.training.objective import Photos, caption_loss, count_words
 from edgecap.training.run_folder import EpochScores
 from edgecap.training.team import Team
-from edgecap_runtime.search import beam_search
+from edgecap_runtime.search import DEFAULT_BEAM
 from edgecap_runtime.vocabulary import tokenise
+
+_BATCH_PHOTOS = 64
+
+
+def _batches(photos: Photos, cache: FeatureCache, team: Team, title: str) -> Iterator[tuple[int, Photos, Tensor]]:
+    for start in track(team.share(range(0, len(photos), _BATCH_PHOTOS)), title):
+        batch = photos[start : start + _BATCH_PHOTOS]
+        yield start, batch, cache.load([photo.path for photo in batch], team.device)
+
+
+def caption_all(
+    model: CaptionModel, photos: Photos, cache: FeatureCache, team: Team, beam: int = DEFAULT_BEAM
+) -> Sequence[str]:
+    batches = _batches(photos, cache, team, "Captioning")
+    own = [(start, caption_batch(model.eval(), features, beam)) for start, _, features in batches]
+    return [text for _, texts in sorted(team.gather(own)) for text in texts]
 
 
 @torch.inference_mode()
-def validate(model: CaptionModel, photos: Sequence[CaptionedPhoto], cache: FeatureCache, team: Team) -> EpochScores:
+def validate(model: CaptionModel, photos: Photos, cache: FeatureCache, team: Team) -> EpochScores:
     """Uses our own tokeniser, so that training needs no Java. `edgecap eval` differs by a few tenths."""
-    model.eval()
-    backend = TorchBackend(model)
-    own_results = []
-    for index in track(team.share(range(len(photos))), "Validating"):
-        features = cache.load([photos[index].path], team.device)
-        backend.start(features)
-        text = model.vocabulary.decode(beam_search(backend, model.vocabulary).words)
-        own_results.append((index, text, caption_loss(model, features, [photos[index]]).item()))
-    results = sorted(team.gather(own_results))
-    candidates = {index: [text] for index, text, _ in results}
+    candidates = {index: [text] for index, text in enumerate(caption_all(model, photos, cache, team))}
     references = {index: [" ".join(tokenise(text)) for text in photos[index].captions] for index in candidates}
+    batches = _batches(photos, cache, team, "Validating")
+    losses = team.gather([caption_loss(model, features, batch).item() for _, batch, features in batches])
     return EpochScores(
-        loss=sum(loss for _, _, loss in results) / count_words(model, photos),
+        loss=sum(losses) / count_words(model, photos),
         cider=100 * float(Cider().compute_score(references, candidates)[0]),
         bleu_4=100 * float(Bleu().compute_score(references, candidates, verbose=0)[0][3]),
     )

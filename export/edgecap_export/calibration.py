@@ -1,19 +1,22 @@
-"""Measures the range of each of the encoder's activations on real photos."""
+"""Measures the encoder's activations on real photos."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from edgecap.models.captioner import ActivationRanges, CaptionModel
+from edgecap.models.captioner import Calibration, CaptionModel
+from edgecap.models.se_resnet import SEResNet
 from edgecap.progress import note, track
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.photos import read_photo
 from edgecap_runtime.preprocess import preprocess
 
+FEATURES = "features"  # the name of the encoder's output
 MAX_PHOTOS = 128
 _FEW_PHOTOS = 16
 # A range holds the extremes of this share of the photos. The rest are clipped a little, which costs less
@@ -21,33 +24,31 @@ _FEW_PHOTOS = 16
 _COVERED_SHARE = 0.9
 
 
+class _Probe(NamedTuple):
+    module: nn.Module
+    name: str
+    view: Callable[[Tensor], Tensor] = torch.detach  # what the graph makes of the module's output
+    feeds_convolution: bool = False
+
+
 @torch.inference_mode()
-def calibrate(model: CaptionModel, photos: Sequence[Path]) -> ActivationRanges:
+def calibrate(model: CaptionModel, photos: Sequence[Path]) -> Calibration:
     """Uses at most MAX_PHOTOS of the photos, spread evenly over them."""
     count = min(len(photos), MAX_PHOTOS)
     if count < _FEW_PHOTOS:
         note(f"Calibration has few photos ({count}). {_FEW_PHOTOS} or more varied ones are safer.")
     extremes: dict[str, list[Tensor]] = defaultdict(list)
+    means: dict[str, list[Tensor]] = defaultdict(list)
     with ExitStack() as hooks:
+        for probe in _probes(model):
 
-        def watch(module: nn.Module, name: str, view: Callable[[Tensor], Tensor] = torch.detach) -> None:
-            def record(_module: nn.Module, _inputs: object, output: Tensor) -> None:
-                values = view(output)
-                extremes[name].append(torch.stack([-values.amin(), values.amax()]))
+            def record(_module: nn.Module, _inputs: object, output: Tensor, probe: _Probe = probe) -> None:
+                values = probe.view(output)  # [1, channels, ...]
+                extremes[probe.name].append(torch.stack([-values.amin(), values.amax()]))
+                if probe.feeds_convolution:
+                    means[probe.name].append(values.reshape(values.shape[1], -1).mean(dim=1))
 
-            hooks.enter_context(module.register_forward_hook(record))
-
-        for name, block in model.encoder.named_blocks():
-            watch(block.conv1, f"{name}.conv1", torch.relu)
-            watch(block.conv2, f"{name}.conv2", torch.relu)
-            watch(block.conv3, f"{name}.conv3")
-            if not block.gate.is_identity:
-                watch(block.conv2, f"{name}.gate.mean", lambda output: output.relu().mean(dim=(2, 3)))
-                watch(block.gate.expand, f"{name}.gate.gains", lambda output: 2 * output.sigmoid())
-                watch(block.gate, f"{name}.gate")
-            if block.shortcut is not None:
-                watch(block.shortcut, f"{name}.shortcut")
-            watch(block, name)
+            hooks.enter_context(probe.module.register_forward_hook(record))
         for index in track(range(count), "Calibrating"):
             try:
                 pixels = preprocess(read_photo(photos[index * len(photos) // count]), model.config.image_size)
@@ -58,8 +59,31 @@ def calibrate(model: CaptionModel, photos: Sequence[Path]) -> ActivationRanges:
     if not extremes:
         raise EdgecapError("None of the calibration photos can be read. Collect some with `edgecap calibrate`.")
 
-    ranges = {}
+    calibration = Calibration()
     for name, per_photo in extremes.items():
         below, above = torch.stack(per_photo).quantile(_COVERED_SHARE, dim=0).tolist()
-        ranges[name] = (min(0.0, -below), max(0.0, above))
-    return ranges
+        calibration.ranges[name] = (min(0.0, -below), max(0.0, above))
+    for name, per_photo in means.items():
+        calibration.channel_means[name] = [round(mean, 3) for mean in torch.stack(per_photo).mean(dim=0).tolist()]
+    return calibration
+
+
+def _probes(model: CaptionModel) -> Iterator[_Probe]:
+    encoder = model.encoder
+    yield _Probe(encoder, FEATURES)
+    if not isinstance(encoder, SEResNet):  # the transformer's graph measures its activations as it runs
+        return
+    yield _Probe(encoder.stem, "stem", lambda output: nn.functional.max_pool2d(output.relu(), 3, 2, 1), True)
+    for name, block in encoder.named_blocks():
+        yield _Probe(block.conv1, f"{name}.conv1", torch.relu, True)
+        yield _Probe(block.conv2, f"{name}.conv2", torch.relu, True)
+        yield _Probe(block.conv3, f"{name}.conv3")
+        if not block.gate.is_identity:
+            yield _Probe(block.conv2, f"{name}.gate.mean", lambda output: output.relu().mean(dim=(2, 3)), True)
+            yield _Probe(block.gate.reduce, f"{name}.gate.reduce", torch.relu, True)
+            yield _Probe(block.gate.expand, f"{name}.gate.expand")
+            yield _Probe(block.gate.expand, f"{name}.gate.gains", lambda output: 2 * output.sigmoid())
+            yield _Probe(block.gate, f"{name}.gate")
+        if block.shortcut is not None:
+            yield _Probe(block.shortcut, f"{name}.shortcut")
+        yield _Probe(block, name, feeds_convolution=True)

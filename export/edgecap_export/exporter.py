@@ -1,33 +1,30 @@
 """Checkpoint, graphs, checks, bundle."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 from edgecap.models.backend import torch_captioner
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.checkpoint import load_checkpoint
-from edgecap.progress import track
+from edgecap.progress import note
 from edgecap.weights import BEST_OF_RUN
+from edgecap_export.budget import Budget, BudgetReport, meet_budget
 from edgecap_export.calibration import calibrate
-from edgecap_export.encoder_graph import encoder_graph, useful_ranges
-from edgecap_export.graph import Graph
-from edgecap_export.layers import FloatLayers, Int8Layers, TensorRtInt8Layers
+from edgecap_export.graphs import cpu_graphs, int8_parts, tensorrt_graphs
 from edgecap_export.parity import check_parity, engine_tolerance, record_references, sample_frames
-from edgecap_export.step_graph import step_graph
-from edgecap_export.tensorrt_rules import check_tensorrt_rules
 from edgecap_runtime import bundle
 from edgecap_runtime.agreement import Parity, serialise
-from edgecap_runtime.backends import MAX_BEAM
 from edgecap_runtime.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu
 from edgecap_runtime.bundle import Precision
 from edgecap_runtime.captioner import Captioner
+from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.photos import find_photos
 from edgecap_runtime.preprocess import Pixels
 from edgecap_runtime.storage import check_replaceable
+
+WriteGraphs = Callable[[CaptionModel, Precision, Collection[str]], list[bytes]]
 
 
 @dataclass(frozen=True)
@@ -40,47 +37,53 @@ class ExportReport:
     parity: Parity
     tensorrt: bundle.TensorRtGraphs | None
     tensorrt_mb: float
-
-
-def cpu_graphs(model: CaptionModel, precision: Precision) -> list[bytes]:
-    """The encoder and the decoder step."""
-    graphs = []
-    for build in track([encoder_graph, step_graph], "Writing graphs"):
-        graph = Graph(build.__name__)
-        layers = Int8Layers(graph, useful_ranges(model)) if precision == "int8" else FloatLayers(graph)
-        graphs.append(build(model, layers))
-    return graphs
-
-
-def tensorrt_graphs(model: CaptionModel, precision: Precision) -> list[bytes]:
-    graphs = []
-    for build in track([encoder_graph, step_graph], "Writing TensorRT graphs"):
-        graph = Graph(build.__name__, np.float32 if precision == "fp32" else np.float16)
-        layers = TensorRtInt8Layers(graph, useful_ranges(model)) if precision == "int8" else FloatLayers(graph)
-        graphs.append(build(model, layers, MAX_BEAM))
-        check_tensorrt_rules(graphs[-1])
-    return graphs
+    budgets: dict[str, BudgetReport]  # by target
 
 
 def export(
-    checkpoint: Path, folder: Path, precision: Precision, calibration_photos: Path | None = None, tensorrt: bool = False
+    checkpoint: Path,
+    folder: Path,
+    precision: Precision,
+    calibration_photos: Path | None = None,
+    tensorrt: bool = False,
+    budget: Budget | None = None,
 ) -> ExportReport:
     check_replaceable(folder, bundle.BUNDLE_FILES)
     photos = find_photos(calibration_photos) if calibration_photos else None
     model = load_checkpoint(checkpoint)
+    if model.config.decoder != "attention":
+        raise EdgecapError(
+            f"The {model.config.decoder} decoder is for comparison, and cannot be exported. "
+            "Score it with `edgecap eval --checkpoint`."
+        )
     if photos:
-        model.activation_ranges = calibrate(model, photos)
+        model.calibration = calibrate(model, photos)
+        if model.config.encoder == "dinov2":
+            note("This encoder measures its activations as it runs, so --calib changes nothing.")
     frames = sample_frames()
     references = record_references(model, frames)
+    budgets: dict[str, BudgetReport] = {}
+
+    def graphs(target: str, write: WriteGraphs, runner: type[OnnxRuntimeBackend], precision: Precision) -> list[bytes]:
+        def open_backend(float_parts: Collection[str]) -> OnnxRuntimeBackend:
+            encoder, step = write(model, precision, float_parts)
+            return runner(encoder, step)
+
+        if budget and precision == "int8":
+            parts = int8_parts(model, for_tensorrt=target == "tensorrt")
+            budgets[target] = meet_budget(model, budget, parts, open_backend)
+        return write(model, precision, budgets[target].float_parts if target in budgets else ())
 
     cpu_precision: Precision = "int8" if precision == "int8" else "fp32"  # a CPU gains nothing from FP16
-    encoder, step = cpu_graphs(model, cpu_precision)
+    encoder, step = graphs("cpu", cpu_graphs, OnnxRuntimeBackend, cpu_precision)
     backend = OnnxRuntimeBackend(encoder, step)
     parity = check_parity(backend, model.vocabulary, references, cpu_precision)
     files = {bundle.ENCODER: encoder, bundle.DECODER_STEP: step}
     for_gpu, gpu_files = None, {}
     if tensorrt:
-        encoder, step = tensorrt_graphs(model, precision)
+        if precision == "int8" and not int8_parts(model, for_tensorrt=True):
+            precision = "fp16"
+        encoder, step = graphs("tensorrt", tensorrt_graphs, TensorRtGraphsOnCpu, precision)
         measured = check_parity(TensorRtGraphsOnCpu(encoder, step), model.vocabulary, references, precision)
         for_gpu = bundle.TensorRtGraphs(precision, measured, engine_tolerance(measured, precision))
         gpu_files = {
@@ -99,11 +102,14 @@ def export(
         parity=parity,
         tensorrt=for_gpu,
         tensorrt_mb=sum(map(len, gpu_files.values())) / 1e6,
+        budgets=budgets,
     )
     source = checkpoint.resolve()
     name = source.parent.name if source.name == BEST_OF_RUN else source.name
-    words = model.vocabulary.words
-    description = bundle.Description(name, cpu_precision, bundle.Preprocessing(size), parity, words, for_gpu)
+    words, float_parts = model.vocabulary.words, {target: list(each.float_parts) for target, each in budgets.items()}
+    description = bundle.Description(
+        name, cpu_precision, bundle.Preprocessing(size), parity, words, for_gpu, float_parts
+    )
     bundle.write_bundle(folder, description, files | gpu_files)
     return report
 

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgecap.models.captioner import CaptionModel
-from edgecap_export.encoder_graph import PIXELS, add_features, useful_ranges
+from edgecap_export.calibration import FEATURES
+from edgecap_export.encoder_graph import PIXELS, add_features, int8_calibration
 from edgecap_export.graph import Graph, scalar
 from edgecap_export.layers import Int8Layers, uint8_grid
 from edgecap_runtime.backends.onnxruntime import open_session
@@ -14,17 +15,18 @@ from edgecap_runtime.preprocess import Pixels
 
 
 class Int8Features:
-    def __init__(self, model: CaptionModel, threads: int | None = None) -> None:
-        last_block, _ = model.encoder.named_blocks()[-1]
-        self.scale, _ = uint8_grid(*model.activation_ranges[last_block])
+    """Uses one thread a call, since photos side by side are quicker than threads that share one photo."""
+
+    def __init__(self, model: CaptionModel) -> None:
+        self.scale, self.zero_point = uint8_grid(*model.calibration.ranges[FEATURES])
         self.image_size = model.config.image_size
         self.shape = (model.config.region_count, model.config.feature_width)
         graph = Graph("features")
-        features = add_features(model, Int8Layers(graph, useful_ranges(model)))
-        levels = graph.op("QuantizeLinear", features, scalar(self.scale), scalar(0, np.uint8))
+        features = add_features(model, Int8Layers(graph, int8_calibration(model)))
+        levels = graph.op("QuantizeLinear", features, scalar(self.scale), scalar(self.zero_point, np.uint8))
         serialised = graph.finish({"features": (levels, np.uint8, self.shape)})
         self.fingerprint = hashlib.sha256(serialised).hexdigest()[:16]
-        self._session = open_session(serialised, threads)
+        self._session = open_session(serialised, threads=1)
 
     def __call__(self, pixels: Pixels) -> NDArray[np.uint8]:
         return self._session.run(None, {PIXELS: pixels[np.newaxis]})[0]

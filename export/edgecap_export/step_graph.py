@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from edgecap.models.attention_decoder import AttentionDecoder
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.mogrifier import MogrifierLSTMCell
 from edgecap_export.graph import Operand, ints, scalar
@@ -11,13 +12,14 @@ from edgecap_runtime.vocabulary import END, SPECIAL_TOKENS
 
 
 def step_graph(model: CaptionModel, layers: FloatLayers, lanes: int | None = None) -> bytes:
-    """Mirrors `TorchBackend.step`.
+    """Mirrors `Beams.step`.
 
     The CPU's graph takes any number of beams and the `width` to keep. TensorRT is happiest with fixed shapes,
     so its graph always carries `lanes` beams, and takes a `lane_mask` that sinks the scores of unwanted ones.
     """
-    graph, op, linear = layers.graph, layers.graph.op, layers.linear
+    graph, op, for_words = layers.graph, layers.graph.op, layers.part("decoder.words")
     config, decoder, vocabulary_size = model.config, model.decoder, len(model.vocabulary)
+    assert isinstance(decoder, AttentionDecoder)
     real, whole = graph.float_type, np.int32 if lanes else np.int64
     beams, kept = lanes or "beams", lanes or "width"
     regions = graph.input("regions", real, [config.region_count, config.width])
@@ -27,15 +29,17 @@ def step_graph(model: CaptionModel, layers: FloatLayers, lanes: int | None = Non
     words = graph.input("words", whole, [beams])
     scores = graph.input("scores", np.float32, [beams])
 
-    word = layers.lookup(decoder.embedding * decoder.embedding_gain, words)
-    query = linear(op("Concat", word, hidden, axis=1), decoder.attention.query.weight)
+    word = for_words.lookup(decoder.embedding * decoder.embedding_gain, words)
+    query = layers.part("decoder.attention").linear(op("Concat", word, hidden, axis=1), decoder.attention.query.weight)
     mixed = op("Tanh", op("Add", keys, op("Unsqueeze", query, ints(1))))  # [beams, 49, attention_width]
     energies = op("Reshape", op("MatMul", mixed, decoder.attention.energy.weight.T), ints(-1, config.region_count))
     attention = op("Softmax", energies, axis=1)
     seen = op("MatMul", attention, regions)
-    hidden, cell = _mogrifier_lstm(layers, decoder.lstm, op("Concat", word, seen, axis=1), hidden, cell)
-    summary = op("Tanh", linear(op("Concat", hidden, seen, axis=1), decoder.readout.weight, decoder.readout.bias))
-    logits = linear(summary, decoder.embedding, decoder.word_bias)
+    hidden, cell = _mogrifier_lstm(
+        layers.part("decoder.lstm"), decoder.lstm, op("Concat", word, seen, axis=1), hidden, cell
+    )
+    summary = for_words.linear(op("Concat", hidden, seen, axis=1), decoder.readout.weight, decoder.readout.bias)
+    logits = for_words.linear(op("Tanh", summary), decoder.embedding, decoder.word_bias)
 
     graph.float_type = np.float32  # scores stay in FP32 at every precision: the masks overflow FP16
     log_probs = op("LogSoftmax", graph.cast(logits, np.float32), axis=1)

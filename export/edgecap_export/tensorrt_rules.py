@@ -13,7 +13,7 @@ from edgecap_runtime.errors import EdgecapError
 _OPSETS = range(9, 21)
 # The operators of ours that onnx-tensorrt's table lists as supported. Look a new one up before adding it.
 _OPERATORS = frozenset(
-    """Add Cast Concat Conv DequantizeLinear Div Expand Gather Gemm GlobalAveragePool Identity LayerNormalization
+    """Add Cast Concat Conv DequantizeLinear Div Erf Expand Gather Gemm GlobalAveragePool Identity LayerNormalization
     LogSoftmax MatMul MaxPool Mul QuantizeLinear ReduceMean Relu Reshape Sigmoid Softmax Split Sub Tanh TopK
     Transpose Unsqueeze""".split()  # noqa: SIM905
 )

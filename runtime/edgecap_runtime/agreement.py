@@ -55,12 +55,17 @@ def record(backend: Backend, vocabulary: Vocabulary, pixels: Pixels) -> Referenc
     return Reference(pixels, np.array(words, np.int64), backend.regions(), _follow(backend, pixels, words))
 
 
+def divergences(backend: Backend, reference: Reference) -> list[float]:
+    """For each word of the reference's caption: along its own, one early difference would count at every step."""
+    found = _follow(backend, reference.pixels, reference.words.tolist())
+    return (np.exp(reference.log_probs) * (reference.log_probs - found)).sum(axis=1).tolist()
+
+
 def compare(backend: Backend, vocabulary: Vocabulary, references: Sequence[Reference]) -> Parity:
-    similarities, divergences, score_errors, same_captions = [], [], [0.0], 0
-    for pixels, words, regions, log_probs in references:
-        # Along the reference's caption, or one early difference would count at every later step.
-        found = _follow(backend, pixels, words.tolist())
-        divergences += (np.exp(log_probs) * (log_probs - found)).sum(axis=1).tolist()
+    similarities, word_divergences, score_errors, same_captions = [], [], [0.0], 0
+    for reference in references:
+        pixels, words, regions, _ = reference
+        word_divergences += divergences(backend, reference)
         seen = backend.regions()
         similarities.append(float(np.vdot(seen, regions) / (np.linalg.norm(seen) * np.linalg.norm(regions) + 1e-12)))
         backend.encode(pixels)
@@ -71,7 +76,7 @@ def compare(backend: Backend, vocabulary: Vocabulary, references: Sequence[Refer
             score_errors.append(abs(own.score - along_own[np.arange(len(along_own)), [*own.words, END]].sum()))
         elif len(words):
             score_errors.append(np.inf)
-    worst_similarity, mean_divergence = float(np.min(similarities)), float(np.mean(divergences))
+    worst_similarity, mean_divergence = float(np.min(similarities)), float(np.mean(word_divergences))
     return Parity(len(references), worst_similarity, mean_divergence, float(np.max(score_errors)), same_captions)
 
 

@@ -43,6 +43,7 @@ class Description(msgspec.Struct, frozen=True):
     parity: Parity
     vocabulary: list[str]
     tensorrt: TensorRtGraphs | None = None
+    float_parts: dict[str, list[str]] = {}  # by target: what an accuracy budget kept out of INT8
 
 
 class _Manifest(msgspec.Struct):

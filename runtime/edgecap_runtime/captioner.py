@@ -36,6 +36,7 @@ class Caption:
     confidence: float  # geometric mean of the words' probabilities; not the chance of being right
     ms: float = field(compare=False)
     attention: Floats = field(compare=False, repr=False)  # [words, regions], regions row by row
+    stage_ms: dict[str, float] = field(compare=False, repr=False, default_factory=dict)  # resize, encoder, decoder
 
 
 class Captioner:
@@ -76,13 +77,18 @@ class Captioner:
         started = time.perf_counter()
         pixels = preprocess(frame, self._size)
         with self._one_caption_at_a_time:
+            resized = time.perf_counter()
             self._backend.encode(pixels)
+            encoded = time.perf_counter()
             best = beam_search(self._backend, self._vocabulary, self._beam)
+        ended = time.perf_counter()
+        stages = {"resize": resized - started, "encoder": encoded - resized, "decoder": ended - encoded}
         return Caption(
             text=self._vocabulary.decode(best.words),
             confidence=math.exp(best.score / (len(best.words) + 1)),
-            ms=(time.perf_counter() - started) * 1000,
+            ms=(ended - started) * 1000,
             attention=np.array(best.attention, np.float32),
+            stage_ms={stage: seconds * 1000 for stage, seconds in stages.items()},
         )
 
 

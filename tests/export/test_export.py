@@ -15,8 +15,16 @@ from edgecap.models.backend import torch_captioner
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.checkpoint import load_checkpoint, save_checkpoint
 from edgecap_export import exporter
-from edgecap_export.encoder_graph import useful_ranges
-from edgecap_export.layers import _round_without_drift, uint8_grid
+from edgecap_export.encoder_graph import int8_calibration
+from edgecap_export.layers import (
+    Activation,
+    Convolution,
+    _corrected_bias,
+    _pair_scales,
+    _quantise_rows,
+    _round_without_drift,
+    uint8_grid,
+)
 from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.vocabulary import END, MAX_WORDS, UNKNOWN
 from tests.helpers import COLOURS, describe, edgecap, json_lines, refusal, toy_photo
@@ -43,23 +51,45 @@ def test_fp32_matches_pytorch_with_every_weight_in_play(checkpoint, tmp_path):
 
 def test_trimming_the_ranges_changes_no_blocks_output(checkpoint):
     model = load_checkpoint(checkpoint)
-    model.activation_ranges |= {"stages.1.0.conv3": (-60.0, 4.0), "stages.1.0.shortcut": (-30.0, 9.0)}
-    trimmed = useful_ranges(model)
+    model.calibration.ranges |= {"stages.1.0.conv3": (-60.0, 4.0), "stages.1.0.shortcut": (-30.0, 9.0)}
+    trimmed = int8_calibration(model).ranges
     assert (trimmed["stages.1.0.conv3"], trimmed["stages.1.0.shortcut"]) == ((-9.0, 4.0), (-4.0, 9.0))
     residual, skip = np.random.default_rng(0).uniform((-60, -30), (4, 9), (10_000, 2)).T
     clipped = residual.clip(*trimmed["stages.1.0.conv3"]) + skip.clip(*trimmed["stages.1.0.shortcut"])
     assert np.array_equal(clipped.clip(0), (residual + skip).clip(0))
 
 
-def test_int8_graphs_are_valid_and_every_convolution_after_the_first_block_runs_in_integers(bundle, tmp_path):
+def test_int8_graphs_are_valid_and_the_trunk_runs_in_integers_from_end_to_end(bundle, tmp_path):
     for name in ("encoder.onnx", "decoder_step.onnx"):
         onnx.checker.check_model(onnx.load(bundle / name), full_check=True)
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath = str(tmp_path / "fused.onnx")
     onnxruntime.InferenceSession(bundle / "encoder.onnx", options)
     operators = [node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node]
-    assert operators.count("QLinearConv") == 4 * 3 + 3
-    assert operators.count("QLinearMul") == 3  # the trained gates; idle ones are left out
+    trunk = operators[: operators.index("DequantizeLinear")]
+    assert {name for name in trunk if not name.startswith("QLinear")} <= {"Concat", "NhwcMaxPool", "Reshape"}
+    assert trunk.count("QLinearConv") == 1 + 5 * 3 + 4 + 3 * 2  # the stem, the blocks, their shortcuts and the gates
+    assert trunk.count("QLinearMul") == 3  # the trained gates; idle ones are left out
+    assert not {"Transpose", "MatMul", "Gemm"} & set(operators)
+
+
+def test_the_quick_kernels_of_processors_without_vnni_never_clip(bundle):
+    """On a processor with VNNI both sessions are exact. The property test below holds everywhere."""
+    exact = onnxruntime.SessionOptions()
+    exact.add_session_config_entry("session.x64quantprecision", "1")
+    sessions = [onnxruntime.InferenceSession(bundle / "encoder.onnx", options) for options in (None, exact)]
+    for pixels in (np.full((64, 64, 3), 255, np.uint8), toy_photo("yellow", size=(64, 64))):
+        assert np.allclose(*(session.run(["keys"], {"pixels": pixels[None]}) for session in sessions), atol=1e-5)
+
+
+def test_corrected_biases_keep_a_convolutions_mean_output():
+    torch.manual_seed(0)
+    conv, means = Convolution(torch.randn(8, 16, 3, 3), torch.randn(8)), 10 * torch.rand(16)
+    integers, scales = _quantise_rows(conv.weight)
+    bias = _corrected_bias(Activation("x", 1, means.tolist()), conv, integers, scales)
+    rounded = integers.sum(dim=(2, 3)).float() @ means * scales
+    exact = conv.weight.sum(dim=(2, 3)) @ means + conv.bias
+    assert (rounded + bias - exact).abs().max() < 0.01 * (rounded + conv.bias - exact).abs().max()
 
 
 @pytest.mark.parametrize("precision", ["int8", "fp32"])
@@ -67,7 +97,7 @@ def test_an_untrained_model_whose_beams_never_end_still_answers(checkpoint, tmp_
     trained = load_checkpoint(checkpoint)
     torch.manual_seed(0)
     model = CaptionModel(trained.config, trained.vocabulary)
-    model.activation_ranges = trained.activation_ranges
+    model.calibration = trained.calibration
     model.decoder.word_bias.data[[END, UNKNOWN]] = torch.tensor([-50.0, 50.0])
     save_checkpoint(model, tmp_path / "untrained")
     exporter.export(tmp_path / "untrained", tmp_path / "bundle", precision)
@@ -81,7 +111,7 @@ def test_an_untrained_model_whose_beams_never_end_still_answers(checkpoint, tmp_
 def test_a_bundle_that_disagrees_is_not_written(checkpoint, tmp_path, monkeypatch, fault):
     broken = load_checkpoint(checkpoint)
     if fault == "ranges":
-        broken.activation_ranges = dict.fromkeys(broken.activation_ranges, (-500.0, 500.0))
+        broken.calibration.ranges = dict.fromkeys(broken.calibration.ranges, (-500.0, 500.0))
     else:
         broken.decoder.readout.bias.data[:] = torch.nan if fault == "nan" else 9
     graphs = exporter.cpu_graphs(broken, "int8")
@@ -136,3 +166,12 @@ def test_rounding_stays_close_and_does_not_drift(seed, width):
     errors = _round_without_drift(rows) - rows
     assert errors.abs().max() < 1
     assert errors.sum(dim=1).abs().max() <= 0.5
+
+
+@given(st.integers(0, 1000), st.sampled_from([(6, 3, 7, 7), (6, 8, 3, 3), (6, 33)]))
+def test_no_two_neighbouring_weights_overflow_16_bits(seed, shape):
+    weight = torch.from_numpy(np.random.default_rng(seed).uniform(-1, 1, shape))
+    integers, _ = _quantise_rows(weight, _pair_scales(weight).maximum)
+    rows = integers.movedim(1, -1).flatten(1).int()
+    sums = rows[:, :-1:2] + rows[:, 1::2]
+    assert 120 < sums.abs().max() <= 32767 // 255

@@ -92,7 +92,7 @@ def test_the_checker_refuses_the_cpus_graphs_and_a_huge_top_k(bundle):
     step = onnx.load(bundle / "tensorrt/decoder_step.onnx")
     set_constant(step, nodes(step, "TopK")[0], 1, lambda k: k + 4000)
     for graph, message in (
-        ((bundle / "encoder.onnx").read_bytes(), "int8 zero"),
+        ((bundle / "encoder.onnx").read_bytes(), "uint8 must be cast"),
         ((bundle / "decoder_step.onnx").read_bytes(), "shape must be fixed"),
         (step.SerializeToString(), "K below 3840"),
     ):
@@ -100,10 +100,13 @@ def test_the_checker_refuses_the_cpus_graphs_and_a_huge_top_k(bundle):
             check_tensorrt_rules(graph)
 
 
-def test_every_convolution_after_the_first_block_is_int8_and_the_rest_is_fp16(bundle):
+def test_every_convolution_after_the_first_block_is_int8_and_gates_and_the_rest_are_fp16(bundle):
     model = onnx.load(bundle / "tensorrt/encoder.onnx")
     is_int8 = [conv.input[0].startswith("Dequantize") for conv in nodes(model, "Conv")]
-    assert is_int8 == [False] * FIRST_INT8 + [True] * 15
+    gate = [False, False]
+    assert is_int8 == [False] * FIRST_INT8 + [True] * 4 + [True] * 3 + gate + [True] * 4 + gate + [True] * 3 + gate + [
+        True
+    ]
     assert onnx.TensorProto.FLOAT not in {each.data_type for each in model.graph.initializer}
 
 

@@ -37,3 +37,16 @@ def test_a_low_battery_is_announced_at_each_level_and_again_after_charging(repor
         report("power_supply/BAT0", type="Battery", status=status, capacity=capacity)
         watch.look()
     assert said == [phrases.low_battery(percent) for percent in (20, 9, 4, 15)]
+
+
+def test_watts_are_a_jetsons_input_rail_or_a_pis_rails(report, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert board.watts() is None
+    rails = ["VDD_CORE_A current(7)=2.0A", "1V8_SYS_A current(2)=0.5A", "VDD_CORE_V volt(15)=0.8V"]
+    rails += ["1V8_SYS_V volt(10)=1.8V", "EXT5V_V volt(24)=5.1V"]
+    (tmp_path / "vcgencmd").write_text("#!/bin/sh\n" + "".join(f"echo '  {rail}'\n" for rail in rails))
+    (tmp_path / "vcgencmd").chmod(0o755)
+    assert board.watts() == pytest.approx(2.5)
+    report("hwmon/hwmon1", in1_label="VDD_IN", in1_input=5000, curr1_input=1200)
+    report("hwmon/hwmon1", in2_label="VDD_CPU_GPU_CV", in2_input=5000, curr2_input=400)  # a part of the input
+    assert board.watts() == pytest.approx(6)

@@ -1,11 +1,11 @@
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from edgecap_runtime import Captioner, EdgecapError
-from edgecap_runtime.backends import onnxruntime as backend
 from tests.helpers import COLOURS, call, describe, toy_photo
 
 
@@ -62,6 +62,12 @@ def test_the_beam_has_limits(bundle):
         Captioner.load(bundle, beam=0)
 
 
-def test_the_kernels_for_processors_without_vnni_agree(bundle, monkeypatch):
-    monkeypatch.setattr(backend, "fast_int8_overflows", lambda: True)
-    assert Captioner.load(bundle).caption(toy_photo("blue")).text == describe("blue")
+def test_no_thread_spins_between_frames(bundle):
+    captioner = Captioner.load(bundle, threads=2)
+    spent = 0.0
+    for _ in range(10):
+        captioner.caption(toy_photo("red"))
+        started = time.process_time()
+        time.sleep(0.03)
+        spent += time.process_time() - started
+    assert spent < 0.2 * 10 * 0.03  # of the time between frames

@@ -46,6 +46,20 @@ def test_beams_that_never_end_are_cut_where_an_end_was_likeliest():
     assert search({"<start> a": 1, "a man": 1, "man on": 1, "on a": 1, "man <end>": 0.01}, 1) == "a man"
 
 
+def test_the_search_stops_once_no_beam_can_beat_a_finished_sentence():
+    class Counted(Bigrams):
+        steps = 0
+
+        def step(self, width):
+            self.steps += 1
+            return super().step(width)
+
+    weights = np.full((len(VOCABULARY),) * 2, 1e-3)
+    weights[START, VOCABULARY.words.index("dog")] = weights[VOCABULARY.words.index("dog"), END] = 1
+    model = Counted(weights)
+    assert (VOCABULARY.decode(beam_search(model, VOCABULARY).words), model.steps) == ("dog", 2)
+
+
 def test_no_whole_phrase_gives_no_caption():
     assert search({"<start> on": 1, "on a": 1, "a on": 1}, 1) == ""
 

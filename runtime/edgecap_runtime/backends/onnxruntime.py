@@ -1,7 +1,8 @@
 """The CPU backend."""
 
-import functools
+import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,34 +10,19 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from edgecap_runtime.backends import Floats, Step
+from edgecap_runtime.backends import MAX_BEAM, Floats, Step
 from edgecap_runtime.backends.lanes import first_lanes, lane_mask
+from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.preprocess import Pixels
-from edgecap_runtime.vocabulary import START
 
-_ENCODER_OUTPUTS = ("regions", "keys", "hidden", "cell")
+Buffers = dict[str, NDArray[Any]]
 _CARRIED = ("hidden", "cell", "words", "scores")
 _MAX_DEFAULT_THREADS = 4  # one frame has too little work to share among more
-# The serialised ONNX graph y = MatMulInteger(uint8 a, int8 b). The wearable has no `onnx` package to build it.
-_INTEGER_PRODUCT = (
-    b'\x08\x07:>\n\x18\n\x01a\n\x01b\x12\x01y"\rMatMulInteger\x12\x01pZ\t\n\x01a\x12\x04\n\x02\x08\x02'
-    b"Z\t\n\x01b\x12\x04\n\x02\x08\x03b\t\n\x01y\x12\x04\n\x02\x08\x06B\x04\n\x00\x10\r"
-)
 
 
 def default_threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, _MAX_DEFAULT_THREADS)
-
-
-@functools.cache
-def fast_int8_overflows() -> bool:
-    """x86 processors without VNNI sum pairs of products in 16 bits, and silently clip large ones."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(_INTEGER_PRODUCT, options, providers=["CPUExecutionProvider"])
-    (product,) = session.run(None, {"a": np.full((4, 64), 255, np.uint8), "b": np.full((64, 16), 127, np.int8)})
-    return bool((product != 64 * 255 * 127).any())
 
 
 def open_session(
@@ -48,8 +34,6 @@ def open_session(
     options.log_severity_level = 3
     # Threads that spin after a run would drain the battery, and fight the other graph's threads for cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    if fast_int8_overflows():  # this picks exact kernels, which take twice as long
-        options.add_session_config_entry("session.x64quantprecision", "1")
     if for_tensorrt:
         # Take the Q/DQ nodes as written. ONNX Runtime's own bias quantisation ruins a graph with FP16 scales.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
@@ -57,47 +41,54 @@ def open_session(
 
 
 class OnnxRuntimeBackend:
+    """The graphs read and write buffers that are allocated once. Two sets of them take turns to hold the state."""
+
     _FOR_TENSORRT = False
 
     def __init__(self, encoder: Path | bytes, decoder_step: Path | bytes, threads: int | None = None) -> None:
         self._encoder = open_session(encoder, threads, self._FOR_TENSORRT)
-        self._decoder_step = open_session(decoder_step, threads, self._FOR_TENSORRT)
-        self._state: dict[str, NDArray[Any]] = {}
-        self._beams = 1
+        self._decoder_step = step = open_session(decoder_step, threads, self._FOR_TENSORRT)
+        self._shared = _allocate([*self._encoder.get_inputs(), *step.get_inputs(), *step.get_outputs()])
+        first = self._shared
+        second = first | {name: first[f"next_{name}"] for name in _CARRIED}
+        self._turns = (first, second | {f"next_{name}": first[name] for name in _CARRIED})
+        self._encoding = _bind(self._encoder, first, {})
+        self._steps: dict[tuple[int, int, int], onnxruntime.IOBinding] = {}
+        self._turn, self._beams = 0, 1
 
     def encode(self, pixels: Pixels) -> None:
-        outputs = self._encoder.run(_ENCODER_OUTPUTS, {"pixels": pixels[np.newaxis]})
-        self._state = dict(zip(_ENCODER_OUTPUTS, outputs, strict=True)) | self._first_beam()
-        self._beams = 1
+        self._shared["pixels"][0] = pixels
+        self._encoder.run_with_iobinding(self._encoding)
+        for name, values in first_lanes().items():
+            self._shared[name][:] = values
+        self._turn, self._beams = 0, 1
 
     def step(self, width: int) -> Step:
-        beams = self._beams
-        parents, end_scores, attention = self._advance(width, "parents", "end_scores", "attention")
-        words, scores = self._state["words"][:width].tolist(), self._state["scores"][:width].tolist()
-        return Step(words, parents[:width].tolist(), scores, end_scores[:beams].tolist(), attention[:beams])
+        beams, buffers = self._beams, self._advance(width)
+        words, parents, scores = (buffers[name][:width].tolist() for name in ("next_words", "parents", "next_scores"))
+        return Step(words, parents, scores, buffers["end_scores"][:beams].tolist(), buffers["attention"][:beams].copy())
 
     def regions(self) -> Floats:
-        return self._state["regions"].astype(np.float32)
+        return self._shared["regions"].astype(np.float32)
 
     def follow(self, word: int) -> Floats:
-        self._state["words"] = np.full_like(self._state["words"], word)
-        return self._advance(1, "log_probs")[0][0]
+        self._turns[self._turn]["words"][:] = word
+        return self._advance(1)["log_probs"][0].copy()
 
     def close(self) -> None:
         """Sessions hold only memory."""
 
-    def _advance(self, width: int, *wanted: str) -> list[NDArray[Any]]:
-        names = [f"next_{name}" for name in _CARRIED]
-        outputs = self._decoder_step.run([*names, *wanted], self._state | self._width_input(width))
-        self._state.update(zip(_CARRIED, outputs, strict=False))
-        self._beams = width
-        return outputs[len(names) :]
+    def _advance(self, width: int) -> Buffers:
+        buffers, key = self._turns[self._turn], (self._turn, self._beams, width)
+        if key not in self._steps:
+            self._steps[key] = _bind(self._decoder_step, buffers, {"beams": self._beams, "width": width})
+        self._set_width(width)
+        self._decoder_step.run_with_iobinding(self._steps[key])
+        self._turn, self._beams = 1 - self._turn, width
+        return buffers
 
-    def _first_beam(self) -> dict[str, NDArray[Any]]:
-        return {"words": np.array([START], np.int64), "scores": np.zeros(1, np.float32)}
-
-    def _width_input(self, width: int) -> dict[str, NDArray[Any]]:
-        return {"width": np.array([width], np.int64)}
+    def _set_width(self, width: int) -> None:
+        self._shared["width"][0] = width
 
 
 class TensorRtGraphsOnCpu(OnnxRuntimeBackend):
@@ -105,8 +96,26 @@ class TensorRtGraphsOnCpu(OnnxRuntimeBackend):
 
     _FOR_TENSORRT = True
 
-    def _first_beam(self) -> dict[str, NDArray[Any]]:
-        return first_lanes()
+    def _set_width(self, width: int) -> None:
+        self._shared["lane_mask"][:] = lane_mask(width)
 
-    def _width_input(self, width: int) -> dict[str, NDArray[Any]]:
-        return {"lane_mask": lane_mask(width)}
+
+def _allocate(tensors: Sequence[onnxruntime.NodeArg]) -> Buffers:
+    """With room for the widest beam. Only a tensor's first side varies, so a narrower one is the buffer's start."""
+    buffers = {}
+    for tensor in tensors:
+        dtype = tensor.type.removeprefix("tensor(").removesuffix(")")
+        shape = [side if isinstance(side, int) else MAX_BEAM for side in tensor.shape]
+        buffers[tensor.name] = np.zeros(shape, "float32" if dtype == "float" else dtype)
+    return buffers
+
+
+def _bind(session: onnxruntime.InferenceSession, buffers: Buffers, sides: dict[str, int]) -> onnxruntime.IOBinding:
+    binding = session.io_binding()
+    for bind, tensors in ((binding.bind_input, session.get_inputs()), (binding.bind_output, session.get_outputs())):
+        for tensor in tensors:
+            buffer, shape = buffers[tensor.name], [sides.get(side, side) for side in tensor.shape]
+            if math.prod(shape) > buffer.size:
+                raise EdgecapError(f"The graphs disagree on the size of {tensor.name}. Export the bundle again.")
+            bind(tensor.name, "cpu", 0, buffer.dtype.type, shape, buffer.ctypes.data)
+    return binding

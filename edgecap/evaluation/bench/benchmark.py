@@ -1,0 +1,79 @@
+"""Measures variants side by side."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from edgecap.data.caption_sets import CaptionedPhoto, spread
+from edgecap.evaluation.bench import worker
+from edgecap.evaluation.bench.contestant import PHOTOS_A_TURN, Contestant, take_turns
+from edgecap.evaluation.bench.results import FORMAT_VERSION, Data, Estimate, Machine, Report, Result, Variant
+from edgecap_runtime import board
+
+
+class Source(NamedTuple):
+    folder: Path  # a bundle, or for PyTorch a checkpoint
+    size_mb: float
+
+
+def describe_data(photos: Sequence[CaptionedPhoto]) -> Data | None:
+    content = msgspec.json.encode([(photo.path.name, photo.captions) for photo in photos])
+    return Data(len(photos), hashlib.sha256(content).hexdigest()[:16]) if photos else None
+
+
+def start(variant: Variant, folder: Path, first_photo: Path) -> Contestant:
+    arguments = ["-m", worker.__name__, str(folder.absolute()), msgspec.json.encode(variant).decode()]
+    return Contestant(str(variant), arguments, first_photo)
+
+
+def benchmark(
+    sources: Mapping[Variant, Source], captioned: Sequence[CaptionedPhoto], samples: Sequence[Path], rounds: int
+) -> Report:
+    """Times the captioned photos and scores them, or with none, times the samples."""
+    timed = [photo.path for photo in spread(captioned, rounds * PHOTOS_A_TURN)] or samples
+    with ExitStack() as stack:
+        running = {
+            variant: stack.enter_context(start(variant, source.folder, timed[0])) for variant, source in sources.items()
+        }
+        yardsticks = {
+            threads: stack.enter_context(Contestant("The yardstick", ["-m", worker.__name__, str(threads)], timed[0]))
+            for threads in {variant.threads for variant in sources}
+        }
+        take_turns([*running.values(), *yardsticks.values()], timed, rounds)
+        results = [
+            Result(
+                variant,
+                contestant.latency_ms(),
+                contestant.quiet_ms() / yardsticks[variant.threads].quiet_ms(),
+                contestant.startup_ms,
+                contestant.peak_memory_mb,
+                sources[variant].size_mb,
+                contestant.measure_watts(timed[:PHOTOS_A_TURN]),
+            )
+            for variant, contestant in running.items()
+        ]
+        if captioned:
+            scores = _score(running, captioned)
+            results = [replace(result, **scores[replace(result.variant, threads=0)]) for result in results]
+    machine = Machine(board.board_name(), board.processor(), board.power_mode())
+    return Report(FORMAT_VERSION, machine, describe_data(captioned), results)
+
+
+def _score(
+    running: Mapping[Variant, Contestant], photos: Sequence[CaptionedPhoto]
+) -> dict[Variant, dict[str, Estimate]]:
+    """Threads do not change a caption, so the quickest thread count answers for all."""
+    from edgecap.evaluation.intervals import Scored
+
+    scores = {}
+    for variant, contestant in sorted(running.items(), key=lambda item: item[1].quiet_ms()):
+        if (key := replace(variant, threads=0)) not in scores:
+            texts = contestant.caption([photo.path for photo in photos])
+            scored = Scored.of(texts, [photo.captions for photo in photos])
+            scores[key] = {"cider": scored.cider(), "bleu_4": scored.bleu(4)}
+    return scores

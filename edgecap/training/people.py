@@ -1,0 +1,32 @@
+"""Tells from its captions whether a photo shows an empty room. A model that has seen few of those invents people."""
+
+from collections.abc import Iterable
+
+from edgecap_runtime.vocabulary import tokenise
+
+_PEOPLE = frozenset(
+    """person persons people man mans men woman womans women lady ladies guy guys boy boys girl girls child childs
+    children kid kids baby toddler adult adults someone somebody couple family crowd chef chefs cook cooks worker
+    workers student students player players customer customers male female gentleman teenager friends mother father
+    hand hands he she his her himself herself""".split()  # noqa: SIM905
+)
+_ROOMS = frozenset(
+    """room kitchen bathroom restroom bedroom livingroom office hallway corridor lobby apartment toilet sink shower
+    bathtub stove oven refrigerator fridge microwave counter cabinets couch sofa bed desk fireplace furniture
+    """.split()  # noqa: SIM905
+)
+_PETS = frozenset(["cat", "cats", "kitten", "dog", "dogs", "puppy"])
+
+
+def _words(captions: Iterable[str]) -> set[str]:
+    return {word for caption in captions for word in tokenise(caption)}
+
+
+def names_a_person(caption: str) -> bool:
+    return not _PEOPLE.isdisjoint(tokenise(caption.lower().replace("couple of", "")))
+
+
+def is_empty_room(captions: Iterable[str]) -> bool:
+    captions = list(captions)
+    words = _words(captions)
+    return bool(words & _ROOMS) and not words & _PETS and not any(map(names_a_person, captions))

@@ -1,0 +1,31 @@
+"""Trains a recipe once for each learning rate, and keeps the run with the best validation CIDEr."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from edgecap.progress import note
+from edgecap.training.curves import draw_sweep
+from edgecap.training.recipe import Recipe
+from edgecap.training.run_folder import Progress
+from edgecap.training.team import Team
+from edgecap.weights import BEST_OF_RUN
+from edgecap_runtime.storage import to_json, write_file, write_folder
+
+
+def sweep(recipe: Recipe, output: Path, team: Team, train_one: Callable[[Recipe, Path], Progress]) -> Progress:
+    runs, folders = {}, {rate: output / f"rate-{rate:g}" for rate in sorted(recipe.sweep)}
+    for rate, folder in folders.items():
+        note(f"Learning rate {rate:g}")
+        stage = replace(recipe.decoder, learning_rate=rate)
+        runs[rate] = train_one(replace(recipe, decoder=stage, sweep=()), folder)
+    best = max(runs, key=lambda rate: runs[rate].best_scores.cider)
+    note(f"The best learning rate is {best:g}.")
+    if team.is_leader:
+        checkpoint = {path.name: path.read_bytes() for path in (folders[best] / BEST_OF_RUN).iterdir()}
+        write_folder(output / BEST_OF_RUN, checkpoint)
+        scores = [{"learning_rate": rate, "validation": run.best_scores} for rate, run in runs.items()]
+        write_file(output / "sweep.json", to_json({"best_learning_rate": best, "runs": scores}))
+        draw_sweep(runs, output / "sweep.png")
+    return runs[best]
