@@ -7,8 +7,11 @@ TEST_PACKAGES := java:default-jre-headless git:git gcc:gcc shellcheck:shellcheck
 	:python3-venv :python3-opencv :gstreamer1.0-plugins-base :gstreamer1.0-plugins-good
 # Much of the tests' time goes in waiting for speech, videos and pip.
 TWO_AT_A_TIME := --numprocesses 2 --dist loadfile --no-loadscope-reorder
+SHIPPED := --model se-resnet50 --model dinov2-small
+COCO_TEST = --data "$(EDGECAP_DATA)/coco/test.json"
+EXPERIMENTS := sweep mogrifier lstm show-and-tell multimodal-rnn se-mogrifier se-mogrifier-self-critical
 
-.PHONY: run setup test lint bench speech-packages test-packages
+.PHONY: run setup test lint bench baseline peers scaling experiments needs-data speech-packages test-packages
 
 # Set-up reports on stderr, so that `make run ARGS=--json` prints only JSON.
 run: setup
@@ -26,8 +29,31 @@ lint: test-packages .venv/installed-dev
 	$(BIN)/lint-imports --no-cache
 	shellcheck .ci/run scripts/*.sh device/*.sh
 
-bench: speech-packages .venv/installed-dev
-	$(BIN)/python benchmarks/latency.py
+# These read the data sets in EDGECAP_DATA, and want an idle machine. docs/benchmarks.md has their results.
+bench: needs-data
+	$(BIN)/edgecap bench $(SHIPPED) $(COCO_TEST) --precision int8 --precision fp32 --beam 1 --beam 3 \
+		--threads 1 --threads 2 --rounds 10 -o runs/bench
+
+baseline: needs-data
+	$(BIN)/edgecap bench $(SHIPPED) $(COCO_TEST) --threads 1 --rounds 10 -o runs/baseline
+	cp runs/baseline/bench.json tests/regression/baseline.json
+
+peers: needs-data
+	$(INSTALL) transformers==5.27.1
+	$(INSTALL) --no-deps openvino==2026.5.1  # without its telemetry package
+	$(BIN)/python benchmarks/peers.py "$(EDGECAP_DATA)/coco/test.json" $(ARGS)
+
+scaling: needs-data
+	$(BIN)/python benchmarks/scaling.py "$(EDGECAP_DATA)/coco/train.json" $(ARGS)
+
+# The recipes read data/flickr8k.
+experiments: test-packages .venv/installed
+	for name in $(EXPERIMENTS); do \
+		$(BIN)/edgecap train recipes/flickr8k/$$name.toml -o runs/flickr8k/$$name || exit; done
+	$(BIN)/python benchmarks/experiments.py data/flickr8k/Flickr8k.token.txt runs/flickr8k
+
+needs-data: test-packages .venv/installed
+	@[ -d "$(EDGECAP_DATA)/coco" ] || { echo "Set EDGECAP_DATA to a folder that holds coco/." >&2; exit 1; }
 
 speech-packages:
 	@PYTHON='$(PYTHON)' scripts/system-packages.sh

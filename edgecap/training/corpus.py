@@ -28,10 +28,10 @@ class Corpus:
         return sorted(self.train, key=lambda photo: -len(photo.captions))[:count]
 
     def for_epoch(self, count: int | None, empty_room_weight: int) -> list[CaptionedPhoto]:
-        """The most captioned photos. If empty rooms weigh more than 1, all of them too, that many times."""
+        """The most captioned photos, with the empty rooms among them that many times."""
         chosen = self.most_captioned(count)
-        rooms = [photo for photo in self.train if empty_room_weight > 1 and is_empty_room(photo.captions)]
-        return list(dict.fromkeys([*chosen, *rooms])) + rooms * (empty_room_weight - 1)
+        rooms = {photo for photo in chosen if is_empty_room(photo.captions)}
+        return chosen + [photo for photo in self.train if photo in rooms] * (empty_room_weight - 1)
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()

@@ -19,8 +19,6 @@ from edgecap_runtime.vocabulary import END, MAX_WORDS, START, UNKNOWN
 _SAMPLES = 5
 # Label smoothing leaves a tenth of the probability on nonsense. Below 1, samples are like what the search finds.
 _TEMPERATURE = 0.7
-# Advantages are divided by their spread plus this, so that one caption learnt by heart cannot outweigh a batch.
-_LEAST_SPREAD = 0.25
 _PHOTOS_FOR_WEIGHTS = 5000  # bounds the memory of the n-gram table
 
 
@@ -38,8 +36,7 @@ class SelfCritical:
             texts = [model.vocabulary.decode(words).split() for words in samples]
             rewards = torch.tensor(self._reward(texts, photo.captions))
             earned += float(rewards.sum())
-            spread = (rewards - rewards.mean()) / (rewards.std() + _LEAST_SPREAD)
-            for words, advantage in zip(samples, spread.tolist(), strict=True):
+            for words, advantage in zip(samples, (rewards - rewards.mean()).tolist(), strict=True):
                 advantages[index, words] += advantage  # twins are scored once
         forced = teacher_force(model, features, list(advantages))
         surprise = nn.functional.cross_entropy(_policy(forced.logits), forced.targets, reduction="none")

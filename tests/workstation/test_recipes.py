@@ -81,11 +81,11 @@ def test_a_sweep_keeps_the_rate_with_the_best_validation_cider(run_training, tmp
     assert cv2.imread(str(tmp_path / "sweep.png")).std() > 10
 
 
-def test_empty_rooms_are_weighted_up_even_where_a_stage_would_leave_them_out():
+def test_empty_rooms_are_weighted_up():
     captions = [("A bus.", "A red bus."), ("A man in a kitchen.",), ("A kitchen.",)]
     corpus = Corpus([CaptionedPhoto(index, Path(), texts) for index, texts in enumerate(captions)], [], [])
-    assert [photo.id for photo in corpus.for_epoch(1, 3)] == [0, 2, 2, 2]
-    assert [photo.id for photo in corpus.for_epoch(1, 1)] == [0]
+    assert [photo.id for photo in corpus.for_epoch(None, 3)] == [0, 1, 2, 2, 2]
+    assert [photo.id for photo in corpus.for_epoch(1, 3)] == [0]
 
 
 def test_an_extended_recipe_keeps_its_own_paths(tmp_path):

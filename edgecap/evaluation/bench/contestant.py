@@ -29,6 +29,7 @@ class Contestant:
     def __init__(self, name: str, arguments: Sequence[str], first_photo: Path) -> None:
         """`arguments` are Python's, for a program that calls `worker.serve`."""
         self.name, self.peak_memory_mb = name, 0.0
+        self.texts: list[str] = []
         self.times: list[dict[str, float]] = []
         started, pipe = time.perf_counter(), subprocess.PIPE
         # Its own session, so that Ctrl-C reaches us alone. `-m` imports from the working folder, so not the user's.
@@ -51,12 +52,12 @@ class Contestant:
         self._process.kill()
         self._process.wait()
 
-    def take_turn(self, photos: Sequence[Path], as_camera: bool = True) -> list[str]:
+    def take_turn(self, photos: Sequence[Path]) -> None:
         time.sleep(_PAUSE_S)
-        answer = self._ask(photos, as_camera)
+        answer = self._ask(photos)
         self.times += answer["times"]
         self.peak_memory_mb = answer["peak_memory_mb"]
-        return answer["texts"]
+        self.texts += answer["texts"]
 
     def caption(self, photos: Sequence[Path]) -> list[str]:
         return [self._ask([photo], as_camera=False)["texts"][0] for photo in track(photos, self.name)]

@@ -59,8 +59,10 @@ def _load(folder: Path, variant: Variant, held: ExitStack) -> Work:
         captioner = load_torch_captioner(folder, variant.beam, variant.threads)
     else:
         captioner = Captioner.load(folder, beam=variant.beam, threads=variant.threads, backend=variant.backend)
-    held.enter_context(captioner)
+    return captioning(held.enter_context(captioner))
 
+
+def captioning(captioner: Captioner) -> Work:
     def work(frame: Pixels) -> tuple[str, dict[str, float]]:
         caption = captioner.caption(frame)
         return caption.text, caption.stage_ms

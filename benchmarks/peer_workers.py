@@ -1,0 +1,114 @@
+"""What `peers.py` compares edgecap with. Each runs in a process of its own: python peer_workers.py NAME THREADS FILE"""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgecap.evaluation.bench.worker import Work, captioning, serve
+from edgecap_runtime import Captioner
+from edgecap_runtime.backends import Floats, Step
+from edgecap_runtime.backends.onnxruntime import open_session
+from edgecap_runtime.bundle import DECODER_STEP, ENCODER, open_bundle
+from edgecap_runtime.preprocess import Pixels
+from edgecap_runtime.vocabulary import START, Vocabulary
+
+RESNET, SMOLVLM = "microsoft/resnet-50", "HuggingFaceTB/SmolVLM-256M-Instruct"
+RESNET_INPUT = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
+_PROMPT, _MAX_NEW_TOKENS = "Write a short caption for this photo.", 24
+
+
+def _forward_pass(run: Callable[[], object]) -> Work:
+    def work(_frame: Pixels) -> tuple[str, dict[str, float]]:
+        run()
+        return "", {}
+
+    return work
+
+
+def eager_resnet(threads: int, _file: Path) -> Work:
+    import torch
+    from transformers import ResNetModel
+
+    torch.set_num_threads(threads)
+    network, pixels = ResNetModel.from_pretrained(RESNET).eval(), torch.from_numpy(RESNET_INPUT)
+    return _forward_pass(torch.inference_mode()(lambda: network(pixels)))
+
+
+def int8_resnet(threads: int, graph: Path) -> Work:
+    session = open_session(graph, threads)
+    return _forward_pass(lambda: session.run(None, {"pixels": RESNET_INPUT}))
+
+
+def smolvlm(threads: int, _file: Path) -> Work:
+    """Set up to be quick: one tile, greedy decoding, and bfloat16 where the processor has it."""
+    import torch
+    from PIL import Image
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    torch.set_num_threads(threads)
+    dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    processor = AutoProcessor.from_pretrained(SMOLVLM, do_image_splitting=False, size={"longest_edge": 512})
+    model = AutoModelForImageTextToText.from_pretrained(SMOLVLM, dtype=dtype).eval()
+    chat = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": _PROMPT}]}]
+    prompt = processor.apply_chat_template(chat, add_generation_prompt=True)
+
+    def work(frame: Pixels) -> tuple[str, dict[str, float]]:
+        inputs = processor(text=prompt, images=[Image.fromarray(frame[..., ::-1])], return_tensors="pt").to(dtype)
+        (tokens,) = model.generate(**inputs, max_new_tokens=_MAX_NEW_TOKENS, do_sample=False)
+        answer = processor.decode(tokens[inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+        return answer.strip().partition(". ")[0], {}
+
+    return work
+
+
+class _OpenVinoBackend:
+    """A bundle's own two graphs, unchanged."""
+
+    def __init__(self, bundle: Path, threads: int) -> None:
+        import openvino
+
+        options = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+        self._encoder, self._step = (
+            openvino.Core().compile_model(bundle / name, "CPU", options).create_infer_request()
+            for name in (ENCODER, DECODER_STEP)
+        )
+        self._state: dict[str, Any] = {}
+
+    def encode(self, pixels: Pixels) -> None:
+        outputs = self._encoder.infer({"pixels": pixels[np.newaxis]})
+        self._state = {name: outputs[name] for name in ("regions", "keys", "hidden", "cell")}
+        self._state |= {"words": np.array([START]), "scores": np.zeros(1, np.float32)}
+
+    def step(self, width: int) -> Step:
+        outputs = self._step.infer(self._state | {"width": np.array([width])})
+        self._state |= {name: outputs[f"next_{name}"] for name in ("hidden", "cell", "words", "scores")}
+        words, parents, scores, ends = (
+            outputs[name].tolist() for name in ("next_words", "parents", "next_scores", "end_scores")
+        )
+        return Step(words, parents, scores, ends, outputs["attention"])
+
+    def regions(self) -> Floats:
+        return self._state["regions"]
+
+    def follow(self, word: int) -> Floats:
+        self._state["words"] = np.array([word])
+        self.step(1)
+        return self._step.get_tensor("log_probs").data[0].copy()
+
+    def close(self) -> None:
+        """Requests hold only memory."""
+
+
+def openvino_bundle(threads: int, bundle: Path) -> Work:
+    model = open_bundle(bundle).model
+    backend = _OpenVinoBackend(bundle, threads)
+    return captioning(Captioner(backend, Vocabulary(model.vocabulary), model.preprocessing.size))
+
+
+if __name__ == "__main__":
+    name, thread_count, file = sys.argv[1:]
+    loaders = {each.__name__: each for each in (eager_resnet, int8_resnet, smolvlm, openvino_bundle)}
+    serve(lambda: loaders[name](int(thread_count), Path(file)))

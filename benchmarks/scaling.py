@@ -1,0 +1,54 @@
+"""Time and peak memory of `caption`, `eval` and `train`, on some photos and on ten times as many."""
+
+import argparse
+import csv
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from edgecap.cli.bundles import find_bundle
+from edgecap.data.caption_sets import CaptionSet, spread
+from edgecap.evaluation.bench.table import markdown
+from edgecap.weights import DEFAULT_MODEL
+
+
+def measure(*arguments: object) -> tuple[float, float]:
+    """Seconds, and the peak megabytes of the command's largest process."""
+    started = time.perf_counter()
+    child = subprocess.Popen([sys.executable, "-m", "edgecap", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"edgecap {arguments[0]} failed.")
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="captions, for at least ten times --photos")
+    parser.add_argument("--photos", type=int, default=80)
+    options = parser.parse_args()
+    everything, bundle = CaptionSet(options.data).photos("train"), find_bundle(DEFAULT_MODEL).folder
+    if len(everything) < 10 * options.photos:
+        parser.error(f"{options.data} has only {len(everything)} photos")
+    rows = {command: {"Command": f"`{command}`"} for command in ("caption", "eval", "train")}
+    for count in (options.photos, 10 * options.photos):
+        photos = spread(everything, count)
+        with tempfile.TemporaryDirectory() as scratch:
+            data, run, cache = (Path(scratch, name) for name in ("captions.csv", "run", "cache"))
+            with data.open("w", newline="") as file:
+                csv.writer(file).writerows([("image", "caption"), *((p.path, c) for p in photos for c in p.captions)])
+            commands: dict[str, list[object]] = {
+                "caption": ["--model", bundle, *(photo.path for photo in photos)],
+                "eval": ["--model", bundle, "--data", data],
+                "train": ["--from", DEFAULT_MODEL, "--data", data, "--epochs", 1, "-o", run, "--cache", cache],
+            }
+            for command, arguments in commands.items():
+                rows[command][f"{count} photos"] = "{:.1f} s, {:.0f} MB".format(*measure(command, *arguments))
+    print(markdown(list(rows.values())))
+
+
+if __name__ == "__main__":
+    main()
