@@ -13,11 +13,12 @@ from edgecap.cli.options import Images, Json, SkipMissing
 from edgecap.cli.output import print_json, report
 from edgecap.evaluation.bench.results import BenchBackend, Variant, read_report
 from edgecap.progress import note
-from edgecap.weights import DEFAULT_MODEL, find_checkpoint
+from edgecap.weights import DEFAULT_MODEL, SHIPPED, find_checkpoint
 from edgecap_runtime import bundle
 from edgecap_runtime.backends import MAX_BEAM
 from edgecap_runtime.backends.onnxruntime import default_threads
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.files import default_bundle_folder
 from edgecap_runtime.search import DEFAULT_BEAM
 
 if TYPE_CHECKING:
@@ -59,6 +60,12 @@ def bench(
     from edgecap_runtime.photos import find_photos
     from edgecap_runtime.storage import to_json, write_file
 
+    if photos and not data:
+        raise EdgecapError("--photos limits the scored photos, so it needs --data.")
+    if output and (output.is_file() or bundle.is_bundle(output)):
+        raise EdgecapError(f"{output} is a file or a bundle. Give -o a folder of its own.")
+    if baseline and baseline.is_dir():
+        baseline /= _REPORT
     earlier = read_report(baseline) if baseline else None
     if baseline and output and baseline.resolve() == (output / _REPORT).resolve():
         raise EdgecapError(f"-o {output} would overwrite the baseline. Choose another folder.")
@@ -83,6 +90,7 @@ def bench(
     else:
         print(describe(found), flush=True)
     if output:
+        (output / _CHART).unlink(missing_ok=True)  # it shows the report that this one replaces
         write_file(output / _REPORT, to_json(found))
     if output and data:
         from edgecap.evaluation.bench.chart import draw_chart
@@ -119,6 +127,8 @@ def _sources(
     sources = {}
     for model, backend, wanted in combinations:
         name, precision, source = _source(model, backend, wanted)
+        if precision != wanted and len(precisions) > 1:
+            note(f"{name} has no {wanted} on {backend}, so {precision} is measured.")
         for beam, thread_count in itertools.product(beams, threads):
             sources[Variant(name, backend, precision, beam, thread_count)] = source
     return sources
@@ -134,6 +144,11 @@ def _source(
     if backend == "pytorch":
         from edgecap.models.checkpoint import load_checkpoint
 
+        if bundle.is_bundle(Path(model) if model else default_bundle_folder()) and model not in SHIPPED:
+            raise EdgecapError(
+                f"{model or 'The model that `run` uses'} is a bundle, and PyTorch needs a checkpoint. "
+                "Name one with --model."
+            )
         folder = find_checkpoint(model or DEFAULT_MODEL)
         size = sum(parameter.nbytes for parameter in load_checkpoint(folder).parameters())
         return model or DEFAULT_MODEL, "fp32", Source(folder, size / 1e6)

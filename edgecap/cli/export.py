@@ -8,7 +8,7 @@ import msgspec
 from typer import Option
 
 from edgecap.cli.build import build_engines
-from edgecap.cli.options import Images, Json
+from edgecap.cli.options import Images, Json, SkipMissing
 from edgecap.cli.output import describe_parity, print_json
 from edgecap.progress import note
 from edgecap.weights import DEFAULT_MODEL, find_checkpoint
@@ -37,6 +37,7 @@ def export(
     data: Annotated[Path | None, Option(help="Validation captions, on which --max-drop is measured.")] = None,
     images: Images = None,
     split: Annotated[str, Option(help="Which split, where the data has them.")] = "val",
+    skip_missing: SkipMissing = False,
     output: Annotated[
         Path | None, Option("--output", "-o", help="The bundle's folder. Default: the one that `run` uses.")
     ] = None,
@@ -62,7 +63,7 @@ def export(
 
     budget = None
     if data and max_drop is not None:
-        budget = Budget(max_drop, CaptionSet(data, images).photos(split))
+        budget = Budget(max_drop, CaptionSet(data, images, skip_missing).photos(split))
         check_can_score(len(budget.photos))
     report = exporter.export(source, folder, precision, calib, has_gpu or fp16 or target == "tensorrt", budget)
     if as_json:
@@ -88,5 +89,7 @@ def _print_table(report: "ExportReport") -> None:
             f"CIDEr of the {target} graphs on {met.photos} photos: {met.cider:.1f}, against {met.float_cider:.1f} "
             f"with nothing in INT8 and {met.int8_cider:.1f} with everything."
         )
-        kept = ", ".join(f"{part} ({harm:.4f})" for part, harm in met.float_parts.items())
+        kept = ", ".join(f"{part} ({harm:.2g})" for part, harm in met.float_parts.items())
         print(f"Kept in floating point, with the word divergence of each: {kept}" if kept else "All stays in INT8.")
+    if report.budgets and report.tensorrt and "tensorrt" not in report.budgets:
+        print("The TensorRT graphs hold no INT8, so the budget does not apply to them.")

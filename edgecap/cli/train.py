@@ -29,7 +29,9 @@ def train(
     output: Annotated[Path, Option("--output", "-o", help="The run's folder.")] = Path("runs/train"),
     epochs: Annotated[int | None, Option(help="Of the decoder stage.")] = None,
     learning_rate: Annotated[float | None, Option(help="The decoder stage's peak.")] = None,
-    self_critical: Annotated[int | None, Option(help="Epochs of training on CIDEr, after the decoder stage.")] = None,
+    self_critical: Annotated[
+        int | None, Option(min=0, help="Epochs of training on CIDEr, after the decoder stage.")
+    ] = None,
     batch_photos: Annotated[int | None, Option(help="Photos in a step, over all processes.")] = None,
     seed: Annotated[int | None, Option(help="Of the first weights, the order of photos and dropout.")] = None,
     skip_missing: SkipMissing = False,
@@ -51,10 +53,15 @@ def train(
         "decoder": {"epochs": epochs, "learning_rate": learning_rate, "batch_photos": batch_photos},
         "self_critical": {"epochs": self_critical},
     }
+    chosen = load_recipe(recipe, options)
+    if learning_rate is not None and (chosen.sweep or not chosen.decoder.epochs):
+        raise EdgecapError("--learning-rate sets the decoder stage, which this run sweeps or skips. Use the recipe.")
     quantiser = trainer.Quantiser(calibrate, Int8Features)
-    progress = trainer.train(load_recipe(recipe, options), output, cache or cache_folder() / "features", quantiser)
-    cider = progress.best_scores.cider
-    note(f"Kept epoch {progress.best_epoch}, with validation CIDEr {cider:.1f}, as the checkpoint:")
+    progress = trainer.train(chosen, output, cache or cache_folder() / "features", quantiser)
+    judged = ("decoder", "distil", "self_critical")
+    epochs_run = [f"{name} epoch {n + 1}" for name in judged for n in range(getattr(chosen, name).epochs)]
+    kept, cider = epochs_run[progress.best_epoch - 1], progress.best_scores.cider
+    note(f"Kept {kept}, with validation CIDEr {cider:.1f}, as the checkpoint:")
     if not console.quiet:
         print(output / BEST_OF_RUN)
 

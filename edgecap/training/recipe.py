@@ -68,7 +68,10 @@ def load_recipe(file: Path | None, options: dict[str, Any]) -> Recipe:
     """Options win over the file, the file over the one that it extends, and that over the defaults."""
     given = overlay(_read(file) if file else {}, _with_absolute_paths(overlay({}, options), Path()))
     if given.get("start_from") and ("model" in given or "decoder_from" in given):
-        raise EdgecapError("A run that starts from a checkpoint keeps that model. Remove [model] and decoder_from.")
+        raise EdgecapError(
+            "A run that starts from a checkpoint keeps that model. "
+            "Remove [model] and decoder_from, also from any recipe that this one extends."
+        )
     defaults = overlay(msgspec.to_builtins(Recipe()), _FINE_TUNING if given.get("start_from") else {})
     if isinstance(given.get("model"), dict) and given["model"].get("encoder") == "dinov2":
         defaults = overlay(defaults, _DINOV2)

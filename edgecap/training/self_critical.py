@@ -38,6 +38,7 @@ class SelfCritical:
             earned += float(rewards.sum())
             for words, advantage in zip(samples, (rewards - rewards.mean()).tolist(), strict=True):
                 advantages[index, words] += advantage  # twins are scored once
+        torch.clear_autocast_cache()  # or the loss would get the weights that sampling cast, which carry no gradient
         forced = teacher_force(model, features, list(advantages))
         surprise = nn.functional.cross_entropy(_policy(forced.logits), forced.targets, reduction="none")
         loss = (surprise * surprise.new_tensor(list(advantages.values()))[forced.caption_of_word]).sum()

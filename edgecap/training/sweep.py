@@ -1,6 +1,6 @@
 """Trains a recipe once for each learning rate, and keeps the run with the best validation CIDEr."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,11 +11,15 @@ from edgecap.training.recipe import Recipe
 from edgecap.training.run_folder import Progress
 from edgecap.training.team import Team
 from edgecap.weights import BEST_OF_RUN
+from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.storage import to_json, write_file, write_folder
+
+_SCORES, _PLOT = "sweep.json", "sweep.png"
 
 
 def sweep(recipe: Recipe, output: Path, team: Team, train_one: Callable[[Recipe, Path], Progress]) -> Progress:
     runs, folders = {}, {rate: output / f"rate-{rate:g}" for rate in sorted(recipe.sweep)}
+    team.from_leader(lambda: _check_is_ours(output, folders.values()))
     for rate, folder in folders.items():
         note(f"Learning rate {rate:g}")
         stage = replace(recipe.decoder, learning_rate=rate)
@@ -26,6 +30,15 @@ def sweep(recipe: Recipe, output: Path, team: Team, train_one: Callable[[Recipe,
         checkpoint = {path.name: path.read_bytes() for path in (folders[best] / BEST_OF_RUN).iterdir()}
         write_folder(output / BEST_OF_RUN, checkpoint)
         scores = [{"learning_rate": rate, "validation": run.best_scores} for rate, run in runs.items()]
-        write_file(output / "sweep.json", to_json({"best_learning_rate": best, "runs": scores}))
-        draw_sweep(runs, output / "sweep.png")
+        write_file(output / _SCORES, to_json({"best_learning_rate": best, "runs": scores}))
+        draw_sweep(runs, output / _PLOT)
     return runs[best]
+
+
+def _check_is_ours(output: Path, folders: Collection[Path]) -> None:
+    """Another run's best checkpoint must not be replaced. Each rate's folder vouches for its own run."""
+    own = {folder.name for folder in folders if folder.exists()}
+    if own:
+        own |= {BEST_OF_RUN, _SCORES, _PLOT}
+    if other := next((entry for entry in output.glob("[!.]*") if entry.name not in own), None):
+        raise EdgecapError(f"{output} holds {other.name}, which is not from this sweep. Choose another -o.")

@@ -214,9 +214,7 @@ class _Trainer:
         self.model.zero_grad()
         loss = torch.zeros((), device=self.team.device)
         if own := self.team.share(batch):
-            # Its cache would hand the loss the weights that sampling cast, which carry no gradient.
-            is_bfloat16, caches = self.dtype == torch.bfloat16, not isinstance(objective, SelfCritical)
-            with torch.autocast(self.team.device.type, torch.bfloat16, is_bfloat16, cache_enabled=caches):
+            with torch.autocast(self.team.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
                 loss = objective(self.model, features([photo.path for photo in own]), own, batch)
             loss.backward()
         loss = loss.detach()
@@ -225,7 +223,9 @@ class _Trainer:
                 parameter.grad = torch.zeros_like(parameter)
         self.team.add_up([loss, *(parameter.grad for parameter in parameters if parameter.grad is not None)])
         if not nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM).isfinite():
-            raise EdgecapError("Training diverged. Start again with another -o and a lower --learning-rate.")
+            raise EdgecapError(
+                "Training diverged. Start again with another -o and a lower rate for this stage."
+            )
         return loss.item()
 
     def _judge_epoch(self, cache: FeatureCache) -> str:

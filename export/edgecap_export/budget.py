@@ -41,17 +41,23 @@ def meet_budget(model: CaptionModel, budget: Budget, parts: Sequence[str], open_
     photos = spread(budget.photos, MAX_PHOTOS)
 
     @functools.cache
-    def cider(float_parts: frozenset[str]) -> float:
+    def scored(float_parts: frozenset[str]) -> Scored:
         title = f"{len(float_parts)} of {len(parts)} parts in floating point"
         captioner = Captioner(open_backend(float_parts), model.vocabulary, model.config.image_size)
         texts = [captioner.caption(read_photo(photo.path)).text for photo in track(photos, title)]
-        score = Scored.of(texts, [photo.captions for photo in photos]).cider().value
-        note(f"{title}: CIDEr {score:.1f}")
-        return score
+        scores = Scored.of(texts, [photo.captions for photo in photos])
+        note(f"{title}: CIDEr {scores.cider().value:.1f}")
+        return scores
+
+    def cider(float_parts: frozenset[str]) -> float:
+        return scored(float_parts).cider().value
 
     best, plain = cider(frozenset(parts)), cider(frozenset())
     kept: dict[str, float] = {}
     if best - plain > budget.max_drop:
+        loss = scored(frozenset(parts)).cider(minus=scored(frozenset()))
+        if loss.low <= 0:
+            note(f"INT8's loss of {loss} may be chance. With more photos, fewer parts may need floating point.")
         harms = _harms(model, photos, parts, open_backend)
         ranked = sorted(parts, key=lambda part: -harms[part])
 

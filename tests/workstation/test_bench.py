@@ -1,5 +1,6 @@
 import json
 import runpy
+from pathlib import Path
 
 import cv2
 import msgspec
@@ -8,8 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.evaluation.bench import contestant, worker
 from edgecap.evaluation.bench.baseline import check_comparable, regressions
+from edgecap.evaluation.bench.benchmark import describe_data
 from edgecap.evaluation.bench.results import Data, Estimate, Machine, Report, Result, Variant, read_report
 from edgecap.evaluation.intervals import Scored
 from edgecap.evaluation.scores import score
@@ -76,6 +79,8 @@ def test_bad_input_is_named(bundle, tmp_path):
     for options, message in (
         (["--baseline", tmp_path / "notes.json"], "is not a baseline"),
         (["--backend", "gpu"], "Choose from cpu"),
+        (["--backend", "pytorch"], "PyTorch needs a checkpoint"),
+        (["-o", bundle], "a folder of its own"),
         (many, "the limit is 32"),
         (["--data", tmp_path / "a.csv"], "a.png is empty"),
     ):
@@ -105,9 +110,15 @@ def test_tolerances(now, problems):
 
 def test_a_run_that_cannot_be_compared_does_not_pass():
     variant = made_up().results[0].variant
-    for variants, data in (([variant], None), ([msgspec.structs.replace(variant, beam=1)], Data(8, "x"))):
+    others = [msgspec.structs.replace(variant, **change) for change in ({"beam": 1}, {"precision": "fp32"})]
+    for now, data in ((variant, None), (variant, Data(8, "y")), *((other, Data(8, "x")) for other in others)):
         with pytest.raises(EdgecapError, match="Pass the same"):
-            check_comparable(made_up(), variants, data)
+            check_comparable(made_up(), [now], data)
+
+
+def test_the_order_of_rows_does_not_make_other_data():
+    photos = [CaptionedPhoto(name, Path(name), ("one", "two")) for name in "ab"]
+    assert describe_data(photos) == describe_data(photos[::-1]) != describe_data(photos[:1])
 
 
 def test_the_yardstick_is_what_its_script_writes():

@@ -81,6 +81,18 @@ def test_a_sweep_keeps_the_rate_with_the_best_validation_cider(run_training, tmp
     assert cv2.imread(str(tmp_path / "sweep.png")).std() > 10
 
 
+def test_a_sweep_leaves_another_runs_checkpoint_alone(run_training, tmp_path):
+    options = {"decoder": {"epochs": 1}, **NO_GATES}
+    for folder, first in (("plain", []), ("swept", [1e-3])):
+        run_training(tmp_path / folder, sweep=first, **options)
+        before = (tmp_path / folder / "best/config.json").read_bytes()
+        with pytest.raises(EdgecapError, match="not from this sweep"):
+            run_training(tmp_path / folder, sweep=[2e-3], **options)
+        assert (tmp_path / folder / "best/config.json").read_bytes() == before
+    run_training(tmp_path / "swept", sweep=[1e-3, 2e-3], **options)
+    assert len(json.loads((tmp_path / "swept/sweep.json").read_text())["runs"]) == 2
+
+
 def test_empty_rooms_are_weighted_up():
     captions = [("A bus.", "A red bus."), ("A man in a kitchen.",), ("A kitchen.",)]
     corpus = Corpus([CaptionedPhoto(index, Path(), texts) for index, texts in enumerate(captions)], [], [])

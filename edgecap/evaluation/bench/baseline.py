@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from edgecap.evaluation.bench.results import Data, Report, Result, Variant
+from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError
 
 # Processors differ in how they weigh our mix of work against the yardstick's.
@@ -13,11 +14,16 @@ def check_comparable(baseline: Report, variants: Sequence[Variant], data: Data |
     """Before any time is spent. A comparison that left something out would pass for the wrong reason."""
     if baseline.data and baseline.data != data:
         raise EdgecapError(
-            f"The baseline was scored on {baseline.data.photos} photos that are not this run's. "
-            "Pass the same --data, --split and --photos."
+            f"The baseline was scored on {baseline.data.photos} photos, and this run has "
+            f"{'other photos or captions' if data else 'none'}. Pass the same --data, --split and --photos."
         )
-    for variant in variants:
-        _counterpart(baseline, variant)
+    pairs = {variant: _counterpart(baseline, variant).variant for variant in variants}
+    for now, then in pairs.items():
+        if now != then:
+            note(f"Holding {now} to the baseline's {then}.")
+    for result in baseline.results:
+        if result.variant not in pairs.values():
+            note(f"Not run, so not checked: {result.variant}.")
 
 
 def regressions(baseline: Report, report: Report, max_drop: float, max_slowdown: float) -> Iterator[str]:
@@ -37,7 +43,7 @@ def regressions(baseline: Report, report: Report, max_drop: float, max_slowdown:
 
 def _counterpart(baseline: Report, variant: Variant) -> Result:
     """The same variant, or else the only one run the same way, so that a new export can be held to an old one."""
-    for fields in (variant.__struct_fields__, ("backend", "precision", "beam", "threads"), ("beam", "threads")):
+    for fields in (variant.__struct_fields__, ("backend", "precision", "beam", "threads")):
         found = [old for old in baseline.results if all(getattr(old.variant, f) == getattr(variant, f) for f in fields)]
         if len(found) == 1:
             return found[0]

@@ -22,7 +22,7 @@ class Source(NamedTuple):
 
 
 def describe_data(photos: Sequence[CaptionedPhoto]) -> Data | None:
-    content = msgspec.json.encode([(photo.path.name, photo.captions) for photo in photos])
+    content = msgspec.json.encode(sorted((photo.path.name, sorted(photo.captions)) for photo in photos))
     return Data(len(photos), hashlib.sha256(content).hexdigest()[:16]) if photos else None
 
 
