@@ -5,7 +5,7 @@ from pathlib import Path
 from edgecap_runtime.errors import EdgecapError
 
 DEFAULT_MODEL = "se-resnet50"
-SHIPPED = {DEFAULT_MODEL: Path(__file__).parent / DEFAULT_MODEL}
+SHIPPED = {name: Path(__file__).parent / name for name in (DEFAULT_MODEL, "dinov2-small")}
 CHECKPOINT_CONFIG, CHECKPOINT_WEIGHTS = "config.json", "weights.safetensors"
 BEST_OF_RUN = "best"
 
