@@ -1,4 +1,4 @@
-"""What the README promises of se-resnet50."""
+"""What the README promises of the shipped models."""
 
 import json
 import subprocess
@@ -11,7 +11,10 @@ import numpy as np
 import psutil
 import pytest
 
+from edgecap.data.caption_sets import CaptionSet
+from edgecap.evaluation.intervals import Scored
 from edgecap.models.checkpoint import load_checkpoint
+from edgecap.training.people import names_a_person
 from edgecap.weights import SHIPPED
 from edgecap_export.parity import SAMPLES
 from edgecap_runtime import Captioner, read_photo
@@ -28,10 +31,8 @@ def test_it_names_what_is_there(first_use):
     assert {"man", "person"} & set(first_use["cameraman"].split())
 
 
-def test_the_checkpoint_is_small_and_its_last_nine_gates_have_learned():
-    folder = SHIPPED["se-resnet50"]
-    assert sum(path.stat().st_size for path in folder.iterdir()) < 30e6
-    assert [gate.is_identity for gate in load_checkpoint(folder).encoder.gates()] == [True] * 7 + [False] * 9
+def test_the_last_nine_gates_have_learned():
+    assert [gate.is_identity for gate in load_checkpoint(SHIPPED["se-resnet50"]).gates()] == [True] * 7 + [False] * 9
 
 
 def test_calibrating_on_a_blank_wall_is_refused(tmp_path):
@@ -39,26 +40,26 @@ def test_calibrating_on_a_blank_wall_is_refused(tmp_path):
     assert "disagrees with PyTorch" in refusal(edgecap("export", "--calib", tmp_path, "-o", tmp_path / "bundle"))
 
 
-@pytest.fixture(scope="module")
-def tensorrt_bundle(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tensorrt") / "bundle"
-    json_lines(edgecap("export", "--int8", "--target", "tensorrt", "--no-build", "--json", "-o", folder))
-    return folder
+@pytest.mark.parametrize("name", SHIPPED)
+def test_each_model_is_small_and_stays_close_to_pytorch_on_both_targets(name, tmp_path):
+    assert sum(path.stat().st_size for path in SHIPPED[name].iterdir()) < 30e6
+    options = ["--checkpoint", name, "--target", "tensorrt", "--no-build", "--json", "-o", tmp_path / "bundle"]
+    (report,) = json_lines(edgecap("export", "--int8", *options))
+    for parity in (report["parity"], report["tensorrt"]["parity"]):
+        assert parity["region_similarity"] > 0.96
+        assert parity["word_divergence"] < 0.03
+    for backend in ("cpu", "tensorrt-on-cpu"):
+        with Captioner.load(tmp_path / "bundle", backend=backend) as captioner:
+            assert "cat" in captioner.caption(read_photo(SAMPLES / "cat.jpg")).text.split()
 
 
-def test_its_tensorrt_graphs_name_what_is_there(tensorrt_bundle):
-    with Captioner.load(tensorrt_bundle, backend="tensorrt-on-cpu") as captioner:
-        assert "cat" in captioner.caption(read_photo(SAMPLES / "cat.jpg")).text.split()
-
-
-def test_int8_accuracy_on_both_targets(real_data, tensorrt_bundle):
-    test_set = ["--data", real_data / "coco/test.json", "--threads", "1", "--json"]
-    (int8,) = json_lines(edgecap("eval", "--model", "se-resnet50", *test_set))
-    (fp32,) = json_lines(edgecap("eval", "--checkpoint", "se-resnet50", *test_set))
-    assert int8["CIDEr"] >= 88
-    assert abs(int8["CIDEr"] - fp32["CIDEr"]) <= 1.5
-    (for_gpu,) = json_lines(edgecap("eval", "--model", tensorrt_bundle, "--backend", "tensorrt-on-cpu", *test_set))
-    assert abs(for_gpu["CIDEr"] - fp32["CIDEr"]) <= 1.5
+@pytest.mark.parametrize(("name", "least_cider", "most_people"), [("se-resnet50", 73, 7), ("dinov2-small", 90, 3)])
+def test_empty_rooms_are_described_with_few_invented_people(real_data, name, least_cider, most_people):
+    photos = CaptionSet(real_data / "coco/rooms-test.json").photos("test")
+    lines = json_lines(edgecap("caption", "--model", name, "--threads", 1, "--json", *(each.path for each in photos)))
+    texts = [line["caption"] for line in lines]
+    assert Scored.of(texts, [photo.captions for photo in photos]).cider().value >= least_cider
+    assert sum(map(names_a_person, texts)) <= most_people
 
 
 def test_a_real_walk_is_spoken(real_data, tmp_path):
