@@ -223,9 +223,7 @@ class _Trainer:
                 parameter.grad = torch.zeros_like(parameter)
         self.team.add_up([loss, *(parameter.grad for parameter in parameters if parameter.grad is not None)])
         if not nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM).isfinite():
-            raise EdgecapError(
-                "Training diverged. Start again with another -o and a lower rate for this stage."
-            )
+            raise EdgecapError("Training diverged. Start again with another -o and a lower rate for this stage.")
         return loss.item()
 
     def _judge_epoch(self, cache: FeatureCache) -> str:
