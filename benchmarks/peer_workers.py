@@ -11,9 +11,9 @@ from edgecap.evaluation.bench.worker import Work, captioning, serve
 from edgecap_runtime import Captioner
 from edgecap_runtime.backends import Floats, Step
 from edgecap_runtime.backends.onnxruntime import open_session
-from edgecap_runtime.bundle import DECODER_STEP, ENCODER, open_bundle
+from edgecap_runtime.bundle import DECODER_STEP, ENCODER
 from edgecap_runtime.preprocess import Pixels
-from edgecap_runtime.vocabulary import START, Vocabulary
+from edgecap_runtime.vocabulary import START
 
 RESNET, SMOLVLM = "microsoft/resnet-50", "HuggingFaceTB/SmolVLM-256M-Instruct"
 RESNET_INPUT = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
@@ -81,6 +81,13 @@ class _OpenVinoBackend:
         outputs = self._encoder.infer({"pixels": pixels[np.newaxis]})
         self._state = {name: outputs[name] for name in ("regions", "keys", "hidden", "cell")}
         self._state |= {"words": np.array([START]), "scores": np.zeros(1, np.float32)}
+        self._features = outputs["features"]
+
+    def features(self) -> Floats:
+        return self._features
+
+    def steer(self, penalties: Floats) -> None:
+        self._state["penalties"] = penalties
 
     def step(self, width: int) -> Step:
         outputs = self._step.infer(self._state | {"width": np.array([width])})
@@ -103,9 +110,7 @@ class _OpenVinoBackend:
 
 
 def openvino_bundle(threads: int, bundle: Path) -> Work:
-    model = open_bundle(bundle).model
-    backend = _OpenVinoBackend(bundle, threads)
-    return captioning(Captioner(backend, Vocabulary(model.vocabulary), model.preprocessing.size))
+    return captioning(Captioner.load(bundle, backend=_OpenVinoBackend(bundle, threads)))
 
 
 if __name__ == "__main__":

@@ -75,7 +75,8 @@ install_python_packages() {
     cp -r "$checkout"/{pyproject.toml,README.md,LICENSE,edgecap,export,runtime} "$release/source"
     "${pip[@]}" 'pip>=25.1' # for --group
     "${pip[@]}" --constraint "$release/constraints.txt" --group "$release/source/pyproject.toml:wearable"
-    "${pip[@]}" --no-deps "$release/source"
+    # RapidOCR asks for pip's OpenCV, so it comes without its dependencies. The group above has the others.
+    "${pip[@]}" --no-deps --group "$release/source/pyproject.toml:wearable-ocr" "$release/source"
     rm -r "$release/source"
     if [ "$board" = jetson ] && "$python" -sc 'import tensorrt' 2>/dev/null; then
         say "Compiling pycuda, which takes a few minutes."
@@ -92,10 +93,13 @@ try_release() {
     "$release/venv/bin/python" -sc '
 import sys, numpy
 from edgecap_runtime import Captioner, EdgecapError
+from edgecap_runtime.reading.ocr import TextReader
+frame = numpy.zeros((240, 320, 3), numpy.uint8)
 try:
-    Captioner.load(sys.argv[1]).caption(numpy.zeros((480, 640, 3), numpy.uint8))
+    Captioner.load(sys.argv[1]).caption(frame)
+    TextReader().read(frame)
 except EdgecapError as error:
-    sys.exit(str(error))' "$release/bundle" || fail "The new release cannot caption, so nothing was changed."
+    sys.exit(str(error))' "$release/bundle" || fail "The new release cannot caption or read, so nothing was changed."
 }
 
 # Copies stdin to a file, whole or not at all.

@@ -10,7 +10,7 @@ import msgspec
 import pytest
 from hypothesis import settings
 
-from tests.helpers import TINY_MODEL, toy_photo, write_tiny_trunk, write_toy_set
+from tests.helpers import TINY_MODEL, noisy, toy_photo, write_tiny_trunk, write_toy_set
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime ahead of edgecap
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -50,6 +50,7 @@ def world(tmp_path_factory):
         "warmup": {"epochs": 2, "learning_rate": 5e-3, "batch_photos": 8},
         "gates": {"epochs": 2, "learning_rate": 2e-3, "batch_photos": 8},
         "decoder": {"epochs": 12, "learning_rate": 5e-3, "batch_photos": 4},
+        "presence": {"batch_photos": 2},
     }
     (folder / "recipe.toml").write_bytes(msgspec.toml.encode(recipe))
     return folder
@@ -58,7 +59,8 @@ def world(tmp_path_factory):
 @pytest.fixture(scope="session")
 def run_training(world):
     from edgecap.training.recipe import load_recipe
-    from edgecap.training.trainer import Quantiser, train
+    from edgecap.training.trainer import train
+    from edgecap.training.workshop import Quantiser
     from edgecap_export.calibration import calibrate
     from edgecap_export.int8_features import Int8Features
 
@@ -88,19 +90,23 @@ def bundle(request, tmp_path_factory):
 
 @pytest.fixture
 def stream():
-    """An MJPEG camera on loopback. It shows `colour`, and stalls with the connection open while that is None."""
+    """An MJPEG camera on loopback. It shows `colour`, and stalls with the connection open while that is None.
+
+    `edit` makes the picture that is sent.
+    """
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             if self.path != "/live":
                 self.send_error(404)
                 return
+            server.connections += 1
             self.send_response(200)
             self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
             self.end_headers()
             while not closed.wait(0.04) and server.colour != "hang up":
                 if colour := server.colour:
-                    jpeg = cv2.imencode(".jpg", toy_photo(colour))[1].tobytes()
+                    jpeg = cv2.imencode(".jpg", server.edit(toy_photo(colour)))[1].tobytes()
                     part = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%s\r\n"
                     try:
                         self.wfile.write(part % (len(jpeg), jpeg))
@@ -110,6 +116,7 @@ def stream():
     closed = threading.Event()
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.colour, server.url = "red", f"http://127.0.0.1:{server.server_port}/live"
+        server.edit, server.connections = noisy, 0
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         closed.set()

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 import wave
 from contextlib import contextmanager
@@ -39,6 +40,18 @@ def toy_photo(colour, seed=0, size=(96, 128)):
     top, left = (int(side * random.uniform(0.05, 0.25)) for side in size)
     pixels[top : top + size[0] * 7 // 10, left : left + size[1] * 7 // 10] = COLOURS.get(colour, colour)
     return pixels.clip(0, 255).astype(np.uint8)
+
+
+def noisy(pixels, random=np.random.default_rng(0)):  # noqa: B008
+    """As a live sensor gives it: never twice the same."""
+    return (pixels + random.normal(0, 3, pixels.shape)).clip(0, 255).astype(np.uint8)
+
+
+def sign(*lines, size=(240, 480)):
+    pixels = np.full((*size, 3), 230, np.uint8)
+    for number, line in enumerate(lines):
+        cv2.putText(pixels, line, (20, 70 + 70 * number), cv2.FONT_HERSHEY_SIMPLEX, 1.5, (20, 20, 20), 3)
+    return pixels
 
 
 def write_toy_set(folder, per_colour, colours=COLOURS):
@@ -96,14 +109,18 @@ def edgecap(*arguments, command=EDGECAP, env=None, timeout=400, **options):
 
 
 @contextmanager
-def running(bundle, *arguments, env=None, **options):
+def running(bundle, *arguments, env=None, seconds=60, **options):
     """`edgecap run` in the background, and its events as they come."""
-    command = [*EDGECAP, "run", "--json", "--model", bundle, "--rate", "400", "--seconds", "60", *arguments]
+    command = [*EDGECAP, "run", "--json", "--model", bundle, "--rate", "400", *arguments]
+    command += ["--seconds", str(seconds)] if seconds else []
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, env=environment(env), **options) as process:
+        deadline = threading.Timer(120, process.kill)  # so that an event that never comes is a failure, not a hang
+        deadline.start()
         try:
             yield process, (json.loads(line) for line in process.stdout)
         finally:
+            deadline.cancel()
             process.kill()
 
 

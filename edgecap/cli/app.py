@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edgecap.cli import bench, build, calibrate, caption, doctor, evaluate, export, run, score, train
+from edgecap.cli import bench, build, calibrate, caption, doctor, evaluate, export, read, run, score, train
 from edgecap.cli.output import report
 from edgecap.cli.signals import on_stop_signal
 from edgecap_runtime.errors import EdgecapError
@@ -13,6 +13,7 @@ from edgecap_runtime.errors import EdgecapError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("run")(run.run)
 app.command("caption")(caption.caption)
+app.command("read")(read.read)
 app.command("train")(train.train)
 app.command("export")(export.export)
 app.command("calibrate")(calibrate.calibrate)

@@ -16,7 +16,6 @@ from edgecap.progress import note
 from edgecap.weights import DEFAULT_MODEL, SHIPPED, find_checkpoint
 from edgecap_runtime import bundle
 from edgecap_runtime.backends import MAX_BEAM
-from edgecap_runtime.backends.onnxruntime import default_threads
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.files import default_bundle_folder
 from edgecap_runtime.search import DEFAULT_BEAM
@@ -57,6 +56,7 @@ def bench(
     from edgecap.evaluation.bench.baseline import check_comparable, regressions
     from edgecap.evaluation.bench.benchmark import benchmark, describe_data
     from edgecap.evaluation.bench.table import describe
+    from edgecap_runtime.backends.onnxruntime import default_threads
     from edgecap_runtime.photos import find_photos
     from edgecap_runtime.storage import to_json, write_file
 

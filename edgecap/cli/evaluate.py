@@ -1,24 +1,40 @@
 """`edgecap eval`"""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
 from edgecap.cli.options import Backend, Beam, Images, Json, Model, SkipMissing, Threads
-from edgecap.cli.output import print_scores
+from edgecap.cli.output import print_json, print_scores
 from edgecap.progress import note, track
 from edgecap.weights import find_checkpoint
-from edgecap_runtime.captioner import Captioner
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.search import DEFAULT_BEAM
 
+if TYPE_CHECKING:
+    from edgecap.data.caption_sets import CaptionedPhoto
+    from edgecap_runtime.captioner import Captioner
+
+Report = Literal["captions", "narrator", "video", "reading"]
+_OPTIONS_OF: dict[str, tuple[Report, ...]] = {
+    "--save-results": ("captions",),
+    "--boxes": ("narrator",),
+    "--arrival": ("video",),
+}
+
 
 def evaluate(
-    data: Annotated[Path, Option(help="Reference captions, in any format that `train` reads.")],
+    data: Annotated[Path, Option(help="Reference captions, or what the chosen report reads.")],
+    report: Annotated[Report, Option(help="What to measure. docs/evaluation.md explains each.")] = "captions",
     model: Model = None,
     checkpoint: Annotated[str | None, Option(help="Score a checkpoint in PyTorch FP32, not a bundle.")] = None,
     images: Images = None,
+    boxes: Annotated[Path | None, Option(help="Boxes around the photos' objects.")] = None,
+    arrival: Annotated[
+        list[float] | None, Option(min=0, help="A second of the video at which a person is in full view. Repeat it.")
+    ] = None,
     split: Annotated[str, Option(help="Which split, where the data has them.")] = "test",
     save_results: Annotated[Path | None, Option(help="Also write the captions, as COCO results.")] = None,
     skip_missing: SkipMissing = False,
@@ -27,30 +43,73 @@ def evaluate(
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
-    """Caption a set of photos with a bundle or a checkpoint, and score the captions."""
-    from edgecap.cli.bundles import find_bundle
+    """Score a model's captions, or measure what the wearer would hear."""
+    from edgecap.data.boxes import boxes_of
     from edgecap.data.caption_sets import CaptionSet
-    from edgecap.evaluation.scores import check_can_score, score
-    from edgecap_runtime.photos import read_photo
-    from edgecap_runtime.storage import to_json, write_file
+    from edgecap.evaluation import narration, reading
 
     if checkpoint and (model or backend != "cpu"):
         raise EdgecapError("--checkpoint runs in PyTorch, so it cannot go with --model or --backend. Choose one.")
+    for (option, reports), given in zip(_OPTIONS_OF.items(), (save_results, boxes, arrival), strict=True):
+        if given and report not in reports:
+            raise EdgecapError(f"{option} goes with --report {' or '.join(reports)}. Add that, or leave it out.")
     if save_results and (not save_results.parent.is_dir() or save_results.resolve() == data.resolve()):
         raise EdgecapError(f"Cannot save results as {save_results}. Name a new file in a folder that exists.")
-    photos = CaptionSet(data, images, skip_missing).photos(split)
-    check_can_score(len(photos))
-    beam = beam or DEFAULT_BEAM
-    if checkpoint:
-        folder = find_checkpoint(checkpoint)
-        from edgecap.models.backend import load_torch_captioner
 
-        captioner = load_torch_captioner(folder, beam, threads)
+    def captioner() -> "Captioner":
+        if checkpoint:
+            folder = find_checkpoint(checkpoint)
+            from edgecap.models.backend import load_torch_captioner
+
+            return load_torch_captioner(folder, beam or DEFAULT_BEAM, threads)
+        from edgecap.cli.bundles import find_bundle
+        from edgecap_runtime.captioner import Captioner
+
+        return Captioner.load(find_bundle(model), beam=beam or DEFAULT_BEAM, threads=threads, backend=backend)
+
+    def photos() -> Sequence["CaptionedPhoto"]:
+        if report == "narrator" and data.suffix.lower() == ".jsonl":
+            return narration.read_labels(data, images)
+        return CaptionSet(data, images, skip_missing).photos(split)
+
+    if report == "reading":
+        print_scores(reading.reading_report(data, images, threads), as_json)
+    elif report == "video":
+        _print_transcript(captioner(), data, arrival or [], as_json)
+    elif report == "narrator":
+        chosen = photos()
+        found = boxes_of([boxes] if boxes else [], chosen)
+        print_scores(narration.narration_report(captioner(), chosen, found), as_json)
     else:
-        captioner = Captioner.load(find_bundle(model), beam=beam, threads=threads, backend=backend)
+        from edgecap.evaluation.scores import check_can_score
+
+        check_can_score(len(chosen := photos()))
+        print_scores(_caption_scores(captioner(), chosen, save_results), as_json)
+
+
+def _caption_scores(captioner: "Captioner", photos: Sequence["CaptionedPhoto"], save: Path | None) -> dict[str, float]:
+    from edgecap.evaluation.scores import score
+    from edgecap_runtime.photos import read_photo
+    from edgecap_runtime.storage import to_json, write_file
+
     results = {photo.id: captioner.caption(read_photo(photo.path)).text for photo in track(photos, "Captioning")}
-    if save_results:
-        write_file(save_results, to_json([{"image_id": key, "caption": text} for key, text in results.items()]))
-    note(f"Scoring {len(photos)} captions from {'PyTorch' if checkpoint else 'the bundle, on ' + backend}.")
+    if save:
+        write_file(save, to_json([{"image_id": key, "caption": text} for key, text in results.items()]))
+    note(f"Scoring {len(photos)} captions.")
     references = {str(photo.id): photo.captions for photo in photos}
-    print_scores(score({str(key): text for key, text in results.items()}, references), as_json)
+    return score({str(key): text for key, text in results.items()}, references)
+
+
+def _print_transcript(captioner: "Captioner", video: Path, arrivals: list[float], as_json: bool) -> None:
+    from edgecap.evaluation.replay import mention_delays, replay
+    from edgecap_runtime.settings import Settings
+
+    said = replay(captioner, video, Settings())
+    delays = mention_delays(said, arrivals)
+    if as_json:
+        print_json({"utterances": len(said), "delays_s": delays, "transcript": [each._asdict() for each in said]})
+        return
+    for each in said:
+        print(f"{each.t:7.1f}  {each.kind:<8}{each.text}{' (cut short)' * each.cut_short}")
+    waits = ", ".join("never" if delay is None else f"{delay:+.1f} s" for delay in delays)
+    print(f"{len(said)} utterances." + f" The people were mentioned at {waits}." * bool(delays))

@@ -6,8 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from edgecap_runtime import sources
-from edgecap_runtime.backends import MAX_BEAM
-from edgecap_runtime.captioner import BackendName
+from edgecap_runtime.backends import MAX_BEAM, BackendName
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.settings import Settings
 
@@ -20,6 +19,7 @@ Threads = Annotated[int | None, Option(min=1, max=256, help="Inference threads. 
 Backend = Annotated[
     BackendName, Option(help="tensorrt needs `edgecap build` first. tensorrt-on-cpu measures its graphs without a GPU.")
 ]
+Gendered = Annotated[bool, Option("--gendered", help="Keep the model's guess of man or woman, in place of person.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Images = Annotated[Path | None, Option(help="The photos' folder, if not beside the captions.")]
 SkipMissing = Annotated[bool, Option("--skip-missing", help="Leave out captions whose photos are missing.")]

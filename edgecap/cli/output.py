@@ -11,11 +11,14 @@ def print_json(result: Mapping[str, object]) -> None:
     print(json.dumps(result), flush=True)
 
 
-def print_scores(scores: Mapping[str, float], as_json: bool) -> None:
+def print_scores(scores: Mapping[str, float | None], as_json: bool) -> None:
     if as_json:
         print_json(scores)
     else:
-        print("\n".join(f"{name:<8}{value:6.1f}" for name, value in scores.items()))
+        width = max(map(len, scores)) + 1
+        for name, value in scores.items():
+            if value is not None:
+                print(f"{name:<{width}}{value:6{'d' if isinstance(value, int) else '.1f'}}")
 
 
 def report(error: Exception | str) -> None:

@@ -1,6 +1,7 @@
 """`edgecap run`"""
 
 import math
+import os
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
@@ -9,14 +10,15 @@ from typing import Annotated, Literal
 
 from typer import Exit, Option
 
-from edgecap.cli.options import Beam, Camera, Config, Json, Model, Rotation, Threads, Video, choose_source
+from edgecap.cli.options import Beam, Camera, Config, Gendered, Json, Model, Rotation, Threads, Video, choose_source
 from edgecap.cli.output import print_json
 from edgecap.cli.signals import on_stop_signal
 from edgecap.progress import note
-from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.settings import Settings, load_settings
+from edgecap_runtime.errors import EdgecapError, StuckError
+from edgecap_runtime.settings import Settings, Talkativeness, load_settings
 
 POWER_OFF_STATUS = 64  # device/edgecap.service powers the board off when it sees this
+_RESTARTED = "EDGECAP_RESTARTED"
 
 
 def run(
@@ -30,6 +32,9 @@ def run(
     ] = None,
     mute: Annotated[bool, Option("--mute", help="Play nothing, but keep the timing of speech.")] = False,
     audio_out: Annotated[Path | None, Option(help="Record speech to a WAV file instead of playing it.")] = None,
+    annotate: Annotated[Path | None, Option(help="Record the view, with what was said, to an MP4 file.")] = None,
+    talkativeness: Annotated[Talkativeness | None, Option(help="How much is said unasked. Default: normal.")] = None,
+    gendered: Gendered = False,
     seconds: Annotated[float | None, Option(min=0, help="Stop this long after the first frame.")] = None,
     voice: Annotated[str | None, Option(help="An espeak-ng voice, such as en-us or en+f3.")] = None,
     rate: Annotated[int | None, Option(help="Words a minute, from 80 to 450. Default: 200.")] = None,
@@ -53,7 +58,12 @@ def run(
         "camera": {"source": camera, "rotation": rotation},
         "model": {"bundle": model, "backend": backend, "beam": beam, "threads": threads},
         "speech": {"voice": voice, "rate": rate, "volume": volume, "device": audio_device},
+        "narrator": {"talkativeness": talkativeness, "gendered_words": gendered or None},
     }
+    if annotate:
+        from edgecap_runtime.annotation import check_destination
+
+        check_destination(annotate, video)
     emit = print_json if as_json else _print_plainly
     with ExitStack() as stack:
 
@@ -63,7 +73,7 @@ def run(
             voice.render(phrases.READY.text)  # an unknown voice is a mistake in the settings too
             return settings, voice
 
-        notices = []
+        notices = [phrases.READY] if os.environ.pop(_RESTARTED, None) else []
         try:
             settings, spoken_by = prepare(config)
         except EdgecapError as error:
@@ -78,16 +88,23 @@ def run(
         speaker = stack.enter_context(Speaker(spoken_by, output, settings.speech.volume, settings.speech.wait))
         live = None
         try:
-            live = LiveRun(source, find_bundle(settings.model.bundle), speaker, settings, emit)
+            live = LiveRun(source, find_bundle(settings.model.bundle), speaker, settings, emit, annotate)
             for notice in notices:
                 live.post(notice)
             on_stop_signal(lambda _: live.request_stop())
             live.run(math.inf if seconds is None else seconds, recording.start if recording else None)
-        except Exception:
+        except Exception as error:
             on_stop_signal(lambda _: sys.exit(1))
-            say_last_words(speaker, lambda: emit(say_event(phrases.STOPPED, live.elapsed_s if live else 0.0)))
-            raise
-    if live.wearer_shut_down and settings.controls.power_off:
+            # A fresh start would replay a video, overwrite a recording, or outlast --seconds.
+            restarts = isinstance(error, StuckError) and not (video or audio_out or annotate or seconds)
+            words = phrases.RESTARTING if restarts else phrases.STOPPED
+            say_last_words(speaker, words, lambda: emit(say_event(words, live.elapsed_s if live else 0.0)))
+            if not restarts:
+                raise
+            note(f"{error} Starting again.")
+            stack.close()
+            os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, _RESTARTED: "1"})
+    if live.narrator.shutting_down and settings.controls.power_off:
         raise Exit(POWER_OFF_STATUS)
 
 

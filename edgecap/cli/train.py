@@ -23,6 +23,9 @@ def train(
         list[Path] | None, Option(help="Validation captions. Default: the data's own split, or a tenth of it.")
     ] = None,
     val_images: Annotated[list[Path] | None, Option(help="As --images, for --val.")] = None,
+    boxes: Annotated[
+        list[Path] | None, Option(help="Boxes around objects, which teach the model where things are.")
+    ] = None,
     start_from: Annotated[
         str | None, Option("--from", help="Fine-tune a shipped model, such as se-resnet50, or a checkpoint.")
     ] = None,
@@ -40,6 +43,7 @@ def train(
     """Train or fine-tune a captioner. Repeat the command to resume it."""
     from edgecap.training import trainer
     from edgecap.training.recipe import load_recipe
+    from edgecap.training.workshop import Quantiser
     from edgecap.weights import BEST_OF_RUN
     from edgecap_export.calibration import calibrate
     from edgecap_export.int8_features import Int8Features
@@ -47,6 +51,7 @@ def train(
     options = {
         "data": _sources(data, images, "--data", "--images"),
         "val": _sources(val, val_images, "--val", "--val-images"),
+        "boxes": [str(file) for file in boxes or []] or None,
         "start_from": start_from,
         "seed": seed,
         "skip_missing": skip_missing or None,
@@ -56,12 +61,11 @@ def train(
     chosen = load_recipe(recipe, options)
     if learning_rate is not None and (chosen.sweep or not chosen.decoder.epochs):
         raise EdgecapError("--learning-rate sets the decoder stage, which this run sweeps or skips. Use the recipe.")
-    quantiser = trainer.Quantiser(calibrate, Int8Features)
+    quantiser = Quantiser(calibrate, Int8Features)
     progress = trainer.train(chosen, output, cache or cache_folder() / "features", quantiser)
-    judged = ("decoder", "distil", "self_critical")
-    epochs_run = [f"{name} epoch {n + 1}" for name in judged for n in range(getattr(chosen, name).epochs)]
-    kept, cider = epochs_run[progress.best_epoch - 1], progress.best_scores.cider
-    note(f"Kept {kept}, with validation CIDEr {cider:.1f}, as the checkpoint:")
+    if progress.validation:
+        kept, cider = chosen.judged_epochs()[progress.best_epoch - 1], progress.best_scores.cider
+        note(f"Kept {kept}, with validation CIDEr {cider:.1f}, as the checkpoint:")
     if not console.quiet:
         print(output / BEST_OF_RUN)
 

@@ -29,6 +29,10 @@ class FeatureEncoder(Protocol):
     def __call__(self, pixels: Pixels) -> NDArray[np.uint8]: ...
 
 
+def dequantise(encoder: FeatureEncoder, levels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    return levels.to(dtype).sub_(encoder.zero_point).mul_(encoder.scale)
+
+
 class FeatureCache:
     def __init__(self, root: Path, encoder: FeatureEncoder) -> None:
         self._encoder = encoder
@@ -51,9 +55,7 @@ class FeatureCache:
             if not self._has(photo):  # the cache may be cleared at any time
                 self._compute(photo)
         levels = np.stack([np.fromfile(self._entry(photo), np.uint8) for photo in photos])
-        features = (
-            torch.from_numpy(levels).to(device).to(dtype).sub_(self._encoder.zero_point).mul_(self._encoder.scale)
-        )
+        features = dequantise(self._encoder, torch.from_numpy(levels).to(device), dtype)
         return features.view(len(photos), *self._encoder.shape)
 
     def _entry(self, photo: Path) -> Path:

@@ -1,5 +1,6 @@
 """PyTorch behind the runtime's backend interface, so that checkpoints and bundles share one search."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -7,10 +8,14 @@ import torch
 from edgecap.models.beams import Beams
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.checkpoint import load_checkpoint
-from edgecap_runtime.backends import Floats, Step
+from edgecap_runtime.backends import Backend, Floats, Step
 from edgecap_runtime.captioner import Captioner
+from edgecap_runtime.judgement.evidence import Inspector
+from edgecap_runtime.judgement.things import Lexicon
 from edgecap_runtime.preprocess import Pixels
 from edgecap_runtime.search import DEFAULT_BEAM
+
+Encode = Callable[[Pixels], torch.Tensor]  # gives [regions, features]
 
 
 def best_device() -> torch.device:
@@ -18,14 +23,20 @@ def best_device() -> torch.device:
 
 
 class TorchBackend:
-    def __init__(self, model: CaptionModel) -> None:
-        self._model = model
-        self._device = model.decoder.embedding.device
+    def __init__(self, model: CaptionModel, encode: Encode | None = None) -> None:
+        self._model, self._device = model, model.decoder.embedding.device
+        self._encode = encode or (lambda pixels: model.encoder(torch.from_numpy(pixels)[None].to(self._device))[0])
 
     @torch.inference_mode()
     def encode(self, pixels: Pixels) -> None:
-        features = self._model.encoder(torch.from_numpy(pixels)[None].to(self._device))
-        self._beams = Beams(self._model.decoder, features)
+        self._features = self._encode(pixels).to(self._device)
+        self._beams = Beams(self._model.decoder, self._features[None])
+
+    def features(self) -> Floats:
+        return self._features.cpu().numpy()
+
+    def steer(self, penalties: Floats) -> None:
+        self._beams.penalties = torch.from_numpy(penalties).to(self._device)
 
     def step(self, width: int) -> Step:
         return self._beams.step(width)[0]
@@ -42,8 +53,17 @@ class TorchBackend:
         """The model belongs to the caller."""
 
 
-def torch_captioner(model: CaptionModel, beam: int = DEFAULT_BEAM) -> Captioner:
-    return Captioner(TorchBackend(model), model.vocabulary, model.config.image_size, beam)
+def captioner_on(backend: Backend, model: CaptionModel, beam: int = DEFAULT_BEAM) -> Captioner:
+    """With the model's presence head in PyTorch, whatever runs the rest."""
+    vocabulary, size = model.vocabulary, model.config.image_size
+    if not (head := model.presence):
+        return Captioner(backend, vocabulary, size, beam)
+    inspector = Inspector(head.inspect, Lexicon(head.things), vocabulary)
+    return Captioner(backend, vocabulary, size, beam, inspector, head.curve)
+
+
+def torch_captioner(model: CaptionModel, beam: int = DEFAULT_BEAM, encode: Encode | None = None) -> Captioner:
+    return captioner_on(TorchBackend(model, encode), model, beam)
 
 
 def load_torch_captioner(checkpoint: Path, beam: int, threads: int | None) -> Captioner:

@@ -19,6 +19,7 @@ class Beams:
         self._decoder, self.scene = decoder, decoder.look(features)
         self.words = torch.full((len(features), 1), START, device=features.device)  # [photos, beams]
         self._scores = torch.zeros(len(features), 1, device=features.device)
+        self.penalties: Tensor | float = 0.0  # [vocabulary]
 
     @torch.inference_mode()
     def step(self, width: int) -> list[Step]:
@@ -28,6 +29,7 @@ class Beams:
         self.log_probs = decoder.logits(scene.hidden, seen).log_softmax(dim=1)  # [photos * beams, vocabulary]
         totals = self._scores[:, :, None] + self.log_probs.view(photos, beams, -1)
         end_scores = totals[:, :, END].tolist()
+        totals += self.penalties
         totals[:, :, : len(SPECIAL_TOKENS)] += BANNED_SCORE
         self._scores, best = totals.flatten(1).topk(width)
         parents, self.words = best // totals.shape[2], best % totals.shape[2]

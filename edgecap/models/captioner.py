@@ -1,4 +1,4 @@
-"""The whole model: an encoder, a decoder and the words that it knows."""
+"""The whole model: an encoder, a decoder, the words that it knows, and the heads beside it."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,6 +10,7 @@ from edgecap.models.baselines import MultimodalRnn, ShowAndTell
 from edgecap.models.config import ModelConfig
 from edgecap.models.decoder import Decoder
 from edgecap.models.dinov2 import Dinov2
+from edgecap.models.presence import PresenceHead
 from edgecap.models.se_resnet import SEResNet, SqueezeExcitation
 from edgecap.models.trunk import load_trunk
 from edgecap_runtime.vocabulary import Vocabulary
@@ -41,7 +42,12 @@ class CaptionModel(nn.Module):
         )
         self.trunk_sha256 = load_trunk(self.encoder, config.trunk, trunk_sha256)
         self.decoder = _DECODERS[config.decoder](config, len(vocabulary))
+        self.presence: PresenceHead | None = None
         self.eval()
+
+    def drop_heads(self) -> None:
+        """They fit only the features that they learned from."""
+        self.presence = None
 
     def gates(self, stages: Sequence[int] = (1, 2, 3, 4)) -> list[SqueezeExcitation]:
         return self.encoder.gates(stages) if isinstance(self.encoder, SEResNet) else []

@@ -17,6 +17,8 @@ def first_model(recipe: Recipe, corpus: Corpus) -> CaptionModel:
     captions = (caption for photo in corpus.train for caption in photo.captions)
     if source := recipe.start_from or recipe.decoder_from:
         model = load_checkpoint(find_checkpoint(source))
+        if not recipe.keeps_encoder:
+            model.drop_heads()
         known = len(model.vocabulary)
         model.extend_vocabulary(model.vocabulary.extended(captions, recipe.min_word_count))
         note(f"Starting from {source}, with {len(model.vocabulary) - known} new words.")

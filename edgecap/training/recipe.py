@@ -14,6 +14,7 @@ from edgecap_runtime.files import overlay, read_toml, validate
 
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Rate = Annotated[float, Meta(gt=0, le=1)]
+_FOR_HEADS = ("boxes", "presence")
 
 
 class Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -32,6 +33,7 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     extends: str | None = None
     data: tuple[Source, ...] = ()
     val: tuple[Source, ...] = ()
+    boxes: tuple[str, ...] = ()
     uncaptioned: tuple[str, ...] = ()
     skip_missing: bool = False
     start_from: str | None = None
@@ -52,6 +54,21 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     decoder: Stage = Stage(epochs=9, learning_rate=1.5e-3, batch_photos=96)
     distil: Stage = Stage(epochs=0, learning_rate=5e-4, batch_photos=96)
     self_critical: Stage = Stage(epochs=0, learning_rate=1e-4, batch_photos=32)
+    presence: Stage = Stage(epochs=4, learning_rate=3e-3, batch_photos=64)
+
+    @property
+    def keeps_encoder(self) -> bool:
+        """Whether the heads of `start_from` still fit the features."""
+        return bool(self.start_from) and not self.gates.epochs
+
+    def judged_epochs(self) -> list[str]:
+        """The names of the captioner's epochs that are validated, in order."""
+        stages = {"decoder": self.decoder, "distil": self.distil, "self_critical": self.self_critical}
+        return [f"{name} epoch {number + 1}" for name, stage in stages.items() for number in range(stage.epochs)]
+
+    def for_captioner(self) -> dict[str, Any]:
+        """Without the heads' settings, so that a head can be added to a finished run."""
+        return {key: value for key, value in msgspec.to_builtins(self).items() if key not in _FOR_HEADS}
 
 
 # A few hundred photos: leave the encoder alone, move gently, and learn words that are seen only twice.
@@ -78,7 +95,7 @@ def load_recipe(file: Path | None, options: dict[str, Any]) -> Recipe:
     recipe = validate(overlay(defaults, given), Recipe, file)
     if not recipe.data:
         raise EdgecapError("There is nothing to train on. Pass --data with a caption file, or a recipe.")
-    if not (recipe.decoder.epochs or recipe.distil.epochs or recipe.self_critical.epochs):
+    if not recipe.judged_epochs() and not (recipe.keeps_encoder and not recipe.warmup.epochs):
         raise EdgecapError("The decoder needs at least 1 epoch, in [decoder], [distil] or [self_critical].")
     if bool(recipe.teacher) != bool(recipe.distil.epochs) or (recipe.uncaptioned and not recipe.teacher):
         raise EdgecapError("A `teacher` and epochs in [distil] go together, and `uncaptioned` photos need both.")
@@ -103,7 +120,7 @@ def _with_absolute_paths(value: Any, base: Path, key: str = "") -> Any:
     if isinstance(value, list):
         return [_with_absolute_paths(item, base, key) for item in value]
     is_path = isinstance(value, str) and (
-        key in ("extends", "captions", "images", "uncaptioned")
+        key in ("extends", "captions", "images", "boxes", "uncaptioned")
         or (key in ("start_from", "decoder_from", "teacher") and value not in SHIPPED)
         or (key == "trunk" and is_local_trunk(value))
     )

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from edgecap.models.checkpoint import CHECKPOINT_FILES
 from edgecap.progress import note
 from edgecap.training.curves import draw_sweep
 from edgecap.training.recipe import Recipe
-from edgecap.training.run_folder import Progress
+from edgecap.training.run_folder import HEAD_FOLDERS, Progress
 from edgecap.training.team import Team
 from edgecap.weights import BEST_OF_RUN
 from edgecap_runtime.errors import EdgecapError
@@ -28,7 +29,7 @@ def sweep(recipe: Recipe, output: Path, team: Team, train_one: Callable[[Recipe,
     note(f"The best learning rate is {best:g}.")
     if team.is_leader:
         checkpoint = {path.name: path.read_bytes() for path in (folders[best] / BEST_OF_RUN).iterdir()}
-        write_folder(output / BEST_OF_RUN, checkpoint)
+        write_folder(output / BEST_OF_RUN, checkpoint, CHECKPOINT_FILES)
         scores = [{"learning_rate": rate, "validation": run.best_scores} for rate, run in runs.items()]
         write_file(output / _SCORES, to_json({"best_learning_rate": best, "runs": scores}))
         draw_sweep(runs, output / _PLOT)
@@ -39,6 +40,6 @@ def _check_is_ours(output: Path, folders: Collection[Path]) -> None:
     """Another run's best checkpoint must not be replaced. Each rate's folder vouches for its own run."""
     own = {folder.name for folder in folders if folder.exists()}
     if own:
-        own |= {BEST_OF_RUN, _SCORES, _PLOT}
+        own |= {BEST_OF_RUN, _SCORES, _PLOT, *HEAD_FOLDERS}
     if other := next((entry for entry in output.glob("[!.]*") if entry.name not in own), None):
         raise EdgecapError(f"{output} holds {other.name}, which is not from this sweep. Choose another -o.")

@@ -9,11 +9,11 @@ import numpy as np
 
 from edgecap.data.caption_sets import CaptionedPhoto, spread
 from edgecap.evaluation.intervals import Scored
+from edgecap.models.backend import captioner_on
 from edgecap.models.captioner import CaptionModel
 from edgecap.progress import note, track
 from edgecap_runtime.agreement import divergences, record
 from edgecap_runtime.backends import Backend
-from edgecap_runtime.captioner import Captioner
 from edgecap_runtime.photos import read_photo
 from edgecap_runtime.preprocess import preprocess
 
@@ -43,7 +43,7 @@ def meet_budget(model: CaptionModel, budget: Budget, parts: Sequence[str], open_
     @functools.cache
     def scored(float_parts: frozenset[str]) -> Scored:
         title = f"{len(float_parts)} of {len(parts)} parts in floating point"
-        captioner = Captioner(open_backend(float_parts), model.vocabulary, model.config.image_size)
+        captioner = captioner_on(open_backend(float_parts), model)
         texts = [captioner.caption(read_photo(photo.path)).text for photo in track(photos, title)]
         scores = Scored.of(texts, [photo.captions for photo in photos])
         note(f"{title}: CIDEr {scores.cider().value:.1f}")

@@ -6,7 +6,7 @@ from edgecap.models.attention_decoder import AttentionDecoder
 from edgecap.models.captioner import Calibration, CaptionModel
 from edgecap.models.se_resnet import SEResNet
 from edgecap_export.dinov2_graph import add_dinov2
-from edgecap_export.graph import ints
+from edgecap_export.graph import Outputs, ints
 from edgecap_export.layers import FloatLayers
 from edgecap_export.resnet_graph import add_resnet, trim_ranges
 
@@ -29,8 +29,10 @@ def encoder_graph(model: CaptionModel, layers: FloatLayers, beams: int = 1) -> b
     state = op("Expand", op("Tanh", state), ints(beams, 2 * config.width))
     hidden, cell = graph.multi("Split", 2, state, axis=1, num_outputs=2)
     keys = linear(regions, decoder.attention.key.weight, decoder.attention.key.bias)
+    for_heads: Outputs = {"features": (features, graph.float_type, [config.region_count, config.feature_width])}
     return graph.finish(
         {
+            **(for_heads if model.presence else {}),
             "regions": (regions, graph.float_type, [config.region_count, config.width]),
             "keys": (keys, graph.float_type, [config.region_count, config.attention_width]),
             "hidden": (hidden, graph.float_type, [beams, config.width]),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgecap.models.backend import torch_captioner
+from edgecap.models.backend import captioner_on, torch_captioner
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.checkpoint import load_checkpoint
 from edgecap.progress import note
@@ -14,6 +14,7 @@ from edgecap_export.budget import Budget, BudgetReport, meet_budget
 from edgecap_export.calibration import calibrate
 from edgecap_export.graphs import cpu_graphs, int8_parts, tensorrt_graphs
 from edgecap_export.parity import check_parity, engine_tolerance, record_references, sample_frames
+from edgecap_export.presence_graph import check_presence, presence_graph
 from edgecap_runtime import bundle
 from edgecap_runtime.agreement import Parity, serialise
 from edgecap_runtime.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu
@@ -79,6 +80,11 @@ def export(
     backend = OnnxRuntimeBackend(encoder, step)
     parity = check_parity(backend, model.vocabulary, references, cpu_precision)
     files = {bundle.ENCODER: encoder, bundle.DECODER_STEP: step}
+    presence = None
+    if head := model.presence:
+        files[bundle.PRESENCE] = presence_graph(head, model.config.region_count, cpu_precision)
+        check_presence(head, files[bundle.PRESENCE], backend, references)
+        presence = bundle.Presence(head.things, head.curve)
     for_gpu, gpu_files = None, {}
     if tensorrt:
         if precision == "int8" and not int8_parts(model, for_tensorrt=True):
@@ -98,7 +104,7 @@ def export(
         pytorch_mb=sum(parameter.nbytes for parameter in model.parameters()) / 1e6,
         bundle_mb=sum(map(len, files.values())) / 1e6,
         pytorch_ms=_median_ms(torch_captioner(model), frames),
-        bundle_ms=_median_ms(Captioner(backend, model.vocabulary, size), frames),
+        bundle_ms=_median_ms(captioner_on(backend, model), frames),
         parity=parity,
         tensorrt=for_gpu,
         tensorrt_mb=sum(map(len, gpu_files.values())) / 1e6,
@@ -108,7 +114,7 @@ def export(
     name = source.parent.name if source.name == BEST_OF_RUN else source.name
     words, float_parts = model.vocabulary.words, {target: list(each.float_parts) for target, each in budgets.items()}
     description = bundle.Description(
-        name, cpu_precision, bundle.Preprocessing(size), parity, words, for_gpu, float_parts
+        name, cpu_precision, bundle.Preprocessing(size), parity, words, for_gpu, float_parts, presence
     )
     bundle.write_bundle(folder, description, files | gpu_files)
     return report

@@ -47,7 +47,8 @@ def step_graph(model: CaptionModel, layers: FloatLayers, lanes: int | None = Non
     banned = np.zeros(vocabulary_size, np.float32)
     banned[: len(SPECIAL_TOKENS)] = BANNED_SCORE
     width: Operand = ints(lanes) if lanes else graph.input("width", np.int64, [1])
-    next_scores, best = graph.multi("TopK", 2, op("Reshape", op("Add", totals, banned), ints(-1)), width, axis=0)
+    bias = op("Add", graph.input("penalties", np.float32, [vocabulary_size]), banned) if model.presence else banned
+    next_scores, best = graph.multi("TopK", 2, op("Reshape", op("Add", totals, bias), ints(-1)), width, axis=0)
     if lanes:
         next_scores = op("Add", next_scores, graph.input("lane_mask", np.float32, [lanes]))
     best, row = graph.cast(best, whole), np.array([vocabulary_size], whole)

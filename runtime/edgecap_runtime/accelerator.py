@@ -15,7 +15,6 @@ from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.phrases import Utterance
 from edgecap_runtime.preprocess import Pixels
 from edgecap_runtime.settings import ModelSettings
-from edgecap_runtime.vocabulary import Vocabulary
 from edgecap_runtime.worker import Worker
 
 _log = logging.getLogger(__name__)
@@ -73,15 +72,14 @@ class Accelerator(Worker):
             _log.warning("%s\nBuilding engines in the background, which takes minutes.", reason)
             self._build_in_child(engines)
             backend = engines.load()
-        model = self._bundle.model
-        return Captioner(backend, Vocabulary(model.vocabulary), model.preprocessing.size, self._settings.beam)
+        return Captioner.load(self._bundle, beam=self._settings.beam, backend=backend)
 
     def _build_in_child(self, engines: EngineCache) -> None:
         folder = self._bundle.folder.absolute()
         command = [sys.executable, "-m", "edgecap_runtime.backends.tensorrt", str(folder)]
         # `-m` imports from the working folder, so it must be neither the user's nor the bundle's.
         self._builder = subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd="/", start_new_session=True
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd="/"
         )
         if self.stopping.is_set():
             self._builder.kill()

@@ -1,4 +1,4 @@
-"""The bundle: two ONNX graphs and a manifest, which is all that the wearable needs."""
+"""The bundle: ONNX graphs and a manifest, which is all that the wearable needs."""
 
 import hashlib
 from dataclasses import dataclass
@@ -9,15 +9,19 @@ import msgspec
 
 from edgecap_runtime.agreement import Parity, Tolerance
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.judgement.confidence import Curve
+from edgecap_runtime.judgement.things import Thing
 from edgecap_runtime.storage import checksums_of, read_versioned, to_json, verify_files, write_folder
 
 FORMAT_VERSION = 1
 MANIFEST, ENCODER, DECODER_STEP = "manifest.json", "encoder.onnx", "decoder_step.onnx"
 TENSORRT_ENCODER, TENSORRT_DECODER_STEP = f"tensorrt/{ENCODER}", f"tensorrt/{DECODER_STEP}"
 TENSORRT_REFERENCE = "tensorrt/reference.npz"
+PRESENCE = "presence.onnx"
 _CPU_FILES = (ENCODER, DECODER_STEP)
+_HEAD_FILES = (PRESENCE,)
 _TENSORRT_FILES = (TENSORRT_ENCODER, TENSORRT_DECODER_STEP, TENSORRT_REFERENCE)
-BUNDLE_FILES = (MANIFEST, *_CPU_FILES, *_TENSORRT_FILES)
+BUNDLE_FILES = (MANIFEST, *_CPU_FILES, *_HEAD_FILES, *_TENSORRT_FILES)
 Precision = Literal["int8", "fp16", "fp32"]
 _CURE = "Copy the bundle again, or make it again with `edgecap export` from its checkpoint."
 
@@ -34,6 +38,11 @@ class TensorRtGraphs(msgspec.Struct, frozen=True):
     tolerance: Tolerance  # for engines built from them
 
 
+class Presence(msgspec.Struct, frozen=True):
+    things: list[Thing]
+    curve: Curve
+
+
 class Description(msgspec.Struct, frozen=True):
     """What the manifest says about the graphs."""
 
@@ -44,6 +53,7 @@ class Description(msgspec.Struct, frozen=True):
     vocabulary: list[str]
     tensorrt: TensorRtGraphs | None = None
     float_parts: dict[str, list[str]] = {}  # by target: what an accuracy budget kept out of INT8
+    presence: Presence | None = None
 
 
 class _Manifest(msgspec.Struct):
@@ -83,7 +93,8 @@ def open_bundle(folder: Path) -> Bundle:
     # Hashed as stored, not as parsed, so that a field added in a later release leaves old checksums true.
     if manifest.checksums.get("model") != _checksum(msgspec.json.decode((folder / MANIFEST).read_bytes())["model"]):
         raise EdgecapError(f"{folder / MANIFEST} is altered: its checksum is wrong. {_CURE}")
-    verify_files(folder, _CPU_FILES, manifest.checksums, _CURE)
+    heads = [name for name in _HEAD_FILES if name in manifest.checksums]
+    verify_files(folder, (*_CPU_FILES, *heads), manifest.checksums, _CURE)
     return Bundle(folder, manifest.model, manifest.checksums)
 
 

@@ -1,21 +1,21 @@
 """Pixels in, a sentence out."""
 
-import math
 import os
 import threading
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 
-from edgecap_runtime.backends import MAX_BEAM, Backend, Floats
-from edgecap_runtime.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu
+from edgecap_runtime.backends import MAX_BEAM, Backend, BackendName, Floats
+from edgecap_runtime.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu, open_graph
 from edgecap_runtime.backends.tensorrt.engine_cache import EngineCache
 from edgecap_runtime.bundle import (
     DECODER_STEP,
     ENCODER,
+    PRESENCE,
     TENSORRT_DECODER_STEP,
     TENSORRT_ENCODER,
     Bundle,
@@ -23,27 +23,41 @@ from edgecap_runtime.bundle import (
     verify_tensorrt_files,
 )
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.judgement.confidence import Curve, Signals
+from edgecap_runtime.judgement.evidence import NO_EVIDENCE, Evidence, Inspector
+from edgecap_runtime.judgement.quality import Quality, assess
+from edgecap_runtime.judgement.things import Lexicon
 from edgecap_runtime.preprocess import Pixels, preprocess
 from edgecap_runtime.search import DEFAULT_BEAM, beam_search
 from edgecap_runtime.vocabulary import Vocabulary
 
-BackendName = Literal["cpu", "tensorrt", "tensorrt-on-cpu"]
-
 
 @dataclass(frozen=True)
 class Caption:
-    text: str  # empty when the model found no whole sentence
-    confidence: float  # geometric mean of the words' probabilities; not the chance of being right
+    text: str  # the model's own words; empty when it found no whole sentence
+    confidence: float  # the chance that every thing that it names is there
     ms: float = field(compare=False)
     attention: Floats = field(compare=False, repr=False)  # [words, regions], regions row by row
-    stage_ms: dict[str, float] = field(compare=False, repr=False, default_factory=dict)  # resize, encoder, decoder
+    quality: Quality = field(compare=False, repr=False)
+    evidence: Evidence = field(compare=False, repr=False)
+    signals: Signals = field(compare=False, repr=False)  # that the confidence rests on
+    stage_ms: dict[str, float] = field(compare=False, repr=False)  # resize, encoder, decoder
 
 
 class Captioner:
-    def __init__(self, backend: Backend, vocabulary: Vocabulary, size: int, beam: int = DEFAULT_BEAM) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        vocabulary: Vocabulary,
+        size: int,
+        beam: int = DEFAULT_BEAM,
+        inspector: Inspector | None = None,
+        curve: Curve | None = None,
+    ) -> None:
         if not 1 <= beam <= MAX_BEAM:
             raise EdgecapError(f"The beam width must be from 1 to {MAX_BEAM}, not {beam}.")
         self._backend, self._vocabulary, self._size, self._beam = backend, vocabulary, size, beam
+        self._inspector, self._curve = inspector, curve or Curve()
         self._one_caption_at_a_time = threading.Lock()  # the backend holds the state of the search
 
     @classmethod
@@ -53,14 +67,17 @@ class Captioner:
         *,
         beam: int = DEFAULT_BEAM,
         threads: int | None = None,
-        backend: BackendName = "cpu",
+        backend: BackendName | Backend = "cpu",
     ) -> "Captioner":
         """The "tensorrt" backend needs engines from `edgecap build`, and checks them before use."""
         opened = bundle if isinstance(bundle, Bundle) else open_bundle(Path(bundle))
-        model = opened.model
-        return cls(
-            _open_backend(opened, backend, threads), Vocabulary(model.vocabulary), model.preprocessing.size, beam
-        )
+        model, vocabulary = opened.model, Vocabulary(opened.model.vocabulary)
+        inspector = curve = None
+        if model.presence:
+            head = open_graph(opened.folder / PRESENCE)
+            inspector, curve = Inspector(head, Lexicon(model.presence.things), vocabulary), model.presence.curve
+        runner = _open_backend(opened, backend, threads) if isinstance(backend, str) else backend
+        return cls(runner, vocabulary, model.preprocessing.size, beam, inspector, curve)
 
     def close(self) -> None:
         with self._one_caption_at_a_time:
@@ -76,18 +93,27 @@ class Captioner:
         """Describe a uint8 frame of any size: BGR, as OpenCV gives it, or greyscale."""
         started = time.perf_counter()
         pixels = preprocess(frame, self._size)
+        quality, evidence = assess(pixels), NO_EVIDENCE
         with self._one_caption_at_a_time:
             resized = time.perf_counter()
             self._backend.encode(pixels)
+            if self._inspector:
+                evidence, penalties = self._inspector.inspect(self._backend.features())
+                self._backend.steer(penalties)
             encoded = time.perf_counter()
             best = beam_search(self._backend, self._vocabulary, self._beam)
+        text = self._vocabulary.decode(best.words)
+        signals = Signals.of(text.split(), best.score, evidence, quality)
         ended = time.perf_counter()
         stages = {"resize": resized - started, "encoder": encoded - resized, "decoder": ended - encoded}
         return Caption(
-            text=self._vocabulary.decode(best.words),
-            confidence=math.exp(best.score / (len(best.words) + 1)),
+            text=text,
+            confidence=self._curve.chance(signals) if text else 0.0,
             ms=(ended - started) * 1000,
             attention=np.array(best.attention, np.float32),
+            quality=quality,
+            evidence=evidence,
+            signals=signals,
             stage_ms={stage: seconds * 1000 for stage, seconds in stages.items()},
         )
 

@@ -1,4 +1,4 @@
-"""Reads a source without pause and keeps only its newest frame, so that no driver's buffer grows old."""
+"""Reads a source without pause and keeps only its newest frames, so that no driver's buffer grows old."""
 
 import math
 import threading
@@ -13,6 +13,7 @@ from edgecap_runtime.preprocess import Pixels
 from edgecap_runtime.sources import OPEN_TIMEOUT_S, Source
 from edgecap_runtime.worker import Worker
 
+_KEPT_FRAMES = 3
 _ROTATIONS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
 
@@ -36,6 +37,7 @@ class Capture(Worker):
         self._source, self._rotation = source, rotation
         self._arrival = threading.Condition()
         self._deadline = math.inf
+        self.recent: tuple[Frame, ...] = ()  # the newest comes last
         self.newest: Frame | None = None
         self.started_at: float | None = None
 
@@ -47,7 +49,7 @@ class Capture(Worker):
                 frame = Frame(self.newest.number + 1 if self.newest else 1, time.monotonic(), pixels, self._rotation)
                 self.started_at = self.started_at or frame.time
                 with self._arrival:
-                    self.newest = frame
+                    self.recent, self.newest = (*self.recent[1 - _KEPT_FRAMES :], frame), frame
                     self._arrival.notify_all()
             if self.stopping.is_set():
                 return

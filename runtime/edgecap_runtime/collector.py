@@ -1,4 +1,4 @@
-"""Saves varied frames for calibration. Nothing else in edgecap stores a frame."""
+"""Saves varied frames for calibration."""
 
 import time
 from collections.abc import Iterator

@@ -25,12 +25,14 @@ from edgecap_runtime.capture import Capture
 from edgecap_runtime.controls.gpio import Gpio
 from edgecap_runtime.controls.keys import NO_DEVICE, Keys
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.reading.ocr import TextReader
 from edgecap_runtime.settings import Settings, load_settings
 from edgecap_runtime.sources import NO_GSTREAMER, Camera, has_gstreamer
 from edgecap_runtime.speech.outputs import SoundCard
 from edgecap_runtime.speech.voice import Voice
 
 _TEST_SENTENCE = "This is edgecap. Speech works."
+_TEST_WORD = "EXIT"
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Doctor:
             "camera": self._camera,
             "speech": self._speech,
             "buttons": self._buttons,
+            "reading": self._reading,
             "java": self._java,
             "bundle": self._open_bundle,
             "tensorrt": self._tensorrt,
@@ -129,6 +132,13 @@ class Doctor:
         if controls.gpio:
             Gpio(controls.gpio, lambda _: None).close()
         return ", ".join([*found, *controls.gpio]) or "none in the settings"
+
+    def _reading(self) -> str:
+        sign = np.full((100, 320, 3), 255, np.uint8)
+        cv2.putText(sign, _TEST_WORD, (20, 70), cv2.FONT_HERSHEY_SIMPLEX, 2, (0, 0, 0), 4)
+        if (lines := TextReader(self._settings.model.threads).read(sign)) != [_TEST_WORD]:
+            raise EdgecapError(f"RapidOCR read {_TEST_WORD} as {lines}. Install edgecap again.")
+        return "RapidOCR read a test word"
 
     def _java(self) -> str:
         if path := shutil.which("java"):

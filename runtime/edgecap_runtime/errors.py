@@ -7,3 +7,7 @@ class EdgecapError(Exception):
 
 class FrameError(EdgecapError, ValueError):
     """An array that is not an 8-bit image."""
+
+
+class StuckError(EdgecapError):
+    """A fault that only a fresh start of the whole program may mend."""

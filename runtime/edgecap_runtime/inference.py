@@ -1,35 +1,100 @@
-"""Captions the newest frame, over and over, and keeps only the newest caption."""
+"""Shows the camera's frames to the model's process, and starts another when that one hangs or dies."""
 
+import logging
+import math
 import time
-from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
-from edgecap_runtime.captioner import Caption
+from edgecap_runtime.bundle import Bundle
 from edgecap_runtime.capture import Capture
-from edgecap_runtime.narrator import Sighting
-from edgecap_runtime.preprocess import Pixels
+from edgecap_runtime.child import Child
+from edgecap_runtime.controls import Post
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.phrases import Utterance
+from edgecap_runtime.preprocess import Pixels, preprocess
+from edgecap_runtime.settings import Settings
+from edgecap_runtime.sighting import Seen
+from edgecap_runtime.watcher import Watcher
 from edgecap_runtime.worker import Worker
 
-_POLL_S = 0.02
+_log = logging.getLogger(__name__)
+_DEADLINE_S = 4.0
+_GLANCE_S = 0.05  # between comparisons of frames
+_CHECK_UP_S = 1.0  # an idle model is asked this often whether it is well
+_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 8.0
+
+
+class Reply(NamedTuple):
+    seen: Seen | None  # None for a check-up
+    backend: str
+    notices: list[Utterance]
 
 
 class Inference(Worker):
-    def __init__(self, caption: Callable[[Pixels], Caption], capture: Capture) -> None:
+    def __init__(self, bundle: Bundle, settings: Settings, capture: Capture, post: Post) -> None:
+        """Returns once the model is loaded. Each sighting is posted."""
         super().__init__()
-        self._caption, self._capture = caption, capture
+        self._capture, self._post, self._size = capture, post, bundle.model.preprocessing.size
+        self._model = Child(
+            "The model", "edgecap_runtime.model_process", replace(bundle, folder=bundle.folder.absolute()), settings
+        )
+        self._model.start()
+        self._watcher, self._asked_at = Watcher(self._look), time.monotonic()
         self.interval_s = 0.0  # between captions. The owner may change it at any time; infinity pauses.
-        self.newest: Sighting | None = None
+        self.frame_number = 0  # the newest that is accounted for
+        self.is_down = False
+        self.backend = "cpu"
         self.count = 0
         self.total_ms = 0.0
 
     def work(self) -> None:
-        started = 0.0
+        retry_s, failed_at = _FIRST_RETRY_S, -math.inf
         while not self.stopping.is_set():
-            self.beat()
-            if (remaining_s := self.interval_s - (time.monotonic() - started)) > 0:
-                self.stopping.wait(min(remaining_s, _POLL_S))
-            elif frame := self._capture.frame_after(self.newest.frame_number if self.newest else 0):
-                started = time.monotonic()
-                caption = self._caption(frame.upright())
-                self.count += 1
-                self.total_ms += caption.ms
-                self.newest = Sighting(caption.text, frame.number, frame.time)
+            try:
+                self._glance()
+            except EdgecapError as error:
+                if self.stopping.is_set():
+                    return
+                _log.warning("%s", error)
+                self.is_down = True
+                self._watcher.forget()
+                is_again = time.monotonic() - failed_at < 2 * _LONGEST_RETRY_S
+                retry_s, failed_at = (
+                    min(2 * retry_s, _LONGEST_RETRY_S) if is_again else _FIRST_RETRY_S,
+                    time.monotonic(),
+                )
+                self.stopping.wait(retry_s)
+
+    def close(self) -> None:
+        self.stop()
+        self._model.close()
+
+    def _glance(self) -> None:
+        started = time.monotonic()
+        if self.is_down or started - self._asked_at > _CHECK_UP_S:
+            self._ask(None)
+        if self.interval_s == math.inf:
+            self.is_down = False
+        elif self._capture.frame_after(self.frame_number):
+            started = time.monotonic()
+            if sighting := self._watcher.watch(self._capture.recent, started, self.interval_s):
+                self.is_down = False
+                self._post(sighting)
+                self.frame_number = sighting.frame_number
+        self.stopping.wait(started + min(_GLANCE_S, self.interval_s or _GLANCE_S) - time.monotonic())
+
+    def _look(self, frame: Pixels) -> Seen:
+        started = time.perf_counter()
+        seen = self._ask(preprocess(frame, self._size))
+        assert seen
+        self.count += 1
+        self.total_ms += (time.perf_counter() - started) * 1000
+        return seen
+
+    def _ask(self, pixels: Pixels | None) -> Seen | None:
+        reply: Reply = self._model.ask(_DEADLINE_S, pixels)
+        self.backend, self._asked_at = reply.backend, time.monotonic()
+        for notice in reply.notices:
+            self._post(notice)
+        return reply.seen

@@ -6,20 +6,23 @@ import queue
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from edgecap_runtime import phrases
-from edgecap_runtime.accelerator import Accelerator
 from edgecap_runtime.board import BoardWatch
 from edgecap_runtime.bundle import Bundle
 from edgecap_runtime.capture import Capture
-from edgecap_runtime.controls import Message, terminal
+from edgecap_runtime.controls import Message, Recital, terminal
 from edgecap_runtime.controls.gpio import Gpio
 from edgecap_runtime.controls.keys import Keys
-from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.errors import EdgecapError, StuckError
 from edgecap_runtime.inference import Inference
-from edgecap_runtime.narrator import Narrator
+from edgecap_runtime.narration.faults import Health
+from edgecap_runtime.narration.narrator import Narrator
 from edgecap_runtime.phrases import Utterance
+from edgecap_runtime.reading.reader import Reader
 from edgecap_runtime.settings import Settings
+from edgecap_runtime.sighting import Sighting
 from edgecap_runtime.sources import Source
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.systemd import Supervisor
@@ -27,18 +30,18 @@ from edgecap_runtime.worker import Worker
 
 Event = dict[str, object]
 _log = logging.getLogger(__name__)
-_TICK_S = 0.02
+_TICK_S = 0.05
 _HOT_INTERVAL_S = 2.0
 _LAST_WORDS_S = 5.0
 # A thread that has not come round for this long is stuck in a native call, which only a restart can end.
 # Opening a camera, and a slow sentence, each take a good while.
-_STUCK_AFTER_S = {Inference: 10.0, Capture: 30.0, Speaker: 45.0}
+_STUCK_AFTER_S = {Capture: 30.0, Speaker: 60.0}
 
 
-def say_last_words(speaker: Speaker, on_start: Callable[[], None] | None = None) -> None:
+def say_last_words(speaker: Speaker, words: Utterance, on_start: Callable[[], None] | None = None) -> None:
     """The wearer cannot read the error that is about to be printed."""
     deadline = time.monotonic() + _LAST_WORDS_S
-    speaker.say(phrases.STOPPED.text, on_start)
+    speaker.say(words, on_start)
     with suppress(EdgecapError, OSError):  # the fault may be the sound card's
         while speaker.speaking and time.monotonic() < deadline:
             time.sleep(_TICK_S)
@@ -46,24 +49,32 @@ def say_last_words(speaker: Speaker, on_start: Callable[[], None] | None = None)
 
 class LiveRun:
     def __init__(
-        self, source: Source, bundle: Bundle, speaker: Speaker, settings: Settings, emit: Callable[[Event], None]
+        self,
+        source: Source,
+        bundle: Bundle,
+        speaker: Speaker,
+        settings: Settings,
+        emit: Callable[[Event], None],
+        annotate: Path | None = None,
     ) -> None:
         """The speaker must be running."""
         self._settings, self._speaker, self._emit = settings, speaker, emit
         self._inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self.post = self._inbox.put
         self._capture = Capture(source, settings.camera.rotation)
-        self._accelerator = Accelerator(bundle, settings.model, self.post)
-        self._inference = Inference(self._accelerator.caption, self._capture)
+        self._inference = Inference(bundle, settings, self._capture, self.post)
+        self._reader = Reader(self._capture, settings.model.threads, self.post)
         self._board = BoardWatch(settings.board.hot_celsius, self.post)
-        self._narrator = Narrator(settings, time.monotonic())
-        self._supervisor = Supervisor()
-        self._utterances = self._greetings = 0
-        self._stop_requested = False
+        self._annotator = None
+        if annotate:
+            from edgecap_runtime.annotation import Annotator
 
-    @property
-    def wearer_shut_down(self) -> bool:
-        return self._narrator.shutting_down
+            self._annotator = Annotator(annotate, self._capture, lambda: speaker.speaking)
+        self.narrator = Narrator(settings, time.monotonic())
+        self._supervisor = Supervisor()
+        self._utterances = self._cuts = self._greetings = self._narrated_frame = 0
+        self._stop_requested = False
+        speaker.on_fault = self._report
 
     def request_stop(self) -> None:
         """Takes no lock, so a signal handler may call it."""
@@ -71,17 +82,23 @@ class LiveRun:
 
     def run(self, seconds: float = math.inf, on_first_frame: Callable[[float], None] | None = None) -> None:
         """Describe until the video ends, `seconds` have passed since the first frame, or a stop is requested."""
-        workers = [self._accelerator, self._capture, self._inference, self._board, *self._controls()]
         with ExitStack() as running:
+            running.callback(self._inference.close)
+            running.callback(self._reader.close)
+            own = (self._capture, self._inference, self._reader, self._board, self._annotator)
+            workers = [*filter(None, own), *self._controls()]
+            self._inference.interval_s = self._caption_interval_s()
             for worker in workers:
                 running.enter_context(worker)
             try:
                 self._supervisor.notify("READY=1")
                 while not self._stop_requested and self.elapsed_s <= seconds:
+                    sighting = self._read_inbox()
                     if on_first_frame and self._capture.started_at:
                         on_first_frame(self._capture.started_at)
                         on_first_frame = None
-                    if not self._tick():
+                    self._check_threads(workers)
+                    if not self._narrate(sighting):
                         break
             finally:
                 for worker in workers:
@@ -95,8 +112,9 @@ class LiveRun:
                 "frames": frame.number if frame else 0,
                 "captions": captions,
                 "utterances": self._utterances,
+                "cut_short": self._cuts,
                 "mean_caption_ms": round(self._inference.total_ms / captions, 1) if captions else None,
-                "backend": self._accelerator.backend,
+                "backend": self._inference.backend,
             }
         )
 
@@ -113,62 +131,69 @@ class LiveRun:
             _log.warning(terminal.HELP)
             yield terminal.Terminal(self.post)
 
-    def _tick(self) -> bool:
+    def _narrate(self, sighting: Sighting | None) -> bool:
         """Let the narrator look once. Returns whether there is more to do."""
-        narrator, speaker = self._narrator, self._speaker
+        narrator, speaker = self.narrator, self._speaker
         ended, speaking = self._capture.finished, speaker.speaking
-        if self._inference.finished:
-            return False
-        if self._is_turning():
-            self._supervisor.feed_watchdog()
-        self._inference.interval_s = self._caption_interval_s()
         has_device, connections = speaker.has_device, speaker.connections
         if connections > self._greetings:
             self._greetings = connections
             narrator.greet()
-
-        frame, sighting, now = self._capture.newest, self._inference.newest, time.monotonic()
+        frame, now = self._capture.newest, time.monotonic()
         frame_time = now if ended else frame.time if frame else None  # a video that has ended has not stalled
-        utterance = narrator.next_utterance(now, frame_time, sighting, speaking) if has_device else None
+        health = Health(frame_time, self._inference.is_down)
+        utterance = narrator.next_utterance(now, health, sighting, speaking) if has_device else None
+        self._inference.interval_s = self._caption_interval_s()
         if utterance:
-            speaker.say(utterance.text, lambda: self._report(utterance), narrator.rate)
+            self._cuts += utterance is phrases.CUT
+            speaker.say(utterance, lambda: self._report(utterance), narrator.rate)
         elif not speaking:
-            caught_up = frame and sighting and sighting.frame_number == frame.number
-            if narrator.shutting_down or (ended and (caught_up or self._inference.interval_s == math.inf)):
-                return False
-        self._read_inbox()
+            caught_up = frame and (self._narrated_frame == frame.number or self._inference.interval_s == math.inf)
+            return not (narrator.shutting_down or (ended and caught_up and narrator.request != "read"))
         return True
 
-    def _is_turning(self) -> bool:
-        threads = (self._inference, self._capture, self._speaker)
-        return all(each.idle_s < _STUCK_AFTER_S[type(each)] or each.finished for each in threads)
+    def _check_threads(self, workers: list[Worker]) -> None:
+        for worker in (*workers, self._speaker):
+            if not worker.finished and worker.idle_s > _STUCK_AFTER_S.get(type(worker), math.inf):
+                raise StuckError(f"The {type(worker).__name__.lower()} thread is stuck. Check its device.")
+        self._supervisor.feed_watchdog()
 
-    def _read_inbox(self) -> None:
-        """Waits a tick for the first message, so that a press is answered at once."""
+    def _read_inbox(self) -> Sighting | None:
+        """Waits a tick for the first message, so that it is acted on at once. Returns the newest sighting."""
+        sighting, narrator = None, self.narrator
         with suppress(queue.Empty):
             message = self._inbox.get(timeout=_TICK_S)
             while True:
-                if isinstance(message, Utterance):
-                    self._narrator.announce(message)
+                now = time.monotonic()
+                if isinstance(message, Sighting):
+                    sighting, self._narrated_frame = message, message.frame_number
+                elif isinstance(message, Utterance):
+                    narrator.announce(message)
+                elif isinstance(message, Recital):
+                    narrator.recite(message.passages, now)
                 elif message != "down":
-                    self._narrator.obey(message, time.monotonic())
-                elif not self._narrator.shutting_down:
-                    self._speaker.acknowledge()
-                    self._narrator.button_down(time.monotonic())
+                    narrator.obey(message, now)
+                    self._reader.begin() if narrator.request == "read" else self._reader.cancel()
+                elif not narrator.shutting_down:
+                    self._speaker.say(phrases.BEEP)
+                    self._reader.cancel()
+                    narrator.button_down(now)
                 message = self._inbox.get_nowait()
+        return sighting
 
     def _caption_interval_s(self) -> float:
-        if not self._speaker.has_device:
+        if not self._speaker.has_device or not self.narrator.wants_sightings:
             return math.inf
-        if self._narrator.asked_to_describe:
+        if self.narrator.request:
             return 0.0
-        if self._narrator.paused:
-            return math.inf
         return _HOT_INTERVAL_S if self._board.is_hot else 1 / self._settings.model.captions_per_s
 
     def _report(self, utterance: Utterance) -> None:
-        self._utterances += 1
-        self._emit(say_event(utterance, self.elapsed_s))
+        if utterance.text:
+            self._utterances += 1
+            self._emit(say_event(utterance, self.elapsed_s))
+            if self._annotator:
+                self._annotator.show(utterance, self.elapsed_s)
 
     @property
     def elapsed_s(self) -> float:

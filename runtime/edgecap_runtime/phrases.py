@@ -3,26 +3,45 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Kind = Literal["caption", "hint", "answer", "fault", "status"]
+
+
+@dataclass(frozen=True)
+class Tone:
+    hertz: float
+    seconds: float
+    loudness: float = 1.0
+
 
 @dataclass(frozen=True)
 class Utterance:
-    kind: Literal["caption", "answer", "fault", "status"]
+    kind: Kind
     text: str
     frame_time: float | None = None
+    tone: Tone | None = None  # played before the text
 
+
+CUT = Utterance("status", "")  # says nothing, and so only ends what is being said
+BEEP = Utterance("status", "", tone=Tone(880, 0.07))
+TICK = Utterance("status", "", tone=Tone(1400, 0.03, loudness=0.35))
 
 NO_CAMERA = Utterance("fault", "No camera is working.")
 CAMERA_STOPPED = Utterance("fault", "The camera has stopped.")
 FALLING_BEHIND = Utterance("fault", "Descriptions cannot keep up.")
+MODEL_STOPPED = Utterance("fault", "Descriptions have stopped. Restarting them.")
+SPEECH_STOPPED = Utterance("fault", "Speech has stopped. Restarting it.")
 STOPPED = Utterance("fault", "Edgecap has stopped with a fault.")
+RESTARTING = Utterance("fault", "Edgecap has a fault. Restarting.")
+READING_FAILED = Utterance("fault", "Reading has failed.")
 GPU_FAILED = Utterance("fault", "The graphics processor has failed. Descriptions go on, more slowly.")
 BAD_SETTINGS = Utterance("fault", "The settings have a mistake. Using the standard ones.")
 BUTTONS_LOST = Utterance("fault", "The buttons are not connected.")
 # Rendered at start-up, so that they can be played when all else is broken.
-PREPARED = (NO_CAMERA, CAMERA_STOPPED, FALLING_BEHIND)
+PREPARED = (NO_CAMERA, CAMERA_STOPPED, FALLING_BEHIND, MODEL_STOPPED, SPEECH_STOPPED, STOPPED, RESTARTING)
 
 READY = Utterance("status", "Edgecap is ready.")
 CAMERA_BACK = Utterance("status", "The camera is back.")
+MODEL_BACK = Utterance("status", "Descriptions are back.")
 BUTTONS_BACK = Utterance("status", "The buttons are back.")
 HOT = Utterance("status", "The device is hot. Describing less often.")
 COOL = Utterance("status", "The device has cooled down.")
@@ -30,9 +49,23 @@ COOL = Utterance("status", "The device has cooled down.")
 CANNOT_TELL = Utterance("answer", "I cannot tell what this is.")
 NOTHING_TO_REPEAT = Utterance("answer", "Nothing has been described yet.")
 PAUSED = Utterance("status", "Paused.")
-RESUMED = Utterance("status", "Describing.")
+TALKATIVENESS = {
+    "normal": Utterance("status", "Describing."),
+    "chatty": Utterance("status", "Describing often."),
+    "on-request": Utterance("status", "Describing on request only."),
+}
+READING = Utterance("status", "Reading.")
+TEXT_SAYS, NO_TEXT = "The text says:", "I found no text."
 CONFIRM_SHUTDOWN = Utterance("status", "Do that again to shut down.")
 SHUTTING_DOWN = Utterance("status", "Shutting down.")
+
+SIDES = {"left": "on your left", "ahead": "ahead", "right": "on your right"}
+HINTS = {
+    "dark": "too dark. Add light, or uncover the camera",
+    "bright": "too bright. Turn away from the light",
+    "covered": "nothing in view. Uncover the camera, or step back",
+    "blurred": "too blurred. Hold still, or wipe the lens",
+}
 
 
 def low_battery(percent: int) -> Utterance:
@@ -43,6 +76,5 @@ def new_rate(faster: bool, at_limit: bool) -> Utterance:
     return Utterance("status", f"{'Fast' if faster else 'Slow'}{'est' if at_limit else 'er'}.")
 
 
-def wording(caption: str) -> str | None:
-    """What the wearer hears for the model's raw text."""
-    return f"{caption[0].upper()}{caption[1:]}." if caption else None
+def as_sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."

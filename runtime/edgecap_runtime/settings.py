@@ -12,7 +12,8 @@ from edgecap_runtime.search import DEFAULT_BEAM
 
 Name = Annotated[str, Meta(min_length=1)]
 CameraName = Annotated[int, Meta(ge=0)] | Name
-Command = Literal["describe", "repeat", "pause", "faster", "slower", "shutdown"]
+Command = Literal["describe", "read", "repeat", "pause", "talk", "faster", "slower", "shutdown"]
+Talkativeness = Literal["normal", "chatty", "on-request"]
 SLOWEST_RATE, FASTEST_RATE = 80, 450  # espeak's limits, in words a minute
 HOLD_S = 0.8
 
@@ -40,6 +41,9 @@ class SpeechSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class NarratorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    talkativeness: Talkativeness = "normal"
+    gendered_words: bool = False
+    tick_after_s: Annotated[float, Meta(ge=0)] = 60.0  # 0 for never
     max_frame_age_s: Annotated[float, Meta(gt=0, le=10)] = 1.0
     repeat_after_s: Annotated[float, Meta(ge=0)] = 30.0
 
@@ -47,6 +51,8 @@ class NarratorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Binding(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     tap: Command | None = None
     hold: Command | None = None
+    double: Command | None = None
+    triple: Command | None = None
 
 
 class ControlSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -5,12 +5,14 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, cast
 
 import cv2
+import numpy as np
 
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.preprocess import Pixels
@@ -20,7 +22,9 @@ _log = logging.getLogger(__name__)
 CAMERAS_BY_ID = Path("/dev/v4l/by-id")
 NO_GSTREAMER = "This OpenCV has no GStreamer, so it cannot open a pipeline. Use the system's OpenCV, not pip's."
 OPEN_TIMEOUT_S = 10
+STALLED_S = 2.0  # with no new picture
 _STREAM_READ_TIMEOUT_S = 5
+_FLAT = 8  # grey levels
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 4.0
 # FFmpeg keeps several frames for each thread, and by default starts a thread for each core.
 _DECODER_THREADS = 2
@@ -85,6 +89,7 @@ class Camera:
     def __init__(self, settings: CameraSettings) -> None:
         self._names = settings.source if isinstance(settings.source, list) else [settings.source]
         self._complaints: list[str] = []
+        self._last: Pixels | None = None
         addresses = list(self._addresses())
         if not addresses and not settings.wait:
             raise EdgecapError(" ".join(self._complaints))
@@ -95,7 +100,7 @@ class Camera:
         keep_trying, retry_s, logged = self.no_picture is None, _FIRST_RETRY_S, 0
         while True:
             for address in self._addresses():
-                for pixels, _ in _read_all(cv2.VideoCapture(address.location, address.api, address.parameters)):
+                for pixels in self._new_pictures(address):
                     keep_trying, retry_s = True, _FIRST_RETRY_S
                     logged = self._log_complaints(logged)
                     yield pixels
@@ -108,6 +113,18 @@ class Camera:
             if stopping.wait(retry_s):
                 return
             retry_s = min(retry_s * 2, _LONGEST_RETRY_S)
+
+    def _new_pictures(self, address: _Address) -> Iterator[Pixels]:
+        """Some drivers repeat their last frame for ever once the camera is gone. A live sensor never does."""
+        changed_at = time.monotonic()
+        with closing(_read_all(cv2.VideoCapture(address.location, address.api, address.parameters))) as frames:
+            for pixels, _ in frames:
+                if not _is_repeat(pixels, self._last):
+                    self._last, changed_at = pixels, time.monotonic()
+                    yield pixels
+                elif time.monotonic() - changed_at > STALLED_S:
+                    self._complain("The camera repeats one frame. Opening it again.")
+                    return
 
     def _addresses(self) -> Iterator[_Address]:
         for name in self._names:
@@ -136,18 +153,31 @@ class Video:
         )
 
     def frames(self, stopping: threading.Event) -> Iterator[Pixels]:
-        capture = cv2.VideoCapture(str(self._path), cv2.CAP_FFMPEG, _thread_limit(_DECODER_THREADS))
-        interval_s = 1 / max(capture.get(cv2.CAP_PROP_FPS), 1.0)
-        length_s = capture.get(cv2.CAP_PROP_FRAME_COUNT) * interval_s  # an estimate, in some containers
-        started, due_s = None, -interval_s
-        for pixels, position_s in _read_all(capture):
+        started = None
+        for pixels, due_s in self.timed_frames():
             started = started or time.monotonic()
-            due_s = position_s if position_s > due_s else due_s + interval_s  # raw streams have no timestamps
             if stopping.wait(started + due_s - time.monotonic()):
                 return
             yield pixels
-        if started and due_s + 1 < 0.9 * length_s:
+
+    def timed_frames(self) -> Iterator[tuple[Pixels, float]]:
+        """Each frame and its second, without waiting."""
+        capture = cv2.VideoCapture(str(self._path), cv2.CAP_FFMPEG, _thread_limit(_DECODER_THREADS))
+        interval_s = 1 / max(capture.get(cv2.CAP_PROP_FPS), 1.0)
+        length_s = capture.get(cv2.CAP_PROP_FRAME_COUNT) * interval_s  # an estimate, in some containers
+        due_s = -interval_s
+        for pixels, position_s in _read_all(capture):
+            due_s = position_s if position_s > due_s else due_s + interval_s  # raw streams have no timestamps
+            yield pixels, due_s
+        if due_s >= 0 and due_s + 1 < 0.9 * length_s:
             _log.warning("%s ended after %.0f of its %.0f seconds. It may be cut short.", self._path, due_s, length_s)
+
+
+def _is_repeat(pixels: Pixels, last: Pixels | None) -> bool:
+    """Darkness and glare can drown a working sensor's noise. They get a hint, and are no fault."""
+    if last is None or last.shape != pixels.shape or not np.array_equal(pixels[::16], last[::16]):
+        return False
+    return np.array_equal(pixels, last) and _FLAT < pixels[::16].mean() < 255 - _FLAT
 
 
 def _check_device(device: Path) -> None:
@@ -161,7 +191,7 @@ def _check_device(device: Path) -> None:
         raise EdgecapError(f"You may not use {device}. Run `sudo usermod -aG video $USER` and log in again.")
 
 
-def _read_all(capture: cv2.VideoCapture) -> Iterator[tuple[Pixels, float]]:
+def _read_all(capture: cv2.VideoCapture) -> Generator[tuple[Pixels, float], None, None]:
     try:
         while True:
             got_frame, pixels = capture.read()

@@ -13,6 +13,7 @@ from tests.helpers import (
     edgecap,
     json_lines,
     loud_seconds,
+    noisy,
     offline,
     read_wav,
     spoken,
@@ -55,7 +56,7 @@ def test_the_services_command_captions_a_video_with_no_torch_cache_or_network(pr
 
 
 def test_a_real_gstreamer_pipeline_is_captioned(prefix, tmp_path):
-    (tmp_path / "frame.bgr").write_bytes(toy_photo("blue").tobytes())
+    (tmp_path / "frame.bgr").write_bytes(b"".join(noisy(toy_photo("blue")).tobytes() for _ in range(2)))
     pipeline = (
         "multifilesrc location=frame.bgr loop=true ! rawvideoparse format=bgr width=128 height=96 framerate=15/1 ! "
         "videoconvert ! video/x-raw,format=BGR ! identity sleep-time=60000 ! appsink drop=true max-buffers=1 sync=false"

@@ -21,7 +21,7 @@ def test_the_runtimes_tests_pass_on_them_without_torch(bundle, tmp_path):
     install = [python, "-m", "pip", "install", "-q", "--constraint", tmp_path / "pins.txt"]
     call(*install, "pip>=25.1")
     call(*install, "--group", f"{CHECKOUT}/pyproject.toml:wearable", *OLDEST, "pytest", "hypothesis", "psutil")
-    call(*install, "--no-deps", "--editable", CHECKOUT)
+    call(*install, "--no-deps", "--group", f"{CHECKOUT}/pyproject.toml:wearable-ocr", "--editable", CHECKOUT)
     tests = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 't'}", "tests/runtime"]
     result = edgecap(command=tests, cwd=CHECKOUT, env={"EDGECAP_TEST_BUNDLE": bundle}, timeout=900)
     assert result.returncode == 0, result.stdout

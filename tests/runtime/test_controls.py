@@ -20,6 +20,7 @@ from edgecap_runtime.settings import Binding
 from tests.helpers import read_wav, running, spoken
 
 BOTH = Binding(tap="describe", hold="pause")
+MANY = Binding(tap="read", double="repeat", triple="talk", hold="faster")
 
 
 @pytest.mark.parametrize(
@@ -30,6 +31,11 @@ BOTH = Binding(tap="describe", hold="pause")
         (BOTH, [(True, 0), (None, 0.9), (None, 2), (False, 3)], ["down", "pause"]),
         (BOTH, [(False, 0)], []),
         (Binding(tap="faster"), [(True, 0)], ["down", "faster"]),
+        (MANY, [(True, 0), (False, 0.1), (None, 0.4)], ["down"]),
+        (MANY, [(True, 0), (False, 0.1), (None, 0.5)], ["down", "read"]),
+        (MANY, [(True, 0), (False, 0.1), (True, 0.3), (False, 0.4), (None, 1)], ["down", "down", "repeat"]),
+        (MANY, [(True, 0), (False, 0.1), (True, 0.3), (False, 0.4), (True, 0.6)], ["down"] * 3 + ["talk"]),
+        (MANY, [(True, 0), (False, 0.1), (True, 1), (None, 2), (False, 3)], ["down", "read", "down", "faster"]),
         (Binding(hold="shutdown"), [(True, 0), (False, 0.3), (None, 5)], ["down"]),
     ],
 )

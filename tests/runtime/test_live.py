@@ -9,12 +9,14 @@ import psutil
 import pytest
 
 from edgecap_runtime.capture import Capture
-from edgecap_runtime.phrases import CAMERA_BACK, CAMERA_STOPPED, STOPPED
+from edgecap_runtime.phrases import CAMERA_BACK, CAMERA_STOPPED, MODEL_BACK, MODEL_STOPPED, STOPPED
+from edgecap_runtime.reading.ocr import TextReader
 from edgecap_runtime.sources import Video
 from tests.helpers import (
     edgecap,
     json_lines,
     loud_seconds,
+    noisy,
     read_wav,
     refusal,
     running,
@@ -26,13 +28,15 @@ from tests.helpers import (
 
 
 def test_a_video_is_spoken_in_real_time_and_what_passed_during_speech_is_dropped(bundle, tmp_path):
-    colours = ["red"] * 20 + ["green"] * 6 + ["blue"] * 60  # green comes and goes within the first sentence
+    colours = ["red"] * 10 + ["green"] * 2 + ["red"] * 10 + ["blue"] * 80  # green passes within the first sentence
     video = write_video(tmp_path / "ma vidéo: 1.mp4", [toy_photo(colour) for colour in colours])
-    options = ["--video", video.name, "--audio-out", "heard.wav", "--rate", 150, "--json"]
+    options = ["--video", video.name, "--audio-out", "heard.wav", "--rate", 100, "--json"]
     *said, summary = json_lines(edgecap("run", "--model", bundle, *options, cwd=tmp_path))
     assert [(event["kind"], event["text"]) for event in said] == [("caption", spoken(c)) for c in ("red", "blue")]
     assert said[1]["frame_age_ms"] / 1000 < (said[1]["t"] - said[0]["t"]) / 2
     assert (summary["event"], summary["frames"], summary["utterances"]) == ("summary", len(colours), 2)
+    assert summary["cut_short"] == 1
+    assert summary["captions"] < 10  # the encoder rests while nothing changes
     assert summary["seconds"] >= (len(colours) - 1) / 20
     samples = read_wav(tmp_path / "heard.wav")
     for event in said:
@@ -50,7 +54,8 @@ def test_a_stream_is_described_and_its_loss_and_return_are_announced(bundle, str
         assert next(events)["text"] == spoken("red")
         stream.colour = "green"
         assert next(events)["text"] == spoken("green")
-        maps = [region.path for region in psutil.Process(process.pid).memory_maps()]
+        family = [parent := psutil.Process(process.pid), *parent.children()]
+        maps = [region.path for each in family for region in each.memory_maps()]
         assert any("onnxruntime" in path for path in maps)
         assert not any("libtorch" in path for path in maps)
         stream.colour = "hang up"
@@ -78,6 +83,50 @@ def test_a_signal_stops_it_cleanly_while_the_camera_is_stalled(bundle, stream, t
     assert 1 < len(read_wav(tmp_path / "heard.wav")) / 22050 < time.monotonic() - launched
 
 
+def test_a_camera_that_repeats_one_frame_is_announced_and_reopened(bundle, stream):
+    with running(bundle, "--camera", stream.url, "--mute") as (_, events):
+        assert next(events)["text"] == spoken("red")
+        stream.edit = lambda pixels: pixels
+        assert next(events)["text"] == CAMERA_STOPPED.text
+        wait_for(lambda: stream.connections > 1)
+        stream.colour, stream.edit = "blue", noisy
+        assert [next(events)["text"], next(events)["text"]] == [CAMERA_BACK.text, spoken("blue")]
+
+
+def test_a_black_view_gets_a_hint_and_is_no_fault(bundle, stream):
+    stream.edit = np.zeros_like
+    with running(bundle, "--camera", stream.url, "--mute") as (_, events):
+        hint = next(events)
+        assert (hint["kind"], hint["text"].split(".")[0]) == ("hint", "Too dark")
+        time.sleep(2)
+        stream.edit = noisy
+        assert next(events)["text"] == spoken("red")
+
+
+def test_a_model_that_crashes_or_hangs_is_announced_and_restarted(bundle, stream):
+    with running(bundle, "--camera", stream.url, "--mute") as (process, events):
+        assert next(events)["text"] == spoken("red")
+        for accident in (signal.SIGSEGV, signal.SIGSTOP):
+            (model,) = [
+                each for each in psutil.Process(process.pid).children() if "model_process" in str(each.cmdline())
+            ]
+            model.send_signal(accident)
+            assert [next(events)["text"] for _ in range(3)] == [MODEL_STOPPED.text, MODEL_BACK.text, spoken("red")]
+            assert not model.is_running()
+
+
+def test_annotate_draws_what_was_said_under_the_view_and_spares_the_video(bundle, tmp_path):
+    video = write_video(tmp_path / "walk.mp4", [toy_photo("blue")] * 30)
+    arguments = ["run", "--model", bundle, "--video", video, "--mute", "--rate", 450, "--json", "--annotate"]
+    assert "would overwrite" in refusal(edgecap(*arguments, video))
+    *_, summary = json_lines(edgecap(*arguments, tmp_path / "out.mp4"))
+    frames, times = zip(*Video(tmp_path / "out.mp4").timed_frames(), strict=True)
+    assert times[-1] == pytest.approx(summary["seconds"], rel=0.4)
+    assert frames[-1][240, 320].argmax() == 0
+    assert "blue box on a grey wall" in " ".join(TextReader(1).read(frames[-1][480:]))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.mp4", "walk.mp4"]
+
+
 def test_a_dead_stream_is_spoken_and_printed_without_its_password(bundle, stream):
     url = stream.url.replace("//", "//me:secret@").replace("live", "gone?token=secret")
     result = edgecap("run", "--model", bundle, "--camera", url, "--mute", "--rate", 450)
@@ -97,6 +146,7 @@ def test_a_dead_stream_is_spoken_and_printed_without_its_password(bundle, stream
         (["--video", "nowhere.mp4", "--mute"], "no video at nowhere.mp4"),
         (["--video", __file__, "--audio-device", "nothing"], "No sound card"),
         (["--video", __file__, "--audio-out", __file__], "Name a .wav file"),
+        (["--video", __file__, "--annotate", "walk.gif"], "Name a .mp4 file"),
         (["--video", __file__, "--camera", "0"], "not both"),
     ],
 )

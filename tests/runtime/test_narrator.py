@@ -1,84 +1,190 @@
 import itertools
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from edgecap_runtime import phrases
-from edgecap_runtime.narrator import Narrator, Sighting
-from edgecap_runtime.settings import ControlSettings, Settings
+from edgecap_runtime.judgement.description import Description
+from edgecap_runtime.judgement.things import PERSON
+from edgecap_runtime.narration.faults import Health
+from edgecap_runtime.narration.narrator import Narrator
+from edgecap_runtime.phrases import Utterance
+from edgecap_runtime.settings import ControlSettings, NarratorSettings, Settings
+from edgecap_runtime.sighting import Seen, Sighting
 
 CAMERA_STOPPED, FALLING_BEHIND = phrases.CAMERA_STOPPED.text, phrases.FALLING_BEHIND.text
+THINGS = ("a dog", "a cat", "a bicycle", "a sink", "a stove", PERSON)
+
+
+def view(sentence, degrees=0, also=()):
+    """Scenes lie on a circle: 0 degrees apart they are the same, and 90 apart unrelated."""
+    named = tuple(sorted((name for name in THINGS if name in sentence), key=sentence.index))
+    description = Description("plain" if sentence else "silent", sentence or None, named)
+    chances = {name: 0.95 if name in (*named, *also) else 0.01 for name in THINGS}
+    gist = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+    of_people = description if PERSON in named else Description("hedged", "looks like a person", (PERSON,))
+    return Seen(description, of_people if chances[PERSON] > 0.5 else None, chances, gist)
+
+
+DOG, CAT, NOTHING = view("a dog"), view("a cat", 90), view("", 180)
+DARK, BLURRED = (Seen(Description("hint", phrases.HINTS[flaw])) for flaw in ("dark", "blurred"))
+
+
+def new_narrator(**settings):
+    return Narrator(Settings(narrator=NarratorSettings(**settings), controls=ControlSettings(power_off=True)), now=0)
 
 
 @pytest.fixture
 def narrator():
-    return Narrator(Settings(controls=ControlSettings(power_off=True)), now=0)
+    return new_narrator()
 
 
-def hear(narrator, now, text, age=0.1, camera_age=0.0, speaking=False):
-    utterance = narrator.next_utterance(now, now - camera_age, Sighting(text, 1, now - age), speaking)
+def hear(narrator, now, seen, age=0.1, camera_age=0.0, speaking=False, model_is_down=False):
+    sighting = seen and Sighting(seen, 1, now - age, is_still=True)
+    utterance = narrator.next_utterance(now, Health(now - camera_age, model_is_down), sighting, speaking)
     return utterance and utterance.text
 
 
-def ask(narrator, now, command, text="a dog", **view):
+def ask(narrator, now, command, seen=DOG, **moment):
     narrator.obey(command, now)
-    return hear(narrator, now, text, **view)
+    return hear(narrator, now, seen, **moment)
 
 
-def test_a_sentence_returns_only_after_another_and_a_while(narrator):
-    script = [(0, "a dog"), (99, "a dog"), (100, "a cat"), (103, "a dog"), (106, "a cat"), (131, "a cat")]
-    assert [hear(narrator, *line) for line in script] == ["A dog.", None, "A cat.", "A dog.", None, "A cat."]
+def walk(narrator, *stretches):
+    """What is heard of (seconds, view) pairs from a moving camera. A sentence takes 2 s."""
+    views = [seen for seconds, seen in stretches for _ in range(round(seconds * 5))]
+    heard, busy_until = [], 0
+    for number, seen in enumerate(views):
+        now = number / 5
+        if utterance := narrator.next_utterance(now, Health(now), Sighting(seen, number, now), now < busy_until):
+            heard.append({phrases.CUT: "cut", phrases.TICK: "tick"}.get(utterance, utterance.text.split(".")[0]))
+            busy_until = now + 2 * bool(utterance.text)
+    return heard
+
+
+def test_a_rewording_is_not_news_and_a_new_thing_is(narrator):
+    stove, sink = view("a stove", also=["a sink"]), view("a sink", 20, also=["a stove"])
+    assert walk(narrator, (9, stove), (9, sink), (9, view("a cat on a sink", 20))) == ["A stove", "A cat on a sink"]
+
+
+def test_the_same_person_with_something_else_is_news(narrator):
+    heard = walk(narrator, (9, view("a person with a bicycle")), (9, view("a person with a dog", 10)))
+    assert heard == ["A person with a bicycle", "A person with a dog"]
+
+
+def test_a_scene_is_news_again_only_after_a_while_away(narrator):
+    assert walk(narrator, (9, DOG), (9, CAT), (9, DOG), (40, CAT), (9, DOG)) == ["A dog", "A cat", "A dog"]
+
+
+def test_a_flicker_is_not_news_and_cuts_nothing(narrator):
+    assert walk(narrator, (1, DOG), (0.2, CAT), (8, DOG), (0.2, CAT), (3, DOG)) == ["A dog"]
+
+
+def test_each_person_is_news_even_in_the_same_words_or_when_the_caption_leaves_them_out(narrator):
+    room, visitor, unnamed = view("a sink"), view("a person", 20, ["a sink"]), view("a sink", 20, [PERSON])
+    heard = walk(
+        narrator, (1, room), (5, visitor), (1, room), (3, visitor), (3, room), (3, visitor), (3, room), (3, unnamed)
+    )
+    assert heard == ["A sink", "A person", "A person", "Looks like a person"]
+
+
+def test_a_sentence_is_cut_when_its_scene_is_gone_and_said_again_when_it_is_back(narrator):
+    assert walk(narrator, (0.4, DOG), (1, NOTHING), (5, DOG)) == ["A dog", "cut", "A dog"]
+
+
+def test_an_unusable_view_gets_one_hint_and_then_the_scene_again(narrator):
+    heard = walk(narrator, (5, DOG), (0.6, DARK), (1, DOG), (1.6, BLURRED), (1, DOG), (40, DARK), (3, DOG))
+    assert heard == ["A dog", "Too dark", "A dog"]
+
+
+def test_the_levels_say_less_and_less():
+    pan = [(2.4, view(f"a stove number {step}", 40 * step)) for step in range(8)]
+    counts = [len(walk(new_narrator(talkativeness=level), *pan)) for level in ("chatty", "normal", "on-request")]
+    assert counts[0] > counts[1] > counts[2] == 0
+    narrator = new_narrator()
+    assert [ask(narrator, 0, "talk") for _ in range(2)] == ["Describing often.", "Describing on request only."]
+    assert [hear(narrator, 1, DOG), ask(narrator, 2, "describe")] == [None, "A dog."]
+
+
+def test_a_long_silence_gets_a_tick_but_a_fault_is_repeated_instead(narrator):
+    assert walk(narrator, (130, DOG)) == ["A dog", "tick", "tick"]
+    assert [hear(narrator, now, None, camera_age=9) for now in (131, 150, 192)] == [
+        CAMERA_STOPPED,
+        None,
+        CAMERA_STOPPED,
+    ]
+    assert walk(new_narrator(tick_after_s=0), (130, DOG)) == ["A dog"]
 
 
 def test_nothing_is_queued_behind_speech_and_nothing_stale_or_empty_is_said(narrator):
-    assert hear(narrator, 0, "a dog", speaking=True) is None
-    assert hear(narrator, 1, "a dog", age=1.1) is None
-    assert hear(narrator, 2, "") is None
-    assert hear(narrator, 3, "a cat") == "A cat."
+    assert hear(narrator, 0, DOG, speaking=True) is None
+    assert hear(narrator, 0.5, None) is None
+    assert hear(narrator, 1, DOG, age=1.1) is None
+    assert hear(narrator, 2, NOTHING) is None
+    assert hear(narrator, 3, CAT) == "A cat."
 
 
-def test_a_stalled_camera_is_announced_once_and_the_scene_is_said_again(narrator):
-    assert hear(narrator, 0, "a dog") == "A dog."
-    assert hear(narrator, 2.1, "a dog", age=2.1, camera_age=2.1, speaking=True) == CAMERA_STOPPED
-    assert hear(narrator, 9, "a dog", age=9, camera_age=9) is None
-    assert [hear(narrator, now, "a dog") for now in (10, 12, 14)] == ["The camera is back.", "A dog.", None]
+@pytest.mark.parametrize(
+    ("trouble", "fault", "mended"),
+    [
+        ({"camera_age": 2.1}, phrases.CAMERA_STOPPED, phrases.CAMERA_BACK),
+        ({"model_is_down": True}, phrases.MODEL_STOPPED, phrases.MODEL_BACK),
+    ],
+)
+def test_a_fault_cuts_in_once_and_afterwards_the_scene_is_said_again(narrator, trouble, fault, mended):
+    assert hear(narrator, 0, DOG) == "A dog."
+    assert hear(narrator, 2.1, None, speaking=True, **trouble) == fault.text
+    assert hear(narrator, 9, None, **trouble) is None
+    assert ask(narrator, 9, "describe", None, **trouble) == fault.text
+    assert [hear(narrator, now, DOG) for now in (10, 12, 14)] == [mended.text, "A dog.", None]
 
 
 def test_a_camera_that_never_starts_is_announced_again_to_a_new_headset(narrator):
-    assert [narrator.next_utterance(now, None, None, False) for now in (9, 11, 20)] == [None, phrases.NO_CAMERA, None]
+    heard = [narrator.next_utterance(now, Health(None), None, False) for now in (9, 11, 20)]
+    assert heard == [None, phrases.NO_CAMERA, None]
     narrator.greet()
-    assert narrator.next_utterance(21, None, None, False) == phrases.NO_CAMERA
+    assert narrator.next_utterance(21, Health(None), None, False) == phrases.NO_CAMERA
 
 
 def test_a_model_too_slow_to_be_heard_is_announced_once(narrator):
-    assert [hear(narrator, now, "a dog", age=2) for now in (0, 4, 6, 8, 20)] == [None, None, FALLING_BEHIND, None, None]
-    assert hear(narrator, 21, "a dog") == "A dog."
+    assert [hear(narrator, now, DOG, age=2) for now in (0, 4, 6, 8, 20)] == [None, None, FALLING_BEHIND, None, None]
+    assert hear(narrator, 21, DOG) == "A dog."
 
 
 def test_describe_always_answers_and_never_from_an_old_frame(narrator):
-    assert hear(narrator, 0, "a dog") == ask(narrator, 1, "describe") == "A dog."
-    assert ask(narrator, 2, "describe", "") == phrases.CANNOT_TELL.text
-    assert ask(narrator, 3, "describe", age=2) is None
-    assert hear(narrator, 3.1, "a cat") == "A cat."
-    assert hear(narrator, 9, "", age=5, camera_age=5) == CAMERA_STOPPED
-    assert ask(narrator, 10, "describe", age=6, camera_age=6) == CAMERA_STOPPED
+    assert hear(narrator, 0, DOG) == ask(narrator, 1, "describe") == "A dog."
+    assert ask(narrator, 20, "describe", NOTHING) == phrases.CANNOT_TELL.text
+    assert ask(narrator, 40, "describe", DARK).startswith("Too dark.")
+    assert ask(narrator, 43, "describe", age=2) is None
+    assert hear(narrator, 43.1, CAT) == "A cat."
+
+
+def test_text_is_read_passage_by_passage_until_a_press(narrator):
+    page = [Utterance("answer", text) for text in ("One.", "Two.", "Three.")]
+    assert [ask(narrator, 0, "read"), hear(narrator, 1, DOG)] == ["Reading.", None]
+    narrator.recite(page, 2)
+    assert [hear(narrator, now, DOG) for now in (2, 3)] == ["One.", "Two."]
+    narrator.button_down(3.5)
+    narrator.recite(page, 4)  # nobody has asked for this one
+    assert hear(narrator, 6, NOTHING) is None
+    assert [ask(narrator, 7, "repeat"), hear(narrator, 8, DOG)] == ["One.", "Two."]
 
 
 def test_repeat_says_when_a_sentence_is_old(narrator):
     assert ask(narrator, 0, "repeat") == phrases.NOTHING_TO_REPEAT.text
-    assert hear(narrator, 1, "a cat") == ask(narrator, 5, "repeat") == "A cat."
+    assert hear(narrator, 1, CAT) == ask(narrator, 5, "repeat") == "A cat."
     assert ask(narrator, 60, "repeat") == "Earlier: A cat."
 
 
 def test_a_pause_stops_captions_but_not_answers_warnings_or_faults(narrator):
-    assert [ask(narrator, 0, "pause"), hear(narrator, 1, "a dog")] == ["Paused.", None]
-    assert hear(narrator, 99, "a dog", age=99) is None
-    assert ask(narrator, 99, "describe") == "A dog."
+    assert [ask(narrator, 0, "pause"), hear(narrator, 1, DOG), hear(narrator, 50, None)] == ["Paused.", None, None]
+    assert ask(narrator, 50, "describe") == "A dog."
     narrator.announce(phrases.low_battery(9))
-    assert hear(narrator, 101, "a dog") == "Battery low, 9 percent."
-    assert hear(narrator, 105, "a dog", age=3, camera_age=3) == CAMERA_STOPPED
-    assert ask(narrator, 106, "pause") == "Describing."
+    assert hear(narrator, 51, DOG) == "Battery low, 9 percent."
+    assert hear(narrator, 55, None, camera_age=3) == CAMERA_STOPPED
+    assert ask(narrator, 56, "pause") == "Describing."
 
 
 def test_the_rate_has_ends(narrator):
@@ -90,21 +196,21 @@ def test_powering_off_takes_two_requests_in_a_row(narrator):
     script = [(0, "shutdown"), (20, "shutdown"), (21, "faster"), (22, "shutdown")]
     assert [ask(narrator, *line) for line in script].count(phrases.CONFIRM_SHUTDOWN.text) == 3
     assert not narrator.shutting_down
-    assert [ask(narrator, 25, "shutdown"), hear(narrator, 26, "a cat")] == ["Shutting down.", None]
+    assert [ask(narrator, 25, "shutdown"), hear(narrator, 26, CAT)] == ["Shutting down.", None]
     assert narrator.shutting_down
 
 
 def test_no_caption_starts_under_a_finger(narrator):
     narrator.button_down(0)
-    assert [hear(narrator, now, "a dog") for now in (0.5, 2)] == [None, "A dog."]
+    assert [hear(narrator, now, DOG) for now in (0.5, 2)] == [None, "A dog."]
 
 
-@given(st.lists(st.tuples(st.floats(0, 20), st.sampled_from("abc"), st.floats(0, 2), st.booleans()), max_size=40))
+@given(st.lists(st.tuples(st.floats(0, 20), st.sampled_from([DOG, CAT]), st.floats(0, 2), st.booleans()), max_size=40))
 def test_captions_are_fresh_wait_their_turn_and_never_follow_themselves(moments):
-    narrator, now, said = Narrator(Settings(), now=0), 0, []
-    for pause, text, age, speaking in moments:
+    narrator, now, said = new_narrator(tick_after_s=0), 0, []
+    for pause, seen, age, speaking in moments:
         now += pause
-        if heard := hear(narrator, now, text, age, speaking=speaking):
-            assert heard == FALLING_BEHIND or (age < 1.0001 and not speaking and heard == f"{text.upper()}.")
+        if (heard := hear(narrator, now, seen, age, speaking=speaking)) is not None:
+            assert heard in (FALLING_BEHIND, "") or (age < 1.0001 and not speaking and heard == seen.description.spoken)
             said.append(heard)
     assert all(first != second or first == FALLING_BEHIND for first, second in itertools.pairwise(said))

@@ -1,24 +1,34 @@
 """What a device with nobody at its keyboard needs from `edgecap run`."""
 
+import itertools
 import shutil
 import socket
 import tempfile
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from typing import get_args
 
+import msgspec
 import pytest
 
-from edgecap_runtime import Captioner, board, live, phrases
+from edgecap_runtime import board, live, phrases
 from edgecap_runtime.bundle import open_bundle
-from edgecap_runtime.inference import Inference
-from edgecap_runtime.settings import load_settings
+from edgecap_runtime.settings import Command, load_settings
 from edgecap_runtime.sources import Camera
 from edgecap_runtime.speech.outputs import Muted
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.speech.voice import Voice
-from tests.helpers import CHECKOUT, alsa_file, edgecap, refusal, running, spoken, wait_for
+from tests.helpers import CHECKOUT, alsa_file, edgecap, refusal, running, spoken, toy_photo, wait_for
+
+STUCK_ONCE = """
+import pathlib, sys, time
+if "run" in sys.orig_argv:
+    from edgecap_runtime import capture, live, sources
+    live._STUCK_AFTER_S[capture.Capture] = 3
+    flag, is_repeat = pathlib.Path(__file__).with_name("stick"), sources._is_repeat
+    sources._is_repeat = lambda *frames: (flag.unlink() or time.sleep(999)) if flag.exists() else is_repeat(*frames)
+"""
 
 
 @pytest.fixture
@@ -45,24 +55,19 @@ def in_process(bundle, stream, events):
         outcome.result()
 
 
-def test_the_watchdog_starves_while_the_model_hangs(bundle, stream, systemd, monkeypatch):
-    working, caption = threading.Event(), Captioner.caption
-    working.set()
-    monkeypatch.setattr(Captioner, "caption", lambda *arguments: working.wait() and caption(*arguments))
-    monkeypatch.setitem(live._STUCK_AFTER_S, Inference, 0.5)
-    with in_process(bundle, stream, []):
-        assert [systemd.recv(99) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
-        working.clear()
-        systemd.settimeout(1)
-        with pytest.raises(TimeoutError):
-            for _ in range(100):
-                systemd.recv(99)
-        working.set()
-        systemd.settimeout(30)
-        assert systemd.recv(99) == b"WATCHDOG=1"
+def test_a_stuck_camera_thread_is_announced_and_the_whole_program_starts_again(bundle, stream, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(STUCK_ONCE)
+    with running(bundle, "--camera", stream.url, "--mute", env={"PYTHONPATH": tmp_path}, seconds=None) as (_, events):
+        assert next(events)["text"] == spoken("red")
+        (tmp_path / "stick").touch()
+        assert any(event["text"] == phrases.RESTARTING.text for event in events)
+        assert [next(events)["text"] for _ in range(2)] == [phrases.READY.text, spoken("red")]
 
 
 def test_a_hot_board_captions_less_often(bundle, stream, monkeypatch):
+    seeds = itertools.count()
+    stream.edit = lambda _: toy_photo("red", next(seeds))  # always moving
+
     def captions_at(celsius):
         monkeypatch.setattr(board, "hottest_celsius", lambda: celsius)
         events = []
@@ -75,19 +80,25 @@ def test_a_hot_board_captions_less_often(bundle, stream, monkeypatch):
     assert captions_at(95) < captions_at(50) / 2
 
 
-def test_the_service_waits_for_its_headset_and_for_its_return(bundle, stream, systemd, tmp_path):
-    (tmp_path / "s.toml").write_text("[speech]\nwait = true")
+@pytest.mark.parametrize("waits_at_start", [True, False])
+def test_speech_resumes_with_the_present_view_when_the_headset_returns(
+    bundle, stream, systemd, tmp_path, waits_at_start
+):
+    (tmp_path / "s.toml").write_text(f"[speech]\nwait = {str(waits_at_start).lower()}")
     headset = alsa_file(tmp_path, "/dev/null")
-    (tmp_path / "alsa.conf").write_text("")
+    if waits_at_start:
+        (tmp_path / "alsa.conf").write_text("")
     with running(bundle, "--camera", stream.url, "--config", tmp_path / "s.toml", env=headset) as (process, events):
         assert [systemd.recv(99) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
-        for now, later in (("red", "green"), ("green", "blue")):
-            assert any("Waiting for it" in line for line in process.stderr)
-            alsa_file(tmp_path, "/dev/null")
-            assert any(event["text"] == phrases.READY.text for event in events)
-            assert next(events)["text"] == spoken(now)
+        if not waits_at_start:
+            assert next(events)["text"] == spoken("red")
             (tmp_path / "alsa.conf").write_text("")
-            stream.colour = later
+        stream.colour = "green"
+        assert any("Waiting for it" in line for line in process.stderr)
+        time.sleep(1)  # for the last red frames to pass through the stream
+        alsa_file(tmp_path, "/dev/null")
+        assert any(event["text"] == phrases.READY.text for event in events)
+        assert next(events)["text"] == spoken("green")
 
 
 def test_a_camera_that_cannot_work_gives_way_to_the_next_which_is_waited_for(bundle, stream, tmp_path):
@@ -121,6 +132,6 @@ def test_a_damaged_bundle_is_spoken(bundle, stream, tmp_path):
 @pytest.mark.parametrize("name", ["jetson", "raspberry-pi"])
 def test_a_boards_settings_offer_every_command_on_the_headset(name):
     settings = load_settings(CHECKOUT / f"device/{name}.toml", {})
-    commands = {command for binding in settings.controls.keys.values() for command in (binding.tap, binding.hold)}
-    assert commands == {"describe", "repeat", "pause", "faster", "slower", "shutdown"}
+    commands = {command for binding in settings.controls.keys.values() for command in msgspec.structs.astuple(binding)}
+    assert commands - {None} == set(get_args(Command))
     assert (settings.speech.device, settings.speech.wait, settings.camera.wait) == ("usb", True, True)

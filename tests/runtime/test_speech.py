@@ -7,11 +7,12 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from edgecap_runtime import EdgecapError
+from edgecap_runtime import EdgecapError, phrases
+from edgecap_runtime.phrases import Utterance
 from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.speech import outputs
 from edgecap_runtime.speech import voice as voice_module
-from edgecap_runtime.speech.outputs import Recording, SoundCard
+from edgecap_runtime.speech.outputs import Muted, Recording, SoundCard
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.speech.voice import Voice, duration_s
 from tests.helpers import alsa_file, loud_seconds, read_wav, wait_for
@@ -50,11 +51,15 @@ def test_sentences_in_a_row_stay_whole_and_in_step(voice):
 
 
 @pytest.mark.parametrize("accident", [signal.SIGKILL, signal.SIGSTOP], ids=["crashed", "hung"])
-def test_a_broken_engine_is_replaced(voice, monkeypatch, accident):
-    before = voice.render(SENTENCE)
-    monkeypatch.setattr(voice_module, "_DEADLINE_S", 3)
-    os.kill(voice._process.pid, accident)
-    assert len(voice.render(SENTENCE)) == pytest.approx(len(before), rel=0.05)
+def test_a_broken_engine_is_announced_and_replaced(voice, monkeypatch, accident):
+    heard = []
+    monkeypatch.setattr(voice_module, "_DEADLINE_S", 2)
+    with Speaker(voice, Muted()) as speaker:
+        speaker.on_fault = heard.append
+        os.kill(voice._engine._process.pid, accident)
+        speaker.say(Utterance("caption", SENTENCE), lambda: heard.append(SENTENCE))
+        wait_for(lambda: SENTENCE in heard)
+    assert heard == [phrases.SPEECH_STOPPED, SENTENCE]
 
 
 def test_the_samples_reach_the_sound_card(voice, tmp_path, monkeypatch):
@@ -96,9 +101,9 @@ def test_a_new_sentence_cuts_off_the_old(voice, tmp_path):
     started = []
     with closing(Recording(tmp_path / "heard.wav")) as recording, Speaker(voice, recording) as speaker:
         recording.start(time.monotonic())
-        speaker.say(SENTENCE * 10, lambda: started.append("long"))
+        speaker.say(Utterance("caption", SENTENCE * 10), lambda: started.append("long"))
         wait_for(lambda: started)
-        speaker.say("Stop.", lambda: started.append("short"))
+        speaker.say(Utterance("caption", "Stop."), lambda: started.append("short"))
         wait_for(lambda: not speaker.speaking)
     assert started == ["long", "short"]
     assert 0.1 < loud_seconds(read_wav(tmp_path / "heard.wav")) < duration_s(voice.render(SENTENCE * 10)) / 4

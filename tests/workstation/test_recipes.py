@@ -19,7 +19,7 @@ from edgecap_export.exporter import export
 from edgecap_runtime import EdgecapError
 from tests.helpers import CHECKOUT, COLOURS, describe, toy_photo
 
-NO_GATES = {"warmup": {"epochs": 0}, "gates": {"epochs": 0}}
+NO_GATES = {"warmup": {"epochs": 0}, "gates": {"epochs": 0}, "presence": {"epochs": 0}}
 
 
 def describes_the_toys(checkpoint):
@@ -47,6 +47,7 @@ def test_a_baseline_trains_carries_the_photo_to_later_words_and_is_not_exported(
 @pytest.mark.parametrize("width", [1, 3, 8])
 def test_a_batch_gets_the_captions_that_each_photo_gets_alone(checkpoint, width):
     model = load_checkpoint(checkpoint)
+    model.drop_heads()  # a batch is not steered
     torch.manual_seed(0)
     for tensor in model.decoder.state_dict().values():
         tensor += 0.15 * torch.randn_like(tensor)  # so that beams disagree and end at different steps

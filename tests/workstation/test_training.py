@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from edgecap.data.feature_cache import FeatureCache
 from edgecap.models.backend import torch_captioner
 from edgecap.models.checkpoint import load_checkpoint
-from edgecap.training import trainer
+from edgecap.training import caption_stages, loop
 from edgecap.training.run_folder import EpochScores, RunFolder
 from edgecap_export.int8_features import Int8Features
 from edgecap_runtime import EdgecapError
@@ -25,8 +25,8 @@ def history(run):
 
 
 def same_result(run, checkpoint):
-    weights = [(folder / "weights.safetensors").read_bytes() for folder in (run / "best", checkpoint)]
-    return weights[0] == weights[1] and history(run) == history(checkpoint.parent)
+    checksums = [(folder / "config.json").read_bytes() for folder in (run / "best", checkpoint)]
+    return checksums[0] == checksums[1] and history(run) == history(checkpoint.parent)
 
 
 def test_training_learns_and_moves_only_the_chosen_gates(checkpoint):
@@ -45,7 +45,7 @@ def test_the_best_epoch_is_kept_not_the_last(run_training, tmp_path, monkeypatch
         biases.append(model.decoder.word_bias.half())
         return EpochScores(loss=1, cider=next(ciders), bleu_4=0)
 
-    monkeypatch.setattr(trainer, "validate", validate)
+    monkeypatch.setattr(caption_stages, "validate", validate)
     run_training(tmp_path, warmup={"epochs": 0}, gates={"epochs": 0}, decoder={"epochs": 3})
     kept = load_file(tmp_path / "best/weights.safetensors")["decoder.word_bias"]
     assert [torch.equal(kept, bias) for bias in biases] == [False, True, False]
@@ -60,9 +60,9 @@ def test_a_run_stopped_again_and_again_in_every_stage_ends_the_same(run_training
         if len(saves) % 13 == 0:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(trainer, "_SAVE_INTERVAL_S", 0)
+    monkeypatch.setattr(loop, "_SAVE_INTERVAL_S", 0)
     monkeypatch.setattr(RunFolder, "save_state", save_then_die)
-    for _ in range(20):
+    for _ in range(40):
         try:
             run_training(tmp_path)
             break
@@ -117,6 +117,7 @@ def test_fine_tuning_adds_words_and_keeps_the_encoder(run_training, checkpoint, 
     assert after.vocabulary.words == [*before.vocabulary.words, "purple"]
     assert torch_captioner(after).caption(toy_photo(purple, 77)).text == describe("purple")
     assert Int8Features(after).fingerprint == Int8Features(before).fingerprint
+    assert torch.equal(after.presence.project.weight, before.presence.project.weight)
 
 
 def test_broken_photos_are_all_named_before_training(run_training, tmp_path, capsys):

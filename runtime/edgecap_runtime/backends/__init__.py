@@ -1,12 +1,13 @@
 """What the search needs from whatever executes the model."""
 
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgecap_runtime.preprocess import Pixels
 
+BackendName = Literal["cpu", "tensorrt", "tensorrt-on-cpu"]
 Floats = NDArray[np.float32]
 # Added to the scores of the special tokens, so that no beam is continued with one.
 BANNED_SCORE = -1e9
@@ -32,6 +33,12 @@ class Stepper(Protocol):
 class Backend(Stepper, Protocol):
     def encode(self, pixels: Pixels) -> None:
         """Start a caption: look at preprocessed pixels, and reset to one empty beam."""
+
+    def features(self) -> Floats:
+        """The encoder's own output, [regions, features], which the heads read."""
+
+    def steer(self, penalties: Floats) -> None:
+        """Add these to the words' log-probabilities, [vocabulary], until the next `encode`."""
 
     def regions(self) -> Floats:
         """The encoded photo, [regions, width]. For checks: a caption does not need it on the host."""

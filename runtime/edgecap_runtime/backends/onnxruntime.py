@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,13 @@ def open_session(
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
+def open_graph(graph: Path | bytes) -> Callable[..., list[Floats]]:
+    """A small graph as a function from its inputs to its outputs. It has too little work for a second thread."""
+    session = open_session(graph, threads=1)
+    names = [tensor.name for tensor in session.get_inputs()]
+    return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))
+
+
 class OnnxRuntimeBackend:
     """The graphs read and write buffers that are allocated once. Two sets of them take turns to hold the state."""
 
@@ -48,7 +55,9 @@ class OnnxRuntimeBackend:
     def __init__(self, encoder: Path | bytes, decoder_step: Path | bytes, threads: int | None = None) -> None:
         self._encoder = open_session(encoder, threads, self._FOR_TENSORRT)
         self._decoder_step = step = open_session(decoder_step, threads, self._FOR_TENSORRT)
-        self._shared = _allocate([*self._encoder.get_inputs(), *step.get_inputs(), *step.get_outputs()])
+        self._shared = _allocate(
+            [*self._encoder.get_inputs(), *self._encoder.get_outputs(), *step.get_inputs(), *step.get_outputs()]
+        )
         first = self._shared
         second = first | {name: first[f"next_{name}"] for name in _CARRIED}
         self._turns = (first, second | {f"next_{name}": first[name] for name in _CARRIED})
@@ -61,7 +70,15 @@ class OnnxRuntimeBackend:
         self._encoder.run_with_iobinding(self._encoding)
         for name, values in first_lanes().items():
             self._shared[name][:] = values
+        if "penalties" in self._shared:  # a model with no presence head is not steered
+            self._shared["penalties"][:] = 0
         self._turn, self._beams = 0, 1
+
+    def features(self) -> Floats:
+        return self._shared["features"].astype(np.float32)
+
+    def steer(self, penalties: Floats) -> None:
+        self._shared["penalties"][:] = penalties
 
     def step(self, width: int) -> Step:
         beams, buffers = self._beams, self._advance(width)

@@ -1,38 +1,54 @@
 """The wearer's commands, from keys, GPIO buttons and the terminal."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from edgecap_runtime.phrases import Utterance
 from edgecap_runtime.settings import HOLD_S, Binding, Command
+from edgecap_runtime.sighting import Sighting
+
+_NEXT_TAP_S = 0.35
+
+
+class Recital(NamedTuple):
+    passages: list[Utterance]
+
 
 # "down" comes first, the moment that a button moves. The command follows once it is clear.
-Message = Literal["down"] | Command | Utterance
+Message = Literal["down"] | Command | Utterance | Sighting | Recital
 Post = Callable[[Message], None]
 
 
 class Button:
-    """Tells a tap from a hold."""
+    """Tells taps from a hold, and counts them. It waits only for gestures that are bound."""
 
     def __init__(self, binding: Binding, post: Post) -> None:
-        self._binding, self._post = binding, post
-        self._down_at: float | None = None  # only while the outcome is open
+        self._hold, self._post = binding.hold, post
+        self._by_taps = [binding.tap, binding.double, binding.triple][
+            : 3 if binding.triple else 2 if binding.double else 1
+        ]
+        self._taps, self._is_down, self._moved_at = 0, False, 0.0  # no taps while no outcome is open
 
     def update(self, is_down: bool, now: float) -> None:
         """Call at each change."""
         self.tick(now)
+        self._is_down, self._moved_at = is_down, now
         if is_down:
             self._post("down")
-            self._down_at = now
-        if self._down_at is not None and not (is_down and self._binding.hold):
-            self._decide(self._binding.tap)
+            self._taps += 1
+        if self._taps == len(self._by_taps) and not (is_down and self._may_be_hold):
+            self._decide(self._by_taps[-1])
 
     def tick(self, now: float) -> None:
         """Call often, so that a hold acts while the button is still down."""
-        if self._down_at is not None and now - self._down_at >= HOLD_S:
-            self._decide(self._binding.hold)
+        if self._taps and now - self._moved_at >= (HOLD_S if self._is_down else _NEXT_TAP_S):
+            self._decide(self._hold if self._is_down and self._may_be_hold else self._by_taps[self._taps - 1])
+
+    @property
+    def _may_be_hold(self) -> bool:
+        return self._hold is not None and self._taps == 1
 
     def _decide(self, command: Command | None) -> None:
-        self._down_at = None
+        self._taps = 0
         if command:
             self._post(command)

@@ -10,9 +10,14 @@ from edgecap_runtime.controls import Post
 from edgecap_runtime.settings import Command
 from edgecap_runtime.worker import Worker
 
-HELP = "Keys: space describes now, r repeats, p pauses or resumes, + and - change the speed, q stops."
+HELP = (
+    "Keys: space describes now, t reads text, r repeats, p pauses or resumes, m changes how much is said, "
+    "+ and - change the speed, q stops."
+)
 _COMMANDS: dict[bytes, Command] = {
     b" ": "describe",
+    b"t": "read",
+    b"m": "talk",
     b"r": "repeat",
     b"p": "pause",
     b"+": "faster",

@@ -5,58 +5,49 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from edgecap_runtime import phrases
-from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.errors import EdgecapError, StuckError
+from edgecap_runtime.phrases import Utterance
 from edgecap_runtime.speech.outputs import NoSoundError, Output
+from edgecap_runtime.speech.tones import render_tone
 from edgecap_runtime.speech.voice import SAMPLE_RATE, Voice
 from edgecap_runtime.worker import Worker
 
 _log = logging.getLogger(__name__)
-_TONE_HZ, _TONE_S = 880, 0.07
-_SILENCE = bytes(SAMPLE_RATE // 10)
+_SILENCE = bytes(SAMPLE_RATE // 10 // 4 * 4)
 _RETRY_S = 0.5
+_ENGINE_ATTEMPTS = 3
 
 
 @dataclass
 class _Sound:
-    text: str | None  # None for the tone
+    utterance: Utterance
     rate: int | None = None
     on_start: Callable[[], None] | None = None
     over: threading.Event = field(default_factory=threading.Event)  # heard to the end, or cut off
 
 
-def _tone(volume: float) -> bytes:
-    times = np.arange(round(_TONE_S * SAMPLE_RATE)) / SAMPLE_RATE
-    wave = np.sin(2 * np.pi * _TONE_HZ * times) * np.hanning(len(times))  # faded, so that it does not click
-    return (wave * volume * 12000).astype("<i2").tobytes()
-
-
 class Speaker(Worker):
     def __init__(self, voice: Voice, output: Output, volume: float = 1.0, wait_for_device: bool = False) -> None:
-        """Raises if there is no sound, unless it is to wait for the device, now and whenever that goes away."""
+        """Raises if there is no sound now, unless it is to wait. A device that goes away later is always waited for."""
         super().__init__()
-        self._voice, self._output, self._waits = voice, output, wait_for_device
+        self._voice, self._output, self._volume = voice, output, volume
         if not wait_for_device:
             output.play(_SILENCE, self.stopping)
-        self._prepared: dict[str | None, bytes] = {None: _tone(volume)}
-        self._prepared.update({each.text: voice.render(each.text) for each in (*phrases.PREPARED, phrases.STOPPED)})
+        self._prepared = {each.text: voice.render(each.text) for each in phrases.PREPARED}
         self._sound: _Sound | None = None
         self._wake = threading.Event()
         self.has_device = not wait_for_device
         self.connections = 0  # how often the device has appeared
+        self.on_fault: Callable[[Utterance], None] = lambda _: None  # told of a fault that the speaker says itself
 
     @property
     def speaking(self) -> bool:
         """Raises if speech has failed."""
         return not self.finished and self._sound is not None and not self._sound.over.is_set()
 
-    def say(self, text: str, on_start: Callable[[], None] | None = None, rate: int | None = None) -> None:
-        self._replace(_Sound(text, rate, on_start))
-
-    def acknowledge(self) -> None:
-        self._replace(_Sound(None))
+    def say(self, utterance: Utterance, on_start: Callable[[], None] | None = None, rate: int | None = None) -> None:
+        self._replace(_Sound(utterance, rate, on_start) if utterance.text or utterance.tone else None)
 
     def stop(self) -> None:
         super().stop()
@@ -76,8 +67,6 @@ class Speaker(Worker):
                 self._play_next() if self.has_device else self._find_device()
                 complaint = ""
             except NoSoundError as error:
-                if not self._waits:
-                    raise
                 self.has_device = False
                 self._replace(None)  # it would be stale by the time that it could be heard
                 if str(error) != complaint:
@@ -95,13 +84,23 @@ class Speaker(Worker):
         sound = self._sound
         if sound is None or sound.over.is_set():
             return
-        try:
-            samples = self._prepared.get(sound.text) or self._voice.render(sound.text or "", sound.rate)
-        except EdgecapError:
-            self._output.play(self._prepared[phrases.STOPPED.text], self.stopping)
-            raise
+        tone, text = sound.utterance.tone, sound.utterance.text
+        samples = (render_tone(tone, self._volume) if tone else b"") + (self._render(text, sound.rate) if text else b"")
         if not sound.over.is_set():
             if sound.on_start:
                 sound.on_start()
             self._output.play(samples, sound.over)
             sound.over.set()
+
+    def _render(self, text: str, rate: int | None) -> bytes:
+        for attempt in range(_ENGINE_ATTEMPTS):
+            try:
+                return self._prepared.get(text) or self._voice.render(text, rate)
+            except EdgecapError as error:
+                if self.stopping.is_set():
+                    return b""
+                _log.warning("%s", error)
+                if not attempt:
+                    self.on_fault(phrases.SPEECH_STOPPED)
+                    self._output.play(self._prepared[phrases.SPEECH_STOPPED.text], self.stopping)
+        raise StuckError("The speech engine cannot be restarted. Reinstall it: sudo apt install --reinstall espeak-ng")

@@ -69,10 +69,10 @@ def test_a_build_cut_short_by_a_stop_ends_and_is_not_a_failure(stand_in, bundle,
     stand_in.break_with("slow-build")
     with running(bundle, "--camera", stream.url, "--mute") as (process, events):
         parent = psutil.Process(process.pid)
-        (builder,) = wait_for(lambda: [each for each in parent.children() if "backends" in str(each.cmdline())])
+        (builder,) = wait_for(lambda: [each for each in parent.children(True) if "backends" in str(each.cmdline())])
         hear(events, spoken("red"))
         finish(process, events)
-    assert not builder.is_running()
+    wait_for(lambda: not builder.is_running() or builder.status() == psutil.STATUS_ZOMBIE, 5)
     assert EngineCache(open_bundle(bundle)).remembered_failure is None
 
 

@@ -53,9 +53,19 @@ class TensorRtBackend:
         with self._session.current():
             for name, values in {"pixels": pixels, **first_lanes()}.items():
                 self._upload(name, values)
+            if "penalties" in self._buffers:  # a model with no presence head is not steered
+                self._upload("penalties", np.array(0))
             self._execute("encoder")
             self._stream.synchronize()  # the host buffers just sent are about to be written again
         self._beams = 1
+
+    def features(self) -> Floats:
+        with self._session.current():
+            return self._download(features=None)[0].astype(np.float32)
+
+    def steer(self, penalties: Floats) -> None:
+        with self._session.current():
+            self._upload("penalties", penalties)
 
     def step(self, width: int) -> Step:
         beams = self._beams

@@ -1,0 +1,22 @@
+"""`edgecap read`"""
+
+from edgecap.cli.options import Json, Threads
+from edgecap.cli.output import print_json
+from edgecap.cli.photos import Photos, each_photo
+from edgecap.progress import note
+
+
+def read(paths: Photos, threads: Threads = None, as_json: Json = False) -> None:
+    """Print the text in photos, in reading order."""
+    from edgecap_runtime.reading.ocr import TextReader
+
+    reader = None
+    for photo, frame in each_photo(paths):
+        reader = reader or TextReader(threads)
+        lines = reader.read(frame)
+        if as_json:
+            print_json({"image": str(photo), "text": "\n".join(lines)})
+        elif lines:
+            print("\n".join(f"{photo}\t{line}" for line in lines), flush=True)
+        else:
+            note(f"No text was found in {photo}.")

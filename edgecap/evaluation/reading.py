@@ -1,0 +1,33 @@
+"""How many of the words in photos of text are read."""
+
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+
+from edgecap.data.json_lines import read_json_lines
+from edgecap.evaluation.narration import Figures
+from edgecap.progress import track
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.photos import read_photo
+from edgecap_runtime.reading.ocr import TextReader
+from edgecap_runtime.vocabulary import tokenise
+
+
+class _Label(msgspec.Struct):
+    image: str
+    words: list[str]
+
+
+def reading_report(file: Path, images: Path | None, threads: int | None) -> Figures:
+    """Whole words, in any order, without case and punctuation."""
+    labels = read_json_lines(file, _Label)
+    wanted = [Counter(tokenise(" ".join(label.words))) for label in labels]
+    if not (total := sum(words.total() for words in wanted)):
+        raise EdgecapError(f"{file} lists no words. Give each photo the words that it shows.")
+    reader, right, said = TextReader(threads), 0, 0
+    for label, words in zip(track(labels, "Reading"), wanted, strict=True):
+        found = Counter(tokenise(" ".join(reader.read(read_photo((images or file.parent) / label.image)))))
+        right, said = right + (found & words).total(), said + found.total()
+    precision = 100 * right / said if said else None
+    return {"photos": len(labels), "words": total, "words_read": 100 * right / total, "read_words_listed": precision}

@@ -1,0 +1,68 @@
+"""What a wearer would hear of a video, found quicker than it plays: the real narrator and voice, on its clock."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from edgecap.data.things import mentioned, standard_lexicon
+from edgecap_runtime.captioner import Captioner
+from edgecap_runtime.capture import Frame
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.judgement.things import PERSON
+from edgecap_runtime.model_process import summarise
+from edgecap_runtime.narration.faults import Health
+from edgecap_runtime.narration.narrator import Narrator
+from edgecap_runtime.settings import Settings
+from edgecap_runtime.sources import Video
+from edgecap_runtime.speech.voice import Voice, duration_s
+from edgecap_runtime.watcher import Watcher
+
+_EARLIEST_S = 2.0  # a person may be mentioned while still coming into view
+
+
+class Said(NamedTuple):
+    t: float
+    kind: str
+    text: str
+    cut_short: bool = False
+
+
+def replay(captioner: Captioner, path: Path, settings: Settings) -> list[Said]:
+    """The model takes no time here, so each sentence starts one caption's latency earlier than it would."""
+    narrator, gendered = Narrator(settings, now=0), settings.narrator.gendered_words
+    watcher = Watcher(lambda pixels: summarise(captioner.caption(pixels), gendered))
+    said: list[Said] = []
+    speaking_until = -math.inf
+    with closing(Voice(settings.speech)) as voice:
+        for recent in _recent_frames(path):
+            now = recent[-1].time
+            sighting = watcher.watch(recent, now, 1 / settings.model.captions_per_s - 1e-6)
+            if utterance := narrator.next_utterance(now, Health(now), sighting, now < speaking_until):
+                if now < speaking_until:
+                    said[-1] = said[-1]._replace(cut_short=True)
+                speaking_until = now
+                if utterance.text:
+                    said.append(Said(round(now, 2), utterance.kind, utterance.text))
+                    speaking_until += duration_s(voice.render(utterance.text))
+    return said
+
+
+def _recent_frames(path: Path) -> Iterator[list[Frame]]:
+    video, recent = Video(path), list[Frame]()
+    for number, (pixels, due_s) in enumerate(video.timed_frames(), start=1):
+        recent = [*recent[-2:], Frame(number, due_s, pixels)]
+        yield recent
+    if not recent:
+        raise EdgecapError(video.no_picture)
+
+
+def mention_delays(said: Sequence[Said], arrivals: Sequence[float]) -> list[float | None]:
+    """Seconds from each arrival to the first sentence about a person; None if there is none before the next."""
+    times = [each.t for each in said if PERSON in mentioned(standard_lexicon(), [each.text])]
+    starts = [arrival - _EARLIEST_S for arrival in sorted(arrivals)]
+    return [
+        next((round(t - start - _EARLIEST_S, 2) for t in times if start <= t < end), None)
+        for start, end in zip(starts, [*starts[1:], math.inf], strict=False)
+    ]

@@ -1,0 +1,118 @@
+"""The training loop that every model shares.
+
+A step's examples and dropout follow from the seed and the step's number, so a resumed run makes the same model
+as one that was never stopped.
+"""
+
+import hashlib
+import math
+import random
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from edgecap.progress import note, track
+from edgecap.training.optimiser import learning_rate, make_optimiser, optimiser_tensors, restore_optimiser
+from edgecap.training.recipe import Stage
+from edgecap.training.run_folder import Progress, RunFolder
+from edgecap.training.team import Team
+from edgecap_runtime.errors import EdgecapError
+
+T = TypeVar("T")
+# From a process's examples, and the whole team's batch, to that process's share of the batch's loss.
+Loss = Callable[[Sequence[T], Sequence[T]], Tensor]
+_SAVE_INTERVAL_S = 60
+_MAX_GRADIENT_NORM = 1.0
+
+
+def training_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 is about three times quicker where the hardware has it, and far slower where it is emulated."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+class Loop:
+    def __init__(
+        self,
+        model: nn.Module,
+        folder: RunFolder,
+        team: Team,
+        identity: object,
+        seed: int = 0,
+        weight_decay: float = 0.0,
+        trained_tensors: Callable[[], dict[str, Tensor]] | None = None,
+    ) -> None:
+        """Resumes from `folder`, which must hold a run with the same `identity`: its settings and data."""
+        self._model, self._folder, self._team, self._seed, self._weight_decay = model, folder, team, seed, weight_decay
+        self._trained_tensors = trained_tensors or model.state_dict
+        fingerprint = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()
+        state = team.from_leader(lambda: folder.load_state(fingerprint))
+        self.resumed = state is not None
+        self.progress, self._resumed_tensors = state or (Progress(fingerprint), {})
+        if state:
+            model.load_state_dict({name: self._resumed_tensors[name] for name in self._trained_tensors()}, strict=False)
+            note(f"Resuming {folder.path} after step {sum(map(len, self.progress.losses.values()))}.")
+
+    def is_due(self, name: str, stage: Stage) -> bool:
+        return stage.epochs > 0 and name not in self.progress.stages_done
+
+    def run_stage(
+        self, name: str, stage: Stage, examples: Sequence[T], loss: Loss[T], after_epoch: Callable[[], str] = str
+    ) -> None:
+        """Trains the parameters that require a gradient. What `after_epoch` returns is added to the log."""
+        if not self.is_due(name, stage):
+            return
+        parameters = [parameter for parameter in self._model.parameters() if parameter.requires_grad]
+        optimiser = make_optimiser(parameters, self._weight_decay)
+        restore_optimiser(optimiser, self._resumed_tensors)  # the state holds one only in mid-stage
+        self._resumed_tensors = {}
+        losses = self.progress.losses.setdefault(name, [])
+        batches = math.ceil(len(examples) / stage.batch_photos)
+        for epoch in range(len(losses) // batches, stage.epochs):
+            title = f"{name} {epoch + 1}/{stage.epochs}"
+            order = random.Random(f"{self._seed} {name} {epoch}").sample(examples, len(examples))
+            saved_at = time.monotonic()
+            for step in track(range(len(losses), (epoch + 1) * batches), title):
+                if time.monotonic() - saved_at >= _SAVE_INTERVAL_S:
+                    self.save(optimiser)
+                    saved_at = time.monotonic()
+                torch.manual_seed(random.Random(f"{self._seed} {name} {step} {self._team.rank}").getrandbits(63))
+                for group in optimiser.param_groups:
+                    group["lr"] = learning_rate(stage.learning_rate, step, stage.epochs * batches)
+                losses.append(self._backward(loss, order[step % batches :: batches], parameters))
+                optimiser.step()
+            note(f"{title}: loss {np.mean(losses[-batches:]):.3f}{after_epoch()}")
+            self.save(optimiser)
+        self.progress.stages_done.append(name)
+        self.save()
+
+    def save(self, optimiser: torch.optim.Optimizer | None = None) -> None:
+        if self._team.is_leader:
+            tensors = self._trained_tensors() | (optimiser_tensors(optimiser) if optimiser else {})
+            self._folder.save_state(self.progress, tensors)
+
+    def _backward(self, loss: Loss[T], batch: Sequence[T], parameters: Sequence[nn.Parameter]) -> float:
+        """Leave the gradient of the whole batch's mean loss in `parameters`, on every member of the team."""
+        device = self._team.device
+        self._model.zero_grad()
+        value = torch.zeros((), device=device)
+        if own := self._team.share(batch):
+            with torch.autocast(device.type, torch.bfloat16, training_dtype(device) == torch.bfloat16):
+                value = loss(own, batch)
+            value.backward()
+        value = value.detach()
+        for parameter in parameters:
+            if parameter.grad is None:
+                parameter.grad = torch.zeros_like(parameter)
+        self._team.add_up([value, *(parameter.grad for parameter in parameters if parameter.grad is not None)])
+        if not nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM).isfinite():
+            raise EdgecapError("Training diverged. Start again with another -o and a lower rate for this stage.")
+        return value.item()

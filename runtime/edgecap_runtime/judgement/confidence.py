@@ -1,0 +1,44 @@
+"""The chance that a caption is right: a logistic curve over a few signals, fitted on validation photos."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from edgecap_runtime.judgement.evidence import Evidence
+from edgecap_runtime.judgement.quality import Quality
+from edgecap_runtime.judgement.things import Lexicon
+from edgecap_runtime.vocabulary import DANGLING_WORDS, tokenise
+
+_SHARP = 0.7  # beyond this, more sharpness tells nothing
+
+
+class Signals(NamedTuple):
+    presence: float  # the logit of the chance that all named things are there; 0 if none is named
+    fluency: float  # the mean log-probability of the words
+    blur: float  # 0 for a sharp view
+
+    @classmethod
+    def of(cls, words: Sequence[str], log_probability: float, evidence: Evidence, quality: Quality) -> "Signals":
+        chances = [evidence.chances[name] for name in evidence.lexicon.named_in(words)]
+        together = min(max(math.prod(chances or [0.5]), 1e-3), 1 - 1e-3)
+        fluency = max(log_probability / (len(words) + 1), -10)
+        return cls(math.log(together / (1 - together)), fluency, max(0.0, _SHARP - quality.sharpness))
+
+
+class Curve(msgspec.Struct, frozen=True):
+    weights: tuple[float, ...] = (1.5, 0.7, 1.0, -1.0)  # the intercept, then one a signal. A fit starts from these
+
+    def chance(self, signals: Sequence[float]) -> float:
+        logit = sum(weight * signal for weight, signal in zip(self.weights, (1, *signals), strict=True))
+        return (1 + math.tanh(logit / 2)) / 2
+
+
+def is_right(caption: str, lexicon: Lexicon, confirmed: set[str], references: Sequence[str]) -> bool:
+    """Whether people found every thing that it names. A caption that names none must share half its words."""
+    words = tokenise(caption)
+    if named := lexicon.named_in(words):
+        return confirmed.issuperset(named)
+    content = set(words) - DANGLING_WORDS
+    return 2 * len(content & set(tokenise(" ".join(references)))) >= len(content) > 0

@@ -1,0 +1,1 @@
+"""Decides what to say and when, from sightings, the wearer's commands and a clock. Nothing here does I/O."""

@@ -1,0 +1,74 @@
+"""What is said unasked: news of the scene, and hints when the view is unusable."""
+
+import math
+
+from edgecap_runtime import phrases
+from edgecap_runtime.judgement.description import Description
+from edgecap_runtime.narration.news import Manner, News, is_gone
+from edgecap_runtime.phrases import Utterance
+from edgecap_runtime.sighting import Seen, Sighting
+
+_HINT_AFTER_S, _BLUR_HINT_AFTER_S = 1.0, 2.0  # a camera takes a moment to adjust, and every step blurs a frame
+_MENDED_S = 3.0  # a flaw that returns sooner is the same one
+_CUT_AFTER_S = 0.3
+
+
+class Commentary:
+    def __init__(self, repeat_after_s: float) -> None:
+        self._news, self._repeat_after_s = News(repeat_after_s), repeat_after_s
+        self._flawed_since: float | None = None
+        self._hinted: dict[str | None, float] = {}  # when the flaw of each hint given was last in view
+        self._saying: tuple[Seen, Description] | None = None
+        self._gone_since: float | None = None
+        self._ended_at = -math.inf
+
+    def forget(self) -> None:
+        """The wearer needs the scene again, even if it is the same."""
+        self._news.forget()
+        self._hinted.clear()
+        self._flawed_since = None
+
+    def fell_silent(self, now: float) -> None:
+        """Call whenever no caption is being spoken."""
+        if self._saying:
+            self._saying, self._gone_since, self._ended_at = None, None, now
+
+    def tell(self, sighting: Sighting, description: Description, asked: bool = False) -> Utterance:
+        assert description.spoken
+        if description.kind == "hint":
+            self._news.forget()
+            self._hinted[description.sentence] = sighting.frame_time
+        else:
+            self._news.told(sighting, description)
+            self._saying, self._gone_since = None if asked else (sighting.seen, description), None
+        kind: phrases.Kind = "answer" if asked else "hint" if description.kind == "hint" else "caption"
+        return Utterance(kind, description.spoken, sighting.frame_time)
+
+    def on_sighting(self, sighting: Sighting, manner: Manner, may_start: bool) -> Utterance | None:
+        """Call for every sighting. Even when nothing may start, a caption may be cut short or replaced."""
+        seen, now = sighting.seen, sighting.frame_time
+        if seen.description.kind == "hint":
+            if self._is_hint_due(seen.description, now) and (may_start or self._saying):
+                self._saying = None
+                return self.tell(sighting, seen.description)
+            return None
+        self._flawed_since = None
+        news = self._news.consider(sighting, manner, 0 if self._saying else now - self._ended_at)
+        if not self._saying:
+            return self.tell(sighting, news) if news and may_start else None
+        if not is_gone(*self._saying, seen):
+            self._gone_since = None
+            return self.tell(sighting, news) if news and self._news.is_arrival(seen) else None
+        self._gone_since = now if self._gone_since is None else self._gone_since
+        if now - self._gone_since < _CUT_AFTER_S:
+            return None
+        self._news.unsay(*self._saying)
+        self.fell_silent(now)
+        return phrases.CUT
+
+    def _is_hint_due(self, hint: Description, now: float) -> bool:
+        is_blur = hint.sentence == phrases.HINTS["blurred"]
+        self._flawed_since = now if self._flawed_since is None else self._flawed_since
+        if now - self._hinted.get(hint.sentence, -math.inf) < (self._repeat_after_s if is_blur else _MENDED_S):
+            self._hinted[hint.sentence] = self._flawed_since = now
+        return now - self._flawed_since >= (_BLUR_HINT_AFTER_S if is_blur else _HINT_AFTER_S)

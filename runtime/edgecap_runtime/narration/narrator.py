@@ -1,0 +1,155 @@
+"""Chooses the next utterance: faults first, then replies to the wearer, then notices, then the scene."""
+
+import math
+from collections.abc import Sequence
+from typing import get_args
+
+from edgecap_runtime import phrases
+from edgecap_runtime.narration.commentary import Commentary
+from edgecap_runtime.narration.faults import MENDED, Faults, Health
+from edgecap_runtime.narration.news import CHATTY, NORMAL
+from edgecap_runtime.phrases import Utterance
+from edgecap_runtime.settings import FASTEST_RATE, HOLD_S, SLOWEST_RATE, Command, Settings, Talkativeness
+from edgecap_runtime.sighting import Sighting
+
+_CONFIRM_WITHIN_S = 8.0
+_EARLIER_AFTER_S = 10.0  # an older sentence, repeated plainly, would pass for the present view
+_RATE_STEP = 25
+
+
+class Narrator:
+    def __init__(self, settings: Settings, now: float) -> None:
+        self._settings, self._confirms_shutdown = settings.narrator, settings.controls.power_off
+        self.rate = settings.speech.rate
+        self.talkativeness = settings.narrator.talkativeness
+        self.paused = False
+        self.shutting_down = False
+        self.request: Command | None = None  # one that waits for the model or the reader
+        self._commentary, self._faults = Commentary(settings.narrator.repeat_after_s), Faults(now)
+        self._to_repeat: tuple[Sequence[str], float] | None = None
+        self._fault: Utterance | None = None
+        self._replies: list[Utterance] = []
+        self._notices: list[Utterance] = []
+        self._heard_at = now
+        self._quiet_until = self._shutdown_asked_at = -math.inf
+
+    @property
+    def comments(self) -> bool:
+        """Whether the scene is described unasked."""
+        return not self.paused and self.talkativeness != "on-request"
+
+    @property
+    def wants_sightings(self) -> bool:
+        return self.request == "describe" or (self.comments and self.request != "read")
+
+    def announce(self, notice: Utterance) -> None:
+        """Say this at the next gap, even while paused."""
+        if notice not in self._notices:
+            self._notices.append(notice)
+
+    def greet(self) -> None:
+        """The wearer has just got sound, and has heard nothing of what came before."""
+        self._commentary.forget()
+        self._fault, self._replies, self.request = None, [], None
+        self._notices = [phrases.READY, *[phrases.PAUSED] * self.paused, *self._notices]
+
+    def button_down(self, now: float) -> None:
+        """Keep quiet until it is clear what the press means."""
+        self._quiet_until, self._replies, self.request = now + 2 * HOLD_S, [], None
+        self._commentary.fell_silent(now)
+
+    def obey(self, command: Command, now: float) -> None:
+        if self.shutting_down:
+            return
+        asked_before, self._shutdown_asked_at = now - self._shutdown_asked_at < _CONFIRM_WITHIN_S, -math.inf
+        self._quiet_until, self._replies, self.request = now, [], None
+        if command == "describe":
+            self.request = command
+        elif command == "read":
+            self.request, self._replies = command, [phrases.READING]
+        elif command == "repeat":
+            self._replies = self._repetition(now)
+        elif command == "pause":
+            self.paused = not self.paused
+            self._replies = [phrases.PAUSED if self.paused else phrases.TALKATIVENESS[self.talkativeness]]
+            self._commentary.forget()
+        elif command == "talk":
+            levels = get_args(Talkativeness)
+            self.talkativeness, self.paused = levels[(levels.index(self.talkativeness) + 1) % len(levels)], False
+            self._replies = [phrases.TALKATIVENESS[self.talkativeness]]
+            self._commentary.forget()
+        elif command in ("faster", "slower"):
+            faster = command == "faster"
+            self.rate = min(max(self.rate + (_RATE_STEP if faster else -_RATE_STEP), SLOWEST_RATE), FASTEST_RATE)
+            self._replies = [phrases.new_rate(faster, self.rate in (SLOWEST_RATE, FASTEST_RATE))]
+        elif command == "shutdown":
+            self.shutting_down = asked_before or not self._confirms_shutdown
+            self._replies = [phrases.SHUTTING_DOWN if self.shutting_down else phrases.CONFIRM_SHUTDOWN]
+            self._shutdown_asked_at = now
+
+    def recite(self, passages: Sequence[Utterance], now: float) -> None:
+        """The answer to `read`. It is dropped if the wearer has asked for something else since."""
+        if self.request == "read":
+            self.request, self._replies = None, list(passages)
+            self._to_repeat = [passage.text for passage in passages], now
+
+    def next_utterance(self, now: float, health: Health, sighting: Sighting | None, speaking: bool) -> Utterance | None:
+        """What to say at once, cutting in if `speaking`. Give each sighting once, as it comes."""
+        if sighting and now - sighting.frame_time > self._settings.max_frame_age_s:
+            sighting = None
+        if not speaking:
+            self._commentary.fell_silent(now)
+        utterance = self._choose(now, health, sighting, speaking)
+        if utterance or speaking:
+            self._heard_at = now
+        elif now - self._heard_at >= (self._settings.tick_after_s or math.inf):
+            self._heard_at = now
+            return self._fault or phrases.TICK  # a tick would say that all is well
+        return utterance
+
+    def _choose(self, now: float, health: Health, sighting: Sighting | None, speaking: bool) -> Utterance | None:
+        fault = self._faults.diagnose(now, health, sighting is not None or not self.wants_sightings)
+        if fault and fault != self._fault and not self.shutting_down:
+            self._fault, self.request, self._to_repeat = fault, None, ([fault.text], now)
+            self._commentary.fell_silent(now)
+            self._commentary.forget()
+            return fault
+        is_free = not speaking and now >= self._quiet_until
+        if is_free and (due := self._due(now, health, fault, sighting)):
+            return due
+        if not sighting or not self.comments or self.shutting_down:
+            return None
+        manner = CHATTY if self.talkativeness == "chatty" else NORMAL
+        comment = self._commentary.on_sighting(sighting, manner, may_start=is_free and not self.request)
+        if comment and comment.text:
+            self._to_repeat = [comment.text], now
+        return comment
+
+    def _due(self, now: float, health: Health, fault: Utterance | None, sighting: Sighting | None) -> Utterance | None:
+        if fault and self.request and (self.request != "read" or fault != phrases.MODEL_STOPPED):
+            self.request, self._replies = None, [fault]
+        if self._replies or self.shutting_down:
+            return self._replies.pop(0) if self._replies else None
+        if self._fault and not fault and health.frame_time is not None:
+            mended, self._fault = self._fault, None
+            if mended in MENDED:
+                return MENDED[mended]
+        if self.request == "describe":
+            return self._answer(now, sighting) if sighting else None
+        if self._notices:
+            self._to_repeat = [self._notices[0].text], now
+            return self._notices.pop(0)
+        return None
+
+    def _answer(self, now: float, sighting: Sighting) -> Utterance:
+        self.request, description = None, sighting.seen.description
+        answer = self._commentary.tell(sighting, description, asked=True) if description.spoken else phrases.CANNOT_TELL
+        self._to_repeat = [answer.text], now
+        return answer
+
+    def _repetition(self, now: float) -> list[Utterance]:
+        if self._to_repeat is None:
+            return [phrases.NOTHING_TO_REPEAT]
+        (first, *rest), said_at = self._to_repeat
+        texts = [f"Earlier: {first}" if now - said_at > _EARLIER_AFTER_S else first, *rest]
+        return [Utterance("answer", text) for text in texts]

@@ -1,0 +1,106 @@
+"""Tells a change in the world from a change in the model's words."""
+
+from dataclasses import dataclass
+
+from edgecap_runtime.judgement.description import LIKELY, SURE, Description
+from edgecap_runtime.judgement.things import PEOPLE, PERSON
+from edgecap_runtime.sighting import Seen, Sighting
+
+# In likeness of gists. docs/narrator.md says how they were chosen.
+_OTHER_PLACE = 0.35
+_LINGERING, _GONE = 0.4, 0.15  # in a thing's chance
+_PERSON_LEFT_S = 2.0  # whoever comes after this long is someone new
+_SETTLE_S = 0.3
+
+
+@dataclass(frozen=True)
+class Manner:
+    same_scene: float  # the likeness from which a view is nothing new
+    new_thing: float  # the chance from which a thing that was not there is news
+    gap_s: float  # of silence after a caption, unless a person comes or the place changes
+
+
+NORMAL, CHATTY = Manner(0.6, SURE, 3.0), Manner(0.8, LIKELY, 0.0)
+
+
+def is_gone(told: Seen, description: Description, now_seen: Seen) -> bool:
+    """Whether a sentence about `told` no longer holds."""
+    if now_seen.description.kind == "hint":
+        return False  # a shake of the camera is no sign that the scene has changed
+    main_thing = description.things[0] if description.things else ""
+    return now_seen.likeness(told) < _OTHER_PLACE or now_seen.chances.get(main_thing, 1) < _GONE
+
+
+class News:
+    def __init__(self, repeat_after_s: float) -> None:
+        self._repeat_after_s = repeat_after_s
+        # What the wearer knows of, and when each was last in view.
+        self._things: dict[str, float] = {}
+        self._scenes: dict[Seen, float] = {}
+        self._said_at: dict[str | None, float] = {}
+        self._last: tuple[Seen, Description] | None = None
+        self._candidate: Sighting | None = None  # the first that showed the news now waiting to settle
+
+    def forget(self) -> None:
+        for memory in (self._things, self._scenes, self._said_at):
+            memory.clear()
+        self._last = self._candidate = None
+
+    def told(self, sighting: Sighting, description: Description) -> None:
+        seen, now = sighting.seen, sighting.frame_time
+        # What was plainly in view, but left out, would only be a rewording later. People are never left to that.
+        in_view = {name for name, chance in seen.chances.items() if chance >= LIKELY} - {PERSON, PEOPLE}
+        people = {PERSON} if description == seen.of_people else set()
+        self._things |= dict.fromkeys({*in_view, *description.things, *people}, now)
+        self._scenes[seen] = self._said_at[description.sentence] = now
+        self._last, self._candidate = (seen, description), None
+
+    def unsay(self, seen: Seen, description: Description) -> None:
+        """It was cut short, so it is news again if its scene comes back."""
+        self._scenes.pop(seen, None)
+        self._said_at.pop(description.sentence, None)
+        self._last = seen, Description("silent", things=description.things)
+
+    def is_arrival(self, seen: Seen) -> bool:
+        return seen.of_people is not None and PERSON not in self._things
+
+    def consider(self, sighting: Sighting, manner: Manner, silent_s: float) -> Description | None:
+        """Call for every usable sighting. Returns what is worth saying, once it has held for a moment."""
+        self._observe(sighting, manner)
+        seen, first = sighting.seen, self._candidate
+        description = seen.of_people if self.is_arrival(seen) else self._other_news(seen, manner)
+        if description is None or self._last is None:
+            self._candidate = None
+            return description
+        if first is None or (seen.gist is not None and seen.likeness(first.seen) < NORMAL.same_scene):
+            first = self._candidate = sighting
+        is_settled = sighting.is_still or sighting.frame_time - first.frame_time >= _SETTLE_S
+        is_due = silent_s >= manner.gap_s or self.is_arrival(seen) or is_gone(*self._last, seen)
+        return description if is_settled and is_due else None
+
+    def _observe(self, sighting: Sighting, manner: Manner) -> None:
+        """A thing is forgotten only when it has been seen to be absent: time without sightings proves nothing."""
+        seen, now = sighting.seen, sighting.frame_time
+        for name, seen_at in list(self._things.items()):
+            if seen.chances.get(name, 0) >= _LINGERING:
+                self._things[name] = now
+            elif now - seen_at > (_PERSON_LEFT_S if name == PERSON else self._repeat_after_s):
+                del self._things[name]
+        for scene, seen_at in list(self._scenes.items()):
+            if seen.likeness(scene) >= manner.same_scene:
+                self._scenes[scene] = now
+            elif now - seen_at > self._repeat_after_s:
+                del self._scenes[scene]
+        self._said_at = {text: at for text, at in self._said_at.items() if now - at < self._repeat_after_s}
+
+    def _other_news(self, seen: Seen, manner: Manner) -> Description | None:
+        description = seen.description
+        if description.sentence is None or description.sentence in self._said_at:
+            return None
+        if self._last and description.sentence == self._last[1].sentence:
+            return None
+        new_thing = any(
+            name not in self._things and seen.chances[name] >= manner.new_thing for name in description.things
+        )
+        new_scene = all(seen.likeness(scene) < manner.same_scene for scene in self._scenes)
+        return description if new_thing or new_scene else None

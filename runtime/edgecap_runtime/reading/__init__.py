@@ -1,0 +1,1 @@
+"""Reads printed text, offline, with RapidOCR."""

@@ -1,0 +1,69 @@
+"""Pixels in, lines of text out. As a program, it is the child process that reads for `edgecap run`."""
+
+from contextlib import nullcontext
+from importlib.resources import files
+
+import cv2
+import numpy as np
+
+from edgecap_runtime.backends.onnxruntime import default_threads
+from edgecap_runtime.child import serve
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.preprocess import Pixels
+from edgecap_runtime.reading.layout import in_reading_order
+
+# Named, so that RapidOCR never downloads one.
+_MODELS = {
+    "Det": "PP-OCRv6_det_small.onnx",
+    "Cls": "ch_ppocr_mobile_v2.0_cls_mobile.onnx",
+    "Rec": "PP-OCRv6_rec_small.onnx",
+}
+_LONGEST_SIDE, _NARROWEST = 1600, 0.25
+_LEAST_SCORE = 0.6
+_MOST_PIECES = 500
+
+
+class TextReader:
+    def __init__(self, threads: int | None = None) -> None:
+        try:
+            from rapidocr import RapidOCR
+        except ImportError as error:
+            raise EdgecapError(f"Reading needs RapidOCR ({error}). Install edgecap again.") from None
+        paths = {f"{part}.model_path": files("rapidocr") / "models" / name for part, name in _MODELS.items()}
+        if missing := [path.name for path in paths.values() if not path.is_file()]:
+            raise EdgecapError(f"RapidOCR has no {missing[0]}. Install it again: pip install 'rapidocr==3.10.*'")
+        self._engine = RapidOCR(
+            params={
+                **{key: str(path) for key, path in paths.items()},
+                "Global.log_level": "critical",
+                "Global.text_score": _LEAST_SCORE,
+                "Det.max_candidates": _MOST_PIECES,
+                "Det.limit_side_len": 320,  # it would enlarge smaller photos to 736, for much time and no gain
+                "EngineConfig.onnxruntime.intra_op_num_threads": threads or default_threads(),
+            }
+        )
+
+    def read(self, frame: Pixels) -> list[str]:
+        found = self._engine(_fitted(frame))
+        texts = [_printable(text) for text in getattr(found, "txts", None) or ()]
+        kept = [index for index, text in enumerate(texts) if any(map(str.isalnum, text))]
+        return in_reading_order([texts[index] for index in kept], found.boxes[kept]) if kept else []
+
+
+def _printable(text: str) -> str:
+    """A control character would be a command to a terminal, or to espeak."""
+    return " ".join("".join(each if each.isprintable() else " " for each in text).split())
+
+
+def _fitted(frame: Pixels) -> Pixels:
+    """The detector enlarges a photo until its shorter side will do, so a thin strip is padded first."""
+    if (shrink := _LONGEST_SIDE / max(frame.shape[:2])) < 1:
+        size = [max(1, round(side * shrink)) for side in frame.shape[1::-1]]
+        frame = np.asarray(cv2.resize(frame, size, interpolation=cv2.INTER_AREA), np.uint8)
+    below, beside = (max(0, round(max(frame.shape[:2]) * _NARROWEST) - side) for side in frame.shape[:2])
+    colour = cv2.mean(frame)
+    return np.asarray(cv2.copyMakeBorder(frame, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=colour), np.uint8)
+
+
+if __name__ == "__main__":
+    serve(lambda threads: nullcontext(TextReader(threads).read))

@@ -1,0 +1,116 @@
+"""The view's quality, the evidence, and what is said of a caption."""
+
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+
+from edgecap_runtime import describe, read_photo
+from edgecap_runtime.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu
+from edgecap_runtime.bundle import open_bundle
+from edgecap_runtime.capture import Frame
+from edgecap_runtime.judgement.evidence import NO_EVIDENCE, Evidence, Inspector, side_of_map
+from edgecap_runtime.judgement.quality import Quality, assess
+from edgecap_runtime.judgement.things import PERSON, Lexicon, Thing
+from edgecap_runtime.preprocess import preprocess
+from edgecap_runtime.search import beam_search
+from edgecap_runtime.vocabulary import SPECIAL_TOKENS, Vocabulary
+from edgecap_runtime.watcher import Watcher
+from tests.helpers import CHECKOUT, noisy, sign, toy_photo
+
+CAT = preprocess(read_photo(CHECKOUT / "export/edgecap_export/samples/cat.jpg"), 224)
+LEXICON = Lexicon(
+    [
+        Thing(PERSON, ("man", "person"), located=True),
+        Thing("a dog", ("dog",), located=True),
+        Thing("a hot dog", ("hot dog",)),
+        Thing("a kitchen", ("kitchen",), place=True),
+        Thing("a room", ("room",), place=True, shown_by=("a kitchen",)),
+    ]
+)
+
+
+def on_columns(*columns):
+    chances = np.zeros((7, 7), np.float32)
+    chances[2:5, list(columns)] = 0.9
+    return chances.ravel()
+
+
+def hear(text, confidence, gendered=False, evidence=None, **chances):
+    by_name = {name: chances.get(name.split(" ", 1)[1], 0.01) for name in LEXICON.things}
+    evidence = evidence or Evidence(LEXICON, by_name, np.tile(on_columns(0, 1)[:, None], 5), np.zeros(1))
+    caption = SimpleNamespace(text=text, confidence=confidence, evidence=evidence, quality=Quality(None, 1))
+    description = describe(caption, gendered)
+    return description.kind, description.spoken
+
+
+def test_doubt_is_heard():
+    assert hear("a dog in a kitchen", 0.9, dog=0.99, kitchen=0.9) == ("plain", "A dog in a kitchen, on your left.")
+    assert hear("a kitchen", 0.6, kitchen=0.7) == ("hedged", "Maybe a kitchen.")
+    assert hear("a dog in a room", 0.2, dog=0.3, kitchen=0.9, room=0.99) == ("hedged", "Looks like a kitchen.")
+    assert hear("a dog in a room", 0.2, dog=0.3, room=0.5) == ("silent", None)
+    assert hear("a dog", 0.99, evidence=NO_EVIDENCE) == ("hedged", "Maybe a dog.")
+
+
+def test_a_person_is_spoken_of_only_when_sure():
+    assert hear("a man in a kitchen", 0.9, person=0.7, kitchen=0.9) == ("hedged", "Looks like a kitchen.")
+    assert hear("a man", 0.9, person=0.99)[1] == "A person, on your left."
+    assert hear("a man", 0.9, gendered=True, person=0.99)[1] == "A man, on your left."
+
+
+def test_a_side_needs_one_clear_place():
+    columns = [(0, 1), (3,), (5, 6), (1, 2, 3), (0, 6), range(7)]
+    assert [side_of_map(on_columns(*each)) for each in columns] == ["left", "ahead", "right", None, None, None]
+    assert side_of_map(on_columns(0) / 4) is None
+
+
+def test_only_words_with_nothing_behind_them_are_steered():
+    vocabulary = Vocabulary([*SPECIAL_TOKENS, "a", "hot", "dog", "man", "kitchen"])
+    chances = np.array([0.05, 0.01, 0.9, 0.4, 0.9], np.float32)
+    _, penalties = Inspector(lambda _: (chances, None, None), LEXICON, vocabulary).inspect(None)
+    assert penalties[6] < penalties[7] < 0 == np.abs(penalties[:6]).max()
+
+
+@pytest.mark.parametrize(("runner", "folder"), [(OnnxRuntimeBackend, "."), (TensorRtGraphsOnCpu, "tensorrt")])
+def test_a_penalty_turns_the_search_and_lasts_for_one_caption(bundle, runner, folder):
+    backend = runner(bundle / folder / "encoder.onnx", bundle / folder / "decoder_step.onnx")
+    vocabulary = Vocabulary(open_bundle(bundle).model.vocabulary)
+    for steered in (True, False):
+        backend.encode(preprocess(toy_photo("red"), 64))
+        if steered:
+            backend.steer(np.array([-30.0 * (word == "red") for word in vocabulary.words], np.float32))
+        assert ("red" in vocabulary.decode(beam_search(backend, vocabulary).words).split()) != steered
+
+
+@pytest.mark.parametrize(
+    ("pixels", "flaw"),
+    [
+        (CAT, None),
+        (CAT * 0.4, None),
+        (cv2.GaussianBlur(CAT, (0, 0), 1), None),
+        (sign("EXIT") * 1.2, None),
+        (CAT * 0.05, "dark"),
+        (CAT * 3.0 + 190, "bright"),
+        (np.full_like(CAT, 120), "covered"),
+        (cv2.GaussianBlur(CAT, (0, 0), 20) * (0.2, 0.2, 1), "covered"),
+        (cv2.GaussianBlur(CAT, (0, 0), 6), "blurred"),
+        (cv2.blur(CAT, (25, 1)), "blurred"),
+    ],
+)
+def test_unusable_views_are_told_apart_through_sensor_noise(pixels, flaw):
+    assert assess(noisy(pixels)).flaw == flaw
+
+
+def test_the_model_rests_while_nothing_changes_and_gets_the_sharpest_frame_when_it_does():
+    shown = []
+    watcher = Watcher(lambda pixels: shown.append(pixels) or len(shown))
+    sightings = [watcher.watch([Frame(n, n, noisy(CAT))], n, 0.2) for n in range(20)]
+    assert [(each.seen, each.is_still, each.frame_time) for each in sightings] == [(1, n > 0, n) for n in range(20)]
+    visited = CAT.copy()
+    visited[100:130, 100:112] = 0
+    shaken = cv2.blur(visited, (7, 1))
+    frames = [Frame(20, 19.5, CAT), Frame(21, 19.95, visited), Frame(22, 20, shaken)]
+    assert watcher.watch(frames, 20, interval_s=30) is None
+    assert watcher.watch(frames, 20, 0.2).frame_time == 19.95
+    assert shown[1] is visited
