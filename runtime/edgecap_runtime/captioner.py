@@ -35,7 +35,7 @@ from edgecap_runtime.vocabulary import Vocabulary
 @dataclass(frozen=True)
 class Caption:
     text: str  # the model's own words; empty when it found no whole sentence
-    confidence: float  # the chance that every thing that it names is there
+    confidence: float  # the chance that every object that it names is there
     ms: float = field(compare=False)
     attention: Floats = field(compare=False, repr=False)  # [words, regions], regions row by row
     quality: Quality = field(compare=False, repr=False)

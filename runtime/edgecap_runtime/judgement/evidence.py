@@ -14,7 +14,7 @@ from edgecap_runtime.vocabulary import DANGLING_WORDS, Vocabulary
 Side = Literal["left", "ahead", "right"]
 # From features [regions, width] to the chance of each thing [things], its map [regions, things], and the gist.
 Head = Callable[[Floats], Sequence[Floats]]
-_STEER_BELOW, _STEER_STRENGTH = 0.5, 2.0
+_STEER_BELOW, _STEER_STRENGTH = 0.5, 1.0
 _ON_MAP = 0.4
 # Sides are thirds of the view. A thing whose middle is this near a border, or that is this wide, gets none.
 _BORDER_MARGIN, _WIDEST_SPREAD = 0.06, 0.2
