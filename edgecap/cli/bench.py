@@ -43,6 +43,9 @@ def bench(
     photos: Annotated[int | None, Option(min=2, help="Score only this many photos, spread over the set.")] = None,
     skip_missing: SkipMissing = False,
     rounds: Annotated[int, Option(min=1, max=10_000, help="Turns of five timed captions for each variant.")] = 20,
+    live: Annotated[
+        bool, Option("--live", help="Also time `run`: a frame to its first sound, and its CPU on a still scene.")
+    ] = False,
     output: Annotated[
         Path | None, Option("--output", "-o", help=f"A folder for {_REPORT} and, with --data, the chart {_CHART}.")
     ] = None,
@@ -84,7 +87,7 @@ def bench(
     if output:
         output.mkdir(parents=True, exist_ok=True)
 
-    found = benchmark(sources, captioned, find_photos(Path(str(files("edgecap_export") / "samples"))), rounds)
+    found = benchmark(sources, captioned, find_photos(Path(str(files("edgecap_export") / "samples"))), rounds, live)
     if as_json:
         print_json(msgspec.to_builtins(found))
     else:

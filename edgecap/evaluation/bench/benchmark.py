@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from edgecap.data.caption_sets import CaptionedPhoto, spread
 from edgecap.evaluation.bench import worker
 from edgecap.evaluation.bench.contestant import PHOTOS_A_TURN, Contestant, take_turns
+from edgecap.evaluation.bench.live import measure_live
 from edgecap.evaluation.bench.results import FORMAT_VERSION, Data, Estimate, Machine, Report, Result, Variant
 from edgecap_runtime import board
 
@@ -32,7 +33,11 @@ def start(variant: Variant, folder: Path, first_photo: Path) -> Contestant:
 
 
 def benchmark(
-    sources: Mapping[Variant, Source], captioned: Sequence[CaptionedPhoto], samples: Sequence[Path], rounds: int
+    sources: Mapping[Variant, Source],
+    captioned: Sequence[CaptionedPhoto],
+    samples: Sequence[Path],
+    rounds: int,
+    live: bool = False,
 ) -> Report:
     """Times the captioned photos and scores them, or with none, times the samples."""
     timed = [photo.path for photo in spread(captioned, rounds * PHOTOS_A_TURN)] or samples
@@ -60,6 +65,9 @@ def benchmark(
         if captioned:
             scores = _score(running, captioned)
             results = [replace(result, **scores[replace(result.variant, threads=0)]) for result in results]
+    for index, result in enumerate(results):
+        if live and result.variant.backend in ("cpu", "tensorrt"):  # `run` has no other
+            results[index] = replace(result, live=measure_live(result.variant, sources[result.variant].folder, timed))
     machine = Machine(board.board_name(), board.processor(), board.power_mode())
     return Report(FORMAT_VERSION, machine, describe_data(captioned), results)
 

@@ -40,6 +40,12 @@ class Variant(msgspec.Struct, frozen=True):
         return f"{self.model} {self.backend} {self.precision}, beam {self.beam}, threads {self.threads}"
 
 
+class Live(msgspec.Struct, frozen=True):
+    utterances: int
+    first_sound_ms: float  # from the capture of a frame, at the 95th percentile
+    still_cpu_percent: float  # of one core, once a still scene has been described
+
+
 class Result(msgspec.Struct, frozen=True):
     variant: Variant
     latency_ms: dict[str, Latency]  # total, resize, encoder and decoder
@@ -50,6 +56,7 @@ class Result(msgspec.Struct, frozen=True):
     watts: float | None = None
     cider: Estimate | None = None
     bleu_4: Estimate | None = None
+    live: Live | None = None
 
 
 class Machine(msgspec.Struct, frozen=True):

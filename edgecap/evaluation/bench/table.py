@@ -38,5 +38,7 @@ def _row(result: Result) -> dict[str, str]:
         "Start-up": f"{result.startup_ms / 1000:.2f} s",
         "Memory": f"{result.peak_memory_mb:.0f} MB",
         "Size": f"{result.size_mb:.0f} MB",
+        "First sound": f"{result.live.first_sound_ms:.0f}" if result.live else "",
+        "CPU when still": f"{result.live.still_cpu_percent:.1f}%" if result.live else "",
         "Watts": "" if result.watts is None else f"{result.watts:.1f}",
     }
