@@ -11,7 +11,7 @@ SHIPPED := --model se-resnet50 --model dinov2-small
 COCO_TEST = --data "$(EDGECAP_DATA)/coco/test.json"
 EXPERIMENTS := sweep mogrifier lstm show-and-tell multimodal-rnn se-mogrifier se-mogrifier-self-critical
 
-.PHONY: run setup test lint bench baseline peers scaling experiments needs-data speech-packages test-packages
+.PHONY: run setup test lint bench baseline peers scaling finding soak experiments needs-data speech-packages test-packages
 
 # Set-up reports on stderr, so that `make run ARGS=--json` prints only JSON.
 run: setup
@@ -45,6 +45,13 @@ peers: needs-data
 
 scaling: needs-data
 	$(BIN)/python benchmarks/scaling.py "$(EDGECAP_DATA)/coco/train.json" $(ARGS)
+
+finding: needs-data
+	$(BIN)/python benchmarks/finding.py "$(EDGECAP_DATA)/coco/val" $(ARGS)
+
+# ARGS is the minutes: 30 by default.
+soak: needs-data .venv/installed-dev
+	$(BIN)/python benchmarks/soak.py "$(EDGECAP_DATA)/videos/room_people_one_by_one.mp4" $(ARGS)
 
 # The recipes read data/flickr8k.
 experiments: test-packages .venv/installed

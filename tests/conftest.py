@@ -51,6 +51,8 @@ def world(tmp_path_factory):
         "gates": {"epochs": 2, "learning_rate": 2e-3, "batch_photos": 8},
         "decoder": {"epochs": 12, "learning_rate": 5e-3, "batch_photos": 4},
         "presence": {"batch_photos": 2},
+        "alignment": {"epochs": 15, "learning_rate": 5e-3, "batch_photos": 16},
+        "regions": {"epochs": 6, "batch_photos": 8},
     }
     (folder / "recipe.toml").write_bytes(msgspec.toml.encode(recipe))
     return folder

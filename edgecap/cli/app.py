@@ -5,7 +5,21 @@ from typing import Annotated
 
 import typer
 
-from edgecap.cli import bench, build, calibrate, caption, doctor, evaluate, export, read, run, score, train
+from edgecap.cli import (
+    bench,
+    build,
+    calibrate,
+    caption,
+    doctor,
+    evaluate,
+    export,
+    find,
+    read,
+    run,
+    score,
+    search,
+    train,
+)
 from edgecap.cli.output import report
 from edgecap.cli.signals import on_stop_signal
 from edgecap_runtime.errors import EdgecapError
@@ -14,6 +28,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command("run")(run.run)
 app.command("caption")(caption.caption)
 app.command("read")(read.read)
+app.command("find")(find.find)
+app.command("search")(search.search)
 app.command("train")(train.train)
 app.command("export")(export.export)
 app.command("calibrate")(calibrate.calibrate)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -12,10 +12,16 @@ from edgecap.cli.photos import Photos, each_photo
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.search import DEFAULT_BEAM
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 
 def caption(
     paths: Photos,
     model: Model = None,
+    spoken: Annotated[bool, Option("--spoken", help="Print what the wearer would hear, not the raw text.")] = False,
+    regions: Annotated[bool, Option("--regions", help="Also describe the photo's parts, from left to right.")] = False,
+    draw: Annotated[Path | None, Option(help="Draw the regions on each photo, into this folder.")] = None,
     attention: Annotated[Path | None, Option(help="Draw where each word looked, into this folder.")] = None,
     gendered: Gendered = False,
     backend: Backend = "cpu",
@@ -26,35 +32,41 @@ def caption(
     """Caption photos. A bad one is reported, and the rest are still done."""
     from edgecap.cli.bundles import find_bundle
     from edgecap.evaluation.attention_maps import draw_attention
+    from edgecap.evaluation.region_maps import draw_regions
+    from edgecap_runtime.alignment.aligner import Aligner
+    from edgecap_runtime.alignment.regions import RegionDescriber
     from edgecap_runtime.captioner import Captioner
     from edgecap_runtime.judgement.description import describe
 
-    if attention and attention.is_file():
-        raise EdgecapError(f"{attention} is a file. Give --attention a folder.")
-    captioner = None
-    drawn: Counter[str] = Counter()
+    for option, folder in (("--attention", attention), ("--draw", draw)):
+        if folder and folder.is_file():
+            raise EdgecapError(f"{folder} is a file. Give {option} a folder.")
+    drawn: Counter[Path] = Counter()
+
+    def save(image: "Image", folder: Path, name: str) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        drawn[folder / name] += 1
+        image.save(folder / (f"{name}.png" if drawn[folder / name] == 1 else f"{name}-{drawn[folder / name]}.png"))
+
+    captioner = describer = None
     for photo, frame in each_photo(paths):
-        # Loaded this late so that a mistyped path is not answered with a download and an export.
-        captioner = captioner or Captioner.load(
-            find_bundle(model), beam=beam or DEFAULT_BEAM, threads=threads, backend=backend
-        )
+        if captioner is None:  # this late, so that a mistyped path is not answered with a download and an export
+            bundle = find_bundle(model)
+            captioner = Captioner.load(bundle, beam=beam or DEFAULT_BEAM, threads=threads, backend=backend)
+            describer = RegionDescriber(bundle, Aligner(bundle), gendered) if regions or draw else None
         result = captioner.caption(frame)
+        heard, parts = describe(result, gendered), describer.describe(result) if describer else []
         if as_json:
-            spoken = describe(result, gendered)
-            print_json(
-                {
-                    "image": str(photo),
-                    "caption": result.text,
-                    "spoken": spoken.spoken,
-                    "kind": spoken.kind,
-                    "confidence": round(result.confidence, 4),
-                    "ms": round(result.ms, 1),
-                }
-            )
+            line = {"image": str(photo), "caption": result.text, "spoken": heard.spoken, "kind": heard.kind}
+            listed = [
+                {"text": each.text, "where": each.where, "box": [round(x, 3) for x in each.box]} for each in parts
+            ]
+            numbers = {"confidence": round(result.confidence, 4), "ms": round(result.ms, 1)}
+            print_json({**line, **numbers, **({"regions": listed} if describer else {})})
         else:
-            print(f"{photo}\t{result.text}", flush=True)
+            lines = [f"{photo}\t{heard.spoken or '' if spoken else result.text}"]
+            print(*lines, *(f"  {each.where}\t{each.text}" for each in parts), sep="\n", flush=True)
         if attention:
-            attention.mkdir(parents=True, exist_ok=True)
-            drawn[photo.stem] += 1
-            number = "" if drawn[photo.stem] == 1 else f"-{drawn[photo.stem]}"
-            draw_attention(frame, result).save(attention / f"{photo.stem}.attention{number}.png")
+            save(draw_attention(frame, result), attention, f"{photo.stem}.attention")
+        if draw:
+            save(draw_regions(frame, parts), draw, f"{photo.stem}.regions")

@@ -1,11 +1,13 @@
 """`edgecap eval`"""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
+from edgecap.cli.bundles import find_bundle
 from edgecap.cli.options import Backend, Beam, Images, Json, Model, SkipMissing, Threads
 from edgecap.cli.output import print_json, print_scores
 from edgecap.progress import note, track
@@ -17,11 +19,12 @@ if TYPE_CHECKING:
     from edgecap.data.caption_sets import CaptionedPhoto
     from edgecap_runtime.captioner import Captioner
 
-Report = Literal["captions", "narrator", "video", "reading"]
+Report = Literal["captions", "narrator", "video", "reading", "retrieval", "ratings", "find"]
 _OPTIONS_OF: dict[str, tuple[Report, ...]] = {
     "--save-results": ("captions",),
-    "--boxes": ("narrator",),
+    "--boxes": ("narrator", "find"),
     "--arrival": ("video",),
+    "--checkpoint": ("captions", "narrator", "video"),
 }
 
 
@@ -46,15 +49,22 @@ def evaluate(
     """Score a model's captions, or measure what the wearer would hear."""
     from edgecap.data.boxes import boxes_of
     from edgecap.data.caption_sets import CaptionSet
-    from edgecap.evaluation import narration, reading
+    from edgecap.evaluation import finding, narration, reading, retrieval
+    from edgecap_runtime.alignment.aligner import Aligner
+    from edgecap_runtime.alignment.finder import Finder
+    from edgecap_runtime.captioner import Captioner
 
     if checkpoint and (model or backend != "cpu"):
         raise EdgecapError("--checkpoint runs in PyTorch, so it cannot go with --model or --backend. Choose one.")
-    for (option, reports), given in zip(_OPTIONS_OF.items(), (save_results, boxes, arrival), strict=True):
+    for (option, reports), given in zip(_OPTIONS_OF.items(), (save_results, boxes, arrival, checkpoint), strict=True):
         if given and report not in reports:
             raise EdgecapError(f"{option} goes with --report {' or '.join(reports)}. Add that, or leave it out.")
     if save_results and (not save_results.parent.is_dir() or save_results.resolve() == data.resolve()):
         raise EdgecapError(f"Cannot save results as {save_results}. Name a new file in a folder that exists.")
+
+    if report == "find" and not boxes:
+        raise EdgecapError("--report find is judged by boxes. Name them with --boxes.")
+    bundle = functools.cache(lambda: find_bundle(model))
 
     def captioner() -> "Captioner":
         if checkpoint:
@@ -62,10 +72,7 @@ def evaluate(
             from edgecap.models.backend import load_torch_captioner
 
             return load_torch_captioner(folder, beam or DEFAULT_BEAM, threads)
-        from edgecap.cli.bundles import find_bundle
-        from edgecap_runtime.captioner import Captioner
-
-        return Captioner.load(find_bundle(model), beam=beam or DEFAULT_BEAM, threads=threads, backend=backend)
+        return Captioner.load(bundle(), beam=beam or DEFAULT_BEAM, threads=threads, backend=backend)
 
     def photos() -> Sequence["CaptionedPhoto"]:
         if report == "narrator" and data.suffix.lower() == ".jsonl":
@@ -76,10 +83,18 @@ def evaluate(
         print_scores(reading.reading_report(data, images, threads), as_json)
     elif report == "video":
         _print_transcript(captioner(), data, arrival or [], as_json)
-    elif report == "narrator":
+    elif report == "ratings":
+        print_scores(retrieval.ratings_report(captioner(), Aligner(bundle()), data, images), as_json)
+    elif report == "retrieval":
         chosen = photos()
-        found = boxes_of([boxes] if boxes else [], chosen)
-        print_scores(narration.narration_report(captioner(), chosen, found), as_json)
+        print_scores(retrieval.retrieval_report(captioner(), Aligner(bundle()), chosen), as_json)
+    elif report in ("narrator", "find"):
+        found = boxes_of([boxes] if boxes else [], chosen := photos())
+        if report == "find":
+            figures = finding.finding_report(captioner(), Finder(Aligner(bundle()), bundle().lexicon), chosen, found)
+        else:
+            figures = narration.narration_report(captioner(), chosen, found)
+        print_scores(figures, as_json)
     else:
         from edgecap.evaluation.scores import check_can_score
 

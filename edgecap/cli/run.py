@@ -16,6 +16,7 @@ from edgecap.cli.signals import on_stop_signal
 from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError, StuckError
 from edgecap_runtime.settings import Settings, Talkativeness, load_settings
+from edgecap_runtime.vocabulary import tokenise
 
 POWER_OFF_STATUS = 64  # device/edgecap.service powers the board off when it sees this
 _RESTARTED = "EDGECAP_RESTARTED"
@@ -33,6 +34,9 @@ def run(
     mute: Annotated[bool, Option("--mute", help="Play nothing, but keep the timing of speech.")] = False,
     audio_out: Annotated[Path | None, Option(help="Record speech to a WAV file instead of playing it.")] = None,
     annotate: Annotated[Path | None, Option(help="Record the view, with what was said, to an MP4 file.")] = None,
+    find: Annotated[
+        list[str] | None, Option(help='Say when this comes into view, such as "a bench". Repeat it for the button.')
+    ] = None,
     talkativeness: Annotated[Talkativeness | None, Option(help="How much is said unasked. Default: normal.")] = None,
     gendered: Gendered = False,
     seconds: Annotated[float | None, Option(min=0, help="Stop this long after the first frame.")] = None,
@@ -59,7 +63,10 @@ def run(
         "model": {"bundle": model, "backend": backend, "beam": beam, "threads": threads},
         "speech": {"voice": voice, "rate": rate, "volume": volume, "device": audio_device},
         "narrator": {"talkativeness": talkativeness, "gendered_words": gendered or None},
+        "find": {"targets": find or None, "at_start": bool(find) or None},
     }
+    if find and not all(map(tokenise, find)):
+        raise EdgecapError('There is nothing to look for. Give --find a phrase, such as "a bench".')
     if annotate:
         from edgecap_runtime.annotation import check_destination
 
@@ -83,8 +90,9 @@ def run(
             settings, spoken_by = prepare(fallback_config)
             notices.append(phrases.BAD_SETTINGS)
         source = choose_source(camera, video, settings)
-        recording = stack.enter_context(closing(Recording(audio_out))) if audio_out else None
-        output = recording or (Muted() if mute else SoundCard(settings.speech.device))
+        channels = 2 if settings.find.targets else 1  # only a find's tone is panned
+        recording = stack.enter_context(closing(Recording(audio_out, channels))) if audio_out else None
+        output = recording or (Muted() if mute else SoundCard(settings.speech.device, channels))
         speaker = stack.enter_context(Speaker(spoken_by, output, settings.speech.volume, settings.speech.wait))
         live = None
         try:

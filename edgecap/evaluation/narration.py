@@ -15,7 +15,7 @@ from edgecap.progress import track
 from edgecap_runtime.captioner import Captioner
 from edgecap_runtime.judgement.confidence import is_right
 from edgecap_runtime.judgement.description import Description, describe
-from edgecap_runtime.judgement.evidence import Side
+from edgecap_runtime.judgement.evidence import side_at
 from edgecap_runtime.judgement.things import PERSON
 from edgecap_runtime.photos import read_photo
 
@@ -41,10 +41,6 @@ def percent(outcomes: Iterable[object]) -> float | None:
     return 100 * sum(counted) / len(counted) if counted else None
 
 
-def side_of_box(box: Box) -> Side:
-    return "left" if box.x < 1 / 3 else "right" if box.x > 2 / 3 else "ahead"
-
-
 @dataclass(frozen=True)
 class _Heard:
     photo: CaptionedPhoto
@@ -60,7 +56,7 @@ class _Heard:
         """By the largest box of the main thing. With no such box, the side is wrong."""
         thing = standard_lexicon().things[self.description.things[0]]
         largest = max((box for box in self.boxes if box.label == thing.box), key=lambda box: box.area, default=None)
-        return largest is not None and side_of_box(largest) == self.description.side
+        return largest is not None and side_at(largest.x) == self.description.side
 
 
 def narration_report(captioner: Captioner, photos: Sequence[CaptionedPhoto], boxes: Boxes) -> Figures:

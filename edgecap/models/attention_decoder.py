@@ -4,15 +4,16 @@ import torch
 from torch import Tensor, nn
 
 from edgecap.models.attention import SoftAttention
-from edgecap.models.config import ModelConfig
+from edgecap.models.config import DecoderShape, ModelConfig
 from edgecap.models.decoder import Decoder, Scene
 from edgecap.models.mogrifier import MogrifierLSTMCell
 
 
 class AttentionDecoder(Decoder):
-    def __init__(self, config: ModelConfig, vocabulary_size: int) -> None:
+    def __init__(self, config: ModelConfig | DecoderShape, vocabulary_size: int) -> None:
         width = config.width
         super().__init__(width, vocabulary_size)
+        self.config = config
         self.project_region = nn.Linear(config.feature_width, width)
         self.project_whole = nn.Linear(config.feature_width, width)
         self.position = nn.Parameter(torch.zeros(config.region_count, width))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 from torch import Tensor, nn
 
+from edgecap.models.alignment import AlignmentModel
 from edgecap.models.attention_decoder import AttentionDecoder
 from edgecap.models.baselines import MultimodalRnn, ShowAndTell
 from edgecap.models.config import ModelConfig
@@ -43,11 +44,12 @@ class CaptionModel(nn.Module):
         self.trunk_sha256 = load_trunk(self.encoder, config.trunk, trunk_sha256)
         self.decoder = _DECODERS[config.decoder](config, len(vocabulary))
         self.presence: PresenceHead | None = None
+        self.alignment: AlignmentModel | None = None
         self.eval()
 
     def drop_heads(self) -> None:
         """They fit only the features that they learned from."""
-        self.presence = None
+        self.presence = self.alignment = None
 
     def gates(self, stages: Sequence[int] = (1, 2, 3, 4)) -> list[SqueezeExcitation]:
         return self.encoder.gates(stages) if isinstance(self.encoder, SEResNet) else []

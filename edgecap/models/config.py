@@ -1,6 +1,6 @@
 """The kind and sizes of a captioner. The defaults are se-resnet50's."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
@@ -9,6 +9,15 @@ _REGION_PIXELS = {"se-resnet": 32, "dinov2": 28}
 _STAGES = {"se-resnet": 4, "dinov2": 1}
 # What replaces the defaults when a recipe asks for the other encoder.
 DINOV2_SMALL = {"trunk": "facebook/dinov2-small", "trunk_blocks": [12], "trunk_width": 384, "image_size": 196}
+
+
+class DecoderShape(NamedTuple):
+    feature_width: int
+    region_count: int
+    width: int
+    attention_width: int
+    mogrifier_rounds: int
+    mogrifier_rank: int
 
 
 class ModelConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -12,6 +12,7 @@ from edgecap.data.feature_cache import FeatureEncoder, dequantise
 from edgecap.models.backend import torch_captioner
 from edgecap.models.captioner import CaptionModel
 from edgecap.progress import note, track
+from edgecap.training.logistic import logistic_fit
 from edgecap.training.objective import Photos
 from edgecap_runtime.judgement.confidence import Curve, is_right
 from edgecap_runtime.judgement.things import Lexicon
@@ -19,8 +20,6 @@ from edgecap_runtime.photos import read_photo
 from edgecap_runtime.preprocess import Pixels, preprocess
 
 _MOST_PHOTOS = 500
-_PRIOR_WEIGHT = 2.0  # holds the curve near where it began, when there are only a few photos
-_NEWTON_STEPS = 50
 
 
 def worse_copies(pixels: Pixels, random: np.random.Generator) -> Iterator[Pixels]:
@@ -48,15 +47,3 @@ def fit_confidence(model: CaptionModel, encoder: FeatureEncoder, photos: Photos,
     note(f"Calibrated the confidence on {len(right)} captions, of which {right.mean():.0%} were right.")
     weights = logistic_fit(signals, right, np.array(model.presence.curve.weights))
     return Curve(tuple(weights.round(4).tolist()))
-
-
-def logistic_fit(signals: np.ndarray, outcomes: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """The first weight is the intercept."""
-    inputs, weights = np.column_stack([np.ones(len(signals)), signals]), prior.copy()
-    for _ in range(_NEWTON_STEPS):
-        chances = 1 / (1 + np.exp(-inputs @ weights))
-        slope = inputs.T @ (chances - outcomes) + _PRIOR_WEIGHT * (weights - prior)
-        curvature = (inputs.T * chances * (1 - chances)) @ inputs + _PRIOR_WEIGHT * np.eye(len(prior))
-        step = np.linalg.solve(curvature, slope)
-        weights -= step / max(1.0, float(np.abs(step).max()))  # a full step can overshoot from a poor start
-    return weights

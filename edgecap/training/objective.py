@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import PackedSequence, pack_sequence
 
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.models.captioner import CaptionModel
+from edgecap.models.decoder import Decoder
 from edgecap_runtime.vocabulary import START
 
 Photos = Sequence[CaptionedPhoto]
@@ -24,7 +25,7 @@ class Forced(NamedTuple):
     caption_of_word: Tensor
 
 
-def teacher_force(model: CaptionModel, features: Tensor, captions: Sequence[tuple[int, Sequence[int]]]) -> Forced:
+def teacher_force(decoder: Decoder, features: Tensor, captions: Sequence[tuple[int, Sequence[int]]]) -> Forced:
     """A caption is its photo's row in `features`, and its words."""
     order = sorted(range(len(captions)), key=lambda number: -len(captions[number][1]))
     rows = []
@@ -34,7 +35,7 @@ def teacher_force(model: CaptionModel, features: Tensor, captions: Sequence[tupl
     packed = pack_sequence(rows)
     previous, targets, caption_of_word = packed.data.to(features.device).unbind(dim=1)
     photo_of_caption = torch.tensor([captions[number][0] for number in order], device=features.device)
-    logits = model.decoder(features, photo_of_caption, PackedSequence(previous, packed.batch_sizes))
+    logits = decoder(features, photo_of_caption, PackedSequence(previous, packed.batch_sizes))
     return Forced(logits, targets, caption_of_word)
 
 
@@ -46,7 +47,7 @@ def caption_loss(model: CaptionModel, features: Tensor, photos: Photos, label_sm
     """Summed over every word of every caption. `features` is [photos, 49, features]."""
     encode = model.vocabulary.encode
     captions = [(index, encode(caption)) for index, photo in enumerate(photos) for caption in photo.captions]
-    logits, targets, _ = teacher_force(model, features, captions)
+    logits, targets, _ = teacher_force(model.decoder, features, captions)
     return nn.functional.cross_entropy(logits.float(), targets, reduction="sum", label_smoothing=label_smoothing)
 
 

@@ -14,7 +14,7 @@ from edgecap_runtime.files import overlay, read_toml, validate
 
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Rate = Annotated[float, Meta(gt=0, le=1)]
-_FOR_HEADS = ("boxes", "presence")
+_FOR_HEADS = ("boxes", "presence", "alignment", "regions", "phrase_affinity")
 
 
 class Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -46,6 +46,7 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     label_smoothing: Share = 0.1
     weight_decay: Annotated[float, Meta(ge=0)] = 0.1
     empty_room_weight: Annotated[int, Meta(ge=1, le=100)] = 1
+    phrase_affinity: Annotated[float, Meta(ge=0)] = 0.01  # the paper's beta
     sweep: tuple[Rate, ...] = ()
     gate_stages: Annotated[tuple[Annotated[int, Meta(ge=1, le=4)], ...], Meta(min_length=1)] = (3, 4)
     model: ModelConfig = ModelConfig()
@@ -55,6 +56,8 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     distil: Stage = Stage(epochs=0, learning_rate=5e-4, batch_photos=96)
     self_critical: Stage = Stage(epochs=0, learning_rate=1e-4, batch_photos=32)
     presence: Stage = Stage(epochs=4, learning_rate=3e-3, batch_photos=64)
+    alignment: Stage = Stage(epochs=5, learning_rate=3e-3, batch_photos=128)
+    regions: Stage = Stage(epochs=3, learning_rate=4e-3, batch_photos=64)
 
     @property
     def keeps_encoder(self) -> bool:
@@ -77,6 +80,8 @@ _FINE_TUNING = {
     "warmup": {"epochs": 0},
     "gates": {"epochs": 0},
     "decoder": {"epochs": 12, "learning_rate": 4e-4, "batch_photos": 16},
+    "alignment": {"epochs": 0},
+    "regions": {"epochs": 0},
 }
 _DINOV2 = {"model": DINOV2_SMALL, "warmup": {"epochs": 0}, "gates": {"epochs": 0}}
 

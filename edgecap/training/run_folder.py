@@ -16,7 +16,7 @@ from edgecap.weights import BEST_OF_RUN
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.storage import check_replaceable, to_json, write_file
 
-HEAD_FOLDERS = ("presence",)  # each is a run of its own, inside the captioner's
+HEAD_FOLDERS = ("presence", "alignment", "regions")  # each is a run of its own, inside the captioner's
 _STATE, _LOCK = "state.safetensors", ".lock"
 
 

@@ -39,7 +39,7 @@ class SelfCritical:
             for words, advantage in zip(samples, (rewards - rewards.mean()).tolist(), strict=True):
                 advantages[index, words] += advantage  # twins are scored once
         torch.clear_autocast_cache()  # or the loss would get the weights that sampling cast, which carry no gradient
-        forced = teacher_force(model, features, list(advantages))
+        forced = teacher_force(model.decoder, features, list(advantages))
         surprise = nn.functional.cross_entropy(_policy(forced.logits), forced.targets, reduction="none")
         loss = (surprise * surprise.new_tensor(list(advantages.values()))[forced.caption_of_word]).sum()
         return (loss - loss.detach() - earned) / (len(batch) * _SAMPLES)

@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+from edgecap.models.captioner import CaptionModel
 from edgecap.models.checkpoint import load_checkpoint, save_checkpoint
+from edgecap.training.alignment_stage import train_alignment
 from edgecap.training.caption_stages import CaptionStages
 from edgecap.training.corpus import load_corpus
 from edgecap.training.presence_stage import train_presence
 from edgecap.training.recipe import Recipe
+from edgecap.training.region_stage import train_generator
 from edgecap.training.run_folder import Progress
 from edgecap.training.sweep import sweep
 from edgecap.training.team import join_team
@@ -25,11 +28,26 @@ def train(recipe: Recipe, output: Path, cache_root: Path, quantiser: Quantiser) 
 
         progress = sweep(recipe, output, team, train_captioner) if recipe.sweep else train_captioner(recipe, output)
         model = team.from_leader(lambda: load_checkpoint(output / BEST_OF_RUN)).to(team.device)
-        # Not the model's own heads, which a finished run has replaced.
-        first = load_checkpoint(find_checkpoint(recipe.start_from or "")) if recipe.keeps_encoder else None
-        if recipe.presence.epochs:
-            with shop.claim(output / "presence") as folder:
-                train_presence(model, recipe, shop, folder, first.presence if first else None)
-        if team.is_leader:
-            save_checkpoint(model, output / BEST_OF_RUN)
+        _train_heads(model, recipe, shop, output)
         return progress
+
+
+def _train_heads(model: CaptionModel, recipe: Recipe, shop: Workshop, output: Path) -> None:
+    def save() -> None:
+        if shop.team.is_leader:
+            save_checkpoint(model, output / BEST_OF_RUN)
+
+    # Not the model's own heads, which a finished run has replaced.
+    first = load_checkpoint(find_checkpoint(recipe.start_from or "")) if recipe.keeps_encoder else None
+    if recipe.presence.epochs:
+        with shop.claim(output / "presence") as folder:
+            train_presence(model, recipe, shop, folder, first.presence if first else None)
+        save()
+    if recipe.alignment.epochs:
+        with shop.claim(output / "alignment") as folder:
+            model.alignment = train_alignment(model, recipe, shop, folder, first.alignment if first else None)
+        save()
+    if recipe.regions.epochs and model.alignment:
+        with shop.claim(output / "regions") as folder:
+            model.alignment.generator = train_generator(model, model.alignment, recipe, shop, folder)
+        save()

@@ -14,11 +14,17 @@ PIXELS = "pixels"
 
 
 def encoder_graph(model: CaptionModel, layers: FloatLayers, beams: int = 1) -> bytes:
-    """The trunk, then `AttentionDecoder.look`. The first state is repeated for each of `beams`."""
-    graph, op, linear = layers.graph, layers.graph.op, layers.part("decoder.look").linear
-    config, decoder = model.config, model.decoder
-    assert isinstance(decoder, AttentionDecoder)
-    features = add_features(model, layers)  # [49, features]
+    assert isinstance(model.decoder, AttentionDecoder)
+    features, config = add_features(model, layers), model.config
+    outputs = look(model.decoder, layers, features, beams)
+    if model.presence or model.alignment:
+        outputs["features"] = features, layers.graph.float_type, [config.region_count, config.feature_width]
+    return layers.graph.finish(outputs)
+
+
+def look(decoder: AttentionDecoder, layers: FloatLayers, features: str, beams: int = 1) -> Outputs:
+    """Mirrors `AttentionDecoder.look`, on [regions, features]. The first state is repeated for each of `beams`."""
+    graph, op, linear, config = layers.graph, layers.graph.op, layers.part("decoder.look").linear, decoder.config
     mean = op("ReduceMean", features, ints(0))
     whole = linear(mean, decoder.project_whole.weight, decoder.project_whole.bias)
     regions = linear(features, decoder.project_region.weight, decoder.project_region.bias)
@@ -29,16 +35,12 @@ def encoder_graph(model: CaptionModel, layers: FloatLayers, beams: int = 1) -> b
     state = op("Expand", op("Tanh", state), ints(beams, 2 * config.width))
     hidden, cell = graph.multi("Split", 2, state, axis=1, num_outputs=2)
     keys = linear(regions, decoder.attention.key.weight, decoder.attention.key.bias)
-    for_heads: Outputs = {"features": (features, graph.float_type, [config.region_count, config.feature_width])}
-    return graph.finish(
-        {
-            **(for_heads if model.presence else {}),
-            "regions": (regions, graph.float_type, [config.region_count, config.width]),
-            "keys": (keys, graph.float_type, [config.region_count, config.attention_width]),
-            "hidden": (hidden, graph.float_type, [beams, config.width]),
-            "cell": (cell, graph.float_type, [beams, config.width]),
-        }
-    )
+    return {
+        "regions": (regions, graph.float_type, [config.region_count, config.width]),
+        "keys": (keys, graph.float_type, [config.region_count, config.attention_width]),
+        "hidden": (hidden, graph.float_type, [beams, config.width]),
+        "cell": (cell, graph.float_type, [beams, config.width]),
+    }
 
 
 def add_features(model: CaptionModel, layers: FloatLayers) -> str:

@@ -8,8 +8,10 @@ from pathlib import Path
 from edgecap.models.backend import captioner_on, torch_captioner
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.checkpoint import load_checkpoint
+from edgecap.models.stored_heads import describe_alignment
 from edgecap.progress import note
 from edgecap.weights import BEST_OF_RUN
+from edgecap_export.alignment_graphs import alignment_graphs
 from edgecap_export.budget import Budget, BudgetReport, meet_budget
 from edgecap_export.calibration import calibrate
 from edgecap_export.graphs import cpu_graphs, int8_parts, tensorrt_graphs
@@ -80,11 +82,15 @@ def export(
     backend = OnnxRuntimeBackend(encoder, step)
     parity = check_parity(backend, model.vocabulary, references, cpu_precision)
     files = {bundle.ENCODER: encoder, bundle.DECODER_STEP: step}
-    presence = None
+    samples = [captioner_on(backend, model).look(frame).features for frame in frames]
+    presence = alignment = None
     if head := model.presence:
         files[bundle.PRESENCE] = presence_graph(head, model.config.region_count, cpu_precision)
-        check_presence(head, files[bundle.PRESENCE], backend, references)
+        check_presence(head, files[bundle.PRESENCE], samples)
         presence = bundle.Presence(head.things, head.curve)
+    if model.alignment:
+        files |= alignment_graphs(model.alignment, cpu_precision, samples)
+        alignment = describe_alignment(model.alignment)
     for_gpu, gpu_files = None, {}
     if tensorrt:
         if precision == "int8" and not int8_parts(model, for_tensorrt=True):
@@ -114,7 +120,7 @@ def export(
     name = source.parent.name if source.name == BEST_OF_RUN else source.name
     words, float_parts = model.vocabulary.words, {target: list(each.float_parts) for target, each in budgets.items()}
     description = bundle.Description(
-        name, cpu_precision, bundle.Preprocessing(size), parity, words, for_gpu, float_parts, presence
+        name, cpu_precision, bundle.Preprocessing(size), parity, words, for_gpu, float_parts, presence, alignment
     )
     bundle.write_bundle(folder, description, files | gpu_files)
     return report

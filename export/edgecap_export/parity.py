@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from edgecap.models.backend import TorchBackend
 from edgecap.models.captioner import CaptionModel
 from edgecap.progress import track
@@ -40,6 +43,12 @@ def check_parity(
         cure = "Calibrate on varied, well-lit photos." if precision == "int8" else "Check the checkpoint."
         raise EdgecapError(f"No bundle was written: it disagrees with PyTorch ({breaches}). {cure}")
     return parity
+
+
+def check_close(part: str, found: ArrayLike, expected: ArrayLike, largest_error: float) -> None:
+    error = np.abs(np.subtract(found, expected)).max()
+    if not error <= largest_error:
+        raise EdgecapError(f"No bundle was written: its {part} is {error:.2f} away from PyTorch's. Try --fp32.")
 
 
 def engine_tolerance(measured: Parity, precision: Precision) -> Tolerance:

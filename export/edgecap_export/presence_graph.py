@@ -8,11 +8,10 @@ import numpy as np
 from edgecap.models.presence import PresenceHead
 from edgecap_export.graph import Graph, ints, scalar
 from edgecap_export.layers import FloatLayers, Int8Layers
-from edgecap_runtime.agreement import Reference
-from edgecap_runtime.backends import Backend
+from edgecap_export.parity import check_close
+from edgecap_runtime.backends import Floats
 from edgecap_runtime.backends.onnxruntime import open_graph
 from edgecap_runtime.bundle import Precision
-from edgecap_runtime.errors import EdgecapError
 
 _LARGEST_ERROR = 0.15  # in a chance. INT8 gives a few hundredths
 
@@ -39,13 +38,8 @@ def presence_graph(head: PresenceHead, regions: int, precision: Precision) -> by
     )
 
 
-def check_presence(head: PresenceHead, graph: bytes, backend: Backend, references: Sequence[Reference]) -> None:
+def check_presence(head: PresenceHead, graph: bytes, samples: Sequence[Floats]) -> None:
     run = open_graph(graph)
-    for reference in references:
-        backend.encode(reference.pixels)
-        pairs = zip(run(backend.features()), head.inspect(backend.features()), strict=True)
-        error = np.max([np.abs(found - expected).max() for found, expected in pairs])
-        if not error <= _LARGEST_ERROR:
-            raise EdgecapError(
-                f"No bundle was written: its presence head is {error:.2f} away from PyTorch's. Export with --fp32."
-            )
+    for features in samples:
+        for found, expected in zip(run(features), head.inspect(features), strict=True):
+            check_close("presence head", found, expected, _LARGEST_ERROR)

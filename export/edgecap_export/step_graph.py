@@ -12,14 +12,20 @@ from edgecap_runtime.vocabulary import END, SPECIAL_TOKENS
 
 
 def step_graph(model: CaptionModel, layers: FloatLayers, lanes: int | None = None) -> bytes:
+    assert isinstance(model.decoder, AttentionDecoder)
+    return decoder_step(model.decoder, layers, lanes, steered=model.presence is not None)
+
+
+def decoder_step(
+    decoder: AttentionDecoder, layers: FloatLayers, lanes: int | None = None, steered: bool = False
+) -> bytes:
     """Mirrors `Beams.step`.
 
     The CPU's graph takes any number of beams and the `width` to keep. TensorRT is happiest with fixed shapes,
     so its graph always carries `lanes` beams, and takes a `lane_mask` that sinks the scores of unwanted ones.
     """
     graph, op, for_words = layers.graph, layers.graph.op, layers.part("decoder.words")
-    config, decoder, vocabulary_size = model.config, model.decoder, len(model.vocabulary)
-    assert isinstance(decoder, AttentionDecoder)
+    config, vocabulary_size = decoder.config, len(decoder.embedding)
     real, whole = graph.float_type, np.int32 if lanes else np.int64
     beams, kept = lanes or "beams", lanes or "width"
     regions = graph.input("regions", real, [config.region_count, config.width])
@@ -47,7 +53,7 @@ def step_graph(model: CaptionModel, layers: FloatLayers, lanes: int | None = Non
     banned = np.zeros(vocabulary_size, np.float32)
     banned[: len(SPECIAL_TOKENS)] = BANNED_SCORE
     width: Operand = ints(lanes) if lanes else graph.input("width", np.int64, [1])
-    bias = op("Add", graph.input("penalties", np.float32, [vocabulary_size]), banned) if model.presence else banned
+    bias = op("Add", graph.input("penalties", np.float32, [vocabulary_size]), banned) if steered else banned
     next_scores, best = graph.multi("TopK", 2, op("Reshape", op("Add", totals, bias), ints(-1)), width, axis=0)
     if lanes:
         next_scores = op("Add", next_scores, graph.input("lane_mask", np.float32, [lanes]))

@@ -10,7 +10,7 @@ import msgspec
 from edgecap_runtime.agreement import Parity, Tolerance
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.judgement.confidence import Curve
-from edgecap_runtime.judgement.things import Thing
+from edgecap_runtime.judgement.things import Lexicon, Thing
 from edgecap_runtime.storage import checksums_of, read_versioned, to_json, verify_files, write_folder
 
 FORMAT_VERSION = 1
@@ -18,8 +18,10 @@ MANIFEST, ENCODER, DECODER_STEP = "manifest.json", "encoder.onnx", "decoder_step
 TENSORRT_ENCODER, TENSORRT_DECODER_STEP = f"tensorrt/{ENCODER}", f"tensorrt/{DECODER_STEP}"
 TENSORRT_REFERENCE = "tensorrt/reference.npz"
 PRESENCE = "presence.onnx"
+ALIGN_REGIONS, ALIGN_WORDS, ALIGN_RANK = "alignment/regions.onnx", "alignment/words.onnx", "alignment/rank.onnx"
+REGION_ENCODER, REGION_STEP = f"alignment/{ENCODER}", f"alignment/{DECODER_STEP}"
 _CPU_FILES = (ENCODER, DECODER_STEP)
-_HEAD_FILES = (PRESENCE,)
+_HEAD_FILES = (PRESENCE, ALIGN_REGIONS, ALIGN_WORDS, ALIGN_RANK, REGION_ENCODER, REGION_STEP)
 _TENSORRT_FILES = (TENSORRT_ENCODER, TENSORRT_DECODER_STEP, TENSORRT_REFERENCE)
 BUNDLE_FILES = (MANIFEST, *_CPU_FILES, *_HEAD_FILES, *_TENSORRT_FILES)
 Precision = Literal["int8", "fp16", "fp32"]
@@ -43,6 +45,12 @@ class Presence(msgspec.Struct, frozen=True):
     curve: Curve
 
 
+class Alignment(msgspec.Struct, frozen=True):
+    grid: int  # of the encoder's cells, along each side
+    words: int  # it knows this many of the captioner's words, from the first: fine-tuning may have added more
+    region_vocabulary: list[str]  # empty if it cannot describe regions
+
+
 class Description(msgspec.Struct, frozen=True):
     """What the manifest says about the graphs."""
 
@@ -54,6 +62,7 @@ class Description(msgspec.Struct, frozen=True):
     tensorrt: TensorRtGraphs | None = None
     float_parts: dict[str, list[str]] = {}  # by target: what an accuracy budget kept out of INT8
     presence: Presence | None = None
+    alignment: Alignment | None = None
 
 
 class _Manifest(msgspec.Struct):
@@ -67,6 +76,10 @@ class Bundle:
     folder: Path
     model: Description
     checksums: dict[str, str]
+
+    @property
+    def lexicon(self) -> Lexicon:
+        return Lexicon(self.model.presence.things if self.model.presence else ())
 
     @property
     def tensorrt(self) -> TensorRtGraphs:

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
@@ -26,22 +27,33 @@ from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.judgement.confidence import Curve, Signals
 from edgecap_runtime.judgement.evidence import NO_EVIDENCE, Evidence, Inspector
 from edgecap_runtime.judgement.quality import Quality, assess
-from edgecap_runtime.judgement.things import Lexicon
 from edgecap_runtime.preprocess import Pixels, preprocess
 from edgecap_runtime.search import DEFAULT_BEAM, beam_search
 from edgecap_runtime.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
-class Caption:
+class View:
+    """What the encoder and the presence head make of a frame."""
+
+    quality: Quality = field(compare=False, repr=False)
+    evidence: Evidence = field(compare=False, repr=False)
+    features: Floats = field(compare=False, repr=False)  # [regions, width]; empty for a model with no heads
+
+
+@dataclass(frozen=True)
+class Caption(View):
     text: str  # the model's own words; empty when it found no whole sentence
     confidence: float  # the chance that every object that it names is there
     ms: float = field(compare=False)
     attention: Floats = field(compare=False, repr=False)  # [words, regions], regions row by row
-    quality: Quality = field(compare=False, repr=False)
-    evidence: Evidence = field(compare=False, repr=False)
     signals: Signals = field(compare=False, repr=False)  # that the confidence rests on
+    curve: Curve = field(compare=False, repr=False)
     stage_ms: dict[str, float] = field(compare=False, repr=False)  # resize, encoder, decoder
+
+    def confidence_of(self, words: Sequence[str]) -> float:
+        """For a part of the caption."""
+        return self.curve.chance(Signals.of(words, self.signals.fluency, self.evidence, self.quality))
 
 
 class Captioner:
@@ -75,7 +87,7 @@ class Captioner:
         inspector = curve = None
         if model.presence:
             head = open_graph(opened.folder / PRESENCE)
-            inspector, curve = Inspector(head, Lexicon(model.presence.things), vocabulary), model.presence.curve
+            inspector, curve = Inspector(head, opened.lexicon, vocabulary), model.presence.curve
         runner = _open_backend(opened, backend, threads) if isinstance(backend, str) else backend
         return cls(runner, vocabulary, model.preprocessing.size, beam, inspector, curve)
 
@@ -93,29 +105,40 @@ class Captioner:
         """Describe a uint8 frame of any size: BGR, as OpenCV gives it, or greyscale."""
         started = time.perf_counter()
         pixels = preprocess(frame, self._size)
-        quality, evidence = assess(pixels), NO_EVIDENCE
+        quality = assess(pixels)
         with self._one_caption_at_a_time:
             resized = time.perf_counter()
-            self._backend.encode(pixels)
-            if self._inspector:
-                evidence, penalties = self._inspector.inspect(self._backend.features())
-                self._backend.steer(penalties)
+            view = self._encode(pixels, quality)
             encoded = time.perf_counter()
             best = beam_search(self._backend, self._vocabulary, self._beam)
         text = self._vocabulary.decode(best.words)
-        signals = Signals.of(text.split(), best.score, evidence, quality)
+        signals = Signals.of(text.split(), best.score / (len(best.words) + 1), view.evidence, quality)
         ended = time.perf_counter()
         stages = {"resize": resized - started, "encoder": encoded - resized, "decoder": ended - encoded}
         return Caption(
+            **vars(view),
             text=text,
             confidence=self._curve.chance(signals) if text else 0.0,
             ms=(ended - started) * 1000,
             attention=np.array(best.attention, np.float32),
-            quality=quality,
-            evidence=evidence,
             signals=signals,
+            curve=self._curve,
             stage_ms={stage: seconds * 1000 for stage, seconds in stages.items()},
         )
+
+    def look(self, frame: Pixels) -> View:
+        """As `caption`, without the sentence."""
+        pixels = preprocess(frame, self._size)
+        with self._one_caption_at_a_time:
+            return self._encode(pixels, assess(pixels))
+
+    def _encode(self, pixels: Pixels, quality: Quality) -> View:
+        self._backend.encode(pixels)
+        features, evidence = self._backend.features(), NO_EVIDENCE
+        if self._inspector:
+            evidence, penalties = self._inspector.inspect(features)
+            self._backend.steer(penalties)
+        return View(quality, evidence, features)
 
 
 def _open_backend(bundle: Bundle, name: BackendName, threads: int | None) -> Backend:

@@ -14,7 +14,7 @@ from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.phrases import Utterance
 from edgecap_runtime.preprocess import Pixels, preprocess
 from edgecap_runtime.settings import Settings
-from edgecap_runtime.sighting import Seen
+from edgecap_runtime.sighting import Query, Seen
 from edgecap_runtime.watcher import Watcher
 from edgecap_runtime.worker import Worker
 
@@ -42,6 +42,7 @@ class Inference(Worker):
         self._model.start()
         self._watcher, self._asked_at = Watcher(self._look), time.monotonic()
         self.interval_s = 0.0  # between captions. The owner may change it at any time; infinity pauses.
+        self.query = self._answered = Query()  # the owner may change this too
         self.frame_number = 0  # the newest that is accounted for
         self.is_down = False
         self.backend = "cpu"
@@ -74,6 +75,9 @@ class Inference(Worker):
         started = time.monotonic()
         if self.is_down or started - self._asked_at > _CHECK_UP_S:
             self._ask(None)
+        if self.query != self._answered:
+            self._answered = self.query
+            self._watcher.forget()
         if self.interval_s == math.inf:
             self.is_down = False
         elif self._capture.frame_after(self.frame_number):
@@ -93,7 +97,7 @@ class Inference(Worker):
         return seen
 
     def _ask(self, pixels: Pixels | None) -> Seen | None:
-        reply: Reply = self._model.ask(_DEADLINE_S, pixels)
+        reply: Reply = self._model.ask(_DEADLINE_S, pixels, self._answered)
         self.backend, self._asked_at = reply.backend, time.monotonic()
         for notice in reply.notices:
             self._post(notice)

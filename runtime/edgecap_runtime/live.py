@@ -87,7 +87,7 @@ class LiveRun:
             running.callback(self._reader.close)
             own = (self._capture, self._inference, self._reader, self._board, self._annotator)
             workers = [*filter(None, own), *self._controls()]
-            self._inference.interval_s = self._caption_interval_s()
+            self._inference.query, self._inference.interval_s = self.narrator.query, self._caption_interval_s()
             for worker in workers:
                 running.enter_context(worker)
             try:
@@ -143,7 +143,7 @@ class LiveRun:
         frame_time = now if ended else frame.time if frame else None  # a video that has ended has not stalled
         health = Health(frame_time, self._inference.is_down)
         utterance = narrator.next_utterance(now, health, sighting, speaking) if has_device else None
-        self._inference.interval_s = self._caption_interval_s()
+        self._inference.query, self._inference.interval_s = narrator.query, self._caption_interval_s()
         if utterance:
             self._cuts += utterance is phrases.CUT
             speaker.say(utterance, lambda: self._report(utterance), narrator.rate)

@@ -11,6 +11,7 @@ class Tone:
     hertz: float
     seconds: float
     loudness: float = 1.0
+    pan: float = 0.0  # from -1 on the left to 1 on the right
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,16 @@ TALKATIVENESS = {
     "chatty": Utterance("status", "Describing often."),
     "on-request": Utterance("status", "Describing on request only."),
 }
+NO_DETAIL = "I cannot make out any more."
+NOT_LOOKING = Utterance("status", "No longer looking.")
+NO_TARGETS = Utterance("status", "The settings list nothing to look for.")
 READING = Utterance("status", "Reading.")
 TEXT_SAYS, NO_TEXT = "The text says:", "I found no text."
 CONFIRM_SHUTDOWN = Utterance("status", "Do that again to shut down.")
 SHUTTING_DOWN = Utterance("status", "Shutting down.")
 
 SIDES = {"left": "on your left", "ahead": "ahead", "right": "on your right"}
+_PANS: dict[str | None, float] = {"left": -0.8, "right": 0.8}  # not all the way: a headset may have one ear
 HINTS = {
     "dark": "too dark. Add light, or uncover the camera",
     "bright": "too bright. Turn away from the light",
@@ -74,6 +79,19 @@ def low_battery(percent: int) -> Utterance:
 
 def new_rate(faster: bool, at_limit: bool) -> Utterance:
     return Utterance("status", f"{'Fast' if faster else 'Slow'}{'est' if at_limit else 'er'}.")
+
+
+def looking(target: str, still: bool) -> Utterance:
+    return Utterance("status", f"{'Still looking' if still else 'Looking'} for {target}.")
+
+
+def found(target: str, side: str | None, is_sure: bool, frame_time: float) -> Utterance:
+    text = ("" if is_sure else "maybe ") + target + (f", {SIDES[side]}" if side else ", in view")
+    return Utterance("answer", as_sentence(text), frame_time, Tone(660, 0.15, pan=_PANS.get(side, 0)))
+
+
+def lost(target: str) -> Utterance:
+    return Utterance("status", f"I no longer see {target}.")
 
 
 def as_sentence(text: str) -> str:

@@ -12,7 +12,7 @@ from edgecap_runtime.search import DEFAULT_BEAM
 
 Name = Annotated[str, Meta(min_length=1)]
 CameraName = Annotated[int, Meta(ge=0)] | Name
-Command = Literal["describe", "read", "repeat", "pause", "talk", "faster", "slower", "shutdown"]
+Command = Literal["describe", "read", "find", "repeat", "pause", "talk", "faster", "slower", "shutdown"]
 Talkativeness = Literal["normal", "chatty", "on-request"]
 SLOWEST_RATE, FASTEST_RATE = 80, 450  # espeak's limits, in words a minute
 HOLD_S = 0.8
@@ -48,6 +48,11 @@ class NarratorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     repeat_after_s: Annotated[float, Meta(ge=0)] = 30.0
 
 
+class FindSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    targets: tuple[Annotated[str, Meta(pattern=r"\w")], ...] = ()
+    at_start: bool = False
+
+
 class Binding(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     tap: Command | None = None
     hold: Command | None = None
@@ -70,6 +75,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     model: ModelSettings = ModelSettings()
     speech: SpeechSettings = SpeechSettings()
     narrator: NarratorSettings = NarratorSettings()
+    find: FindSettings = FindSettings()
     controls: ControlSettings = msgspec.field(default_factory=ControlSettings)
     board: BoardSettings = BoardSettings()
 

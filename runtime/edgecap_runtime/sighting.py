@@ -1,11 +1,20 @@
 """What the model made of a view, as the narrator needs it."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
+from edgecap_runtime.alignment.finding import Finding, Region
 from edgecap_runtime.backends import Floats
 from edgecap_runtime.judgement.description import Description
+
+
+class Query(NamedTuple):
+    """What is asked of a view, besides its description."""
+
+    target: str | None = None
+    detail: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +23,10 @@ class Seen:
     of_people: Description | None = None  # names them, if people are surely there
     chances: dict[str, float] = field(default_factory=dict)
     gist: Floats | None = None  # None for a model with no presence head
+    query: Query = field(default_factory=Query)
+    finding: Finding | None = None
+    regions: tuple[Region, ...] = ()
+    refusal: str = ""  # why the query has no answer
 
     def likeness(self, other: "Seen") -> float:
         """Near 1 for views of one scene, and near 0 for unrelated ones."""

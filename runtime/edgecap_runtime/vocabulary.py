@@ -38,9 +38,12 @@ class Vocabulary:
         new = [word for word, count in counts.items() if count >= min_count and word not in self._ids]
         return Vocabulary(self.words + sorted(new, key=lambda word: (-counts[word], word)))
 
+    def ids(self, text: str) -> list[int]:
+        return [self._ids.get(word, UNKNOWN) for word in tokenise(text)]
+
     def encode(self, caption: str) -> list[int]:
         """The ids to learn. A caption that had to be cut gets no END, which would teach stopping short."""
-        ids = [self._ids.get(word, UNKNOWN) for word in tokenise(caption)]
+        ids = self.ids(caption)
         return [*ids, END] if len(ids) <= MAX_WORDS else ids[:MAX_WORDS]
 
     def decode(self, ids: Iterable[int]) -> str:

@@ -10,7 +10,7 @@ import pytest
 from edgecap.data.boxes import Box, boxes_of, confirmed
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.data.things import standard_lexicon, things_to_learn
-from edgecap.training.confidence_fit import logistic_fit
+from edgecap.training.logistic import logistic_fit
 from edgecap.training.presence_loss import coverage
 from edgecap_export.exporter import export
 from edgecap_runtime import Captioner, EdgecapError, describe

@@ -19,7 +19,7 @@ from edgecap_export.exporter import export
 from edgecap_runtime import EdgecapError
 from tests.helpers import CHECKOUT, COLOURS, describe, toy_photo
 
-NO_GATES = {"warmup": {"epochs": 0}, "gates": {"epochs": 0}, "presence": {"epochs": 0}}
+NO_GATES = {stage: {"epochs": 0} for stage in ("warmup", "gates", "presence", "alignment")}
 
 
 def describes_the_toys(checkpoint):

@@ -9,6 +9,7 @@ from edgecap_runtime.preprocess import Pixels
 
 BackendName = Literal["cpu", "tensorrt", "tensorrt-on-cpu"]
 Floats = NDArray[np.float32]
+NO_FEATURES = np.zeros((0, 0), np.float32)
 # Added to the scores of the special tokens, so that no beam is continued with one.
 BANNED_SCORE = -1e9
 # TensorRT's graphs have fixed shapes: they always carry this many beams, and mask those that are not wanted.
@@ -35,7 +36,7 @@ class Backend(Stepper, Protocol):
         """Start a caption: look at preprocessed pixels, and reset to one empty beam."""
 
     def features(self) -> Floats:
-        """The encoder's own output, [regions, features], which the heads read."""
+        """The encoder's own output, [regions, features], which the heads read. Empty if there are none."""
 
     def steer(self, penalties: Floats) -> None:
         """Add these to the words' log-probabilities, [vocabulary], until the next `encode`."""

@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from edgecap_runtime.backends import MAX_BEAM, Floats, Step
+from edgecap_runtime.backends import MAX_BEAM, NO_FEATURES, Floats, Step
 from edgecap_runtime.backends.lanes import first_lanes, lane_mask
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.preprocess import Pixels
@@ -61,12 +61,14 @@ class OnnxRuntimeBackend:
         first = self._shared
         second = first | {name: first[f"next_{name}"] for name in _CARRIED}
         self._turns = (first, second | {f"next_{name}": first[name] for name in _CARRIED})
+        self._input = first[self._encoder.get_inputs()[0].name]
         self._encoding = _bind(self._encoder, first, {})
         self._steps: dict[tuple[int, int, int], onnxruntime.IOBinding] = {}
         self._turn, self._beams = 0, 1
 
-    def encode(self, pixels: Pixels) -> None:
-        self._shared["pixels"][0] = pixels
+    def encode(self, pixels: Pixels | Floats) -> None:
+        """The region generator's graphs take a region's vector in place of pixels."""
+        self._input[0] = pixels
         self._encoder.run_with_iobinding(self._encoding)
         for name, values in first_lanes().items():
             self._shared[name][:] = values
@@ -75,7 +77,7 @@ class OnnxRuntimeBackend:
         self._turn, self._beams = 0, 1
 
     def features(self) -> Floats:
-        return self._shared["features"].astype(np.float32)
+        return self._shared.get("features", NO_FEATURES).astype(np.float32)
 
     def steer(self, penalties: Floats) -> None:
         self._shared["penalties"][:] = penalties

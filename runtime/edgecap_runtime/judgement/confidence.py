@@ -21,14 +21,14 @@ class Signals(NamedTuple):
     blur: float  # 0 for a sharp view
 
     @classmethod
-    def of(cls, words: Sequence[str], log_probability: float, evidence: Evidence, quality: Quality) -> "Signals":
+    def of(cls, words: Sequence[str], fluency: float, evidence: Evidence, quality: Quality) -> "Signals":
         named = evidence.lexicon.named_in(words)
         objects = _objects_among(named, evidence.lexicon)
         together = min(max(math.prod([evidence.chances[name] for name in objects] or [0.5]), 1e-3), 1 - 1e-3)
         return cls(
             math.log(together / (1 - together)),
             sum(math.log(max(evidence.chances[name], 1e-3)) for name in named if name not in objects),
-            max(log_probability / (len(words) + 1), -10),
+            max(fluency, -10),
             max(0.0, _SHARP - quality.sharpness),
         )
 

@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Literal
 
 from edgecap_runtime import phrases
 from edgecap_runtime.judgement.evidence import Evidence, Side
-from edgecap_runtime.judgement.things import PEOPLE, PERSON
+from edgecap_runtime.judgement.things import PEOPLE, PERSON, Lexicon
 from edgecap_runtime.judgement.wording import without_gender, without_safety_claims
+from edgecap_runtime.vocabulary import DANGLING_WORDS
 
 if TYPE_CHECKING:
     from edgecap_runtime.captioner import Caption
 
-PLAIN_FROM, HEDGED_FROM = 0.75, 0.5  # in confidence
-SURE, LIKELY = 0.85, 0.6  # in a thing's chance. A person must be sure even to be hedged
+PLAIN_FROM, HEDGED_FROM = 0.83, 0.5  # in confidence
+SURE, LIKELY, PERSON_FROM = 0.85, 0.6, 0.75  # in a thing's chance. A doubtful person is not even hedged
+_UNPROMPTED = 0.97  # for a thing that the caption did not name too
 _MOST_SURE_THINGS = 2
 
 
@@ -34,22 +36,47 @@ def describe(caption: "Caption", gendered: bool = False) -> Description:
     """`gendered` keeps the model's own "man" and "woman"."""
     if flaw := caption.quality.flaw:
         return Description("hint", phrases.HINTS[flaw])
-    evidence, text = caption.evidence, without_safety_claims(caption.text)
-    named = evidence.lexicon.named_in(text.split())
-    people = evidence.lexicon.with_implied(set(named)) & {PERSON}
-    supported = all(evidence.chances[name] >= (SURE if name == PERSON else LIKELY) for name in {*named, *people})
-    if not text or not supported or caption.confidence < HEDGED_FROM:
-        return sure_part(evidence, named)
-    text = text if gendered else without_gender(text)
-    if caption.confidence >= PLAIN_FROM and evidence.chances:  # with no presence head, nothing has been checked
-        return _placed("plain", text, named, evidence)
-    return _placed("hedged", f"maybe {text}", named, evidence)
+    evidence, words = caption.evidence, without_safety_claims(caption.text).split()
+
+    def said(kind: Literal["plain", "hedged"], words: list[str]) -> Description:
+        text = " ".join(words) if gendered else without_gender(" ".join(words))
+        return _placed(kind, text if kind == "plain" else f"maybe {text}", evidence.lexicon.named_in(words), evidence)
+
+    def holds(words: list[str], confidence: float) -> bool:
+        return is_supported(evidence.lexicon.named_in(words), evidence) and caption.confidence_of(words) >= confidence
+
+    if words and evidence.chances:  # with no presence head, nothing has been checked
+        for opening in (words, *_openings(words, evidence.lexicon)):
+            if holds(opening, PLAIN_FROM):
+                return said("plain", opening)
+    named = evidence.lexicon.named_in(words)
+    if words and (named or not evidence.chances) and holds(words, HEDGED_FROM):
+        return said("hedged", words)
+    return sure_part(evidence, named)
+
+
+def is_supported(named: list[str], evidence: Evidence) -> bool:
+    names_a_person = PERSON in evidence.lexicon.with_implied(set(named))
+    is_likely = all(evidence.chances[name] >= LIKELY for name in named)
+    return is_likely and (not names_a_person or evidence.chances[PERSON] >= PERSON_FROM)
+
+
+def _openings(words: list[str], lexicon: Lexicon) -> list[list[str]]:
+    """Shorter sentences that still relate two things, longest first: "a dog on a bed", without "with a book"."""
+    ends = [end for _, end, _ in lexicon.spans(words)][1:-1]
+    return [words[:end] for end in reversed(ends) if words[end] in DANGLING_WORDS or words[end].endswith("ing")]
 
 
 def sure_part(evidence: Evidence, preferred: list[str]) -> Description:
     """People first, then what the caption named, then whatever else is surest."""
     lexicon, chances = evidence.lexicon, evidence.chances
-    sure = {name for name, chance in chances.items() if chance >= SURE and not lexicon.things[name].vague}
+    needed = {**dict.fromkeys((*preferred, PEOPLE), SURE), PERSON: PERSON_FROM}
+    sure = {
+        name
+        for name, chance in chances.items()
+        if chance >= needed.get(name, SURE if lexicon.things[name].place else _UNPROMPTED)
+    }
+    sure -= {name for name in sure if lexicon.things[name].vague}
     if PERSON not in sure:
         sure.discard(PEOPLE)
     particular = [name for name in sure if sure.isdisjoint(lexicon.things[name].shown_by)]  # a kitchen, not a room

@@ -27,10 +27,11 @@ class Evidence:
     maps: Floats  # [regions, things]: the chance that a region holds it, regions row by row
     gist: Floats  # a unit vector, alike for views of one scene
 
+    def map_of(self, name: str) -> Floats:
+        return self.maps[:, list(self.chances).index(name)]
+
     def side_of(self, name: str) -> Side | None:
-        if not self.lexicon.things[name].located:
-            return None
-        return side_of_map(self.maps[:, list(self.chances).index(name)])
+        return side_of_map(self.map_of(name)) if self.lexicon.things[name].located else None
 
 
 NO_EVIDENCE = Evidence(Lexicon(()), {}, np.zeros((0, 0), np.float32), np.zeros(0, np.float32))
@@ -46,6 +47,10 @@ def side_of_map(chances: Floats) -> Side | None:
     spread = np.average((centres - middle) ** 2, weights=by_column) ** 0.5
     if spread > _WIDEST_SPREAD or min(abs(middle - 1 / 3), abs(middle - 2 / 3)) < _BORDER_MARGIN:
         return None
+    return side_at(middle)
+
+
+def side_at(middle: float) -> Side:
     return "left" if middle < 1 / 3 else "right" if middle > 2 / 3 else "ahead"
 
 

@@ -28,6 +28,10 @@ class Commentary:
         self._hinted.clear()
         self._flawed_since = None
 
+    @property
+    def is_speaking(self) -> bool:
+        return self._saying is not None
+
     def fell_silent(self, now: float) -> None:
         """Call whenever no caption is being spoken."""
         if self._saying:

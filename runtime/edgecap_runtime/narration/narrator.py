@@ -1,19 +1,22 @@
 """Chooses the next utterance: faults first, then replies to the wearer, then notices, then the scene."""
 
+import itertools
 import math
 from collections.abc import Sequence
-from typing import get_args
+from typing import Literal, get_args
 
 from edgecap_runtime import phrases
 from edgecap_runtime.narration.commentary import Commentary
 from edgecap_runtime.narration.faults import MENDED, Faults, Health
 from edgecap_runtime.narration.news import CHATTY, NORMAL
+from edgecap_runtime.narration.quest import Quest
 from edgecap_runtime.phrases import Utterance
 from edgecap_runtime.settings import FASTEST_RATE, HOLD_S, SLOWEST_RATE, Command, Settings, Talkativeness
-from edgecap_runtime.sighting import Sighting
+from edgecap_runtime.sighting import Query, Sighting
 
 _CONFIRM_WITHIN_S = 8.0
 _EARLIER_AFTER_S = 10.0  # an older sentence, repeated plainly, would pass for the present view
+_DETAIL_WITHIN_S = 3.0  # of the end of a description
 _RATE_STEP = 25
 
 
@@ -24,8 +27,10 @@ class Narrator:
         self.talkativeness = settings.narrator.talkativeness
         self.paused = False
         self.shutting_down = False
-        self.request: Command | None = None  # one that waits for the model or the reader
+        self.request: Command | Literal["detail"] | None = None  # one that waits for the model or the reader
         self._commentary, self._faults = Commentary(settings.narrator.repeat_after_s), Faults(now)
+        self._quest = Quest(settings.find.targets, settings.find.at_start)
+        self._offers_detail = False  # whether the last thing said was the answer to `describe`
         self._to_repeat: tuple[Sequence[str], float] | None = None
         self._fault: Utterance | None = None
         self._replies: list[Utterance] = []
@@ -40,7 +45,13 @@ class Narrator:
 
     @property
     def wants_sightings(self) -> bool:
-        return self.request == "describe" or (self.comments and self.request != "read")
+        if self.request:
+            return self.request != "read"
+        return self.comments or self.query.target is not None
+
+    @property
+    def query(self) -> Query:
+        return Query(detail=True) if self.request == "detail" else Query(None if self.paused else self._quest.wanted)
 
     def announce(self, notice: Utterance) -> None:
         """Say this at the next gap, even while paused."""
@@ -49,7 +60,7 @@ class Narrator:
 
     def greet(self) -> None:
         """The wearer has just got sound, and has heard nothing of what came before."""
-        self._commentary.forget()
+        self._forget_scene()
         self._fault, self._replies, self.request = None, [], None
         self._notices = [phrases.READY, *[phrases.PAUSED] * self.paused, *self._notices]
 
@@ -63,8 +74,11 @@ class Narrator:
             return
         asked_before, self._shutdown_asked_at = now - self._shutdown_asked_at < _CONFIRM_WITHIN_S, -math.inf
         self._quiet_until, self._replies, self.request = now, [], None
+        is_second_press, self._offers_detail = self._offers_detail and now - self._heard_at < _DETAIL_WITHIN_S, False
         if command == "describe":
-            self.request = command
+            self.request, self._offers_detail = "detail" if is_second_press else command, not is_second_press
+        elif command == "find":
+            self.paused, self._replies = False, list(filter(None, [self._quest.step()]))
         elif command == "read":
             self.request, self._replies = command, [phrases.READING]
         elif command == "repeat":
@@ -72,12 +86,12 @@ class Narrator:
         elif command == "pause":
             self.paused = not self.paused
             self._replies = [phrases.PAUSED if self.paused else phrases.TALKATIVENESS[self.talkativeness]]
-            self._commentary.forget()
+            self._forget_scene()
         elif command == "talk":
             levels = get_args(Talkativeness)
             self.talkativeness, self.paused = levels[(levels.index(self.talkativeness) + 1) % len(levels)], False
             self._replies = [phrases.TALKATIVENESS[self.talkativeness]]
-            self._commentary.forget()
+            self._forget_scene()
         elif command in ("faster", "slower"):
             faster = command == "faster"
             self.rate = min(max(self.rate + (_RATE_STEP if faster else -_RATE_STEP), SLOWEST_RATE), FASTEST_RATE)
@@ -100,6 +114,8 @@ class Narrator:
         if not speaking:
             self._commentary.fell_silent(now)
         utterance = self._choose(now, health, sighting, speaking)
+        if utterance and utterance.kind != "answer":
+            self._offers_detail = False
         if utterance or speaking:
             self._heard_at = now
         elif now - self._heard_at >= (self._settings.tick_after_s or math.inf):
@@ -112,15 +128,21 @@ class Narrator:
         if fault and fault != self._fault and not self.shutting_down:
             self._fault, self.request, self._to_repeat = fault, None, ([fault.text], now)
             self._commentary.fell_silent(now)
-            self._commentary.forget()
+            self._forget_scene()
             return fault
         is_free = not speaking and now >= self._quiet_until
         if is_free and (due := self._due(now, health, fault, sighting)):
             return due
-        if not sighting or not self.comments or self.shutting_down:
+        if not sighting or self.paused or self.shutting_down:
             return None
-        manner = CHATTY if self.talkativeness == "chatty" else NORMAL
-        comment = self._commentary.on_sighting(sighting, manner, may_start=is_free and not self.request)
+        may_start = is_free and not self.request
+        comment = self._quest.on_sighting(sighting, may_start, may_cut_in=self._commentary.is_speaking)
+        if comment:
+            self._commentary.fell_silent(now)
+        elif self.comments:
+            comment = self._commentary.on_sighting(
+                sighting, CHATTY if self.talkativeness == "chatty" else NORMAL, may_start
+            )
         if comment and comment.text:
             self._to_repeat = [comment.text], now
         return comment
@@ -136,6 +158,8 @@ class Narrator:
                 return MENDED[mended]
         if self.request == "describe":
             return self._answer(now, sighting) if sighting else None
+        if self.request == "detail":
+            return self._detail(now, sighting) if sighting and sighting.seen.query.detail else None
         if self._notices:
             self._to_repeat = [self._notices[0].text], now
             return self._notices.pop(0)
@@ -146,6 +170,22 @@ class Narrator:
         answer = self._commentary.tell(sighting, description, asked=True) if description.spoken else phrases.CANNOT_TELL
         self._to_repeat = [answer.text], now
         return answer
+
+    def _detail(self, now: float, sighting: Sighting) -> Utterance:
+        seen = sighting.seen
+        if seen.description.kind == "hint":
+            return self._answer(now, sighting)
+        sides = [
+            phrases.as_sentence(f"{phrases.SIDES[side]}, {', '.join(region.text for region in regions)}")
+            for side, regions in itertools.groupby(seen.regions, lambda region: region.where)
+        ]
+        text = " ".join(sides) or seen.refusal or phrases.NO_DETAIL
+        self.request, self._to_repeat = None, ([text], now)
+        return Utterance("answer", text, sighting.frame_time)
+
+    def _forget_scene(self) -> None:
+        self._commentary.forget()
+        self._quest.forget()
 
     def _repetition(self, now: float) -> list[Utterance]:
         if self._to_repeat is None:

@@ -14,7 +14,7 @@ from edgecap_runtime.speech.voice import SAMPLE_BYTES, SAMPLE_RATE, duration_s
 ALSA_CARDS = Path("/proc/asound")
 _POLL_S = 0.01
 _PLAYER_GRACE_S = 5.0  # a Bluetooth headset can take seconds to wake
-_LONGEST_RECORDING_H = 24  # a WAV file's 4 GB last 27
+_LONGEST_RECORDING_H = 24  # a WAV file's 4 GB last 27, in mono
 
 
 class NoSoundError(EdgecapError):
@@ -22,21 +22,25 @@ class NoSoundError(EdgecapError):
 
 
 class Output(Protocol):
+    channels: int  # a clip's samples take turns among them
+
     def play(self, samples: bytes, interrupted: threading.Event) -> None:
         """Return when the clip has been heard, or as soon as `interrupted` is set."""
 
 
 class Muted:
+    channels = 1
+
     def play(self, samples: bytes, interrupted: threading.Event) -> None:
         interrupted.wait(duration_s(samples))
 
 
 class SoundCard:
-    def __init__(self, device: str) -> None:
-        self._device = device
+    def __init__(self, device: str, channels: int = 1) -> None:
+        self._device, self.channels = device, channels
 
     def play(self, samples: bytes, interrupted: threading.Event) -> None:
-        deadline = time.monotonic() + duration_s(samples) + _PLAYER_GRACE_S
+        deadline = time.monotonic() + duration_s(samples) / self.channels + _PLAYER_GRACE_S
         with self._start_player(samples) as player:
             try:
                 while player.poll() is None:
@@ -51,7 +55,8 @@ class SoundCard:
                 raise self._failure(complaints.rpartition("\n")[2] or "aplay was killed")
 
     def _start_player(self, samples: bytes) -> subprocess.Popen[bytes]:
-        command = ["aplay", "-q", f"--device={self._alsa_name()}", "-traw", "-fS16_LE", "-c1", f"-r{SAMPLE_RATE}"]
+        command = ["aplay", "-q", f"--device={self._alsa_name()}", "-traw", "-fS16_LE", f"-r{SAMPLE_RATE}"]
+        command.append(f"-c{self.channels}")
         # A file in memory, not a pipe: writing to a pipe would block for as long as the clip plays.
         with os.fdopen(os.memfd_create("speech"), "w+b") as clip:
             clip.write(samples)
@@ -82,28 +87,30 @@ class SoundCard:
 class Recording:
     """A WAV file of what was heard, silences included. It is created when its clock starts."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, channels: int = 1) -> None:
         if path.suffix.lower() != ".wav" or not path.parent.is_dir():
             raise EdgecapError(f"Cannot record to {path}. Name a .wav file in a folder that exists.")
-        self._path = path
+        self._path, self.channels = path, channels
+        self._longest_h = _LONGEST_RECORDING_H // channels
         self._file: wave.Wave_write | None = None
         self._started = 0.0
 
     def start(self, at: float) -> None:
         self._path.touch()  # `wave` reports a failure to open twice, once with a traceback
         self._file = wave.open(str(self._path), "wb")  # noqa: SIM115
-        self._file.setparams((1, SAMPLE_BYTES, SAMPLE_RATE, 0, "NONE", ""))
+        self._file.setparams((self.channels, SAMPLE_BYTES, SAMPLE_RATE, 0, "NONE", ""))
         self._started = at
 
     def play(self, samples: bytes, interrupted: threading.Event) -> None:
         if self._file is None:
             return
         began = time.monotonic()
-        if began - self._started > _LONGEST_RECORDING_H * 3600:
-            raise EdgecapError(f"{self._path} has reached the limit of {_LONGEST_RECORDING_H} hours. Start another.")
+        if began - self._started > self._longest_h * 3600:
+            raise EdgecapError(f"{self._path} has reached the limit of {self._longest_h} hours. Start another.")
         self._pad(self._file)
-        interrupted.wait(duration_s(samples))
-        self._file.writeframes(samples[: round((time.monotonic() - began) * SAMPLE_RATE) * SAMPLE_BYTES])
+        interrupted.wait(duration_s(samples) / self.channels)
+        heard = round((time.monotonic() - began) * SAMPLE_RATE)
+        self._file.writeframes(samples[: heard * SAMPLE_BYTES * self.channels])
 
     def close(self) -> None:
         if self._file:
@@ -111,6 +118,6 @@ class Recording:
                 self._pad(self._file)
 
     def _pad(self, file: wave.Wave_write) -> None:
-        due = round(min(time.monotonic() - self._started, _LONGEST_RECORDING_H * 3600) * SAMPLE_RATE)
+        due = round(min(time.monotonic() - self._started, self._longest_h * 3600) * SAMPLE_RATE)
         while (missing := due - file.tell()) > 0:
-            file.writeframesraw(bytes(min(missing, SAMPLE_RATE) * SAMPLE_BYTES))
+            file.writeframesraw(bytes(min(missing, SAMPLE_RATE) * SAMPLE_BYTES * self.channels))

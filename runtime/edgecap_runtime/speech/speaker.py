@@ -9,7 +9,7 @@ from edgecap_runtime import phrases
 from edgecap_runtime.errors import EdgecapError, StuckError
 from edgecap_runtime.phrases import Utterance
 from edgecap_runtime.speech.outputs import NoSoundError, Output
-from edgecap_runtime.speech.tones import render_tone
+from edgecap_runtime.speech.tones import in_every_channel, render_tone
 from edgecap_runtime.speech.voice import SAMPLE_RATE, Voice
 from edgecap_runtime.worker import Worker
 
@@ -85,7 +85,8 @@ class Speaker(Worker):
         if sound is None or sound.over.is_set():
             return
         tone, text = sound.utterance.tone, sound.utterance.text
-        samples = (render_tone(tone, self._volume) if tone else b"") + (self._render(text, sound.rate) if text else b"")
+        samples = render_tone(tone, self._volume, self._output.channels) if tone else b""
+        samples += in_every_channel(self._render(text, sound.rate) if text else b"", self._output.channels)
         if not sound.over.is_set():
             if sound.on_start:
                 sound.on_start()
@@ -102,5 +103,6 @@ class Speaker(Worker):
                 _log.warning("%s", error)
                 if not attempt:
                     self.on_fault(phrases.SPEECH_STOPPED)
-                    self._output.play(self._prepared[phrases.SPEECH_STOPPED.text], self.stopping)
+                    warning = self._prepared[phrases.SPEECH_STOPPED.text]
+                    self._output.play(in_every_channel(warning, self._output.channels), self.stopping)
         raise StuckError("The speech engine cannot be restarted. Reinstall it: sudo apt install --reinstall espeak-ng")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecap_runtime.backends import Floats, Step
+from edgecap_runtime.backends import NO_FEATURES, Floats, Step
 from edgecap_runtime.backends.lanes import first_lanes, lane_mask
 from edgecap_runtime.backends.tensorrt.gpu import Gpu, Session, TensorRtError
 from edgecap_runtime.preprocess import Pixels
@@ -60,6 +60,8 @@ class TensorRtBackend:
         self._beams = 1
 
     def features(self) -> Floats:
+        if "features" not in self._buffers:
+            return NO_FEATURES
         with self._session.current():
             return self._download(features=None)[0].astype(np.float32)
 

@@ -1,0 +1,67 @@
+"""What finding and searching cost, each against a caption in the same run. Usage: finding.py PHOTOS [MODEL]"""
+
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from edgecap.cli.bundles import find_bundle
+from edgecap.evaluation.bench.table import markdown
+from edgecap_runtime.alignment.aligner import Aligner
+from edgecap_runtime.alignment.index import PhotoIndex
+from edgecap_runtime.captioner import Captioner
+from edgecap_runtime.model_process import Answers
+from edgecap_runtime.photos import find_photos, read_photo
+from edgecap_runtime.preprocess import Pixels
+from edgecap_runtime.sighting import Query
+
+_INDEXED, _TIMED = 10_000, 100
+
+
+def main(folder: Path, model: str | None) -> None:
+    bundle = find_bundle(model)
+    captioner, aligner, answers = Captioner.load(bundle), Aligner(bundle), Answers(bundle, gendered=False)
+    photos = find_photos(folder)[:_TIMED]
+    frames = [np.asarray(cv2.resize(read_photo(path), (640, 480)), np.uint8) for path in photos]
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_CACHE_HOME"], library = scratch, Path(scratch, "photos")
+        library.mkdir()
+        for number in range(_INDEXED):  # a search reads the files' names and times, and no pixels
+            (library / f"{number}.jpg").touch()
+        levels, index = [aligner.levels(captioner.look(frame).features) for frame in frames], PhotoIndex(library, "")
+        index.add((name, levels[number % len(levels)]) for number, name in enumerate(index.missing))
+
+        def search(_: Pixels) -> object:
+            sentence = aligner.sentence("a dog on a beach")
+            return PhotoIndex(library, "").best(lambda levels: aligner.scores(levels, sentence), 20)
+
+        def frame_with(query: Query) -> Callable[[Pixels], object]:
+            return lambda frame: answers.to(query, captioner.caption(frame))
+
+        jobs = {
+            "a frame": frame_with(Query()),
+            'a frame, finding "a bench"': frame_with(Query("a bench")),
+            'a frame, finding "a red bus"': frame_with(Query("a red bus")),
+            "a frame, with its regions": frame_with(Query(detail=True)),
+            f"a search of {_INDEXED:,} photos, with the check for changes": search,
+        }
+        times: dict[str, list[float]] = {name: [] for name in jobs}
+        for frame in frames:
+            for name, job in jobs.items():
+                captioner.caption(frame)  # so that no job pays for the cache that the one before it emptied
+                started = time.perf_counter()
+                job(frame)
+                times[name].append(1000 * (time.perf_counter() - started))
+    medians = {name: statistics.median(each) for name, each in times.items()}
+    rows = [{"Job": name, "ms": f"{ms:.1f}", "Ratio": f"{ms / medians['a frame']:.2f}"} for name, ms in medians.items()]
+    print(markdown(rows))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2] if sys.argv[2:] else None)

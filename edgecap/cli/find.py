@@ -1,0 +1,47 @@
+"""`edgecap find`"""
+
+from typing import Annotated
+
+from typer import Argument
+
+from edgecap.cli.options import Backend, Gendered, Json, Model, Threads
+from edgecap.cli.output import print_json
+from edgecap.cli.photos import Photos, each_photo
+from edgecap.progress import note
+from edgecap_runtime import phrases
+
+
+def find(
+    phrase: Annotated[str, Argument(help='What to look for, such as "a bench".')],
+    paths: Photos,
+    model: Model = None,
+    gendered: Gendered = False,
+    backend: Backend = "cpu",
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether each photo shows something, and on which side."""
+    from edgecap.cli.bundles import find_bundle
+    from edgecap_runtime.alignment.aligner import Aligner, words_of
+    from edgecap_runtime.alignment.finder import Finder
+    from edgecap_runtime.captioner import Captioner
+
+    asked = " ".join(words_of(phrase))
+    bundle = find_bundle(model)
+    finder = Finder(Aligner(bundle), bundle.lexicon, gendered)
+    target = finder.target(phrase)
+    if target.name != asked:
+        note(f'Looking for "{target.name}", since gender cannot be seen. --gendered keeps the guess.')
+    with Captioner.load(bundle, threads=threads, backend=backend) as captioner:
+        for photo, frame in each_photo(paths):
+            view = captioner.look(frame)
+            finding, flaw = finder.find(target, view), view.quality.flaw
+            if as_json:
+                box = finding.box and [round(edge, 3) for edge in finding.box]
+                found = {"found": None if flaw else finding.found, "score": round(finding.score, 4)}
+                print_json({"image": str(photo), **found, "where": finding.where, "box": box})
+            elif flaw:
+                print(f"{photo}\tcannot tell: {phrases.HINTS[flaw].partition('.')[0]}", flush=True)
+            else:
+                side = f", {phrases.SIDES[finding.where]}" if finding.where else ""
+                print(f"{photo}\t{'found' if finding.found else 'not found'}{side}", flush=True)

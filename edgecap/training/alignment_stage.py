@@ -1,0 +1,83 @@
+"""Trains the alignment model by its ranking loss."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from edgecap.data.caption_sets import spread
+from edgecap.evaluation.retrieval import retrieval_figures
+from edgecap.models.alignment import AlignmentModel, pair_scores, ranking_loss
+from edgecap.models.captioner import CaptionModel
+from edgecap.training.loop import Loop
+from edgecap.training.objective import Photos
+from edgecap.training.recipe import Recipe
+from edgecap.training.run_folder import RunFolder
+from edgecap.training.word_curves import fit_word_curves
+from edgecap.training.workshop import FeatureSource, Workshop
+from edgecap_runtime.vocabulary import UNKNOWN, Vocabulary
+
+T = TypeVar("T")
+_VALIDATION_PHOTOS, _CHUNK = 500, 100
+_LONGEST = 20
+
+
+def sentences_of(vocabulary: Vocabulary, photos: Photos) -> tuple[list[list[int]], Tensor]:
+    """Each caption's word ids, and the index of its photo."""
+    pairs = [(index, vocabulary.ids(text)[:_LONGEST]) for index, photo in enumerate(photos) for text in photo.captions]
+    return [ids or [UNKNOWN] for _, ids in pairs], torch.tensor([index for index, _ in pairs])
+
+
+def in_chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK))
+
+
+def train_alignment(
+    model: CaptionModel, recipe: Recipe, shop: Workshop, folder: RunFolder, inherited: AlignmentModel | None
+) -> AlignmentModel:
+    stage, device = recipe.alignment, shop.team.device
+    photos = shop.corpus.for_epoch(stage.photos, recipe.empty_room_weight)
+    val = spread(shop.corpus.val, _VALIDATION_PHOTOS)
+    features = shop.reader(shop.cache(model, [*photos, *val]))
+    torch.manual_seed(recipe.seed)
+    aligner = _first_model(model, inherited).to(device)
+    aligner.dropout.p, aligner.feature_dropout.p = recipe.dropout, recipe.feature_dropout
+
+    def loss(own: Photos, batch: Photos) -> Tensor:
+        """Under torchrun, each process ranks within its own share."""
+        sentences, owners = sentences_of(aligner.vocabulary, own)
+        scores = pair_scores(aligner.train().regions(features(own)), aligner.words(sentences))
+        return ranking_loss(scores, owners.to(device)) / sum(len(photo.captions) for photo in batch)
+
+    identity = [recipe.for_captioner(), stage]
+    loop = Loop(aligner, folder, shop.team, identity, recipe.seed, recipe.weight_decay)
+    loop.run_stage("alignment", stage, photos, loss, lambda: _validate(aligner, val, features))
+    aligner.half().float().eval()  # as a checkpoint stores it
+    chunks = ((chunk, features(chunk).float()) for chunk in in_chunks(list(dict.fromkeys(photos))))
+    aligner.word_curves.copy_(shop.team.from_leader(lambda: fit_word_curves(aligner, chunks).cpu()))
+    return aligner
+
+
+@torch.no_grad()
+def _first_model(model: CaptionModel, inherited: AlignmentModel | None) -> AlignmentModel:
+    aligner = AlignmentModel(model.config.feature_width, model.config.grid, model.vocabulary)
+    # Where the paper starts from word2vec, we start from the main directions of the captioner's word vectors.
+    learned = model.decoder.embedding.cpu() - model.decoder.embedding.cpu().mean(dim=0)
+    main = learned @ torch.linalg.svd(learned, full_matrices=False).Vh[: aligner.embedding.embedding_dim].T
+    aligner.embedding.weight[:, : main.shape[1]] = main / main.std()
+    aligner.embedding.weight *= 0.5
+    if inherited:
+        tensors = inherited.state_dict()
+        for name, tensor in aligner.state_dict().items():
+            tensor[: len(tensors[name])] = tensors[name]
+    return aligner
+
+
+@torch.inference_mode()
+def _validate(aligner: AlignmentModel, photos: Photos, features: FeatureSource) -> str:
+    regions = torch.cat([aligner.eval().regions(features(chunk).float()) for chunk in in_chunks(photos)])
+    sentences, owners = sentences_of(aligner.vocabulary, photos)
+    scores = torch.cat([pair_scores(regions, aligner.words(chunk)) for chunk in in_chunks(sentences)], dim=1)
+    found = retrieval_figures(scores.cpu().numpy(), owners.numpy())
+    return f"; validation R@10 {found['photo_to_sentence_R@10']:.1f} and {found['sentence_to_photo_R@10']:.1f}"

@@ -1,0 +1,85 @@
+"""Trains the generator on the phrases that the alignment gives to regions (the paper's section 3.2)."""
+
+import itertools
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+
+from edgecap.data.caption_sets import CaptionedPhoto
+from edgecap.models.alignment import AlignmentModel, RegionGenerator
+from edgecap.models.captioner import CaptionModel
+from edgecap.progress import note, track
+from edgecap.training.alignment_stage import in_chunks, sentences_of
+from edgecap.training.loop import Loop
+from edgecap.training.objective import Photos, teacher_force
+from edgecap.training.recipe import Recipe
+from edgecap.training.run_folder import RunFolder
+from edgecap.training.workshop import Workshop
+from edgecap_runtime.alignment.chain import best_alignment
+from edgecap_runtime.vocabulary import DANGLING_WORDS, UNKNOWN, Vocabulary
+
+_ARTICLES = ("a", "an", "the", "some")
+_RAREST_SHARE = 2e-4  # of the phrases, that must use a word for the generator to learn it
+_LONGEST_PHRASE = 6
+
+
+def tidy(words: list[str], before: str) -> str:
+    """A run of words as a phrase that can stand alone. Its article may have gone to the region `before` it."""
+    words = [before, *words] if before in _ARTICLES else words
+    while words and words[0] in DANGLING_WORDS and words[0] not in _ARTICLES:
+        words = words[1:]
+    while words and words[-1] in DANGLING_WORDS:
+        words = words[:-1]
+    return " ".join(["a" if words[0] == "the" else words[0], *words[1:]]) if words else ""
+
+
+@torch.inference_mode()
+def phrases_of(
+    aligner: AlignmentModel, photos: Photos, features: Tensor, beta: float
+) -> Iterator[tuple[CaptionedPhoto, int, str]]:
+    """Each phrase, with its photo and its window."""
+    sentences, owners = sentences_of(aligner.vocabulary, photos)
+    scores = (aligner.words(sentences) @ aligner.regions(features)[owners].mT).cpu().numpy()
+    for ids, owner, by_word in zip(sentences, owners.tolist(), scores, strict=True):
+        words, start = [aligner.vocabulary.words[each] for each in ids], 0
+        for window, run in itertools.groupby(best_alignment(by_word[: len(ids)], beta)):
+            end = start + len(list(run))
+            phrase = tidy(words[start:end], words[start - 1] if start else "")
+            if phrase and UNKNOWN not in ids[start:end] and len(phrase.split()) <= _LONGEST_PHRASE:
+                yield photos[owner], window, phrase
+            start = end
+
+
+def train_generator(
+    model: CaptionModel, aligner: AlignmentModel, recipe: Recipe, shop: Workshop, folder: RunFolder
+) -> RegionGenerator | None:
+    stage = recipe.regions
+    photos = shop.corpus.most_captioned(stage.photos)
+    features = shop.reader(shop.cache(model, photos))
+    pairs: dict[CaptionedPhoto, list[tuple[int, str]]] = {}
+    for chunk in track(list(in_chunks(photos)), "Aligning phrases"):
+        for photo, window, phrase in phrases_of(aligner, chunk, features(chunk).float(), recipe.phrase_affinity):
+            pairs.setdefault(photo, []).append((window, phrase))
+    texts = [phrase for each in pairs.values() for _, phrase in each]
+    if not texts:
+        note("No phrase was short enough to describe a region. Lower phrase_affinity.")
+        return None
+    note(f"{len(texts)} phrases, of {sum(len(text.split()) for text in texts) / len(texts):.1f} words on average.")
+    torch.manual_seed(recipe.seed)
+    generator = RegionGenerator(Vocabulary().extended(texts, round(_RAREST_SHARE * len(texts)))).to(shop.team.device)
+    generator.decoder.dropout.p = 0.1
+
+    def loss(own: Photos, batch: Photos) -> Tensor:
+        with torch.no_grad():
+            regions = aligner.regions(features(own))
+        places = [(index, window) for index, photo in enumerate(own) for window, _ in pairs[photo]]
+        phrases = [generator.vocabulary.encode(phrase) for photo in own for _, phrase in pairs[photo]]
+        shown = regions[tuple(torch.tensor(places).T)][:, None]
+        with torch.autocast(shop.team.device.type, enabled=False):  # too small a model to gain from it
+            logits, targets, _ = teacher_force(generator.train().decoder, shown, list(enumerate(phrases)))
+        return nn.functional.cross_entropy(logits, targets, reduction="sum") / sum(len(pairs[each]) for each in batch)
+
+    identity = [recipe.for_captioner(), recipe.alignment, stage, recipe.phrase_affinity]
+    Loop(generator, folder, shop.team, identity, recipe.seed).run_stage("regions", stage, list(pairs), loss)
+    return generator.eval()

@@ -1,0 +1,75 @@
+"""The alignment model's graphs. They are small, and run on the CPU beside either backend."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgecap_runtime.backends import Floats
+from edgecap_runtime.backends.onnxruntime import open_graph
+from edgecap_runtime.bundle import ALIGN_RANK, ALIGN_REGIONS, ALIGN_WORDS, Bundle
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.vocabulary import UNKNOWN, Vocabulary, tokenise
+
+# A region's unit vector as bytes, which is how an index stores it.
+LEVELS_PER_UNIT, ZERO_LEVEL = 400, 128
+WORD_FROM = 0.4  # the chance at which a word counts as found. Captions leave out too much for it to go much higher
+MOST_WORDS = 30
+
+
+class PhraseError(EdgecapError):
+    """Its first sentence is fit to be spoken."""
+
+
+def alone(vocabulary: Vocabulary, word: int) -> list[int]:
+    """A word in the shortest sentence that is like a caption. Its curve is fitted in this form."""
+    return [*vocabulary.ids("a"), word]
+
+
+def words_of(phrase: str) -> list[str]:
+    words = tokenise(phrase)
+    if not words:
+        raise PhraseError('There is nothing to look for. Give a phrase, such as "a bench".')
+    if len(words) > MOST_WORDS:
+        raise PhraseError(f"That phrase is too long. Use at most {MOST_WORDS} words.")
+    return words
+
+
+def unknown_words(words: Sequence[str]) -> PhraseError:
+    listed = " or ".join(f'"{word}"' for word in dict.fromkeys(words))
+    return PhraseError(f"I do not know how to look for {listed}. Try a commoner word.")
+
+
+class Aligner:
+    def __init__(self, bundle: Bundle) -> None:
+        if not (alignment := bundle.model.alignment):
+            raise PhraseError(
+                f"This model cannot find things. {bundle.folder} has no alignment model: export it again from a "
+                "checkpoint that has one."
+            )
+        self.grid, self.vocabulary = alignment.grid, Vocabulary(bundle.model.vocabulary[: alignment.words])
+        self._regions, self._words, self._rank = (
+            open_graph(bundle.folder / name) for name in (ALIGN_REGIONS, ALIGN_WORDS, ALIGN_RANK)
+        )
+
+    def regions(self, features: Floats) -> Floats:
+        """A unit vector for each window, [windows, width]."""
+        return self._regions(features)[0]
+
+    def levels(self, features: Floats) -> NDArray[np.uint8]:
+        return (self.regions(features) * LEVELS_PER_UNIT + ZERO_LEVEL).round().clip(0, 255).astype(np.uint8)
+
+    def sentence(self, text: str) -> Floats:
+        """A vector for each word, [words, width]."""
+        return self._words(np.array(self.vocabulary.ids(text) or [UNKNOWN]))[0]
+
+    def word_test(self, word: str) -> tuple[Floats, float] | None:
+        """Weights and a bias that give a region's logit of showing the word. None if the model cannot tell."""
+        (word_id,) = self.vocabulary.ids(word)
+        vectors, curves = self._words(np.array(alone(self.vocabulary, word_id)))
+        slope, intercept = curves[-1].tolist()
+        return (vectors[-1] * slope / np.linalg.norm(vectors[-1]), intercept) if slope > 0 else None
+
+    def scores(self, levels: NDArray[np.uint8], sentence: Floats) -> Floats:
+        """For [photos, windows, width], the sum over the words of each word's best region."""
+        return self._rank(levels, sentence)[0]

@@ -1,0 +1,138 @@
+"""Whether a phrase is in view, and where."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edgecap_runtime.alignment.aligner import WORD_FROM, Aligner, PhraseError, unknown_words, words_of
+from edgecap_runtime.alignment.finding import FOUND_FROM, Finding
+from edgecap_runtime.alignment.windows import Window, pooling
+from edgecap_runtime.backends import Floats
+from edgecap_runtime.captioner import View
+from edgecap_runtime.judgement.evidence import side_at
+from edgecap_runtime.judgement.things import Lexicon, Thing
+from edgecap_runtime.judgement.wording import without_gender, without_safety_claims
+from edgecap_runtime.vocabulary import DANGLING_WORDS
+
+_FILLERS = DANGLING_WORDS | {"my", "our", "your", "any", "this", "nearest", "where", "wheres", "find", "pair"}
+_NEGATIONS = {"no", "not", "without"}
+# Phrases that mean just what their thing's name does. Others, such as "duck" for a bird, must be found as well.
+_SYNONYMS = frozenset(
+    """people, someone, somebody, sofa, couches, buses, benches, knives, aeroplane, aircraft, motorbike, television,
+    racket, racquet, tennis racquet, cellphone, hotdog, hydrant, traffic signal, stoplight, luggage, teddy, mug,
+    restroom, road, pavement, store, kid, bathtub, tree, flower, shelf, vegetable, tracks, doorway
+    """.replace("\n   ", "").strip().split(", ")
+)  # fmt: skip
+_BLOB_FROM = 0.5  # of the strongest cell
+
+
+def _logit(chance: float) -> float:
+    bounded = min(max(chance, 1e-6), 1 - 1e-6)
+    return math.log(bounded / (1 - bounded))
+
+
+@dataclass(frozen=True)
+class _Term:
+    thing: Thing | None
+    weights: Floats  # [words, width]: of the words that must show in the same region
+    biases: Floats
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    terms: list[_Term]  # all must be there. The first is the one whose place is told
+
+
+class Finder:
+    """The presence head answers for the things that it knows, having learned from boxes, and the alignment for all
+    other words: the colour of a thing, or a noun that no box has named."""
+
+    def __init__(self, aligner: Aligner, lexicon: Lexicon, gendered: bool = False) -> None:
+        self._aligner, self._gendered = aligner, gendered
+        self._exact = {phrase: thing for thing in lexicon.things.values() for phrase in _exact_phrases(thing)}
+        self._lexicon = Lexicon(
+            [Thing(name, (*thing.phrases, *_exact_phrases(thing))) for name, thing in lexicon.things.items()]
+        )
+        self._things = lexicon.things
+
+    def target(self, phrase: str) -> Target:
+        text = " ".join(words_of(phrase))
+        if without_safety_claims(text) != text:
+            raise PhraseError("I cannot tell a signal's colour, or whether a way is clear. Look for the thing alone.")
+        if _NEGATIONS & set(text.split()):
+            raise PhraseError("I can only look for what is there. Leave out what should be absent.")
+        text = text if self._gendered else without_gender(text)
+        parts = self._parts(text.split())
+        tests = {word: self._aligner.word_test(word) for _, words in parts for word in words}
+        if unknown := [word for word, test in tests.items() if test is None]:
+            raise unknown_words(unknown)
+        if not parts:
+            raise PhraseError('That phrase names nothing to look for. Give a thing, such as "a bench".')
+        terms = []
+        for thing, words in parts:
+            own = [test for word in words if (test := tests[word])]
+            terms.append(_Term(thing, np.array([each for each, _ in own]), np.array([each for _, each in own])))
+        return Target(text, terms)
+
+    def _parts(self, words: list[str]) -> list[tuple[Thing | None, list[str]]]:
+        """Each thing with the words just before it, and the runs of words that lead to no thing."""
+        spans = {start: (end, name) for start, end, name in self._lexicon.spans(words)}
+        parts: list[tuple[Thing | None, list[str]]] = []
+        run: list[str] = []
+        index = 0
+        while index < len(words):
+            end, name = spans.get(index, (index + 1, ""))
+            is_last = end == len(words) or words[end] in _FILLERS
+            if name and (is_last or words[end].endswith(("ing", "ed"))):  # otherwise it qualifies, as in "bus stop"
+                is_exact = " ".join(words[index:end]) in self._exact
+                parts.append((self._things[name], run if is_exact else [*run, words[end - 1]]))
+                run = []
+            elif words[index] not in _FILLERS:
+                run += words[index:end]
+            if run and is_last:
+                parts.append((None, run))
+                run = []
+            index = end
+        return parts
+
+    def find(self, target: Target, view: View) -> Finding:
+        if view.quality.flaw:
+            return Finding(target.name)
+        regions = self._aligner.regions(view.features) if any(len(term.biases) for term in target.terms) else None
+        logits, cells = zip(*(self._weigh(term, view, regions) for term in target.terms), strict=True)
+        score, main = (1 + math.tanh(min(logits) / 2)) / 2, target.terms[0].thing
+        if score < FOUND_FROM or (main and main.place):
+            return Finding(target.name, score)
+        middle, box = strongest_blob(cells[0], self._aligner.grid)
+        return Finding(target.name, score, side_at(middle), box)
+
+    def _weigh(self, term: _Term, view: View, regions: Floats | None) -> tuple[float, Floats]:
+        """The term's logit, and how much each cell of the grid shows it."""
+        pool, evidence = pooling(self._aligner.grid), view.evidence
+        cells = evidence.map_of(term.thing.name) if term.thing else np.ones(pool.shape[1], np.float32)
+        logit = _logit(evidence.chances[term.thing.name]) if term.thing else math.inf
+        if regions is None or not len(term.biases):
+            return logit, cells
+        by_window = (regions @ term.weights.T + term.biases).min(axis=1) + _logit(FOUND_FROM) - _logit(WORD_FROM)
+        support = pool @ cells
+        by_window[support < _BLOB_FROM * support.max()] = -np.inf  # a red bus is not a bus beside something red
+        return min(logit, float(by_window.max())), cells * (np.exp(by_window - by_window.max()) @ pool)
+
+
+def strongest_blob(cells: Floats, grid: int) -> tuple[float, Window]:
+    """Its middle across the view, and its box."""
+    square = cells.reshape(grid, grid)
+    _, labels = cv2.connectedComponents((square >= _BLOB_FROM * square.max()).astype(np.uint8), connectivity=4)
+    strongest = 1 + np.bincount(np.ravel(labels).astype(int), cells)[1:].argmax()
+    rows, columns = np.nonzero(labels == strongest)
+    box = Window(*(float(edge / grid) for edge in (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)))
+    return float(np.average(columns + 0.5, weights=square[rows, columns] + 1e-9)) / grid, box
+
+
+def _exact_phrases(thing: Thing) -> list[str]:
+    names = [thing.name.removeprefix("a ").removeprefix("an "), *filter(None, [thing.box])]
+    names += [phrase for phrase in thing.phrases if phrase in _SYNONYMS]
+    return [form for name in names for form in (name, f"{name}s") if form != "persons"]

@@ -1,0 +1,78 @@
+"""Tells the wearer when what they look for comes into view, where it is, and that the search goes on."""
+
+import math
+from collections.abc import Sequence
+
+from edgecap_runtime import phrases
+from edgecap_runtime.alignment.finding import Finding
+from edgecap_runtime.phrases import Utterance
+from edgecap_runtime.sighting import Sighting
+
+_PLAIN_FROM, _LINGERING = 0.9, 0.4  # in a finding's score
+_SETTLE_S, _MOVED_S, _LOST_S = 0.15, 0.8, 2.0
+_STILL_LOOKING_S = 15.0
+
+
+class Quest:
+    def __init__(self, targets: Sequence[str], start: bool) -> None:
+        self._targets, self._index = targets, 0 if start else len(targets)
+        self.forget()
+
+    @property
+    def target(self) -> str | None:
+        return self._targets[self._index] if self._index < len(self._targets) else None
+
+    def step(self) -> Utterance | None:
+        """On to the next target, and after the last to none. A target is named once the model has accepted it."""
+        self._index = (self._index + 1) % (len(self._targets) + 1)
+        self.forget()
+        if self.target is None:
+            return phrases.NOT_LOOKING if self._targets else phrases.NO_TARGETS
+        return None
+
+    def forget(self) -> None:
+        self._told: Finding | None = None
+        self._pending: tuple[Finding, float] | None = None
+        self._in_view_at = self._spoke_at = -math.inf
+        self._is_refused = False
+
+    @property
+    def wanted(self) -> str | None:
+        return None if self._is_refused else self.target
+
+    def on_sighting(self, sighting: Sighting, may_start: bool, may_cut_in: bool) -> Utterance | None:
+        """Only a find may cut in on a caption. The rest waits for silence."""
+        seen, now = sighting.seen, sighting.frame_time
+        if not self.wanted or seen.query.target != self.target:
+            return None
+        if seen.finding is None:
+            self._is_refused = may_start or may_cut_in
+            return Utterance("answer", seen.refusal) if self._is_refused else None
+        finding, is_unusable = seen.finding, seen.description.kind == "hint"
+        if finding.score >= _LINGERING:
+            self._in_view_at = now
+        said = None
+        if self._is_news(finding, sighting) and (may_start or may_cut_in):
+            self._told, self._pending = finding, None
+            said = phrases.found(finding.name, finding.where, finding.score >= _PLAIN_FROM, now)
+        elif not may_start or (finding.found and not self._told):
+            return None
+        elif self._told and now - self._in_view_at > _LOST_S:
+            self._told, said = None, phrases.lost(finding.name)
+        elif self._spoke_at == -math.inf:
+            said = phrases.looking(finding.name, still=False)
+        elif not self._told and now - self._spoke_at >= _STILL_LOOKING_S:
+            hint = Utterance("hint", seen.description.spoken or "", now)
+            said = hint if is_unusable else phrases.looking(finding.name, still=True)
+        if said:
+            self._spoke_at = now
+        return said
+
+    def _is_news(self, finding: Finding, sighting: Sighting) -> bool:
+        if not finding.found or (self._told and self._told.where == finding.where):
+            self._pending = None
+            return False
+        if self._pending is None or (self._told and self._pending[0].where != finding.where):
+            self._pending = finding, sighting.frame_time
+        held_s = sighting.frame_time - self._pending[1]
+        return held_s >= _MOVED_S if self._told else sighting.is_still or held_s >= _SETTLE_S

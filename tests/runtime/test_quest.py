@@ -1,0 +1,84 @@
+"""The narrator while it looks for something, and on a second press of `describe`."""
+
+import numpy as np
+import pytest
+
+from edgecap_runtime import phrases
+from edgecap_runtime.alignment.finding import Finding, Region
+from edgecap_runtime.judgement.description import Description
+from edgecap_runtime.narration.faults import Health
+from edgecap_runtime.narration.narrator import Narrator
+from edgecap_runtime.settings import FindSettings, Settings
+from edgecap_runtime.sighting import Query, Seen, Sighting
+from edgecap_runtime.speech.tones import render_tone
+
+PARK = Description("plain", "a park")
+REGIONS = (Region("a dog", "left", None), Region("a ball", "left", None), Region("maybe a bench", "right", None))
+
+
+def new_narrator(*targets, at_start=True):
+    return Narrator(Settings(find=FindSettings(targets, at_start)), now=0)
+
+
+def hear(narrator, now, score=0.0, where=None, description=PARK, speaking=False):
+    query = narrator.query
+    seen = Seen(description, query=query, finding=Finding(query.target, score, where), regions=REGIONS * query.detail)
+    utterance = narrator.next_utterance(now, Health(now), Sighting(seen, 1, now), speaking)
+    return utterance and utterance.text
+
+
+def test_it_tells_of_coming_into_view_moving_and_leaving_and_that_it_still_looks():
+    narrator = new_narrator("a bench")
+    stretches = [(20, 0, None), (0.1, 0.99, "left"), (1, 0, None), (3, 0.8, "left"), (0.5, 0.99, "ahead")]
+    stretches += [(1, 0.5, None), (3, 0.99, "right"), (5, 0, None)]
+    moments = [view for seconds, *view in stretches for _ in range(round(seconds * 10))]
+    assert list(filter(None, (hear(narrator, number / 10, *view) for number, view in enumerate(moments)))) == [
+        "Looking for a bench.",
+        "A park.",
+        "Still looking for a bench.",
+        "Maybe a bench, on your left.",
+        "A bench, on your right.",
+        "I no longer see a bench.",
+    ]
+
+
+def test_a_find_cuts_in_on_a_caption_but_not_on_a_warning():
+    narrator = new_narrator("a bench")
+    assert [hear(narrator, now) for now in (0, 2)] == ["Looking for a bench.", "A park."]
+    assert [hear(narrator, now, 1, "left", speaking=True) for now in (2.2, 2.4)] == [None, "A bench, on your left."]
+    narrator.announce(phrases.HOT)
+    assert hear(narrator, 4, 1, "left") == phrases.HOT.text
+    assert [hear(narrator, now, 1, "right", speaking=True) for now in (4.1, 5.5)] == [None, None]
+
+
+def test_in_the_dark_it_does_not_claim_to_be_looking():
+    narrator, dark = new_narrator("a bench"), Description("hint", phrases.HINTS["dark"])
+    heard = {hear(narrator, now, description=dark) for now in range(40)}
+    assert heard == {None, "Looking for a bench.", dark.spoken}
+
+
+def test_the_button_steps_through_the_targets_and_then_stops():
+    narrator, heard = new_narrator("a bench", "a bus", at_start=False), []
+    for now in range(4):
+        narrator.obey("find", now)
+        heard.append(hear(narrator, now))
+    assert heard == ["Looking for a bench.", "Looking for a bus.", "No longer looking.", "Looking for a bench."]
+    narrator = new_narrator()
+    narrator.obey("find", 0)
+    assert (hear(narrator, 0), narrator.query) == (phrases.NO_TARGETS.text, Query())
+
+
+def test_a_second_press_gives_the_detail_from_left_to_right():
+    narrator, heard = new_narrator(), []
+    for now in (0, 2, 4, 20):
+        narrator.button_down(now)
+        narrator.obey("describe", now)
+        heard.append(hear(narrator, now))
+    assert heard == ["A park.", "On your left, a dog, a ball. On your right, maybe a bench.", "A park.", "A park."]
+
+
+@pytest.mark.parametrize(("side", "balance"), [("left", 5), ("ahead", 1), ("right", 0.2)])
+def test_the_tone_comes_from_the_side_that_is_named(side, balance):
+    samples = render_tone(phrases.found("a bench", side, True, 0).tone, 1, channels=2)
+    left, right = np.frombuffer(samples, np.int16).reshape(-1, 2).std(axis=0)
+    assert left / right == pytest.approx(balance, rel=0.01)
