@@ -11,7 +11,7 @@ SHIPPED := --model se-resnet50 --model dinov2-small
 COCO_TEST = --data "$(EDGECAP_DATA)/coco/test.json"
 EXPERIMENTS := sweep mogrifier lstm show-and-tell multimodal-rnn se-mogrifier se-mogrifier-self-critical
 
-.PHONY: run setup test lint bench baseline peers scaling finding soak experiments needs-data speech-packages test-packages
+.PHONY: run setup test lint bench baseline peers accuracy scaling extras soak experiments meaning needs-data speech-packages test-packages
 
 # Set-up reports on stderr, so that `make run ARGS=--json` prints only JSON.
 run: setup
@@ -46,8 +46,11 @@ peers: needs-data
 scaling: needs-data
 	$(BIN)/python benchmarks/scaling.py "$(EDGECAP_DATA)/coco/train.json" $(ARGS)
 
-finding: needs-data
-	$(BIN)/python benchmarks/finding.py "$(EDGECAP_DATA)/coco/val" $(ARGS)
+accuracy: needs-data .venv/installed-dev
+	$(BIN)/pytest -m slow
+
+extras: needs-data
+	$(BIN)/python benchmarks/extras.py "$(EDGECAP_DATA)/coco/val" $(ARGS)
 
 # ARGS is the minutes: 30 by default.
 soak: needs-data .venv/installed-dev
@@ -58,6 +61,12 @@ experiments: test-packages .venv/installed
 	for name in $(EXPERIMENTS); do \
 		$(BIN)/edgecap train recipes/flickr8k/$$name.toml -o runs/flickr8k/$$name || exit; done
 	$(BIN)/python benchmarks/experiments.py data/flickr8k/Flickr8k.token.txt runs/flickr8k
+	$(BIN)/edgecap train recipes/flickr8k/alignment.toml -o runs/flickr8k/alignment
+
+# The recipes read data/coco, data/more, data/text and data/vist.
+meaning: test-packages .venv/installed
+	for name in word-vectors quora wikiqa cefr sts similarity story; do \
+		$(BIN)/edgecap train recipes/meaning/$$name.toml -o runs/meaning/$$name || exit; done
 
 needs-data: test-packages .venv/installed
 	@[ -d "$(EDGECAP_DATA)/coco" ] || { echo "Set EDGECAP_DATA to a folder that holds coco/." >&2; exit 1; }

@@ -76,7 +76,11 @@ class Soak:
     def __init__(self, process: psutil.Popen, camera: Camera, sound_card: Path) -> None:
         self._process, self._camera, self._sound_card = process, camera, sound_card
         self.lines: list[str] = []
-        threading.Thread(target=lambda: [self.lines.append(line) for line in process.stdout], daemon=True).start()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        for line in self._process.stdout:
+            self.lines.append(line)
 
     def faults(self) -> Iterator[tuple[str, Callable[[], object], str, str]]:
         """Each with what causes it, the words that tell of it, and those that tell of its end."""

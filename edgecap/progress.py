@@ -32,3 +32,7 @@ def track(items: Sequence[T], description: str) -> Iterator[T]:
         if (now := time.monotonic()) - logged >= _LOG_INTERVAL_S:
             logged = now
             note(f"{description}: {done}/{len(items)}, {(now - started) / done * (len(items) - done):.0f} s left")
+
+
+def in_chunks(items: Sequence[T], size: int = 100) -> list[Sequence[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

@@ -73,6 +73,18 @@ def run_training(world):
 
 
 @pytest.fixture(scope="session")
+def run_task(world):
+    from edgecap.training.tasks.dispatch import train_task
+    from edgecap.training.workshop import Quantiser
+    from edgecap_export.calibration import calibrate
+    from edgecap_export.int8_features import Int8Features
+
+    return lambda output, **recipe: train_task(
+        recipe, None, output, world / "features", Quantiser(calibrate, Int8Features)
+    )
+
+
+@pytest.fixture(scope="session")
 def checkpoint(world, run_training):
     run_training(world.parent / "run")
     return world.parent / "run" / "best"

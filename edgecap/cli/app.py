@@ -18,6 +18,8 @@ from edgecap.cli import (
     run,
     score,
     search,
+    similarity,
+    story,
     train,
 )
 from edgecap.cli.output import report
@@ -30,6 +32,8 @@ app.command("caption")(caption.caption)
 app.command("read")(read.read)
 app.command("find")(find.find)
 app.command("search")(search.search)
+app.command("similarity")(similarity.similarity)
+app.command("story")(story.story)
 app.command("train")(train.train)
 app.command("export")(export.export)
 app.command("calibrate")(calibrate.calibrate)

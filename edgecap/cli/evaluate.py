@@ -19,7 +19,19 @@ if TYPE_CHECKING:
     from edgecap.data.caption_sets import CaptionedPhoto
     from edgecap_runtime.captioner import Captioner
 
-Report = Literal["captions", "narrator", "video", "reading", "retrieval", "ratings", "find"]
+Report = Literal[
+    "captions",
+    "narrator",
+    "video",
+    "reading",
+    "retrieval",
+    "ratings",
+    "find",
+    "words",
+    "sentences",
+    "similarity",
+    "stories",
+]
 _OPTIONS_OF: dict[str, tuple[Report, ...]] = {
     "--save-results": ("captions",),
     "--boxes": ("narrator", "find"),
@@ -79,7 +91,11 @@ def evaluate(
             return narration.read_labels(data, images)
         return CaptionSet(data, images, skip_missing).photos(split)
 
-    if report == "reading":
+    if report == "words" or report == "sentences" or report == "similarity" or report == "stories":
+        from edgecap.cli.text_reports import print_text_report
+
+        print_text_report(report, model, data, photos, as_json)
+    elif report == "reading":
         print_scores(reading.reading_report(data, images, threads), as_json)
     elif report == "video":
         _print_transcript(captioner(), data, arrival or [], as_json)

@@ -30,7 +30,7 @@ def find(
     bundle = find_bundle(model)
     finder = Finder(Aligner(bundle), bundle.lexicon, gendered)
     target = finder.target(phrase)
-    if target.name != asked:
+    if not asked.endswith(target.name):
         note(f'Looking for "{target.name}", since gender cannot be seen. --gendered keeps the guess.')
     with Captioner.load(bundle, threads=threads, backend=backend) as captioner:
         for photo, frame in each_photo(paths):

@@ -40,34 +40,42 @@ def train(
     skip_missing: SkipMissing = False,
     cache: Annotated[Path | None, Option(help="Where features are kept, at 100 kB a photo.")] = None,
 ) -> None:
-    """Train or fine-tune a captioner. Repeat the command to resume it."""
+    """Train or fine-tune a captioner, or the model that a recipe's `task` names. Repeat the command to resume it."""
     from edgecap.training import trainer
-    from edgecap.training.recipe import load_recipe
+    from edgecap.training.recipe import given_values, load_recipe
     from edgecap.training.workshop import Quantiser
     from edgecap.weights import BEST_OF_RUN
     from edgecap_export.calibration import calibrate
     from edgecap_export.int8_features import Int8Features
 
-    options = {
+    options: dict[str, object] = {
         "data": _sources(data, images, "--data", "--images"),
         "val": _sources(val, val_images, "--val", "--val-images"),
         "boxes": [str(file) for file in boxes or []] or None,
         "start_from": start_from,
         "seed": seed,
         "skip_missing": skip_missing or None,
-        "decoder": {"epochs": epochs, "learning_rate": learning_rate, "batch_photos": batch_photos},
-        "self_critical": {"epochs": self_critical},
     }
-    chosen = load_recipe(recipe, options)
-    if learning_rate is not None and (chosen.sweep or not chosen.decoder.epochs):
-        raise EdgecapError("--learning-rate sets the decoder stage, which this run sweeps or skips. Use the recipe.")
-    quantiser = Quantiser(calibrate, Int8Features)
-    progress = trainer.train(chosen, output, cache or cache_folder() / "features", quantiser)
-    if progress.validation:
-        kept, cider = chosen.judged_epochs()[progress.best_epoch - 1], progress.best_scores.cider
-        note(f"Kept {kept}, with validation CIDEr {cider:.1f}, as the checkpoint:")
+    quantiser, features = Quantiser(calibrate, Int8Features), cache or cache_folder() / "features"
+    if "task" in given_values(recipe, {}):
+        from edgecap.training.tasks.dispatch import train_task
+
+        options |= {"epochs": epochs, "learning_rate": learning_rate, "batch_size": batch_photos}
+        options |= {"self_critical": self_critical}  # like any other of the captioner's options, to be refused
+        kept = train_task(given_values(recipe, options), recipe, output, features, quantiser)
+    else:
+        options["decoder"] = {"epochs": epochs, "learning_rate": learning_rate, "batch_photos": batch_photos}
+        chosen = load_recipe(recipe, options | {"self_critical": {"epochs": self_critical}})
+        if learning_rate is not None and (chosen.sweep or not chosen.decoder.epochs):
+            raise EdgecapError(
+                "--learning-rate sets the decoder stage, which this run sweeps or skips. Use the recipe."
+            )
+        progress, kept = trainer.train(chosen, output, features, quantiser), output / BEST_OF_RUN
+        if progress.validation:
+            epoch, cider = chosen.judged_epochs()[progress.best_epoch - 1], progress.best_scores.cider
+            note(f"Kept {epoch}, with validation CIDEr {cider:.1f}, as the checkpoint:")
     if not console.quiet:
-        print(output / BEST_OF_RUN)
+        print(kept)
 
 
 def _sources(

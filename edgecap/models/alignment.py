@@ -31,9 +31,9 @@ class AlignmentModel(nn.Module):
         self.project_word = nn.Linear(3 * _WORD_WIDTH, WIDTH)
         self.feature_dropout, self.dropout = nn.Dropout(0.0), nn.Dropout(0.0)  # the trainer sets both rates
         self.register_buffer("pooling", torch.from_numpy(pooling(grid)), persistent=False)
-        # For each word, the slope and intercept that turn its cosine with a region into the logit that it is there.
-        # A slope of zero marks a word that cannot be looked for.
-        self.register_buffer("word_curves", torch.zeros(len(vocabulary), 2))
+        # For each word: the logit that a unit of cosine with a region is worth, and the cosines from which it is
+        # found alone and as a thing's qualifier. A slope of zero marks a word that cannot be looked for.
+        self.register_buffer("word_curves", torch.zeros(len(vocabulary), 3))
         self.generator: RegionGenerator | None = None
 
     def regions(self, features: Tensor) -> Tensor:
@@ -62,8 +62,10 @@ class AlignmentModel(nn.Module):
 
 def pair_scores(regions: Tensor, words: Tensor) -> Tensor:
     """S_kl = sum_t max_i v_i . s_t, equation 8. Returns [photos, sentences]."""
-    dots = words.flatten(0, 1) @ regions.flatten(0, 1).T
-    return dots.view(*words.shape[:2], *regions.shape[:2]).max(dim=3).values.float().sum(dim=1).T
+    sentence, place = words.any(dim=2).nonzero().T  # without the padding, which is nearly half
+    dots = words[sentence, place] @ regions.flatten(0, 1).T
+    best = dots.unflatten(1, regions.shape[:2]).max(dim=2).values.float()
+    return best.new_zeros(len(words), len(regions)).index_add(0, sentence, best).T
 
 
 def ranking_loss(scores: Tensor, photo_of_sentence: Tensor) -> Tensor:

@@ -6,13 +6,13 @@ They share our word table and output layer, so that a comparison differs only in
 import torch
 from torch import Tensor, nn
 
-from edgecap.models.config import ModelConfig
+from edgecap.models.config import DecoderShape, ModelConfig
 from edgecap.models.decoder import Decoder, Scene
 from edgecap.models.mogrifier import MogrifierLSTMCell
 
 
 class _WholePhotoDecoder(Decoder):
-    def __init__(self, config: ModelConfig, vocabulary_size: int) -> None:
+    def __init__(self, config: ModelConfig | DecoderShape, vocabulary_size: int) -> None:
         super().__init__(config.width, vocabulary_size)
         self.region_count = config.region_count
         self.project_whole = nn.Sequential(nn.Linear(config.feature_width, config.width), nn.LayerNorm(config.width))
@@ -33,7 +33,7 @@ class _WholePhotoDecoder(Decoder):
 class ShowAndTell(_WholePhotoDecoder):
     """NIC (Vinyals et al. 2015): an LSTM reads the photo as if it were the word before the first."""
 
-    def __init__(self, config: ModelConfig, vocabulary_size: int) -> None:
+    def __init__(self, config: ModelConfig | DecoderShape, vocabulary_size: int) -> None:
         super().__init__(config, vocabulary_size)
         self.lstm = MogrifierLSTMCell(config.width, config.width, rounds=0, rank=1)
 
@@ -49,7 +49,7 @@ class ShowAndTell(_WholePhotoDecoder):
 class MultimodalRnn(_WholePhotoDecoder):
     """Karpathy and Fei-Fei 2015: h = relu(W x + U h + b + photo), with the photo at the first step only."""
 
-    def __init__(self, config: ModelConfig, vocabulary_size: int) -> None:
+    def __init__(self, config: ModelConfig | DecoderShape, vocabulary_size: int) -> None:
         super().__init__(config, vocabulary_size)
         self.recurrence = nn.Linear(2 * config.width, config.width)
 

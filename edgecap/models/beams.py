@@ -40,7 +40,7 @@ class Beams:
         return list(map(Step, self.words.tolist(), parents.tolist(), self._scores.tolist(), end_scores, by_photo))
 
 
-class _OnePhoto:
+class _OneOfMany:
     def __init__(self, steps: Iterator[list[Step]], index: int) -> None:
         self._steps, self._index = steps, index
 
@@ -48,9 +48,17 @@ class _OnePhoto:
         return next(self._steps)[self._index]
 
 
+class OnePhoto:
+    def __init__(self, beams: Beams) -> None:
+        self._beams = beams
+
+    def step(self, width: int) -> Step:
+        return self._beams.step(width)[0]
+
+
 def caption_batch(model: CaptionModel, features: Tensor, width: int = DEFAULT_BEAM) -> list[str]:
     """The captions that each photo would get alone. A step is computed when the first search asks for it."""
     beams, vocabulary = Beams(model.decoder, features), model.vocabulary
     steps = map(beams.step, itertools.repeat(min(width, len(vocabulary) - len(SPECIAL_TOKENS))))
-    photos = (_OnePhoto(copy, index) for index, copy in enumerate(itertools.tee(steps, len(features))))
+    photos = (_OneOfMany(copy, index) for index, copy in enumerate(itertools.tee(steps, len(features))))
     return [vocabulary.decode(beam_search(photo, vocabulary, width).words) for photo in photos]

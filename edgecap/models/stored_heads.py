@@ -14,8 +14,8 @@ from edgecap_runtime.bundle import Alignment, Presence
 from edgecap_runtime.vocabulary import Vocabulary
 
 _PRESENCE, _PRESENCE_WEIGHTS = "presence.json", "presence.safetensors"
-_ALIGNMENT, _ALIGNMENT_WEIGHTS = "alignment.json", "alignment.safetensors"
-HEAD_FILES = (_PRESENCE, _PRESENCE_WEIGHTS, _ALIGNMENT, _ALIGNMENT_WEIGHTS)
+_ALIGNMENT, ALIGNMENT_WEIGHTS = "alignment.json", "alignment.safetensors"
+HEAD_FILES = (_PRESENCE, _PRESENCE_WEIGHTS, _ALIGNMENT, ALIGNMENT_WEIGHTS)
 
 
 def in_half_precision(tensors: dict[str, Tensor]) -> bytes:
@@ -35,7 +35,7 @@ def head_files(model: CaptionModel) -> dict[str, bytes]:
         files[_PRESENCE_WEIGHTS] = in_half_precision(head.state_dict())
     if aligner := model.alignment:
         files[_ALIGNMENT] = msgspec.json.encode(describe_alignment(aligner))
-        files[_ALIGNMENT_WEIGHTS] = in_half_precision(aligner.state_dict())
+        files[ALIGNMENT_WEIGHTS] = in_half_precision(aligner.state_dict())
     return files
 
 
@@ -51,4 +51,4 @@ def load_heads(model: CaptionModel, folder: Path, names: Collection[str]) -> Non
         model.alignment = AlignmentModel(width, alignment.grid, Vocabulary(model.vocabulary.words[: alignment.words]))
         if alignment.region_vocabulary:
             model.alignment.generator = RegionGenerator(Vocabulary(alignment.region_vocabulary))
-        model.alignment.load_state_dict(load_file(folder / _ALIGNMENT_WEIGHTS))
+        model.alignment.load_state_dict(load_file(folder / ALIGNMENT_WEIGHTS))

@@ -1,7 +1,6 @@
 """The pretrained weights, which checkpoints name and do not hold."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -10,11 +9,11 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from edgecap.models.dinov2 import Dinov2
+from edgecap.models.hub import download
 from edgecap.models.se_resnet import SEResNet
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.storage import sha256_of
 
-_HUB_FILE = "model.safetensors"
 _BATCH_NORM_EPSILON = 1e-5
 
 
@@ -24,7 +23,7 @@ def is_local_trunk(name: str) -> bool:
 
 def load_trunk(encoder: SEResNet | Dinov2, name: str, expected_sha256: str | None = None) -> str:
     """Fill the encoder's frozen layers, and return the hash of their file."""
-    path = Path(name) if is_local_trunk(name) else _download(name)
+    path = Path(name) if is_local_trunk(name) else download(name)
     if not path.is_file():
         raise EdgecapError(f"The trunk {path} does not exist. Put it back, or name another.")
     sha256 = sha256_of(path)
@@ -43,21 +42,6 @@ def load_trunk(encoder: SEResNet | Dinov2, name: str, expected_sha256: str | Non
             f"{name} is not a trunk of this model's shape ({error}). Check `encoder`, `trunk_blocks` and `trunk_width`."
         ) from None
     return sha256
-
-
-def _download(name: str) -> Path:
-    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
-
-    try:
-        with suppress(FileNotFoundError):  # a copy in the cache needs no network
-            return Path(hf_hub_download(name, _HUB_FILE, local_files_only=True))
-        get_hf_file_metadata(hf_hub_url(name, _HUB_FILE))  # fails at once offline, where a download retries in silence
-        return Path(hf_hub_download(name, _HUB_FILE))
-    except Exception as error:  # the hub's HTTP client has its own exceptions, which differ by version
-        raise EdgecapError(
-            f"Cannot download {name} from huggingface.co ({type(error).__name__}). The first use needs the "
-            "network, once: connect and try again, or run a bundle that was exported on another machine."
-        ) from None
 
 
 def _fill_resnet(encoder: SEResNet, weights: dict[str, Tensor]) -> None:

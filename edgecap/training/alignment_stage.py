@@ -1,8 +1,5 @@
 """Trains the alignment model by its ranking loss."""
 
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
-
 import torch
 from torch import Tensor
 
@@ -10,6 +7,8 @@ from edgecap.data.caption_sets import spread
 from edgecap.evaluation.retrieval import retrieval_figures
 from edgecap.models.alignment import AlignmentModel, pair_scores, ranking_loss
 from edgecap.models.captioner import CaptionModel
+from edgecap.models.directions import reduced
+from edgecap.progress import in_chunks
 from edgecap.training.loop import Loop
 from edgecap.training.objective import Photos
 from edgecap.training.recipe import Recipe
@@ -18,8 +17,7 @@ from edgecap.training.word_curves import fit_word_curves
 from edgecap.training.workshop import FeatureSource, Workshop
 from edgecap_runtime.vocabulary import UNKNOWN, Vocabulary
 
-T = TypeVar("T")
-_VALIDATION_PHOTOS, _CHUNK = 500, 100
+_VALIDATION_PHOTOS = 500
 _LONGEST = 20
 
 
@@ -27,10 +25,6 @@ def sentences_of(vocabulary: Vocabulary, photos: Photos) -> tuple[list[list[int]
     """Each caption's word ids, and the index of its photo."""
     pairs = [(index, vocabulary.ids(text)[:_LONGEST]) for index, photo in enumerate(photos) for text in photo.captions]
     return [ids or [UNKNOWN] for _, ids in pairs], torch.tensor([index for index, _ in pairs])
-
-
-def in_chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK))
 
 
 def train_alignment(
@@ -63,10 +57,7 @@ def train_alignment(
 def _first_model(model: CaptionModel, inherited: AlignmentModel | None) -> AlignmentModel:
     aligner = AlignmentModel(model.config.feature_width, model.config.grid, model.vocabulary)
     # Where the paper starts from word2vec, we start from the main directions of the captioner's word vectors.
-    learned = model.decoder.embedding.cpu() - model.decoder.embedding.cpu().mean(dim=0)
-    main = learned @ torch.linalg.svd(learned, full_matrices=False).Vh[: aligner.embedding.embedding_dim].T
-    aligner.embedding.weight[:, : main.shape[1]] = main / main.std()
-    aligner.embedding.weight *= 0.5
+    aligner.embedding.weight.copy_(reduced(model.decoder.embedding.cpu(), aligner.embedding.embedding_dim) / 2)
     if inherited:
         tensors = inherited.state_dict()
         for name, tensor in aligner.state_dict().items():

@@ -8,7 +8,9 @@ import hashlib
 import math
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -22,6 +24,7 @@ from edgecap.training.recipe import Stage
 from edgecap.training.run_folder import Progress, RunFolder
 from edgecap.training.team import Team
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.model_folder import Tensors
 
 T = TypeVar("T")
 # From a process's examples, and the whole team's batch, to that process's share of the batch's loss.
@@ -37,6 +40,17 @@ def training_dtype(device: torch.device) -> torch.dtype:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+@contextmanager
+def claim(team: Team, path: Path) -> Iterator[RunFolder]:
+    folder = RunFolder(path)
+    with folder.claimed() if team.is_leader else nullcontext():
+        yield folder
+
+
+def stored(model: nn.Module) -> Tensors:
+    return {name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()}
 
 
 class Loop:
@@ -93,6 +107,14 @@ class Loop:
             self.save(optimiser)
         self.progress.stages_done.append(name)
         self.save()
+
+    def keep_best(self, score: float, save: Callable[[Path], None]) -> str:
+        """Record an epoch's validation score, and save the model if none was higher. Returns words for the log."""
+        is_best = score > max(self.progress.scores, default=-math.inf)
+        self.progress.scores.append(score)
+        if is_best and self._team.is_leader:
+            save(self._folder.best)
+        return f"; validation {abs(score):.3f}{', the best so far' * is_best}"
 
     def save(self, optimiser: torch.optim.Optimizer | None = None) -> None:
         if self._team.is_leader:

@@ -46,7 +46,7 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     label_smoothing: Share = 0.1
     weight_decay: Annotated[float, Meta(ge=0)] = 0.1
     empty_room_weight: Annotated[int, Meta(ge=1, le=100)] = 1
-    phrase_affinity: Annotated[float, Meta(ge=0)] = 0.01  # the paper's beta
+    phrase_affinity: Annotated[float, Meta(ge=0)] = 0.006  # the paper's beta
     sweep: tuple[Rate, ...] = ()
     gate_stages: Annotated[tuple[Annotated[int, Meta(ge=1, le=4)], ...], Meta(min_length=1)] = (3, 4)
     model: ModelConfig = ModelConfig()
@@ -86,9 +86,13 @@ _FINE_TUNING = {
 _DINOV2 = {"model": DINOV2_SMALL, "warmup": {"epochs": 0}, "gates": {"epochs": 0}}
 
 
+def given_values(file: Path | None, options: dict[str, Any]) -> dict[str, Any]:
+    """Options win over the file, and the file over the one that it extends."""
+    return overlay(_read(file) if file else {}, _with_absolute_paths(overlay({}, options), Path()))
+
+
 def load_recipe(file: Path | None, options: dict[str, Any]) -> Recipe:
-    """Options win over the file, the file over the one that it extends, and that over the defaults."""
-    given = overlay(_read(file) if file else {}, _with_absolute_paths(overlay({}, options), Path()))
+    given = given_values(file, options)
     if given.get("start_from") and ("model" in given or "decoder_from" in given):
         raise EdgecapError(
             "A run that starts from a checkpoint keeps that model. "
@@ -125,8 +129,8 @@ def _with_absolute_paths(value: Any, base: Path, key: str = "") -> Any:
     if isinstance(value, list):
         return [_with_absolute_paths(item, base, key) for item in value]
     is_path = isinstance(value, str) and (
-        key in ("extends", "captions", "images", "boxes", "uncaptioned")
-        or (key in ("start_from", "decoder_from", "teacher") and value not in SHIPPED)
+        key in ("extends", "captions", "images", "boxes", "uncaptioned", "folder", "stories", "word_vectors")
+        or (key in ("start_from", "decoder_from", "teacher", "captioner", "matcher") and value not in SHIPPED)
         or (key == "trunk" and is_local_trunk(value))
     )
     return str((base / Path(value).expanduser()).resolve()) if is_path and value else value

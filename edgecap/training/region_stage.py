@@ -7,36 +7,43 @@ import torch
 from torch import Tensor, nn
 
 from edgecap.data.caption_sets import CaptionedPhoto
+from edgecap.data.things import standard_lexicon
 from edgecap.models.alignment import AlignmentModel, RegionGenerator
 from edgecap.models.captioner import CaptionModel
-from edgecap.progress import note, track
-from edgecap.training.alignment_stage import in_chunks, sentences_of
+from edgecap.progress import in_chunks, note, track
+from edgecap.training.alignment_stage import sentences_of
 from edgecap.training.loop import Loop
 from edgecap.training.objective import Photos, teacher_force
 from edgecap.training.recipe import Recipe
 from edgecap.training.run_folder import RunFolder
 from edgecap.training.workshop import Workshop
 from edgecap_runtime.alignment.chain import best_alignment
-from edgecap_runtime.vocabulary import DANGLING_WORDS, UNKNOWN, Vocabulary
+from edgecap_runtime.judgement.things import Lexicon
+from edgecap_runtime.vocabulary import DANGLING_WORDS, SPECIAL_TOKENS, UNKNOWN, Vocabulary
 
 _ARTICLES = ("a", "an", "the", "some")
 _RAREST_SHARE = 2e-4  # of the phrases, that must use a word for the generator to learn it
 _LONGEST_PHRASE = 6
 
 
-def tidy(words: list[str], before: str) -> str:
-    """A run of words as a phrase that can stand alone. Its article may have gone to the region `before` it."""
-    words = [before, *words] if before in _ARTICLES else words
-    while words and words[0] in DANGLING_WORDS and words[0] not in _ARTICLES:
-        words = words[1:]
-    while words and words[-1] in DANGLING_WORDS:
-        words = words[:-1]
-    return " ".join(["a" if words[0] == "the" else words[0], *words[1:]]) if words else ""
+def tidy(words: list[str], start: int, end: int, lexicon: Lexicon) -> str:
+    """A run of a sentence's words as a phrase that can stand alone: from its first thing, with the article and the
+    adjectives, to its last. Empty if it names none."""
+    spans = [(first, last) for first, last, _ in lexicon.spans(words) if start < last <= end]
+    if not spans:
+        return ""
+    start, end = spans[0][0], spans[-1][1]
+    while start and words[start - 1] not in DANGLING_WORDS and not words[start - 1].endswith(("ing", "s")):
+        start -= 1
+    article = words[start - 1] if start and words[start - 1] in _ARTICLES else ""
+    if article == "the":  # nothing has been mentioned before
+        article = "" if words[spans[0][1] - 1].endswith("s") else "an" if words[start][0] in "aeiou" else "a"
+    return " ".join([article, *words[start:end]]).strip()
 
 
 @torch.inference_mode()
 def phrases_of(
-    aligner: AlignmentModel, photos: Photos, features: Tensor, beta: float
+    aligner: AlignmentModel, photos: Photos, features: Tensor, beta: float, lexicon: Lexicon
 ) -> Iterator[tuple[CaptionedPhoto, int, str]]:
     """Each phrase, with its photo and its window."""
     sentences, owners = sentences_of(aligner.vocabulary, photos)
@@ -45,8 +52,8 @@ def phrases_of(
         words, start = [aligner.vocabulary.words[each] for each in ids], 0
         for window, run in itertools.groupby(best_alignment(by_word[: len(ids)], beta)):
             end = start + len(list(run))
-            phrase = tidy(words[start:end], words[start - 1] if start else "")
-            if phrase and UNKNOWN not in ids[start:end] and len(phrase.split()) <= _LONGEST_PHRASE:
+            phrase = tidy(words, start, end, lexicon)
+            if phrase and SPECIAL_TOKENS[UNKNOWN] not in phrase and len(phrase.split()) <= _LONGEST_PHRASE:
                 yield photos[owner], window, phrase
             start = end
 
@@ -57,13 +64,16 @@ def train_generator(
     stage = recipe.regions
     photos = shop.corpus.most_captioned(stage.photos)
     features = shop.reader(shop.cache(model, photos))
+    lexicon = Lexicon(model.presence.things) if model.presence else standard_lexicon()
     pairs: dict[CaptionedPhoto, list[tuple[int, str]]] = {}
-    for chunk in track(list(in_chunks(photos)), "Aligning phrases"):
-        for photo, window, phrase in phrases_of(aligner, chunk, features(chunk).float(), recipe.phrase_affinity):
+    for chunk in track(in_chunks(photos), "Aligning phrases"):
+        for photo, window, phrase in phrases_of(
+            aligner, chunk, features(chunk).float(), recipe.phrase_affinity, lexicon
+        ):
             pairs.setdefault(photo, []).append((window, phrase))
     texts = [phrase for each in pairs.values() for _, phrase in each]
     if not texts:
-        note("No phrase was short enough to describe a region. Lower phrase_affinity.")
+        note("No short phrase names a thing, so this model will not describe regions.")
         return None
     note(f"{len(texts)} phrases, of {sum(len(text.split()) for text in texts) / len(texts):.1f} words on average.")
     torch.manual_seed(recipe.seed)

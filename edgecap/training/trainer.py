@@ -7,6 +7,7 @@ from edgecap.models.checkpoint import load_checkpoint, save_checkpoint
 from edgecap.training.alignment_stage import train_alignment
 from edgecap.training.caption_stages import CaptionStages
 from edgecap.training.corpus import load_corpus
+from edgecap.training.loop import claim
 from edgecap.training.presence_stage import train_presence
 from edgecap.training.recipe import Recipe
 from edgecap.training.region_stage import train_generator
@@ -23,7 +24,7 @@ def train(recipe: Recipe, output: Path, cache_root: Path, quantiser: Quantiser) 
         shop = Workshop(corpus, team, cache_root, quantiser)
 
         def train_captioner(recipe: Recipe, path: Path) -> Progress:
-            with shop.claim(path) as folder:
+            with claim(shop.team, path) as folder:
                 return CaptionStages(recipe, shop, folder).run()
 
         progress = sweep(recipe, output, team, train_captioner) if recipe.sweep else train_captioner(recipe, output)
@@ -40,14 +41,14 @@ def _train_heads(model: CaptionModel, recipe: Recipe, shop: Workshop, output: Pa
     # Not the model's own heads, which a finished run has replaced.
     first = load_checkpoint(find_checkpoint(recipe.start_from or "")) if recipe.keeps_encoder else None
     if recipe.presence.epochs:
-        with shop.claim(output / "presence") as folder:
+        with claim(shop.team, output / "presence") as folder:
             train_presence(model, recipe, shop, folder, first.presence if first else None)
         save()
     if recipe.alignment.epochs:
-        with shop.claim(output / "alignment") as folder:
+        with claim(shop.team, output / "alignment") as folder:
             model.alignment = train_alignment(model, recipe, shop, folder, first.alignment if first else None)
         save()
     if recipe.regions.epochs and model.alignment:
-        with shop.claim(output / "regions") as folder:
+        with claim(shop.team, output / "regions") as folder:
             model.alignment.generator = train_generator(model, model.alignment, recipe, shop, folder)
         save()

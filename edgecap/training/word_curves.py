@@ -1,5 +1,6 @@
-"""Turns each word's cosine with its best region into a chance, so that `find` can say yes or no."""
+"""Turns each word's cosine with its best region into a logit, so that `find` can say yes or no."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,12 +10,15 @@ from torch import Tensor, nn
 from edgecap.models.alignment import AlignmentModel
 from edgecap.training.logistic import logistic_fit
 from edgecap.training.objective import Photos
-from edgecap_runtime.alignment.aligner import WORD_FROM, alone
+from edgecap_runtime.alignment.aligner import NO_THRESHOLD, alone
+from edgecap_runtime.vocabulary import SPECIAL_TOKENS
 
 _BINS = 100  # counting in bins keeps memory flat
 _MENTION_RATE = 0.4  # how often one caption names something that is there
 _FEWEST_PHOTOS = 10  # that use a word, for it to be looked for
+_FOUND_FROM = 0.4  # a chance. Captions leave out too much for it to go much higher
 _LEAST_RECALL = 0.15
+_MOST_PASSING = 0.2  # of all photos, for a word to tell one bus from another
 _SCALE = 20  # brings slopes near 1, where the fit's prior is mild
 
 
@@ -36,11 +40,19 @@ def fit_word_curves(aligner: AlignmentModel, chunks: Iterable[tuple[Photos, Tens
         chances_to_mention.scatter_add_(1, bins, rates.expand_as(used))
     curves, centres = aligner.word_curves.clone(), (np.arange(_BINS) + 0.5) * 2 / _BINS - 1
     for word, (hits, tries) in enumerate(zip(mentions.cpu().numpy(), chances_to_mention.cpu().numpy(), strict=True)):
-        if hits.sum() >= _FEWEST_PHOTOS:
-            shares = np.minimum(hits / np.maximum(tries, 1e-6), 1)
-            intercept, slope = logistic_fit(_SCALE * centres[:, None], shares, np.array([-6.0, 1.0]), tries, 0.05)
-            found = (1 + np.tanh((slope * _SCALE * centres + intercept) / 2)) / 2 >= WORD_FROM
-            # A word that would nearly always be missed must be called unknown, or it would pass for absent.
-            is_findable = hits[found].sum() >= _LEAST_RECALL * hits.sum()
-            curves[word] = torch.tensor([slope * _SCALE * is_findable, intercept])
+        if hits.sum() >= _FEWEST_PHOTOS and word >= len(SPECIAL_TOKENS):
+            curves[word] = torch.tensor(_curve(centres, hits, tries))
     return curves.half().float()
+
+
+def _curve(cosines: np.ndarray, hits: np.ndarray, tries: np.ndarray) -> tuple[float, float, float]:
+    """A word that would nearly always be missed gets no threshold: it must be called unknown, or pass for absent."""
+    shares = np.minimum(hits / np.maximum(tries, 1e-6), 1)
+    intercept, slope = logistic_fit(_SCALE * cosines[:, None], shares, np.array([-6.0, 1.0]), tries, 0.05)
+    if slope <= 0:
+        return 0.0, 0.0, 0.0
+    sure = (math.log(_FOUND_FROM / (1 - _FOUND_FROM)) - intercept) / (slope * _SCALE)
+    usual = cosines[np.searchsorted(hits.cumsum(), hits.sum() / 2)] - 1 / _BINS  # half of its photos reach this
+    stands_alone = hits[cosines >= sure].sum() >= _LEAST_RECALL * hits.sum()
+    qualifies = stands_alone or tries[cosines >= usual].sum() <= _MOST_PASSING * tries.sum()
+    return slope * _SCALE, sure if stands_alone else NO_THRESHOLD, min(sure, usual) if qualifies else NO_THRESHOLD

@@ -1,8 +1,7 @@
 """What the models of one run share: the photos, the team and the feature cache."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torch import Tensor
@@ -12,7 +11,6 @@ from edgecap.models.captioner import Calibration, CaptionModel
 from edgecap.training.corpus import Corpus
 from edgecap.training.loop import training_dtype
 from edgecap.training.objective import Photos
-from edgecap.training.run_folder import RunFolder
 from edgecap.training.team import Team
 
 FeatureSource = Callable[[Photos], Tensor]
@@ -33,11 +31,9 @@ class Workshop:
     cache_root: Path
     quantiser: Quantiser
 
-    @contextmanager
-    def claim(self, path: Path) -> Iterator[RunFolder]:
-        folder = RunFolder(path)
-        with folder.claimed() if self.team.is_leader else nullcontext():
-            yield folder
+    def alone(self) -> "Workshop":
+        """For work that the leader does while the others wait."""
+        return replace(self, team=Team(self.team.device))
 
     def cache(self, model: CaptionModel, photos: Photos) -> FeatureCache:
         """Filled for these photos. Calibrates the model, if it is not yet."""

@@ -54,7 +54,7 @@ def _words(aligner: AlignmentModel) -> bytes:
     return graph.finish(
         {
             "vectors": (vectors, np.float32, ["words", WIDTH]),
-            "curves": (graph.op("Gather", aligner.word_curves, ids), np.float32, ["words", 2]),
+            "curves": (graph.op("Gather", aligner.word_curves, ids), np.float32, ["words", 3]),
         }
     )
 

@@ -1,6 +1,7 @@
 """Beam search: one loop for every backend."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from edgecap_runtime.backends import MAX_BEAM, Floats, Stepper
@@ -21,10 +22,16 @@ class Hypothesis(NamedTuple):
         return self.score / (len(self.words) + 1) ** _LENGTH_EXPONENT
 
 
-def beam_search(backend: Stepper, vocabulary: Vocabulary, width: int = DEFAULT_BEAM) -> Hypothesis:
+def beam_search(
+    backend: Stepper,
+    vocabulary: Vocabulary,
+    width: int = DEFAULT_BEAM,
+    allows: Callable[[tuple[int, ...]], bool] = bool,
+) -> Hypothesis:
     """The best whole sentence about the image that `backend` has encoded; no words if there is none.
 
     If no beam chooses to end within MAX_WORDS, the answer is the prefix after which an end was likeliest.
+    `allows` may rule sentences out.
     """
     width = min(width, MAX_BEAM, len(vocabulary) - len(SPECIAL_TOKENS))
     beams = [Hypothesis(score=0.0)]
@@ -33,7 +40,7 @@ def beam_search(backend: Stepper, vocabulary: Vocabulary, width: int = DEFAULT_B
     for _ in range(MAX_WORDS + 1):
         step = backend.step(width)
         for beam, end_score in zip(beams, step.end_scores, strict=True):
-            if beam.words and vocabulary.can_end_after(beam.words[-1]):
+            if beam.words and vocabulary.can_end_after(beam.words[-1]) and allows(beam.words):
                 ended = beam._replace(score=end_score)
                 if end_score >= step.scores[-1] and ended.rank > finished.rank:
                     finished = ended

@@ -12,7 +12,7 @@ from edgecap_runtime.search import DEFAULT_BEAM
 
 Name = Annotated[str, Meta(min_length=1)]
 CameraName = Annotated[int, Meta(ge=0)] | Name
-Command = Literal["describe", "read", "find", "repeat", "pause", "talk", "faster", "slower", "shutdown"]
+Command = Literal["describe", "read", "find", "repeat", "recap", "pause", "talk", "faster", "slower", "shutdown"]
 Talkativeness = Literal["normal", "chatty", "on-request"]
 SLOWEST_RATE, FASTEST_RATE = 80, 450  # espeak's limits, in words a minute
 HOLD_S = 0.8

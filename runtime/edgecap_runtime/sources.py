@@ -160,16 +160,20 @@ class Video:
                 return
             yield pixels
 
+    def length_s(self) -> float:
+        """An estimate, in some containers."""
+        capture = cv2.VideoCapture(str(self._path), cv2.CAP_FFMPEG)
+        return capture.get(cv2.CAP_PROP_FRAME_COUNT) / max(capture.get(cv2.CAP_PROP_FPS), 1.0)
+
     def timed_frames(self) -> Iterator[tuple[Pixels, float]]:
         """Each frame and its second, without waiting."""
         capture = cv2.VideoCapture(str(self._path), cv2.CAP_FFMPEG, _thread_limit(_DECODER_THREADS))
         interval_s = 1 / max(capture.get(cv2.CAP_PROP_FPS), 1.0)
-        length_s = capture.get(cv2.CAP_PROP_FRAME_COUNT) * interval_s  # an estimate, in some containers
         due_s = -interval_s
         for pixels, position_s in _read_all(capture):
             due_s = position_s if position_s > due_s else due_s + interval_s  # raw streams have no timestamps
             yield pixels, due_s
-        if due_s >= 0 and due_s + 1 < 0.9 * length_s:
+        if due_s >= 0 and due_s + 1 < 0.9 * (length_s := self.length_s()):
             _log.warning("%s ended after %.0f of its %.0f seconds. It may be cut short.", self._path, due_s, length_s)
 
 

@@ -62,6 +62,18 @@ def test_empty_rooms_are_described_with_few_invented_people(real_data, name, lea
     assert sum(map(names_a_person, texts)) <= most_people
 
 
+@pytest.mark.slow
+def test_int8_costs_little_on_both_targets(real_data, tmp_path):
+    json_lines(edgecap("export", "--target", "tensorrt", "--no-build", "--json", "-o", tmp_path / "bundle"))
+
+    def cider(*model):
+        return json_lines(edgecap("eval", *model, "--data", real_data / "coco/test.json", "--json"))[0]["CIDEr"]
+
+    exact = cider("--checkpoint", "se-resnet50")
+    for backend in ("cpu", "tensorrt-on-cpu"):
+        assert cider("--model", tmp_path / "bundle", "--backend", backend) == pytest.approx(exact, abs=1.5)
+
+
 def test_a_real_walk_is_spoken(real_data, tmp_path):
     video = real_data / "videos/sidewalk_dog_handheld.mp4"
     *said, _ = json_lines(edgecap("run", "--video", video, "--audio-out", tmp_path / "heard.wav", "--json"))

@@ -59,7 +59,7 @@ def finder():
         Thing("a couch", ("couch", "sofa"), "couch"),
         Thing("oranges", ("oranges",), "orange"),
     ]
-    return Finder(SimpleNamespace(word_test=lambda word: None if word == "zorp" else (word, 0)), Lexicon(things))
+    return Finder(SimpleNamespace(word_test=lambda word, _: None if word == "zorp" else (word, 0)), Lexicon(things))
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,10 @@ def test_each_person_is_news_even_in_the_same_words_or_when_the_caption_leaves_t
     assert heard == ["A sink", "A person", "A person", "Looks like a person"]
 
 
+def test_a_word_about_a_person_does_not_stand_for_the_scene(narrator):
+    assert walk(narrator, (9, view("a dog", also=[PERSON]))) == ["Looks like a person", "A dog"]
+
+
 def test_a_sentence_is_cut_when_its_scene_is_gone_and_said_again_when_it_is_back(narrator):
     assert walk(narrator, (0.4, DOG), (1, NOTHING), (5, DOG)) == ["A dog", "cut", "A dog"]
 
@@ -170,6 +174,14 @@ def test_text_is_read_passage_by_passage_until_a_press(narrator):
     narrator.recite(page, 4)  # nobody has asked for this one
     assert hear(narrator, 6, NOTHING) is None
     assert [ask(narrator, 7, "repeat"), hear(narrator, 8, DOG)] == ["One.", "Two."]
+
+
+def test_recap_tells_the_last_distinct_scenes_once_each_and_forgets_old_ones(narrator):
+    assert ask(narrator, 0, "recap") == phrases.NOTHING_TO_RECAP.text
+    for now, seen in ((10, view("a sink", 180)), (900, CAT), (910, DOG), (1000, view("a person with a dog", 5))):
+        ask(narrator, now, "describe", seen)
+    heard = [ask(narrator, 1020, "recap", NOTHING), *(hear(narrator, now, NOTHING) for now in (1021, 1022))]
+    assert heard == ["2 minutes ago, a cat.", "20 seconds ago, a person with a dog.", None]
 
 
 def test_repeat_says_when_a_sentence_is_old(narrator):

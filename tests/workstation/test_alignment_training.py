@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from edgecap.data.things import standard_lexicon
 from edgecap.evaluation.correlation import spearman
 from edgecap.evaluation.retrieval import retrieval_figures
 from edgecap.models.alignment import pair_scores, ranking_loss
@@ -34,10 +35,12 @@ def test_ranks_count_the_best_true_match_and_ties_against_it():
 
 
 @pytest.mark.parametrize(
-    ("run", "before", "phrase"), [("on the red bus with a", "", "a red bus"), ("dog", "a", "a dog"), ("of a", "", "")]
+    ("start", "end", "phrase"),
+    [(2, 5, "an old bus"), (3, 6, ""), (2, 8, "an old bus near some tall trees"), (6, 7, "some tall trees")],
 )
-def test_a_run_of_words_becomes_a_phrase(run, before, phrase):
-    assert tidy(run.split(), before) == phrase
+def test_a_run_of_words_becomes_a_phrase(start, end, phrase):
+    words = ["the", "old", "bus", "near", "some", "tall", "trees", "here"]
+    assert tidy(words, start, end, standard_lexicon()) == phrase
 
 
 def test_eval_reports_retrieval(bundle, tmp_path, world):

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import cv2
+import msgspec
 import pytest
 import torch
 
@@ -13,7 +14,8 @@ from edgecap.models.beams import caption_batch
 from edgecap.models.checkpoint import load_checkpoint
 from edgecap.training.corpus import Corpus
 from edgecap.training.objective import caption_loss
-from edgecap.training.recipe import load_recipe
+from edgecap.training.recipe import given_values, load_recipe
+from edgecap.training.tasks.recipes import AnyTask
 from edgecap.weights import find_checkpoint
 from edgecap_export.exporter import export
 from edgecap_runtime import EdgecapError
@@ -128,6 +130,7 @@ def test_a_recipe_that_makes_no_sense_is_refused(tmp_path, text, message):
         load_recipe(tmp_path / "own.toml", {})
 
 
-@pytest.mark.parametrize("path", sorted((CHECKOUT / "recipes").rglob("*.toml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted((CHECKOUT / "recipes").rglob("[!_]*.toml")), ids=lambda path: path.stem)
 def test_our_recipes_load(path):
-    assert load_recipe(path, {}).data
+    values = given_values(path, {})
+    assert msgspec.convert(values, AnyTask).stage.epochs if "task" in values else load_recipe(path, {}).data

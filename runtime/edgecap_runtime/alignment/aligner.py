@@ -13,7 +13,7 @@ from edgecap_runtime.vocabulary import UNKNOWN, Vocabulary, tokenise
 
 # A region's unit vector as bytes, which is how an index stores it.
 LEVELS_PER_UNIT, ZERO_LEVEL = 400, 128
-WORD_FROM = 0.4  # the chance at which a word counts as found. Captions leave out too much for it to go much higher
+NO_THRESHOLD = 2.0  # no cosine reaches it
 MOST_WORDS = 30
 
 
@@ -63,12 +63,16 @@ class Aligner:
         """A vector for each word, [words, width]."""
         return self._words(np.array(self.vocabulary.ids(text) or [UNKNOWN]))[0]
 
-    def word_test(self, word: str) -> tuple[Floats, float] | None:
-        """Weights and a bias that give a region's logit of showing the word. None if the model cannot tell."""
-        (word_id,) = self.vocabulary.ids(word)
-        vectors, curves = self._words(np.array(alone(self.vocabulary, word_id)))
-        slope, intercept = curves[-1].tolist()
-        return (vectors[-1] * slope / np.linalg.norm(vectors[-1]), intercept) if slope > 0 else None
+    def word_test(self, word: str, as_qualifier: bool) -> tuple[Floats, float] | None:
+        """Weights and a bias that are above 0 on a region that shows the word. None if the model cannot tell.
+
+        The "blue" of "a blue bus" needs less evidence than "blue" alone, since the bus must be there as well.
+        """
+        vectors, curves = self._words(np.array(alone(self.vocabulary, self.vocabulary.ids(word)[0])))
+        slope, threshold = float(curves[-1, 0]), float(curves[-1, 1 + as_qualifier])
+        if slope <= 0 or threshold >= NO_THRESHOLD:
+            return None
+        return vectors[-1] * slope / np.linalg.norm(vectors[-1]), -slope * threshold
 
     def scores(self, levels: NDArray[np.uint8], sentence: Floats) -> Floats:
         """For [photos, windows, width], the sum over the words of each word's best region."""

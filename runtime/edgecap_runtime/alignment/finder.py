@@ -1,12 +1,13 @@
 """Whether a phrase is in view, and where."""
 
 import math
+import re
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from edgecap_runtime.alignment.aligner import WORD_FROM, Aligner, PhraseError, unknown_words, words_of
+from edgecap_runtime.alignment.aligner import Aligner, PhraseError, unknown_words, words_of
 from edgecap_runtime.alignment.finding import FOUND_FROM, Finding
 from edgecap_runtime.alignment.windows import Window, pooling
 from edgecap_runtime.backends import Floats
@@ -16,7 +17,7 @@ from edgecap_runtime.judgement.things import Lexicon, Thing
 from edgecap_runtime.judgement.wording import without_gender, without_safety_claims
 from edgecap_runtime.vocabulary import DANGLING_WORDS
 
-_FILLERS = DANGLING_WORDS | {"my", "our", "your", "any", "this", "nearest", "where", "wheres", "find", "pair"}
+_FILLERS = DANGLING_WORDS | {"my", "our", "your", "any", "this", "nearest", "pair"}
 _NEGATIONS = {"no", "not", "without"}
 # Phrases that mean just what their thing's name does. Others, such as "duck" for a bird, must be found as well.
 _SYNONYMS = frozenset(
@@ -59,28 +60,29 @@ class Finder:
         self._things = lexicon.things
 
     def target(self, phrase: str) -> Target:
-        text = " ".join(words_of(phrase))
+        text = re.sub(r"^(?:where is|where are|wheres|find) ", "", " ".join(words_of(phrase)))
         if without_safety_claims(text) != text:
             raise PhraseError("I cannot tell a signal's colour, or whether a way is clear. Look for the thing alone.")
         if _NEGATIONS & set(text.split()):
             raise PhraseError("I can only look for what is there. Leave out what should be absent.")
         text = text if self._gendered else without_gender(text)
         parts = self._parts(text.split())
-        tests = {word: self._aligner.word_test(word) for _, words in parts for word in words}
-        if unknown := [word for word, test in tests.items() if test is None]:
-            raise unknown_words(unknown)
         if not parts:
             raise PhraseError('That phrase names nothing to look for. Give a thing, such as "a bench".')
-        terms = []
-        for thing, words in parts:
-            own = [test for word in words if (test := tests[word])]
-            terms.append(_Term(thing, np.array([each for each, _ in own]), np.array([each for _, each in own])))
+        terms, unknown = [], []
+        for thing, qualifiers, nouns in parts:
+            tests = {word: self._aligner.word_test(word, word not in nouns) for word in (*qualifiers, *nouns)}
+            unknown += [word for word, test in tests.items() if test is None]
+            known = list(filter(None, tests.values()))
+            terms.append(_Term(thing, np.array([each for each, _ in known]), np.array([each for _, each in known])))
+        if unknown:
+            raise unknown_words(unknown)
         return Target(text, terms)
 
-    def _parts(self, words: list[str]) -> list[tuple[Thing | None, list[str]]]:
-        """Each thing with the words just before it, and the runs of words that lead to no thing."""
+    def _parts(self, words: list[str]) -> list[tuple[Thing | None, list[str], list[str]]]:
+        """Each noun phrase: its thing if it has one, the words that qualify it, and a noun left to the alignment."""
         spans = {start: (end, name) for start, end, name in self._lexicon.spans(words)}
-        parts: list[tuple[Thing | None, list[str]]] = []
+        parts: list[tuple[Thing | None, list[str], list[str]]] = []
         run: list[str] = []
         index = 0
         while index < len(words):
@@ -88,12 +90,12 @@ class Finder:
             is_last = end == len(words) or words[end] in _FILLERS
             if name and (is_last or words[end].endswith(("ing", "ed"))):  # otherwise it qualifies, as in "bus stop"
                 is_exact = " ".join(words[index:end]) in self._exact
-                parts.append((self._things[name], run if is_exact else [*run, words[end - 1]]))
+                parts.append((self._things[name], run, [] if is_exact else [words[end - 1]]))
                 run = []
             elif words[index] not in _FILLERS:
                 run += words[index:end]
             if run and is_last:
-                parts.append((None, run))
+                parts.append((None, run[:-1], run[-1:]))
                 run = []
             index = end
         return parts
@@ -116,7 +118,7 @@ class Finder:
         logit = _logit(evidence.chances[term.thing.name]) if term.thing else math.inf
         if regions is None or not len(term.biases):
             return logit, cells
-        by_window = (regions @ term.weights.T + term.biases).min(axis=1) + _logit(FOUND_FROM) - _logit(WORD_FROM)
+        by_window = (regions @ term.weights.T + term.biases).min(axis=1) + _logit(FOUND_FROM)
         support = pool @ cells
         by_window[support < _BLOB_FROM * support.max()] = -np.inf  # a red bus is not a bus beside something red
         return min(logit, float(by_window.max())), cells * (np.exp(by_window - by_window.max()) @ pool)

@@ -11,13 +11,14 @@ from edgecap_runtime.settings import Command
 from edgecap_runtime.worker import Worker
 
 HELP = (
-    "Keys: space describes now, t reads text, f finds the next target, r repeats, p pauses or resumes, "
-    "m changes how much is said, + and - change the speed, q stops."
+    "Keys: space describes now, t reads text, f finds the next target, r repeats, c recaps, "
+    "p pauses or resumes, m changes how much is said, + and - change the speed, q stops."
 )
 _COMMANDS: dict[bytes, Command] = {
     b" ": "describe",
     b"t": "read",
     b"f": "find",
+    b"c": "recap",
     b"m": "talk",
     b"r": "repeat",
     b"p": "pause",

@@ -5,6 +5,7 @@ import math
 from edgecap_runtime import phrases
 from edgecap_runtime.judgement.description import Description
 from edgecap_runtime.narration.news import Manner, News, is_gone
+from edgecap_runtime.narration.recap import Recap
 from edgecap_runtime.phrases import Utterance
 from edgecap_runtime.sighting import Seen, Sighting
 
@@ -16,6 +17,7 @@ _CUT_AFTER_S = 0.3
 class Commentary:
     def __init__(self, repeat_after_s: float) -> None:
         self._news, self._repeat_after_s = News(repeat_after_s), repeat_after_s
+        self.recap = Recap()
         self._flawed_since: float | None = None
         self._hinted: dict[str | None, float] = {}  # when the flaw of each hint given was last in view
         self._saying: tuple[Seen, Description] | None = None
@@ -44,6 +46,7 @@ class Commentary:
             self._hinted[description.sentence] = sighting.frame_time
         else:
             self._news.told(sighting, description)
+            self.recap.note(sighting.seen, description, sighting.frame_time)
             self._saying, self._gone_since = None if asked else (sighting.seen, description), None
         kind: phrases.Kind = "answer" if asked else "hint" if description.kind == "hint" else "caption"
         return Utterance(kind, description.spoken, sighting.frame_time)

@@ -83,6 +83,9 @@ class Narrator:
             self.request, self._replies = command, [phrases.READING]
         elif command == "repeat":
             self._replies = self._repetition(now)
+        elif command == "recap":
+            scenes = [Utterance("answer", text) for text in self._commentary.recap.sentences(now)]
+            self._replies = scenes or [phrases.NOTHING_TO_RECAP]
         elif command == "pause":
             self.paused = not self.paused
             self._replies = [phrases.PAUSED if self.paused else phrases.TALKATIVENESS[self.talkativeness]]

@@ -16,11 +16,12 @@ _SETTLE_S = 0.3
 @dataclass(frozen=True)
 class Manner:
     same_scene: float  # the likeness from which a view is nothing new
+    same_things: float  # the same, for a view whose description names nothing new
     new_thing: float  # the chance from which a thing that was not there is news
     gap_s: float  # of silence after a caption, unless a person comes or the place changes
 
 
-NORMAL, CHATTY = Manner(0.6, SURE, 3.0), Manner(0.8, LIKELY, 0.0)
+NORMAL, CHATTY = Manner(0.6, _OTHER_PLACE, SURE, 3.0), Manner(0.8, 0.8, LIKELY, 0.0)
 
 
 def is_gone(told: Seen, description: Description, now_seen: Seen) -> bool:
@@ -50,9 +51,11 @@ class News:
         seen, now = sighting.seen, sighting.frame_time
         # What was plainly in view, but left out, would only be a rewording later. People are never left to that.
         in_view = {name for name, chance in seen.chances.items() if chance >= LIKELY} - {PERSON, PEOPLE}
-        people = {PERSON} if description == seen.of_people else set()
-        self._things |= dict.fromkeys({*in_view, *description.things, *people}, now)
-        self._scenes[seen] = self._said_at[description.sentence] = now
+        if description == seen.description:  # not a word about people alone, after which the scene is still untold
+            self._things |= dict.fromkeys(in_view, now)
+            self._scenes[seen] = now
+        self._things |= dict.fromkeys([*description.things, *[PERSON] * (description == seen.of_people)], now)
+        self._said_at[description.sentence] = now
         self._last, self._candidate = (seen, description), None
 
     def unsay(self, seen: Seen, description: Description) -> None:
@@ -99,8 +102,7 @@ class News:
             return None
         if self._last and description.sentence == self._last[1].sentence:
             return None
-        new_thing = any(
-            name not in self._things and seen.chances[name] >= manner.new_thing for name in description.things
-        )
-        new_scene = all(seen.likeness(scene) < manner.same_scene for scene in self._scenes)
-        return description if new_thing or new_scene else None
+        new = [seen.chances[name] for name in description.things if name not in self._things]
+        alike_from = manner.same_scene if new or not description.things else manner.same_things
+        is_new_scene = all(seen.likeness(scene) < alike_from for scene in self._scenes)
+        return description if is_new_scene or max(new, default=0) >= manner.new_thing else None

@@ -112,6 +112,12 @@ class Recording:
         heard = round((time.monotonic() - began) * SAMPLE_RATE)
         self._file.writeframes(samples[: heard * SAMPLE_BYTES * self.channels])
 
+    def append(self, samples: bytes) -> None:
+        """Write a clip at once, for speech that follows no clock."""
+        self.start(time.monotonic())
+        assert self._file
+        self._file.writeframes(samples)
+
     def close(self) -> None:
         if self._file:
             with self._file:

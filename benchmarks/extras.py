@@ -1,4 +1,4 @@
-"""What finding and searching cost, each against a caption in the same run. Usage: finding.py PHOTOS [MODEL]"""
+"""What the models beside the captioner cost, against a caption in the same run. Usage: extras.py PHOTOS [MODEL]"""
 
 import os
 import statistics
@@ -13,6 +13,7 @@ import numpy as np
 
 from edgecap.cli.bundles import find_bundle
 from edgecap.evaluation.bench.table import markdown
+from edgecap.weights import SIMILARITY
 from edgecap_runtime.alignment.aligner import Aligner
 from edgecap_runtime.alignment.index import PhotoIndex
 from edgecap_runtime.captioner import Captioner
@@ -20,13 +21,16 @@ from edgecap_runtime.model_process import Answers
 from edgecap_runtime.photos import find_photos, read_photo
 from edgecap_runtime.preprocess import Pixels
 from edgecap_runtime.sighting import Query
+from edgecap_runtime.similarity import Similarity
 
 _INDEXED, _TIMED = 10_000, 100
+_CAPTIONS = ("A person riding a bicycle down a busy street", "Two people with a dog on a sidewalk in the city")
 
 
 def main(folder: Path, model: str | None) -> None:
     bundle = find_bundle(model)
     captioner, aligner, answers = Captioner.load(bundle), Aligner(bundle), Answers(bundle, gendered=False)
+    similarity = Similarity(SIMILARITY)
     photos = find_photos(folder)[:_TIMED]
     frames = [np.asarray(cv2.resize(read_photo(path), (640, 480)), np.uint8) for path in photos]
     with tempfile.TemporaryDirectory() as scratch:
@@ -49,6 +53,7 @@ def main(folder: Path, model: str | None) -> None:
             'a frame, finding "a bench"': frame_with(Query("a bench")),
             'a frame, finding "a red bus"': frame_with(Query("a red bus")),
             "a frame, with its regions": frame_with(Query(detail=True)),
+            "the similarity of two captions": lambda _: similarity.score(*_CAPTIONS),
             f"a search of {_INDEXED:,} photos, with the check for changes": search,
         }
         times: dict[str, list[float]] = {name: [] for name in jobs}

@@ -1,0 +1,50 @@
+"""The reports of `edgecap eval` on word vectors, sentence distances and stories."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal
+
+from edgecap.cli.bundles import find_bundle
+from edgecap.cli.output import print_json
+from edgecap.data.caption_sets import CaptionedPhoto
+from edgecap.data.text_pairs import read_sentence_pairs
+from edgecap.evaluation import meaning
+from edgecap.evaluation.bench.table import markdown
+from edgecap.evaluation.stories import story_report
+from edgecap.models.storyteller import Storyteller
+from edgecap.weights import BEST_OF_RUN, SIMILARITY, STORY, find_checkpoint
+from edgecap_runtime.errors import EdgecapError
+
+
+def print_text_report(
+    report: Literal["words", "sentences", "similarity", "stories"],
+    model: str | None,
+    data: Path,
+    photos: Callable[[], Sequence[CaptionedPhoto]],
+    as_json: bool,
+) -> None:
+    if report == "similarity":
+        is_sts = data.is_dir()
+        pairs = (
+            meaning.flattened(read_sentence_pairs("sts", data, "test")) if is_sts else meaning.caption_pairs(photos())
+        )
+        rows = meaning.similarity_report(find_checkpoint(model) if model else SIMILARITY, pairs, is_sts)
+    elif report == "stories":
+        folders = list(Path(model).glob(f"*/{BEST_OF_RUN}")) or [find_checkpoint(model)] if model else [STORY]
+        tellers = sorted(map(Storyteller.load, folders), key=lambda each: (each.planner is None, each.settings.kind))
+        rows = story_report(tellers, find_bundle(tellers[0].settings.captioner), data)
+    elif model is None:
+        raise EdgecapError(f"--report {report} scores a run of `edgecap train`. Name its folder with --model.")
+    elif report == "words":
+        rows = meaning.word_report(find_checkpoint(model), data)
+    else:
+        rows = meaning.sentence_report(Path(model), data)
+    if as_json:
+        for row in rows:
+            print_json(row)
+    else:
+        print(markdown([{name: _cell(value) for name, value in row.items()} for row in rows]))
+
+
+def _cell(value: str | float | None) -> str:
+    return "" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)

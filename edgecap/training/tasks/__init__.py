@@ -1,0 +1,1 @@
+"""The models that a recipe's `task` trains in place of a captioner."""
