@@ -31,7 +31,7 @@ def find(
     finder = Finder(Aligner(bundle), bundle.lexicon, gendered)
     target = finder.target(phrase)
     if not asked.endswith(target.name):
-        note(f'Looking for "{target.name}", since gender cannot be seen. --gendered keeps the guess.')
+        note(f'Looking for "{target.name}", which is as much of that as can be told by sight.')
     with Captioner.load(bundle, threads=threads, backend=backend) as captioner:
         for photo, frame in each_photo(paths):
             view = captioner.look(frame)

@@ -9,6 +9,8 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_se
 from edgecap.models.attention_decoder import AttentionDecoder
 from edgecap.models.config import DecoderShape
 from edgecap_runtime.alignment.windows import pooling
+from edgecap_runtime.backends import Floats
+from edgecap_runtime.search import Match
 from edgecap_runtime.vocabulary import Vocabulary
 
 WIDTH = 256  # of the shared space
@@ -58,6 +60,11 @@ class AlignmentModel(nn.Module):
             vectors = self.project_word(torch.cat([embedded, self.dropout(context)], dim=2))
         vectors = vectors * (torch.arange(ids.shape[1]) < lengths[:, None]).to(device)[:, :, None]
         return vectors / vectors.norm(dim=2, keepdim=True).sum(dim=1, keepdim=True)
+
+    def matcher(self, features: Floats) -> Match:
+        with torch.inference_mode():
+            regions = self.regions(torch.from_numpy(features)[None].to(self.pooling.device))
+        return torch.inference_mode()(lambda ids: float(pair_scores(regions, self.words([ids]))))
 
 
 def pair_scores(regions: Tensor, words: Tensor) -> Tensor:

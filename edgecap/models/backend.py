@@ -54,12 +54,11 @@ class TorchBackend:
 
 
 def captioner_on(backend: Backend, model: CaptionModel, beam: int = DEFAULT_BEAM) -> Captioner:
-    """With the model's presence head in PyTorch, whatever runs the rest."""
-    vocabulary, size = model.vocabulary, model.config.image_size
-    if not (head := model.presence):
-        return Captioner(backend, vocabulary, size, beam)
-    inspector = Inspector(head.inspect, Lexicon(head.things), vocabulary)
-    return Captioner(backend, vocabulary, size, beam, inspector, head.curve)
+    """With the model's heads in PyTorch, whatever runs the rest."""
+    vocabulary, head, aligner = model.vocabulary, model.presence, model.alignment
+    inspector, curve = (Inspector(head.inspect, Lexicon(head.things), vocabulary), head.curve) if head else (None, None)
+    matcher = aligner.matcher if aligner and len(aligner.vocabulary) == len(vocabulary) else None
+    return Captioner(backend, vocabulary, model.config.image_size, beam, inspector, curve, matcher)
 
 
 def torch_captioner(model: CaptionModel, beam: int = DEFAULT_BEAM, encode: Encode | None = None) -> Captioner:

@@ -40,6 +40,7 @@ def _train_heads(model: CaptionModel, recipe: Recipe, shop: Workshop, output: Pa
 
     # Not the model's own heads, which a finished run has replaced.
     first = load_checkpoint(find_checkpoint(recipe.start_from or "")) if recipe.keeps_encoder else None
+    model.alignment = first.alignment if first else None
     if recipe.presence.epochs:
         with claim(shop.team, output / "presence") as folder:
             train_presence(model, recipe, shop, folder, first.presence if first else None)

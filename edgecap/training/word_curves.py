@@ -18,7 +18,7 @@ _MENTION_RATE = 0.4  # how often one caption names something that is there
 _FEWEST_PHOTOS = 10  # that use a word, for it to be looked for
 _FOUND_FROM = 0.4  # a chance. Captions leave out too much for it to go much higher
 _LEAST_RECALL = 0.15
-_MOST_PASSING = 0.2  # of all photos, for a word to tell one bus from another
+_MOST_PASSING = 0.3  # of all photos, for a word to tell one bus from another
 _SCALE = 20  # brings slopes near 1, where the fit's prior is mild
 
 

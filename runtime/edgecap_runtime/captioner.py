@@ -3,13 +3,14 @@
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
 
 import numpy as np
 
+from edgecap_runtime.alignment.aligner import Aligner
 from edgecap_runtime.backends import MAX_BEAM, Backend, BackendName, Floats
 from edgecap_runtime.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu, open_graph
 from edgecap_runtime.backends.tensorrt.engine_cache import EngineCache
@@ -28,7 +29,7 @@ from edgecap_runtime.judgement.confidence import Curve, Signals
 from edgecap_runtime.judgement.evidence import NO_EVIDENCE, Evidence, Inspector
 from edgecap_runtime.judgement.quality import Quality, assess
 from edgecap_runtime.preprocess import Pixels, preprocess
-from edgecap_runtime.search import DEFAULT_BEAM, beam_search
+from edgecap_runtime.search import DEFAULT_BEAM, Match, beam_search
 from edgecap_runtime.vocabulary import Vocabulary
 
 
@@ -65,11 +66,12 @@ class Captioner:
         beam: int = DEFAULT_BEAM,
         inspector: Inspector | None = None,
         curve: Curve | None = None,
+        matcher: Callable[[Floats], Match] | None = None,
     ) -> None:
         if not 1 <= beam <= MAX_BEAM:
             raise EdgecapError(f"The beam width must be from 1 to {MAX_BEAM}, not {beam}.")
         self._backend, self._vocabulary, self._size, self._beam = backend, vocabulary, size, beam
-        self._inspector, self._curve = inspector, curve or Curve()
+        self._inspector, self._curve, self._matcher = inspector, curve or Curve(), matcher
         self._one_caption_at_a_time = threading.Lock()  # the backend holds the state of the search
 
     @classmethod
@@ -88,8 +90,10 @@ class Captioner:
         if model.presence:
             head = open_graph(opened.folder / PRESENCE)
             inspector, curve = Inspector(head, opened.lexicon, vocabulary), model.presence.curve
+        # An alignment from before a fine-tuning would count the new words against a caption.
+        matcher = Aligner(opened).matcher if model.alignment and model.alignment.words == len(vocabulary) else None
         runner = _open_backend(opened, backend, threads) if isinstance(backend, str) else backend
-        return cls(runner, vocabulary, model.preprocessing.size, beam, inspector, curve)
+        return cls(runner, vocabulary, model.preprocessing.size, beam, inspector, curve, matcher)
 
     def close(self) -> None:
         with self._one_caption_at_a_time:
@@ -110,7 +114,8 @@ class Captioner:
             resized = time.perf_counter()
             view = self._encode(pixels, quality)
             encoded = time.perf_counter()
-            best = beam_search(self._backend, self._vocabulary, self._beam)
+            match = self._matcher(view.features) if self._matcher and self._beam > 1 else None
+            best = beam_search(self._backend, self._vocabulary, self._beam, match=match)
         text = self._vocabulary.decode(best.words)
         signals = Signals.of(text.split(), best.score / (len(best.words) + 1), view.evidence, quality)
         ended = time.perf_counter()

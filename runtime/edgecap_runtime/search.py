@@ -1,7 +1,7 @@
 """Beam search: one loop for every backend."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from edgecap_runtime.backends import MAX_BEAM, Floats, Stepper
@@ -10,6 +10,8 @@ from edgecap_runtime.vocabulary import MAX_WORDS, SPECIAL_TOKENS, Vocabulary
 DEFAULT_BEAM = 3
 # Sentences are ranked by score / length ** this. At 0, the shortest sentence nearly always wins.
 _LENGTH_EXPONENT = 0.7
+Match = Callable[[Sequence[int]], float]  # how well a sentence's words fit the photo
+_MATCH_WEIGHT, _NEAR_MISS, _MOST_MATCHED = 5.0, 3.0, 5  # chosen on validation photos. A near miss is in nats
 
 
 class Hypothesis(NamedTuple):
@@ -27,16 +29,18 @@ def beam_search(
     vocabulary: Vocabulary,
     width: int = DEFAULT_BEAM,
     allows: Callable[[tuple[int, ...]], bool] = bool,
+    match: Match | None = None,
 ) -> Hypothesis:
     """The best whole sentence about the image that `backend` has encoded; no words if there is none.
 
     If no beam chooses to end within MAX_WORDS, the answer is the prefix after which an end was likeliest.
-    `allows` may rule sentences out.
+    `allows` may rule sentences out, and `match` has a say among those that came close.
     """
     width = min(width, MAX_BEAM, len(vocabulary) - len(SPECIAL_TOKENS))
     beams = [Hypothesis(score=0.0)]
     finished = cut_short = Hypothesis()
     likeliest_end = -math.inf
+    close: list[Hypothesis] = []
     for _ in range(MAX_WORDS + 1):
         step = backend.step(width)
         for beam, end_score in zip(beams, step.end_scores, strict=True):
@@ -44,6 +48,8 @@ def beam_search(
                 ended = beam._replace(score=end_score)
                 if end_score >= step.scores[-1] and ended.rank > finished.rank:
                     finished = ended
+                if end_score >= step.scores[-1] - _NEAR_MISS:
+                    close.append(ended)
                 if end_score - beam.score > likeliest_end:
                     cut_short, likeliest_end = ended, end_score - beam.score
         beams = [
@@ -52,4 +58,7 @@ def beam_search(
         ]
         if finished.rank >= beams[0].rank:
             break
+    if match and finished.words and len(close) > 1:
+        best = sorted(close, key=lambda each: -each.rank)[:_MOST_MATCHED]
+        return max(best, key=lambda each: each.rank + _MATCH_WEIGHT * match(each.words))
     return finished if finished.words else cut_short

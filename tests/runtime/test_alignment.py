@@ -67,6 +67,7 @@ def finder():
     [
         ("Where is my SOFA?", [("a couch", [])]),
         ("a woman", [(PERSON, [])]),
+        ("a couch of leather", [("a couch", [])]),
         ("a duck", [("a bird", ["duck"])]),
         ("an orange", [("oranges", [])]),
         ("an orange bird on a red couch", [("a bird", ["orange"]), ("a couch", ["red"])]),

@@ -51,9 +51,7 @@ def train_word_vectors(task: WordVectorTask, shop: Workshop, output: Path) -> Pa
     text = text_model.encode(words)
     centre = text.mean(dim=0)
     text = nn.functional.normalize(text - centre, dim=1).to(device)
-    regions = _regions(
-        list(dict.fromkeys(photo for each in chosen.values() for photo in each)), task, shop, text.cpu()
-    )
+    regions = _regions(list(dict.fromkeys(photo for each in chosen.values() for photo in each)), task, shop, text.cpu())
     note(f"{len(words)} words have photos, {len(regions)} in all.")
     fusion = AttentionFusion(len(centre)).to(device)
 

@@ -9,6 +9,7 @@ from edgecap_runtime.backends import Floats
 from edgecap_runtime.backends.onnxruntime import open_graph
 from edgecap_runtime.bundle import ALIGN_RANK, ALIGN_REGIONS, ALIGN_WORDS, Bundle
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.search import Match
 from edgecap_runtime.vocabulary import UNKNOWN, Vocabulary, tokenise
 
 # A region's unit vector as bytes, which is how an index stores it.
@@ -62,6 +63,10 @@ class Aligner:
     def sentence(self, text: str) -> Floats:
         """A vector for each word, [words, width]."""
         return self._words(np.array(self.vocabulary.ids(text) or [UNKNOWN]))[0]
+
+    def matcher(self, features: Floats) -> Match:
+        regions = self.regions(features).T
+        return lambda ids: float((self._words(np.array(ids))[0] @ regions).max(axis=1).sum())
 
     def word_test(self, word: str, as_qualifier: bool) -> tuple[Floats, float] | None:
         """Weights and a bias that are above 0 on a region that shows the word. None if the model cannot tell.

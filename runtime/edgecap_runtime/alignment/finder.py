@@ -17,7 +17,7 @@ from edgecap_runtime.judgement.things import Lexicon, Thing
 from edgecap_runtime.judgement.wording import without_gender, without_safety_claims
 from edgecap_runtime.vocabulary import DANGLING_WORDS
 
-_FILLERS = DANGLING_WORDS | {"my", "our", "your", "any", "this", "nearest", "pair"}
+_FILLERS = DANGLING_WORDS | {"my", "our", "your", "any", "this", "nearest", "pair", "group"}
 _NEGATIONS = {"no", "not", "without"}
 # Phrases that mean just what their thing's name does. Others, such as "duck" for a bird, must be found as well.
 _SYNONYMS = frozenset(
@@ -26,7 +26,7 @@ _SYNONYMS = frozenset(
     restroom, road, pavement, store, kid, bathtub, tree, flower, shelf, vegetable, tracks, doorway
     """.replace("\n   ", "").strip().split(", ")
 )  # fmt: skip
-_BLOB_FROM = 0.5  # of the strongest cell
+_BLOB_FROM, _WINDOW_FROM = 0.35, 0.5  # of the strongest cell, and of the window that holds most of a thing
 
 
 def _logit(chance: float) -> float:
@@ -66,6 +66,8 @@ class Finder:
         if _NEGATIONS & set(text.split()):
             raise PhraseError("I can only look for what is there. Leave out what should be absent.")
         text = text if self._gendered else without_gender(text)
+        holder, of, _ = text.partition(" of ")
+        text = holder if of and self._lexicon.named_in(holder.split()) else text  # what a bottle holds cannot be seen
         parts = self._parts(text.split())
         if not parts:
             raise PhraseError('That phrase names nothing to look for. Give a thing, such as "a bench".')
@@ -120,7 +122,7 @@ class Finder:
             return logit, cells
         by_window = (regions @ term.weights.T + term.biases).min(axis=1) + _logit(FOUND_FROM)
         support = pool @ cells
-        by_window[support < _BLOB_FROM * support.max()] = -np.inf  # a red bus is not a bus beside something red
+        by_window[support < _WINDOW_FROM * support.max()] = -np.inf  # a red bus is not a bus beside something red
         return min(logit, float(by_window.max())), cells * (np.exp(by_window - by_window.max()) @ pool)
 
 

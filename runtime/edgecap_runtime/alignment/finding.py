@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from edgecap_runtime.alignment.windows import Window
 from edgecap_runtime.judgement.evidence import Side
 
-FOUND_FROM = 0.7
+FOUND_FROM = 0.75
 
 
 @dataclass(frozen=True)
