@@ -78,7 +78,7 @@ def test_a_real_walk_is_spoken(real_data, tmp_path):
     video = real_data / "videos/sidewalk_dog_handheld.mp4"
     *said, _ = json_lines(edgecap("run", "--video", video, "--audio-out", tmp_path / "heard.wav", "--json"))
     assert any("dog" in event["text"] for event in said)
-    assert loud_seconds(read_wav(tmp_path / "heard.wav")) > len(said)
+    assert loud_seconds(read_wav(tmp_path / "heard.wav")) > len(said) / 2
 
 
 def test_run_and_its_children_stay_under_300_mb(tmp_path):

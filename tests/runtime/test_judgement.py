@@ -37,11 +37,11 @@ def on_columns(*columns):
     return chances.ravel()
 
 
-def hear(text, confidence, gendered=False, evidence=None, **chances):
+def hear(text, confidence, gendered=False, evidence=None, sharpness=1, **chances):
     by_name = {name: chances.get(name.split(" ", 1)[1], 0.01) for name in LEXICON.things}
     evidence = evidence or Evidence(LEXICON, by_name, np.tile(on_columns(0, 1)[:, None], 5), np.zeros(1))
     caption = SimpleNamespace(
-        text=text, evidence=evidence, quality=Quality(None, 1), confidence_of=lambda _: confidence
+        text=text, evidence=evidence, quality=Quality(None, sharpness), confidence_of=lambda _: confidence
     )
     description = describe(caption, gendered)
     return description.kind, description.spoken
@@ -50,6 +50,8 @@ def hear(text, confidence, gendered=False, evidence=None, **chances):
 def test_doubt_is_heard():
     assert hear("a dog in a kitchen", 0.9, dog=0.99, kitchen=0.9) == ("plain", "A dog in a kitchen, on your left.")
     assert hear("a man in a room with a dog", 0.9, person=0.9, room=0.9)[1] == "A person in a room, on your left."
+    assert hear("a kitchen", 0.99, sharpness=0.35, kitchen=0.99) == ("hedged", "Maybe a kitchen.")
+    assert hear("a kitchen in a kitchen", 0.99, kitchen=0.99) == ("hedged", "Looks like a kitchen.")
     assert hear("a kitchen", 0.6, kitchen=0.7) == ("hedged", "Maybe a kitchen.")
     assert hear("a dog in a room", 0.2, dog=0.3, kitchen=0.9, room=0.99) == ("hedged", "Looks like a kitchen.")
     assert hear("a dog in a room", 0.2, dog=0.3, room=0.5) == ("silent", None)

@@ -25,17 +25,26 @@ class Bigrams:
         return Step(self.words.tolist(), parents.tolist(), self.scores.tolist(), ends, attention)
 
 
-def search(transitions, width):
+def search(transitions, width, **options):
     weights = np.full((len(VOCABULARY),) * 2, 1e-6)
     for pair, weight in transitions.items():
         weights[tuple(map(VOCABULARY.words.index, pair.split()))] = weight
-    return VOCABULARY.decode(beam_search(Bigrams(weights), VOCABULARY, width).words)
+    return VOCABULARY.decode(beam_search(Bigrams(weights), VOCABULARY, width, **options).words)
 
 
 def test_a_wider_beam_finds_what_greedy_misses():
     model = {"<start> man": 0.6, "<start> dog": 0.4, "dog runs": 1, "runs <end>": 1, "bike <end>": 1}
     model |= {"man bike": 0.4, "man on": 0.3, "man a": 0.3}
     assert (search(model, 1), search(model, 2)) == ("man bike", "dog runs")
+
+
+def test_a_match_with_the_photo_settles_a_close_call_and_no_other():
+    def likes_dogs(words):
+        return 0.1 * (VOCABULARY.decode(words) == "dog")
+
+    for dog, best in ((0.8, "dog"), (0.1, "man")):
+        model = {"<start> man": 1, "<start> dog": dog, "man <end>": 1, "dog <end>": 1}
+        assert (search(model, 3), search(model, 3, match=likes_dogs)) == ("man", best)
 
 
 def test_a_caption_does_not_end_in_mid_phrase():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from edgecap_runtime.alignment.windows import Window
 from edgecap_runtime.judgement.evidence import Side
 
-FOUND_FROM = 0.75
+FOUND_FROM = 0.8
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from edgecap_runtime import phrases
 from edgecap_runtime.judgement.evidence import Evidence, Side
+from edgecap_runtime.judgement.quality import CRISP_FROM
 from edgecap_runtime.judgement.things import PEOPLE, PERSON, Lexicon
 from edgecap_runtime.judgement.wording import without_gender, without_safety_claims
 from edgecap_runtime.vocabulary import DANGLING_WORDS
@@ -43,9 +44,12 @@ def describe(caption: "Caption", gendered: bool = False) -> Description:
         return _placed(kind, text if kind == "plain" else f"maybe {text}", evidence.lexicon.named_in(words), evidence)
 
     def holds(words: list[str], confidence: float) -> bool:
+        if words[-1] in words[:-1]:  # "a sign on the side of a sign"
+            return False
         return is_supported(evidence.lexicon.named_in(words), evidence) and caption.confidence_of(words) >= confidence
 
-    if words and evidence.chances:  # with no presence head, nothing has been checked
+    # With no presence head, nothing has been checked.
+    if words and evidence.chances and caption.quality.sharpness >= CRISP_FROM:
         for opening in (words, *_openings(words, evidence.lexicon)):
             if holds(opening, PLAIN_FROM):
                 return said("plain", opening)

@@ -12,7 +12,8 @@ _SIZE = 192  # all is measured at one size, near the encoder's, whatever the cam
 # In grey levels.
 _DARKEST_HIGHLIGHTS, _WHITE, _FLATTEST = 32, 245, 14
 _MOST_WHITE = 0.85
-_BLURRIEST = 0.3
+_BLURRIEST = 0.33
+CRISP_FROM = 0.37  # the sharpness of the blurriest validation photo
 _STRONGEST_EDGES = _SIZE * _SIZE // 200
 
 
