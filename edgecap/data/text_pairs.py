@@ -51,7 +51,7 @@ def read_sentence_pairs(kind: Kind, folder: Path, split: Split) -> list[Group]:
 
 
 def _number(text: str) -> float:
-    if not math.isfinite(value := float(text.replace(",", "."))):
+    if not math.isfinite(value := float(text.strip('" ').replace(",", "."))):
         raise ValueError(text)
     return value
 
@@ -78,6 +78,8 @@ def _wikiqa(folder: Path, split: Split) -> list[Group]:
 
     def parse(line: str) -> tuple[str, Pair]:
         question_id, question, *_, sentence, label = line.split("\t")
+        if not question or not sentence:
+            raise ValueError(line)
         return question_id, Pair(question, sentence, _number(label))
 
     questions: dict[str, list[Pair]] = {}

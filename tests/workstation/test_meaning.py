@@ -92,7 +92,8 @@ def test_the_metrics_match_sums_done_by_hand():
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [("", "no rows"), ("a b 1\nc d", "Line 2"), ("a b nan\n" * 9, "Line 4")]
+    ("content", "message"),
+    [("", "no rows"), ("a b 1\nc d", "Line 2"), ("a b nan\n" * 9, "Line 4"), ("a b n/a\nc d 1", "Line 1")],
 )
 def test_a_file_in_the_wrong_format_is_refused(tmp_path, content, message):
     (tmp_path / "pairs.txt").write_text(content)
