@@ -9,6 +9,7 @@ from typer import Option
 from edgecap.cli.options import Backend, Beam, Gendered, Json, Model, Threads
 from edgecap.cli.output import print_json
 from edgecap.cli.photos import Photos, each_photo
+from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.search import DEFAULT_BEAM
 
@@ -66,6 +67,8 @@ def caption(
         else:
             lines = [f"{photo}\t{heard.spoken or '' if spoken else result.text}"]
             print(*lines, *(f"  {each.where}\t{each.text}" for each in parts), sep="\n", flush=True)
+        if heard.kind == "hint" and not (as_json or spoken):
+            note(f"The caption of {photo} is a guess. {heard.spoken}")
         if attention:
             save(draw_attention(frame, result), attention, f"{photo.stem}.attention")
         if draw:

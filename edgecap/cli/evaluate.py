@@ -143,4 +143,4 @@ def _print_transcript(captioner: "Captioner", video: Path, arrivals: list[float]
     for each in said:
         print(f"{each.t:7.1f}  {each.kind:<8}{each.text}{' (cut short)' * each.cut_short}")
     waits = ", ".join("never" if delay is None else f"{delay:+.1f} s" for delay in delays)
-    print(f"{len(said)} utterances." + f" The people were mentioned at {waits}." * bool(delays))
+    print(f"Utterances: {len(said)}." + f" Delay in mentioning each person: {waits}." * bool(delays))

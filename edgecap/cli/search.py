@@ -24,6 +24,7 @@ def search(
     from edgecap.cli.bundles import find_bundle
     from edgecap_runtime.alignment.aligner import Aligner, unknown_words, words_of
     from edgecap_runtime.alignment.index import Levels, PhotoIndex
+    from edgecap_runtime.alignment.phrase import NEGATIONS
     from edgecap_runtime.bundle import ALIGN_REGIONS, ENCODER
     from edgecap_runtime.captioner import Captioner
     from edgecap_runtime.photos import no_photos, read_photo
@@ -37,6 +38,8 @@ def search(
         raise unknown_words(unknown or words)
     if unknown:
         note(f"Searching without {', '.join(dict.fromkeys(unknown))}, which the model does not know.")
+    if set(words) & set(NEGATIONS.split("|")):
+        raise EdgecapError("A search can only rank photos by what they show. Leave out what should be absent.")
     index = PhotoIndex(folder, bundle.checksums[ENCODER] + bundle.checksums[ALIGN_REGIONS])
     if gone := index.gone:
         note(f"Dropped from the index, as deleted or moved: {gone[0]}" + f" and {len(gone) - 1} more" * (len(gone) > 1))

@@ -145,7 +145,7 @@ class LiveRun:
         utterance = narrator.next_utterance(now, health, sighting, speaking) if has_device else None
         self._inference.query, self._inference.interval_s = narrator.query, self._caption_interval_s()
         if utterance:
-            self._cuts += utterance is phrases.CUT
+            self._cuts += speaking
             speaker.say(utterance, lambda: self._report(utterance), narrator.rate)
         elif not speaking:
             caught_up = frame and (self._narrated_frame == frame.number or self._inference.interval_s == math.inf)

@@ -87,6 +87,10 @@ def test_a_phrase_is_parted_into_things_and_the_words_that_must_show_with_them(f
         ("a red zorp", 'do not know how to look for "zorp"'),
         ("a green traffic light", "signal's colour"),
         ("is the light red", "signal's colour"),
+        ("the green man", "signal's colour"),
+        ("a stopped bird", "whether something moves"),
+        ("the stairs", "Use a cane"),
+        ("a bird or a couch", "one thing at a time"),
         ("a clear path", "way is clear"),
         ("a couch without a bird", "what is there"),
         ("bird " * 31, "at most 30 words"),
@@ -95,6 +99,10 @@ def test_a_phrase_is_parted_into_things_and_the_words_that_must_show_with_them(f
 def test_what_cannot_be_looked_for_is_refused_and_not_called_absent(finder, phrase, message):
     with pytest.raises(EdgecapError, match=message):
         finder.target(phrase)
+
+
+def test_what_is_said_to_be_found_claims_no_owner_and_no_gender(finder):
+    assert [finder.target(each).name for each in ("my wife", "is there my orange")] == ["a person", "an orange"]
 
 
 def test_the_integer_ranking_is_the_sum_of_each_words_best_region(bundle):

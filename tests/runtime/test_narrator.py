@@ -78,6 +78,23 @@ def test_a_scene_is_news_again_only_after_a_while_away(narrator):
     assert walk(narrator, (9, DOG), (9, CAT), (9, DOG), (40, CAT), (9, DOG)) == ["A dog", "A cat", "A dog"]
 
 
+def test_the_same_sentence_returns_after_a_long_stretch_with_nothing_to_say(narrator):
+    assert walk(narrator, (9, DOG), (45, NOTHING), (9, DOG)) == ["A dog", "A dog"]
+
+
+def test_a_warning_that_a_press_cuts_off_is_given_again(narrator):
+    narrator.announce(phrases.low_battery(5))
+    warning = hear(narrator, 0, DOG)
+    narrator.button_down(0.2)
+    assert [ask(narrator, 0.3, "describe"), hear(narrator, 2, DOG)] == ["A dog.", warning]
+
+
+def test_repeat_does_not_bring_back_a_mended_fault():
+    narrator = new_narrator(talkativeness="on-request")
+    assert hear(narrator, 3, None, camera_age=3) == CAMERA_STOPPED
+    assert hear(narrator, 5, None) == ask(narrator, 6, "repeat", None) == phrases.CAMERA_BACK.text
+
+
 def test_a_flicker_is_not_news_and_cuts_nothing(narrator):
     assert walk(narrator, (1, DOG), (0.2, CAT), (8, DOG), (0.2, CAT), (3, DOG)) == ["A dog"]
 
@@ -218,11 +235,12 @@ def test_no_caption_starts_under_a_finger(narrator):
 
 
 @given(st.lists(st.tuples(st.floats(0, 20), st.sampled_from([DOG, CAT]), st.floats(0, 2), st.booleans()), max_size=40))
-def test_captions_are_fresh_wait_their_turn_and_never_follow_themselves(moments):
+def test_captions_are_fresh_wait_their_turn_and_do_not_soon_return(moments):
     narrator, now, said = new_narrator(tick_after_s=0), 0, []
     for pause, seen, age, speaking in moments:
         now += pause
         if (heard := hear(narrator, now, seen, age, speaking=speaking)) is not None:
             assert heard in (FALLING_BEHIND, "") or (age < 1.0001 and not speaking and heard == seen.description.spoken)
-            said.append(heard)
-    assert all(first != second or first == FALLING_BEHIND for first, second in itertools.pairwise(said))
+            said.append((heard, now))
+    for (first, earlier), (second, later) in itertools.pairwise(said):
+        assert first != second or first == FALLING_BEHIND or later - earlier > 28

@@ -42,13 +42,21 @@ def test_it_tells_of_coming_into_view_moving_and_leaving_and_that_it_still_looks
     ]
 
 
+def test_a_doubtful_find_is_confirmed_or_given_up():
+    for score, outcome in ((0.99, "A bench, on your left."), (0.5, "I no longer see a bench.")):
+        narrator = new_narrator("a bench")
+        heard = [hear(narrator, now / 2, 0.8 if now < 4 else score, "left") for now in range(24)]
+        assert list(filter(None, heard)) == ["Maybe a bench, on your left.", "A park.", outcome]
+
+
 def test_a_find_cuts_in_on_a_caption_but_not_on_a_warning():
     narrator = new_narrator("a bench")
     assert [hear(narrator, now) for now in (0, 2)] == ["Looking for a bench.", "A park."]
     assert [hear(narrator, now, 1, "left", speaking=True) for now in (2.2, 2.4)] == [None, "A bench, on your left."]
+    assert [hear(narrator, now, 1, "left") for now in (5.5, 6)] == [None, "A park."]  # it was cut off
     narrator.announce(phrases.HOT)
-    assert hear(narrator, 4, 1, "left") == phrases.HOT.text
-    assert [hear(narrator, now, 1, "right", speaking=True) for now in (4.1, 5.5)] == [None, None]
+    assert hear(narrator, 8, 1, "left") == phrases.HOT.text
+    assert [hear(narrator, now, 1, "right", speaking=True) for now in (8.1, 9.5)] == [None, None]
 
 
 def test_in_the_dark_it_does_not_claim_to_be_looking():

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from edgecap_runtime import phrases
 from edgecap_runtime.capture import Frame
 from edgecap_runtime.reading.layout import in_reading_order
+from edgecap_runtime.reading.ocr import TextReader
 from edgecap_runtime.reading.reader import Reader, passages
 from tests.helpers import edgecap, offline, refusal, sign, wait_for
 
@@ -42,6 +43,12 @@ def test_the_command_reads_offline_and_reports_a_bad_photo(tmp_path):
     assert "d.png is empty" in refusal(result)
     assert result.stdout.replace(" ", "") == "a.png\tPLATFORM9\na.png\t$(rm)EXIT\n"
     assert result.stderr.count("No text was found") == 2
+
+
+def test_a_packet_is_read_in_order_whichever_way_up_it_is():
+    lines, reader = ["Take one tablet", "twice a day", "with water"], TextReader(1)
+    for turns in range(4):
+        assert reader.read(np.ascontiguousarray(np.rot90(sign(*lines), turns))) == lines
 
 
 def test_a_long_page_comes_in_passages_and_an_empty_one_says_why():

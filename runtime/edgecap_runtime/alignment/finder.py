@@ -1,24 +1,22 @@
 """Whether a phrase is in view, and where."""
 
 import math
-import re
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from edgecap_runtime.alignment.aligner import Aligner, PhraseError, unknown_words, words_of
+from edgecap_runtime.alignment.aligner import Aligner, PhraseError, unknown_words
 from edgecap_runtime.alignment.finding import FOUND_FROM, Finding
+from edgecap_runtime.alignment.phrase import askable
 from edgecap_runtime.alignment.windows import Window, pooling
 from edgecap_runtime.backends import Floats
 from edgecap_runtime.captioner import View
 from edgecap_runtime.judgement.evidence import side_at
 from edgecap_runtime.judgement.things import Lexicon, Thing
-from edgecap_runtime.judgement.wording import without_gender, without_safety_claims
 from edgecap_runtime.vocabulary import DANGLING_WORDS
 
-_FILLERS = DANGLING_WORDS | {"my", "our", "your", "any", "this", "nearest", "pair", "group"}
-_NEGATIONS = {"no", "not", "without"}
+_FILLERS = DANGLING_WORDS | {"any", "this", "nearest", "pair", "group"}
 # Phrases that mean just what their thing's name does. Others, such as "duck" for a bird, must be found as well.
 _SYNONYMS = frozenset(
     """people, someone, somebody, sofa, couches, buses, benches, knives, aeroplane, aircraft, motorbike, television,
@@ -60,12 +58,7 @@ class Finder:
         self._things = lexicon.things
 
     def target(self, phrase: str) -> Target:
-        text = re.sub(r"^(?:where is|where are|wheres|find) ", "", " ".join(words_of(phrase)))
-        if without_safety_claims(text) != text:
-            raise PhraseError("I cannot tell a signal's colour, or whether a way is clear. Look for the thing alone.")
-        if _NEGATIONS & set(text.split()):
-            raise PhraseError("I can only look for what is there. Leave out what should be absent.")
-        text = text if self._gendered else without_gender(text)
+        text = askable(phrase, self._gendered)
         holder, of, _ = text.partition(" of ")
         text = holder if of and self._lexicon.named_in(holder.split()) else text  # what a bottle holds cannot be seen
         parts = self._parts(text.split())
@@ -108,10 +101,11 @@ class Finder:
         regions = self._aligner.regions(view.features) if any(len(term.biases) for term in target.terms) else None
         logits, cells = zip(*(self._weigh(term, view, regions) for term in target.terms), strict=True)
         score, main = (1 + math.tanh(min(logits) / 2)) / 2, target.terms[0].thing
+        thing = main.name if main else None
         if score < FOUND_FROM or (main and main.place):
-            return Finding(target.name, score)
+            return Finding(target.name, score, thing=thing)
         middle, box = strongest_blob(cells[0], self._aligner.grid)
-        return Finding(target.name, score, side_at(middle), box)
+        return Finding(target.name, score, side_at(middle), box, thing)
 
     def _weigh(self, term: _Term, view: View, regions: Floats | None) -> tuple[float, Floats]:
         """The term's logit, and how much each cell of the grid shows it."""

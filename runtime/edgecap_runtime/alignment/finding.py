@@ -14,6 +14,7 @@ class Finding:
     score: float = 0.0  # from 0 to 1
     where: Side | None = None  # None for a place, which is all around
     box: Window | None = None
+    thing: str | None = None  # the main one, if the presence head knows it
 
     @property
     def found(self) -> bool:

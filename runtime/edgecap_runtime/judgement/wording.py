@@ -52,7 +52,10 @@ _GENDER_AFTER = [
     (r"\b(young people|people) and \1\b", r"\1"),
 ]
 
-_SIGNAL = re.compile(r"\b(?:lights?|signals?|stoplights?|streetlights?|crosswalk|crossing)\b")
+_SIGNAL = re.compile(
+    r"\b(?:lights?|signals?|stoplights?|streetlights?|crosswalk|crossing"
+    r"|(?:red|green) (?:man|person|figure|arrow|hand))\b"
+)
 _SIGNAL_STATES = "red|green|yellow|amber|orange|(?:go|walk)(?= sign| light|$)"
 _WAY = re.compile(
     r"\b(?:streets?|roads?|roadway|highway|lanes?|paths?|pathway|way|walkway|sidewalks?|pavement|crossing|crosswalk"

@@ -39,6 +39,18 @@ class Commentary:
         if self._saying:
             self._saying, self._gone_since, self._ended_at = None, None, now
 
+    def give_way(self, sighting: Sighting) -> None:
+        """To a find, which has cut in or taken this turn."""
+        if self._saying:
+            self._news.unsay(*self._saying)
+            self.fell_silent(sighting.frame_time)
+        if (finding := sighting.seen.finding) and finding.found and finding.thing:
+            self._news.heard_of(finding.thing, sighting)
+
+    def rest(self, now: float) -> None:
+        """Leave the usual gap after an answer too, in which the wearer can ask for it again."""
+        self._ended_at = now
+
     def tell(self, sighting: Sighting, description: Description, asked: bool = False) -> Utterance:
         assert description.spoken
         if description.kind == "hint":

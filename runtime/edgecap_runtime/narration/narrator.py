@@ -33,6 +33,8 @@ class Narrator:
         self._offers_detail = False  # whether the last thing said was the answer to `describe`
         self._to_repeat: tuple[Sequence[str], float] | None = None
         self._fault: Utterance | None = None
+        self._saying: Utterance | None = None
+        self._last_notice: Utterance | None = None
         self._replies: list[Utterance] = []
         self._notices: list[Utterance] = []
         self._heard_at = now
@@ -65,7 +67,10 @@ class Narrator:
         self._notices = [phrases.READY, *[phrases.PAUSED] * self.paused, *self._notices]
 
     def button_down(self, now: float) -> None:
-        """Keep quiet until it is clear what the press means."""
+        """Keep quiet until it is clear what the press means. A warning that it cuts off is given again."""
+        if self._saying and self._saying is self._last_notice and self._saying is not phrases.READY:
+            self.announce(self._saying)
+        self._saying = None
         self._quiet_until, self._replies, self.request = now + 2 * HOLD_S, [], None
         self._commentary.fell_silent(now)
 
@@ -78,7 +83,8 @@ class Narrator:
         if command == "describe":
             self.request, self._offers_detail = "detail" if is_second_press else command, not is_second_press
         elif command == "find":
-            self.paused, self._replies = False, list(filter(None, [self._quest.step()]))
+            self._replies = list(filter(None, [self._quest.step() or self._fault]))
+            self.paused &= self._quest.target is None
         elif command == "read":
             self.request, self._replies = command, [phrases.READING]
         elif command == "repeat":
@@ -117,7 +123,10 @@ class Narrator:
         if not speaking:
             self._commentary.fell_silent(now)
         utterance = self._choose(now, health, sighting, speaking)
-        if utterance and utterance.kind != "answer":
+        self._saying = utterance or (self._saying if speaking else None)
+        if self._saying and self._saying.kind == "answer":
+            self._commentary.rest(now)
+        elif utterance:
             self._offers_detail = False
         if utterance or speaking:
             self._heard_at = now
@@ -141,12 +150,13 @@ class Narrator:
         may_start = is_free and not self.request
         comment = self._quest.on_sighting(sighting, may_start, may_cut_in=self._commentary.is_speaking)
         if comment:
-            self._commentary.fell_silent(now)
-        elif self.comments:
+            self._commentary.give_way(sighting)
+        elif self.comments or (self._quest.wanted and sighting.seen.description.kind == "hint"):
+            may_start &= not self._quest.is_about_to_tell
             comment = self._commentary.on_sighting(
                 sighting, CHATTY if self.talkativeness == "chatty" else NORMAL, may_start
             )
-        if comment and comment.text:
+        if comment and comment.kind != "status":
             self._to_repeat = [comment.text], now
         return comment
 
@@ -158,6 +168,7 @@ class Narrator:
         if self._fault and not fault and health.frame_time is not None:
             mended, self._fault = self._fault, None
             if mended in MENDED:
+                self._to_repeat = [MENDED[mended].text], now
                 return MENDED[mended]
         if self.request == "describe":
             return self._answer(now, sighting) if sighting else None
@@ -165,7 +176,8 @@ class Narrator:
             return self._detail(now, sighting) if sighting and sighting.seen.query.detail else None
         if self._notices:
             self._to_repeat = [self._notices[0].text], now
-            return self._notices.pop(0)
+            self._last_notice = self._notices.pop(0)
+            return self._last_notice
         return None
 
     def _answer(self, now: float, sighting: Sighting) -> Utterance:

@@ -62,7 +62,15 @@ class News:
         """It was cut short, so it is news again if its scene comes back."""
         self._scenes.pop(seen, None)
         self._said_at.pop(description.sentence, None)
+        if description == seen.of_people:
+            self._things.pop(PERSON, None)
         self._last = seen, Description("silent", things=description.things)
+
+    def heard_of(self, name: str, sighting: Sighting) -> None:
+        """A search has told of this thing, so a description that names no more is not news."""
+        self._things[name] = sighting.frame_time
+        if sighting.seen.description.things == (name,):
+            self.told(sighting, sighting.seen.description)
 
     def is_arrival(self, seen: Seen) -> bool:
         return seen.of_people is not None and PERSON not in self._things
@@ -100,7 +108,7 @@ class News:
         description = seen.description
         if description.sentence is None or description.sentence in self._said_at:
             return None
-        if self._last and description.sentence == self._last[1].sentence:
+        if self._last and description.sentence == self._last[1].sentence and self._last[0] in self._scenes:
             return None
         new = [seen.chances[name] for name in description.things if name not in self._things]
         alike_from = manner.same_scene if new or not description.things else manner.same_things

@@ -8,8 +8,8 @@ from edgecap_runtime.alignment.finding import Finding
 from edgecap_runtime.phrases import Utterance
 from edgecap_runtime.sighting import Sighting
 
-_PLAIN_FROM, _LINGERING = 0.9, 0.4  # in a finding's score
-_SETTLE_S, _MOVED_S, _LOST_S = 0.15, 0.8, 2.0
+_SURER_FROM, _PLAIN_FROM, _LINGERING = 0.97, 0.9, 0.4  # in a finding's score
+_SETTLE_S, _MOVED_S, _LOST_S, _FADED_S = 0.15, 0.8, 2.0, 8.0
 _STILL_LOOKING_S = 15.0
 
 
@@ -33,12 +33,16 @@ class Quest:
     def forget(self) -> None:
         self._told: Finding | None = None
         self._pending: tuple[Finding, float] | None = None
-        self._in_view_at = self._spoke_at = -math.inf
+        self._found_at = self._in_view_at = self._spoke_at = -math.inf
         self._is_refused = False
 
     @property
     def wanted(self) -> str | None:
         return None if self._is_refused else self.target
+
+    @property
+    def is_about_to_tell(self) -> bool:
+        return self._pending is not None and self._told is None
 
     def on_sighting(self, sighting: Sighting, may_start: bool, may_cut_in: bool) -> Utterance | None:
         """Only a find may cut in on a caption. The rest waits for silence."""
@@ -49,27 +53,29 @@ class Quest:
             self._is_refused = may_start or may_cut_in
             return Utterance("answer", seen.refusal) if self._is_refused else None
         finding, is_unusable = seen.finding, seen.description.kind == "hint"
-        if finding.score >= _LINGERING:
+        if finding.found or is_unusable:  # a blurred view is no sign that the thing has gone, and has its own hint
+            self._found_at = now
+        if finding.score >= _LINGERING or is_unusable:
             self._in_view_at = now
         said = None
         if self._is_news(finding, sighting) and (may_start or may_cut_in):
             self._told, self._pending = finding, None
             said = phrases.found(finding.name, finding.where, finding.score >= _PLAIN_FROM, now)
-        elif not may_start or (finding.found and not self._told):
+        elif not may_start or self.is_about_to_tell:
             return None
-        elif self._told and now - self._in_view_at > _LOST_S:
+        elif self._told and (now - self._in_view_at > _LOST_S or now - self._found_at > _FADED_S):
             self._told, said = None, phrases.lost(finding.name)
         elif self._spoke_at == -math.inf:
             said = phrases.looking(finding.name, still=False)
-        elif not self._told and now - self._spoke_at >= _STILL_LOOKING_S:
-            hint = Utterance("hint", seen.description.spoken or "", now)
-            said = hint if is_unusable else phrases.looking(finding.name, still=True)
+        elif not self._told and not is_unusable and now - self._spoke_at >= _STILL_LOOKING_S:
+            said = phrases.looking(finding.name, still=True)
         if said:
             self._spoke_at = now
         return said
 
     def _is_news(self, finding: Finding, sighting: Sighting) -> bool:
-        if not finding.found or (self._told and self._told.where == finding.where):
+        is_surer = self._told is not None and self._told.score < _PLAIN_FROM and finding.score >= _SURER_FROM
+        if not finding.found or (self._told and self._told.where == finding.where and not is_surer):
             self._pending = None
             return False
         if self._pending is None or (self._told and self._pending[0].where != finding.where):

@@ -6,6 +6,7 @@ from importlib.resources import files
 import cv2
 import numpy as np
 
+from edgecap_runtime.backends import Floats
 from edgecap_runtime.backends.onnxruntime import default_threads
 from edgecap_runtime.child import serve
 from edgecap_runtime.errors import EdgecapError
@@ -21,6 +22,7 @@ _MODELS = {
 _LONGEST_SIDE, _NARROWEST = 1600, 0.25
 _LEAST_SCORE = 0.6
 _MOST_PIECES = 500
+_VOTERS, _SIDEWAYS, _CLEAR_LEAD = 3, 1.5, 0.1
 
 
 class TextReader:
@@ -44,10 +46,38 @@ class TextReader:
         )
 
     def read(self, frame: Pixels) -> list[str]:
-        found = self._engine(_fitted(frame))
+        pixels = _fitted(frame)
+        found = self._engine(pixels, use_det=True, use_cls=True, use_rec=True)
         texts = [_printable(text) for text in getattr(found, "txts", None) or ()]
         kept = [index for index, text in enumerate(texts) if any(map(str.isalnum, text))]
-        return in_reading_order([texts[index] for index in kept], found.boxes[kept]) if kept else []
+        if not kept:
+            return []
+        kept.sort(key=lambda index: -len(texts[index]))
+        return in_reading_order([texts[index] for index in kept], self._upright(found.boxes[kept], pixels))
+
+    def _upright(self, corners: Floats, pixels: Pixels) -> Floats:
+        """Each piece's corners from the text's own top left: a wearer cannot tell which way up a packet is.
+
+        The longest pieces come first, and decide.
+        """
+        across, down = (np.linalg.norm(corners[:_VOTERS, side] - corners[:_VOTERS, 0], axis=1).sum() for side in (1, 3))
+        corners = np.roll(corners, -int(down > _SIDEWAYS * across), axis=1)
+        lead = 0.0
+        for piece in corners[:_VOTERS]:
+            width = min(
+                max(round(48 * np.linalg.norm(piece[1] - piece[0]) / np.linalg.norm(piece[3] - piece[0])), 48), 960
+            )
+            straight = np.array([(0, 0), (width, 0), (width, 48), (0, 48)], np.float32)
+            line = cv2.warpPerspective(
+                pixels, cv2.getPerspectiveTransform(piece.astype(np.float32), straight), (width, 48)
+            )
+            as_is, turned = (self._legibility(each) for each in (line, cv2.rotate(line, cv2.ROTATE_180)))
+            lead += turned - as_is
+        return np.roll(corners, 2 * int(lead > _CLEAR_LEAD), axis=1)
+
+    def _legibility(self, line: np.ndarray) -> float:
+        found = self._engine(line, use_det=False, use_cls=False, use_rec=True)
+        return float(found.scores[0]) if getattr(found, "txts", None) else 0.0
 
 
 def _printable(text: str) -> str:
