@@ -26,6 +26,8 @@ from edgecap_runtime.search import beam_search
 from edgecap_runtime.vocabulary import DANGLING_WORDS, END, Vocabulary
 
 _USED_WORD_PENALTY = -1.0  # for one that the story has used already
+# Both were chosen on validation stories. Left alone, one short stock sentence leads the model to the next.
+_LENGTH_EXPONENT, _TRUST_IN_OWN_WORDS = 1.2, 0.5
 _GAIN = WIDTH**0.5  # gives the parts of a region's unit vector a size near 1
 
 
@@ -123,12 +125,14 @@ class Storyteller(nn.Module):
             photos, places, state = self.planner.start(regions[None, :, -1])
         for index, shown in enumerate(regions.split(1)):
             if self.planner:
-                last_bag = self.bags([(*told[-1], END)] if told else [(END,)]) * bool(told)
+                last_bag = self.bags([(*told[-1], END)] if told else [(END,)]) * bool(told) * _TRUST_IN_OWN_WORDS
                 state = self.planner.step(photos, places[index], last_bag, state)
                 shown = _beside(shown, state[0])
             beams = Beams(self.decoder, shown)
             beams.penalties = penalties
-            told.append(beam_search(OnePhoto(beams), self.vocabulary, allows=is_new).words)
+            told.append(
+                beam_search(OnePhoto(beams), self.vocabulary, allows=is_new, length_exponent=_LENGTH_EXPONENT).words
+            )
             texts.append(worded(self.vocabulary.decode(told[-1])))
             for word in told[-1]:
                 penalties[word] = _USED_WORD_PENALTY * (self.vocabulary.words[word] not in DANGLING_WORDS)

@@ -19,10 +19,6 @@ class Hypothesis(NamedTuple):
     score: float = -math.inf
     attention: tuple[Floats, ...] = ()  # [regions] for each word
 
-    @property
-    def rank(self) -> float:
-        return self.score / (len(self.words) + 1) ** _LENGTH_EXPONENT
-
 
 def beam_search(
     backend: Stepper,
@@ -30,12 +26,17 @@ def beam_search(
     width: int = DEFAULT_BEAM,
     allows: Callable[[tuple[int, ...]], bool] = bool,
     match: Match | None = None,
+    length_exponent: float = _LENGTH_EXPONENT,
 ) -> Hypothesis:
     """The best whole sentence about the image that `backend` has encoded; no words if there is none.
 
     If no beam chooses to end within MAX_WORDS, the answer is the prefix after which an end was likeliest.
     `allows` may rule sentences out, and `match` has a say among those that came close.
     """
+
+    def rank(hypothesis: Hypothesis) -> float:
+        return hypothesis.score / (len(hypothesis.words) + 1) ** length_exponent
+
     width = min(width, MAX_BEAM, len(vocabulary) - len(SPECIAL_TOKENS))
     beams = [Hypothesis(score=0.0)]
     finished = cut_short = Hypothesis()
@@ -46,7 +47,7 @@ def beam_search(
         for beam, end_score in zip(beams, step.end_scores, strict=True):
             if beam.words and vocabulary.can_end_after(beam.words[-1]) and allows(beam.words):
                 ended = beam._replace(score=end_score)
-                if end_score >= step.scores[-1] and ended.rank > finished.rank:
+                if end_score >= step.scores[-1] and rank(ended) > rank(finished):
                     finished = ended
                 if end_score >= step.scores[-1] - _NEAR_MISS:
                     close.append(ended)
@@ -56,9 +57,9 @@ def beam_search(
             Hypothesis((*beams[parent].words, word), score, (*beams[parent].attention, step.attention[parent]))
             for word, parent, score in zip(step.words, step.parents, step.scores, strict=True)
         ]
-        if finished.rank >= beams[0].rank:
+        if rank(finished) >= rank(beams[0]):
             break
     if match and finished.words and len(close) > 1:
-        best = sorted(close, key=lambda each: -each.rank)[:_MOST_MATCHED]
-        return max(best, key=lambda each: each.rank + _MATCH_WEIGHT * match(each.words))
+        best = sorted(close, key=lambda each: -rank(each))[:_MOST_MATCHED]
+        return max(best, key=lambda each: rank(each) + _MATCH_WEIGHT * match(each.words))
     return finished if finished.words else cut_short
