@@ -171,10 +171,11 @@ def wait_for(condition, timeout_s=60):
     return value
 
 
-def read_wav(path):
+def read_wav(path, channels=1):
+    """The first channel."""
     with wave.open(str(path)) as file:
-        assert (file.getnchannels(), file.getframerate()) == (1, 22050)
-        return np.frombuffer(file.readframes(file.getnframes()), np.int16)
+        assert (file.getnchannels(), file.getframerate()) == (channels, 22050)
+        return np.frombuffer(file.readframes(file.getnframes()), np.int16)[::channels]
 
 
 def loud_seconds(samples):

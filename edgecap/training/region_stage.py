@@ -37,7 +37,8 @@ def tidy(words: list[str], start: int, end: int, lexicon: Lexicon) -> str:
         start -= 1
     article = words[start - 1] if start and words[start - 1] in _ARTICLES else ""
     if article == "the":  # nothing has been mentioned before
-        article = "" if words[spans[0][1] - 1].endswith("s") else "an" if words[start][0] in "aeiou" else "a"
+        noun = words[spans[0][1] - 1]
+        article = "" if noun.endswith("s") and noun != "bus" else "an" if words[start][0] in "aeiou" else "a"
     return " ".join([article, *words[start:end]]).strip()
 
 

@@ -1,5 +1,6 @@
 """The child process that runs the models for `edgecap run`."""
 
+import ctypes
 import logging
 import queue
 from collections.abc import Callable, Iterator
@@ -82,6 +83,8 @@ def _open(bundle: Bundle, settings: Settings) -> Iterator[Callable[[Pixels | Non
             seen = None if pixels is None else answers.to(query, accelerator.caption(pixels))
             return Reply(seen, accelerator.backend, [notices.get() for _ in range(notices.qsize())])
 
+        # Loading the graphs leaves tens of megabytes that are free, but that the C library would keep.
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
         yield look
 
 

@@ -43,7 +43,7 @@ def captions(prefix, tmp_path, *arguments):
     env = {"XDG_CACHE_HOME": tmp_path / "empty", "XDG_DATA_HOME": tmp_path / "empty", **offline(tmp_path / "offline")}
     options = ["--audio-out", tmp_path / "heard.wav", "--rate", 450, "--json", *arguments]
     events = json_lines(edgecap(*options, command=service_command(prefix), env=env, cwd=tmp_path))
-    assert loud_seconds(read_wav(tmp_path / "heard.wav")) > 0.5
+    assert loud_seconds(read_wav(tmp_path / "heard.wav", channels=2)) > 0.5
     return [event["text"] for event in events if event.get("kind") == "caption"]
 
 

@@ -7,6 +7,8 @@ import pytest
 from tests.helpers import CHECKOUT, call, edgecap
 
 OLDEST = ["numpy==1.26.4", "opencv-python-headless==4.8.1.78", "onnxruntime==1.23.2"]
+# These spend their time waiting on processes, and use no library call that the others do not.
+ONLY_WAITING = ["test_service.py", "tensorrt_backend/test_run.py"]
 
 
 def test_the_runtimes_tests_pass_on_them_without_torch(bundle, tmp_path):
@@ -23,6 +25,7 @@ def test_the_runtimes_tests_pass_on_them_without_torch(bundle, tmp_path):
     call(*install, "--group", f"{CHECKOUT}/pyproject.toml:wearable", *OLDEST, "pytest", "hypothesis", "psutil")
     call(*install, "--no-deps", "--group", f"{CHECKOUT}/pyproject.toml:wearable-ocr", "--editable", CHECKOUT)
     tests = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 't'}", "tests/runtime"]
+    tests += [f"--ignore=tests/runtime/{name}" for name in ONLY_WAITING]
     result = edgecap(command=tests, cwd=CHECKOUT, env={"EDGECAP_TEST_BUNDLE": bundle}, timeout=900)
     assert result.returncode == 0, result.stdout
     assert "skipped" not in result.stdout

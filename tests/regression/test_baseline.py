@@ -52,7 +52,9 @@ def test_bad_calibration_is_caught(held_to_its_own_past, tmp_path):
     model = load_checkpoint(SHIPPED["se-resnet50"])
     model.calibration.ranges = {name: (low / 3, high / 3) for name, (low, high) in model.calibration.ranges.items()}
     graphs = dict(zip((bundle.ENCODER, bundle.DECODER_STEP), cpu_graphs(model, "int8"), strict=True))
-    bundle.write_bundle(tmp_path / "clipped", bundle.open_bundle(held_to_its_own_past.sound).model, graphs)
+    sound = bundle.open_bundle(held_to_its_own_past.sound)
+    files = {name: (sound.folder / name).read_bytes() for name in bundle.BUNDLE_FILES if name in sound.checksums}
+    bundle.write_bundle(tmp_path / "clipped", sound.model, files | graphs)
     result = held_to_its_own_past(tmp_path / "clipped")
     assert result.returncode == 1
     assert "CIDEr fell" in result.stderr

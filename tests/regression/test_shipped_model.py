@@ -45,6 +45,7 @@ def test_each_model_is_small_and_stays_close_to_pytorch_on_both_targets(name, tm
     assert sum(path.stat().st_size for path in SHIPPED[name].iterdir()) < 30e6
     options = ["--checkpoint", name, "--target", "tensorrt", "--no-build", "--json", "-o", tmp_path / "bundle"]
     (report,) = json_lines(edgecap("export", "--int8", *options))
+    assert report["bundle_mb"] < report["pytorch_mb"] / 2
     for parity in (report["parity"], report["tensorrt"]["parity"]):
         assert parity["region_similarity"] > 0.96
         assert parity["word_divergence"] < 0.03

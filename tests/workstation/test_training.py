@@ -52,23 +52,24 @@ def test_the_best_epoch_is_kept_not_the_last(run_training, tmp_path, monkeypatch
 
 
 def test_a_run_stopped_again_and_again_in_every_stage_ends_the_same(run_training, checkpoint, tmp_path, monkeypatch):
-    save_state, saves = RunFolder.save_state, []
+    save_state, saves, stops = RunFolder.save_state, [], set()
 
     def save_then_die(folder, progress, tensors):
         save_state(folder, progress, tensors)
-        saves.append(len(progress.losses))
-        if len(saves) % 13 == 0:
+        saves.append([*progress.losses][-1:])
+        if len(saves) % (13 if len(saves) < 80 else 47) == 0 or saves.count(saves[-1]) == 5:
+            stops.update(saves[-1])
             raise KeyboardInterrupt
 
     monkeypatch.setattr(loop, "_SAVE_INTERVAL_S", 0)
     monkeypatch.setattr(RunFolder, "save_state", save_then_die)
-    for _ in range(40):
+    for _ in range(60):
         try:
             run_training(tmp_path)
             break
         except KeyboardInterrupt:
             continue
-    assert set(saves[12::13]) == {1, 2, 3}
+    assert stops == {"warmup", "gates", "decoder", "presence", "alignment", "regions"}
     assert same_result(tmp_path, checkpoint)
 
 

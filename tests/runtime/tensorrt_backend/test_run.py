@@ -28,17 +28,18 @@ def finish(process, events):
     return summary["backend"], log
 
 
-def test_it_captions_while_a_child_builds_then_switches(stand_in, bundle, stream):
+def test_it_captions_while_a_child_builds_then_switches(stand_in, bundle, stream, tmp_path):
     stand_in.break_with("slow-build")
-    with running(bundle, "--camera", stream.url, "--mute") as (process, events):
+    (tmp_path / "s.toml").write_text("[narrator]\nrepeat_after_s = 0")
+    with running(bundle, "--camera", stream.url, "--mute", "--config", tmp_path / "s.toml") as (process, events):
         hear(events, spoken("red"))
         wait_for_log(process, "Building engines")
         stream.colour = "green"
         hear(events, spoken("green"))
         stand_in.break_with()
         wait_for_log(process, "Captioning on TensorRT")
-        stream.colour = "blue"
-        hear(events, spoken("blue"))
+        stream.colour = "red"
+        hear(events, spoken("red"))
         assert finish(process, events)[0] == "tensorrt"
 
 
