@@ -163,5 +163,7 @@ def _source(
         precision, graphs = found.tensorrt.precision, (bundle.TENSORRT_ENCODER, bundle.TENSORRT_DECODER_STEP)
     if backend == "tensorrt":
         build_engines(found)
-    size = sum((found.folder / name).stat().st_size for name in graphs)
+    size = sum(
+        (found.folder / name).stat().st_size for name in (*graphs, *bundle.HEAD_FILES) if name in found.checksums
+    )
     return model or found.model.name, precision, Source(found.folder, size / 1e6)

@@ -21,9 +21,9 @@ PRESENCE = "presence.onnx"
 ALIGN_REGIONS, ALIGN_WORDS, ALIGN_RANK = "alignment/regions.onnx", "alignment/words.onnx", "alignment/rank.onnx"
 REGION_ENCODER, REGION_STEP = f"alignment/{ENCODER}", f"alignment/{DECODER_STEP}"
 _CPU_FILES = (ENCODER, DECODER_STEP)
-_HEAD_FILES = (PRESENCE, ALIGN_REGIONS, ALIGN_WORDS, ALIGN_RANK, REGION_ENCODER, REGION_STEP)
+HEAD_FILES = (PRESENCE, ALIGN_REGIONS, ALIGN_WORDS, ALIGN_RANK, REGION_ENCODER, REGION_STEP)
 _TENSORRT_FILES = (TENSORRT_ENCODER, TENSORRT_DECODER_STEP, TENSORRT_REFERENCE)
-BUNDLE_FILES = (MANIFEST, *_CPU_FILES, *_HEAD_FILES, *_TENSORRT_FILES)
+BUNDLE_FILES = (MANIFEST, *_CPU_FILES, *HEAD_FILES, *_TENSORRT_FILES)
 Precision = Literal["int8", "fp16", "fp32"]
 _CURE = "Copy the bundle again, or make it again with `edgecap export` from its checkpoint."
 
@@ -106,7 +106,7 @@ def open_bundle(folder: Path) -> Bundle:
     # Hashed as stored, not as parsed, so that a field added in a later release leaves old checksums true.
     if manifest.checksums.get("model") != _checksum(msgspec.json.decode((folder / MANIFEST).read_bytes())["model"]):
         raise EdgecapError(f"{folder / MANIFEST} is altered: its checksum is wrong. {_CURE}")
-    heads = [name for name in _HEAD_FILES if name in manifest.checksums]
+    heads = [name for name in HEAD_FILES if name in manifest.checksums]
     verify_files(folder, (*_CPU_FILES, *heads), manifest.checksums, _CURE)
     return Bundle(folder, manifest.model, manifest.checksums)
 
