@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from edgecap_runtime.backends import MAX_BEAM, Floats, Stepper
-from edgecap_runtime.vocabulary import MAX_WORDS, SPECIAL_TOKENS, Vocabulary
+from edgecap_runtime.vocabulary import MAX_WORDS, QUALIFIERS, SPECIAL_TOKENS, Vocabulary
 
 DEFAULT_BEAM = 3
 # Sentences are ranked by score / length ** this. At 0, the shortest sentence nearly always wins.
@@ -49,7 +49,9 @@ def beam_search(
                 ended = beam._replace(score=end_score)
                 if end_score >= step.scores[-1] and rank(ended) > rank(finished):
                     finished = ended
-                if end_score >= step.scores[-1] - _NEAR_MISS:
+                # The match likes a colour that it sees, and would stop at "in front of a red".
+                margin = 0 if vocabulary.words[beam.words[-1]] in QUALIFIERS else _NEAR_MISS
+                if end_score >= step.scores[-1] - margin:
                     close.append(ended)
                 if end_score - beam.score > likeliest_end:
                     cut_short, likeliest_end = ended, end_score - beam.score

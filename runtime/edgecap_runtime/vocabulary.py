@@ -16,6 +16,11 @@ DANGLING_WORDS = frozenset(
     be being has have had that which who while as its his her their some several very each another
     holding wearing carrying containing""".split()  # noqa: SIM905
 )
+# Words that nearly always lead to a noun.
+QUALIFIERS = frozenset(
+    """red green blue yellow white black brown grey gray pink purple silver colorful large small big little tall long
+    young old wooden metal plastic grassy snowy sandy busy open empty two three four few many""".split()  # noqa: SIM905
+)
 
 
 def tokenise(caption: str) -> list[str]:

@@ -18,6 +18,7 @@ from edgecap.training.people import names_a_person
 from edgecap.weights import SHIPPED
 from edgecap_export.parity import SAMPLES
 from edgecap_runtime import Captioner, read_photo
+from edgecap_runtime.vocabulary import QUALIFIERS
 from tests.helpers import EDGECAP, edgecap, json_lines, loud_seconds, read_wav, refusal, write_video
 
 
@@ -28,6 +29,7 @@ def first_use():
 
 def test_it_names_what_is_there(first_use):
     assert "cat" in first_use["cat"].split()
+    assert not {caption.split()[-1] for caption in first_use.values()} & QUALIFIERS
     assert {"man", "person"} & set(first_use["cameraman"].split())
 
 
