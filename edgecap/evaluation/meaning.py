@@ -14,6 +14,7 @@ from edgecap.models import word_vectors
 from edgecap.models.bert import MINILM, Bert
 from edgecap.models.sentence_pairs import PairModel, PairSettings, WordTable
 from edgecap.models.word_vectors import WordVectors
+from edgecap.progress import in_chunks
 from edgecap.weights import BEST_OF_RUN, find_checkpoint
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model_folder import read_model
@@ -70,7 +71,7 @@ def score_pairs(model: PairModel, table: WordTable, pairs: Sequence[Pair]) -> to
 @torch.inference_mode()
 def judge(model: PairModel, table: WordTable, kind: Kind, groups: Sequence[Group]) -> dict[str, float]:
     pairs = flattened(groups)
-    batches = (score_pairs(model.eval(), table, pairs[at : at + _BATCH]) for at in range(0, len(pairs), _BATCH))
+    batches = (score_pairs(model.eval(), table, batch) for batch in in_chunks(pairs, _BATCH))
     return metrics(kind, groups, torch.cat(list(batches)).cpu().numpy())
 
 

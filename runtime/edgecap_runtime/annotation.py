@@ -4,7 +4,6 @@ import textwrap
 import time
 from collections.abc import Callable
 from pathlib import Path
-from types import TracebackType
 
 import cv2
 import numpy as np
@@ -19,7 +18,6 @@ from edgecap_runtime.worker import Worker
 _FPS, _WIDTH, _LINE_HEIGHT, _LINES, _LINE_LENGTH = 10, 640, 22, 4, 68
 _COLOURS = {"fault": (255, 90, 90), "hint": (255, 210, 80)}
 _SPEAKING, _SAID = (255, 255, 255), (140, 140, 140)
-_FINISH_S = 5.0
 
 
 def check_destination(path: Path, video: Path | None) -> None:
@@ -32,6 +30,8 @@ def check_destination(path: Path, video: Path | None) -> None:
 class Annotator(Worker):
     """Its frames follow the clock, so the file keeps step with --audio-out, and shows a stalled camera as one."""
 
+    _join_timeout_s = 5.0  # an MP4 is unreadable until it is closed
+
     def __init__(self, path: Path, capture: Capture, is_speaking: Callable[[], bool]) -> None:
         super().__init__()
         self._path, self._capture, self._is_speaking = path, capture, is_speaking
@@ -39,12 +39,6 @@ class Annotator(Worker):
 
     def show(self, utterance: Utterance, t: float) -> None:
         self._said = utterance, t
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        self.stop()
-        self._thread.join(_FINISH_S)  # an MP4 is unreadable until it is closed
 
     def work(self) -> None:
         while not (first := self._capture.frame_after(0)):

@@ -22,7 +22,7 @@ def find_photos(folder: Path, allow_none: bool = False) -> list[Path]:
 
 
 def photo_names(folder: Path, allow_none: bool = False) -> list[str]:
-    """Relative to the folder, and in no order. For a large folder this is ten times quicker than making paths."""
+    """Relative to the folder, and in no order. Names, since a large folder would need many Path objects."""
     if not folder.is_dir():
         raise EdgecapError(f"{folder} is not a folder. Name a folder of photos.")
     names = []

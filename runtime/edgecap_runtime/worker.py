@@ -6,7 +6,6 @@ from types import TracebackType
 from typing import TypeVar
 
 W = TypeVar("W", bound="Worker")
-_JOIN_TIMEOUT_S = 0.2
 
 
 class WorkerThread(threading.Thread):
@@ -18,6 +17,8 @@ class Worker:
 
     A native call cannot be interrupted, so leaving the block waits only briefly, and the thread is a daemon.
     """
+
+    _join_timeout_s = 0.2
 
     def __init__(self) -> None:
         self.stopping = threading.Event()
@@ -53,7 +54,7 @@ class Worker:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self.stop()
-        self._thread.join(_JOIN_TIMEOUT_S)
+        self._thread.join(self._join_timeout_s)
 
     def stop(self) -> None:
         self.stopping.set()

@@ -40,7 +40,7 @@ class TextReader:
                 "Global.log_level": "critical",
                 "Global.text_score": _LEAST_SCORE,
                 "Det.max_candidates": _MOST_PIECES,
-                "Det.limit_side_len": 320,  # it would enlarge smaller photos to 736, for much time and no gain
+                "Det.limit_side_len": 320,  # it would enlarge smaller photos to 736
                 "EngineConfig.onnxruntime.intra_op_num_threads": threads or default_threads(),
             }
         )
