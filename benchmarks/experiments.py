@@ -10,11 +10,11 @@ from edgecap.evaluation.intervals import Scored
 from edgecap.evaluation.scores import score
 from edgecap.models.backend import best_device
 from edgecap.models.checkpoint import load_checkpoint
-from edgecap.training.team import Team
+from edgecap.training.distributed import ProcessGroup
 from edgecap.training.validation import caption_all
 from edgecap.weights import find_checkpoint
 from edgecap_export.int8_features import Int8Features
-from edgecap_runtime.files import cache_folder
+from edgecap_runtime.system.files import cache_folder
 
 RUNS = ("multimodal-rnn", "show-and-tell", "lstm", "mogrifier", "se-mogrifier", "se-mogrifier-self-critical")
 COMPARISONS = {
@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("tokens", type=Path, help="Flickr8k.token.txt")
     parser.add_argument("runs", type=Path, help="the folder that holds the runs")
     options = parser.parse_args()
-    photos, team = CaptionSet(options.tokens).photos("test"), Team(best_device())
+    photos, team = CaptionSet(options.tokens).photos("test"), ProcessGroup(best_device())
     references, scored, rows = [photo.captions for photo in photos], {}, []
     for name in RUNS:
         model = load_checkpoint(find_checkpoint(str(options.runs / name))).to(team.device)

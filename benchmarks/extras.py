@@ -13,15 +13,15 @@ import numpy as np
 
 from edgecap.cli.bundles import find_bundle
 from edgecap.evaluation.bench.table import markdown
+from edgecap.research.text.similarity import Similarity
 from edgecap.weights import SIMILARITY
-from edgecap_runtime.alignment.aligner import Aligner
-from edgecap_runtime.alignment.index import PhotoIndex
-from edgecap_runtime.captioner import Captioner
-from edgecap_runtime.model_process import Answers
-from edgecap_runtime.photos import find_photos, read_photo
-from edgecap_runtime.preprocess import Pixels
-from edgecap_runtime.sighting import Query
-from edgecap_runtime.similarity import Similarity
+from edgecap_runtime.camera.photos import find_photos, read_photo
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.live.model_server import Answers
+from edgecap_runtime.model.captioner import Captioner
+from edgecap_runtime.model.heads.alignment import Aligner
+from edgecap_runtime.scene.observation import Query
+from edgecap_runtime.scene.photo_index import PhotoIndex
 
 _INDEXED, _TIMED = 10_000, 100
 _CAPTIONS = ("A person riding a bicycle down a busy street", "Two people with a dog on a sidewalk in the city")

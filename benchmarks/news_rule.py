@@ -10,15 +10,15 @@ from edgecap.cli.bundles import find_bundle
 from edgecap.data.caption_sets import CaptionSet
 from edgecap.data.things import mentioned, standard_lexicon
 from edgecap.evaluation.bench.table import markdown
-from edgecap.evaluation.meaning import caption_pairs
 from edgecap.evaluation.replay import replay
+from edgecap.research.text.evaluation import caption_pairs
+from edgecap.research.text.similarity import Similarity
 from edgecap.weights import SHIPPED, SIMILARITY
-from edgecap_runtime.captioner import Captioner
-from edgecap_runtime.judgement.description import Description
-from edgecap_runtime.narration.news import Manner, News
+from edgecap_runtime.model.captioner import Captioner
+from edgecap_runtime.narration.scene_changes import SceneChangeDetector, Verbosity
+from edgecap_runtime.scene.describe import Description
+from edgecap_runtime.scene.observation import Seen
 from edgecap_runtime.settings import Settings
-from edgecap_runtime.sighting import Seen
-from edgecap_runtime.similarity import Similarity
 
 
 def main(data: Path) -> None:
@@ -31,7 +31,7 @@ def main(data: Path) -> None:
     print(f"Caption pairs told right by a similarity of {threshold:.2f}: {np.mean((on_test >= threshold) == same):.1%}")
     print(f"By naming a new thing, which is all of the rule that needs no photo: {np.mean(nothing_new == same):.1%}")
 
-    def by_similarity(news: News, seen: Seen, _manner: Manner) -> Description | None:
+    def by_similarity(news: SceneChangeDetector, seen: Seen, _manner: Verbosity) -> Description | None:
         sentence, last = seen.description.sentence, news._last and news._last[1].sentence
         return seen.description if sentence and not (last and model.score(last, sentence) >= threshold) else None
 
@@ -40,7 +40,7 @@ def main(data: Path) -> None:
         captioner = Captioner.load(find_bundle(name))
         for video in sorted(data.glob("videos/*.mp4")):
             present = replay(captioner, video, Settings())
-            with patch.object(News, "_other_news", by_similarity):  # the rule for people stays
+            with patch.object(SceneChangeDetector, "_other_news", by_similarity):  # the rule for people stays
                 other = replay(captioner, video, Settings())
             for rule, said in (("present", present), ("similarity", other)):
                 print(

@@ -9,11 +9,11 @@ import numpy as np
 
 from edgecap.evaluation.bench.worker import Work, captioning, serve
 from edgecap_runtime import Captioner
-from edgecap_runtime.backends import Floats, Step
-from edgecap_runtime.backends.onnxruntime import open_session
-from edgecap_runtime.bundle import DECODER_STEP, ENCODER
-from edgecap_runtime.preprocess import Pixels
-from edgecap_runtime.vocabulary import START
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.model.backends import Floats, Step
+from edgecap_runtime.model.backends.onnxruntime import open_session
+from edgecap_runtime.model.bundle import DECODER_STEP, ENCODER
+from edgecap_runtime.model.vocabulary import START
 
 RESNET, SMOLVLM = "microsoft/resnet-50", "HuggingFaceTB/SmolVLM-256M-Instruct"
 RESNET_INPUT = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
@@ -86,7 +86,7 @@ class _OpenVinoBackend:
     def features(self) -> Floats:
         return self._features
 
-    def steer(self, penalties: Floats) -> None:
+    def set_logit_bias(self, penalties: Floats) -> None:
         self._state["penalties"] = penalties
 
     def step(self, width: int) -> Step:
@@ -100,7 +100,7 @@ class _OpenVinoBackend:
     def regions(self) -> Floats:
         return self._state["regions"]
 
-    def follow(self, word: int) -> Floats:
+    def force(self, word: int) -> Floats:
         self._state["words"] = np.array([word])
         self.step(1)
         return self._step.get_tensor("log_probs").data[0].copy()

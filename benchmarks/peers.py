@@ -14,13 +14,13 @@ from transformers import ResNetModel
 from edgecap.cli.bundles import find_bundle
 from edgecap.data.caption_sets import CaptionSet, spread
 from edgecap.evaluation.bench.benchmark import start
-from edgecap.evaluation.bench.contestant import PHOTOS_A_TURN, Contestant, take_turns
+from edgecap.evaluation.bench.contestant import PHOTOS_A_TURN, BenchWorker, take_turns
 from edgecap.evaluation.bench.results import Variant
 from edgecap.evaluation.bench.table import markdown
 from edgecap.evaluation.intervals import Scored
 from edgecap.weights import DEFAULT_MODEL, SHIPPED
-from edgecap_runtime.board import processor
-from edgecap_runtime.search import DEFAULT_BEAM
+from edgecap_runtime.model.beam_search import DEFAULT_BEAM
+from edgecap_runtime.system.board import processor
 
 
 def write_int8_resnet(folder: Path) -> Path:
@@ -68,7 +68,7 @@ def main() -> None:
         }
         for name, (worker, file) in peers.items():
             arguments = [peer_workers.__file__, worker, str(options.threads), str(file)]
-            running[name] = stack.enter_context(Contestant(name, arguments, paths[0]))
+            running[name] = stack.enter_context(BenchWorker(name, arguments, paths[0]))
         take_turns(list(running.values()), paths, options.rounds)
 
     ours, rows = running[DEFAULT_MODEL].latency_ms()["total"].median, []

@@ -24,8 +24,8 @@ import psutil
 
 from edgecap.cli.bundles import find_bundle
 from edgecap.evaluation.bench.table import markdown
-from edgecap_runtime import phrases
-from edgecap_runtime.sources import Video
+from edgecap_runtime import messages
+from edgecap_runtime.camera.sources import Video
 
 _CALM_S, _PATIENCE_S = 20.0, 60.0  # a fault of speech shows only when there is something to say
 _SOUND_CARD = "pcm.!default { type null }"
@@ -86,16 +86,16 @@ class Soak:
         """Each with what causes it, the words that tell of it, and those that tell of its end."""
         for trouble in ("unplugged", "stalled", "frozen"):
             cause = lambda trouble=trouble: setattr(self._camera, "trouble", trouble)  # noqa: E731
-            yield f"camera {trouble}", cause, phrases.CAMERA_STOPPED.text, phrases.CAMERA_BACK.text
+            yield f"camera {trouble}", cause, messages.CAMERA_STOPPED.text, messages.CAMERA_BACK.text
         for name, number in (("killed", signal.SIGKILL), ("hung", signal.SIGSTOP)):
             yield (
                 f"model {name}",
                 self._signal("model_process", number),
-                phrases.MODEL_STOPPED.text,
-                phrases.MODEL_BACK.text,
+                messages.MODEL_STOPPED.text,
+                messages.MODEL_BACK.text,
             )
-            yield f"speech {name}", self._signal("engine_process", number), phrases.SPEECH_STOPPED.text, ""
-        yield "sound card unplugged", lambda: self._sound_card.write_text(""), "Waiting for it", phrases.READY.text
+            yield f"speech {name}", self._signal("engine_process", number), messages.SPEECH_STOPPED.text, ""
+        yield "sound card unplugged", lambda: self._sound_card.write_text(""), "Waiting for it", messages.READY.text
 
     def suffer(self, cause: Callable[[], object], told: str, mended: str) -> tuple[float | None, float | None]:
         """The seconds until it was told, and from the repair until a description was heard again."""

@@ -60,9 +60,9 @@ def world(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def run_training(world):
+    from edgecap.training.context import Quantiser
     from edgecap.training.recipe import load_recipe
     from edgecap.training.trainer import train
-    from edgecap.training.workshop import Quantiser
     from edgecap_export.calibration import calibrate
     from edgecap_export.int8_features import Int8Features
 
@@ -74,8 +74,8 @@ def run_training(world):
 
 @pytest.fixture(scope="session")
 def run_task(world):
-    from edgecap.training.tasks.dispatch import train_task
-    from edgecap.training.workshop import Quantiser
+    from edgecap.research.tasks import train_task
+    from edgecap.training.context import Quantiser
     from edgecap_export.calibration import calibrate
     from edgecap_export.int8_features import Int8Features
 

@@ -19,7 +19,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="surrogateescape")  # a file name need not be UTF-8
 
     from edgecap.cli.app import run_app
-    from edgecap_runtime.worker import WorkerThread
+    from edgecap_runtime.system.worker import WorkerThread
 
     status = run_app()
     if any(isinstance(thread, WorkerThread) for thread in threading.enumerate()):

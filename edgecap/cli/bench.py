@@ -14,11 +14,11 @@ from edgecap.cli.output import print_json, report
 from edgecap.evaluation.bench.results import BenchBackend, Variant, read_report
 from edgecap.progress import note
 from edgecap.weights import DEFAULT_MODEL, SHIPPED, find_checkpoint
-from edgecap_runtime import bundle
-from edgecap_runtime.backends import MAX_BEAM
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.files import default_bundle_folder
-from edgecap_runtime.search import DEFAULT_BEAM
+from edgecap_runtime.model import bundle
+from edgecap_runtime.model.backends import MAX_BEAM
+from edgecap_runtime.model.beam_search import DEFAULT_BEAM
+from edgecap_runtime.system.files import default_bundle_folder
 
 if TYPE_CHECKING:
     from edgecap.evaluation.bench.benchmark import Source
@@ -59,9 +59,9 @@ def bench(
     from edgecap.evaluation.bench.baseline import check_comparable, regressions
     from edgecap.evaluation.bench.benchmark import benchmark, describe_data
     from edgecap.evaluation.bench.table import describe
-    from edgecap_runtime.backends.onnxruntime import default_threads
-    from edgecap_runtime.photos import find_photos
-    from edgecap_runtime.storage import to_json, write_file
+    from edgecap_runtime.camera.photos import find_photos
+    from edgecap_runtime.model.backends.onnxruntime import default_threads
+    from edgecap_runtime.system.storage import to_json, write_file
 
     if photos and not data:
         raise EdgecapError("--photos limits the scored photos, so it needs --data.")

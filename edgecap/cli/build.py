@@ -10,9 +10,9 @@ from edgecap.cli.bundles import find_bundle
 from edgecap.cli.options import Json
 from edgecap.cli.output import describe_parity, print_json
 from edgecap.progress import note
-from edgecap_runtime.backends.tensorrt.engine_cache import EngineCache, NoEnginesError
-from edgecap_runtime.backends.tensorrt.gpu import Gpu
-from edgecap_runtime.bundle import Bundle
+from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache, NoEnginesError
+from edgecap_runtime.model.backends.tensorrt.gpu import Gpu
+from edgecap_runtime.model.bundle import Bundle
 
 
 def build(

@@ -9,10 +9,10 @@ import typer
 
 from edgecap.progress import note
 from edgecap.weights import CHECKPOINT_CONFIG, DEFAULT_MODEL, SHIPPED, find_checkpoint
-from edgecap_runtime.bundle import FORMAT_VERSION, Bundle, Precision, is_bundle, open_bundle
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.files import cache_folder, default_bundle_folder
-from edgecap_runtime.storage import sha256_of
+from edgecap_runtime.model.bundle import FORMAT_VERSION, Bundle, Precision, is_bundle, open_bundle
+from edgecap_runtime.system.files import cache_folder, default_bundle_folder
+from edgecap_runtime.system.storage import sha256_of
 
 _TIDY_S = 0.5  # for a stopped export to remove its half-written bundle
 

@@ -23,8 +23,8 @@ def calibrate(
     config: Config = None,
 ) -> None:
     """Save varied camera frames for `edgecap export --calib`."""
-    from edgecap_runtime.capture import Capture
-    from edgecap_runtime.collector import collect
+    from edgecap_runtime.camera.capture import Capture
+    from edgecap_runtime.camera.collector import collect
     from edgecap_runtime.settings import load_settings
 
     settings = load_settings(config, {"camera": {"source": camera, "rotation": rotation}})

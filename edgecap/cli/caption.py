@@ -11,7 +11,7 @@ from edgecap.cli.output import print_json
 from edgecap.cli.photos import Photos, each_photo
 from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.search import DEFAULT_BEAM
+from edgecap_runtime.model.beam_search import DEFAULT_BEAM
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -34,10 +34,10 @@ def caption(
     from edgecap.cli.bundles import find_bundle
     from edgecap.evaluation.attention_maps import draw_attention
     from edgecap.evaluation.region_maps import draw_regions
-    from edgecap_runtime.alignment.aligner import Aligner
-    from edgecap_runtime.alignment.regions import RegionDescriber
-    from edgecap_runtime.captioner import Captioner
-    from edgecap_runtime.judgement.description import describe
+    from edgecap_runtime.model.captioner import Captioner
+    from edgecap_runtime.model.heads.alignment import Aligner
+    from edgecap_runtime.scene.describe import describe
+    from edgecap_runtime.scene.regions import RegionDescriber
 
     for option, folder in (("--attention", attention), ("--draw", draw)):
         if folder and folder.is_file():

@@ -18,7 +18,7 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check the board, the libraries, the camera, speech and the bundle, and say how to mend what fails."""
-    from edgecap_runtime.doctor import Doctor
+    from edgecap_runtime.live.doctor import Doctor
 
     options = {"camera": {"source": camera}, "model": {"bundle": model}, "speech": {"device": audio_device}}
     failed = False

@@ -13,11 +13,11 @@ from edgecap.cli.output import print_json, print_scores
 from edgecap.progress import note, track
 from edgecap.weights import find_checkpoint
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.search import DEFAULT_BEAM
+from edgecap_runtime.model.beam_search import DEFAULT_BEAM
 
 if TYPE_CHECKING:
     from edgecap.data.caption_sets import CaptionedPhoto
-    from edgecap_runtime.captioner import Captioner
+    from edgecap_runtime.model.captioner import Captioner
 
 Report = Literal[
     "captions",
@@ -62,9 +62,9 @@ def evaluate(
     from edgecap.data.boxes import boxes_of
     from edgecap.data.caption_sets import CaptionSet
     from edgecap.evaluation import finding, narration, reading, retrieval
-    from edgecap_runtime.alignment.aligner import Aligner
-    from edgecap_runtime.alignment.finder import Finder
-    from edgecap_runtime.captioner import Captioner
+    from edgecap_runtime.model.captioner import Captioner
+    from edgecap_runtime.model.heads.alignment import Aligner
+    from edgecap_runtime.scene.find import Finder
 
     if checkpoint and (model or backend != "cpu"):
         raise EdgecapError("--checkpoint runs in PyTorch, so it cannot go with --model or --backend. Choose one.")
@@ -120,8 +120,8 @@ def evaluate(
 
 def _caption_scores(captioner: "Captioner", photos: Sequence["CaptionedPhoto"], save: Path | None) -> dict[str, float]:
     from edgecap.evaluation.scores import score
-    from edgecap_runtime.photos import read_photo
-    from edgecap_runtime.storage import to_json, write_file
+    from edgecap_runtime.camera.photos import read_photo
+    from edgecap_runtime.system.storage import to_json, write_file
 
     results = {photo.id: captioner.caption(read_photo(photo.path)).text for photo in track(photos, "Captioning")}
     if save:

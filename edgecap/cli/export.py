@@ -12,10 +12,10 @@ from edgecap.cli.options import Images, Json, SkipMissing
 from edgecap.cli.output import describe_parity, print_json
 from edgecap.progress import note
 from edgecap.weights import DEFAULT_MODEL, find_checkpoint
-from edgecap_runtime.backends.tensorrt import gpu
-from edgecap_runtime.bundle import Precision, open_bundle
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.files import default_bundle_folder
+from edgecap_runtime.model.backends.tensorrt import gpu
+from edgecap_runtime.model.bundle import Precision, open_bundle
+from edgecap_runtime.system.files import default_bundle_folder
 
 if TYPE_CHECKING:
     from edgecap_export.exporter import ExportReport

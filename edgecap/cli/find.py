@@ -8,7 +8,7 @@ from edgecap.cli.options import Backend, Gendered, Json, Model, Threads
 from edgecap.cli.output import print_json
 from edgecap.cli.photos import Photos, each_photo
 from edgecap.progress import note
-from edgecap_runtime import phrases
+from edgecap_runtime import messages
 
 
 def find(
@@ -22,9 +22,9 @@ def find(
 ) -> None:
     """Say whether each photo shows something, and on which side."""
     from edgecap.cli.bundles import find_bundle
-    from edgecap_runtime.alignment.aligner import Aligner, words_of
-    from edgecap_runtime.alignment.finder import Finder
-    from edgecap_runtime.captioner import Captioner
+    from edgecap_runtime.model.captioner import Captioner
+    from edgecap_runtime.model.heads.alignment import Aligner, words_of
+    from edgecap_runtime.scene.find import Finder
 
     asked = " ".join(words_of(phrase))
     bundle = find_bundle(model)
@@ -41,7 +41,7 @@ def find(
                 found = {"found": None if flaw else finding.found, "score": round(finding.score, 4)}
                 print_json({"image": str(photo), **found, "where": finding.where, "box": box})
             elif flaw:
-                print(f"{photo}\tcannot tell: {phrases.HINTS[flaw].partition('.')[0]}", flush=True)
+                print(f"{photo}\tcannot tell: {messages.HINTS[flaw].partition('.')[0]}", flush=True)
             else:
-                side = f", {phrases.SIDES[finding.where]}" if finding.where else ""
+                side = f", {messages.SIDES[finding.where]}" if finding.where else ""
                 print(f"{photo}\t{'found' if finding.found else 'not found'}{side}", flush=True)

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
-from edgecap_runtime import sources
-from edgecap_runtime.backends import MAX_BEAM, BackendName
+from edgecap_runtime.camera import sources
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.model.backends import MAX_BEAM, BackendName
 from edgecap_runtime.settings import Settings
 
 Model = Annotated[

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Mapping
 
-from edgecap_runtime.agreement import Parity
+from edgecap_runtime.model.parity import Parity
 
 
 def print_json(result: Mapping[str, object]) -> None:

@@ -7,15 +7,15 @@ from typing import Annotated
 from typer import Argument, Exit
 
 from edgecap.cli.output import report
+from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.preprocess import Pixels
 
 Photos = Annotated[list[Path], Argument(metavar="PHOTO_OR_FOLDER...")]
 
 
 def each_photo(paths: Sequence[Path]) -> Iterator[tuple[Path, Pixels]]:
     """A bad photo is reported and passed over, and the command then ends with status 1."""
-    from edgecap_runtime.photos import find_photos, read_photo
+    from edgecap_runtime.camera.photos import find_photos, read_photo
 
     failed = False
     for path in paths:

@@ -15,8 +15,8 @@ from edgecap.cli.output import print_json
 from edgecap.cli.signals import on_stop_signal
 from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError, StuckError
+from edgecap_runtime.model.vocabulary import tokenise
 from edgecap_runtime.settings import Settings, Talkativeness, load_settings
-from edgecap_runtime.vocabulary import tokenise
 
 POWER_OFF_STATUS = 64  # device/edgecap.service powers the board off when it sees this
 _RESTARTED = "EDGECAP_RESTARTED"
@@ -52,8 +52,8 @@ def run(
     """Speak what a camera or a video shows."""
     on_stop_signal(lambda _: sys.exit(0))
     from edgecap.cli.bundles import find_bundle
-    from edgecap_runtime import phrases
-    from edgecap_runtime.live import LiveRun, say_event, say_last_words
+    from edgecap_runtime import messages
+    from edgecap_runtime.live.app import LiveRun, say_event, say_last_words
     from edgecap_runtime.speech.outputs import Muted, Recording, SoundCard
     from edgecap_runtime.speech.speaker import Speaker
     from edgecap_runtime.speech.voice import Voice
@@ -68,7 +68,7 @@ def run(
     if find and not all(map(tokenise, find)):
         raise EdgecapError('There is nothing to look for. Give --find a phrase, such as "a bench".')
     if annotate:
-        from edgecap_runtime.annotation import check_destination
+        from edgecap_runtime.camera.recorder import check_destination
 
         check_destination(annotate, video)
     emit = print_json if as_json else _print_plainly
@@ -77,10 +77,10 @@ def run(
         def prepare(file: Path | None) -> tuple[Settings, Voice]:
             settings = load_settings(file, options)
             voice = stack.enter_context(closing(Voice(settings.speech)))
-            voice.render(phrases.READY.text)  # an unknown voice is a mistake in the settings too
+            voice.render(messages.READY.text)  # an unknown voice is a mistake in the settings too
             return settings, voice
 
-        notices = [phrases.READY] if os.environ.pop(_RESTARTED, None) else []
+        notices = [messages.READY] if os.environ.pop(_RESTARTED, None) else []
         try:
             settings, spoken_by = prepare(config)
         except EdgecapError as error:
@@ -88,7 +88,7 @@ def run(
                 raise
             note(f"{error} Using {fallback_config} instead.")
             settings, spoken_by = prepare(fallback_config)
-            notices.append(phrases.BAD_SETTINGS)
+            notices.append(messages.BAD_SETTINGS)
         source = choose_source(camera, video, settings)
         channels = 2 if settings.find.targets else 1  # only a find's tone is panned
         recording = stack.enter_context(closing(Recording(audio_out, channels))) if audio_out else None
@@ -105,7 +105,7 @@ def run(
             on_stop_signal(lambda _: sys.exit(1))
             # A fresh start would replay a video, overwrite a recording, or outlast --seconds.
             restarts = isinstance(error, StuckError) and not (video or audio_out or annotate or seconds)
-            words = phrases.RESTARTING if restarts else phrases.STOPPED
+            words = messages.RESTARTING if restarts else messages.STOPPED
             say_last_words(speaker, words, lambda: emit(say_event(words, live.elapsed_s if live else 0.0)))
             if not restarts:
                 raise

@@ -22,13 +22,13 @@ def search(
 ) -> None:
     """Rank a folder's photos by how well they match a phrase."""
     from edgecap.cli.bundles import find_bundle
-    from edgecap_runtime.alignment.aligner import Aligner, unknown_words, words_of
-    from edgecap_runtime.alignment.index import Levels, PhotoIndex
-    from edgecap_runtime.alignment.phrase import NEGATIONS
-    from edgecap_runtime.bundle import ALIGN_REGIONS, ENCODER
-    from edgecap_runtime.captioner import Captioner
-    from edgecap_runtime.photos import no_photos, read_photo
-    from edgecap_runtime.vocabulary import DANGLING_WORDS, UNKNOWN
+    from edgecap_runtime.camera.photos import no_photos, read_photo
+    from edgecap_runtime.model.bundle import ALIGN_REGIONS, ENCODER
+    from edgecap_runtime.model.captioner import Captioner
+    from edgecap_runtime.model.heads.alignment import Aligner, unknown_words, words_of
+    from edgecap_runtime.model.vocabulary import DANGLING_WORDS, UNKNOWN
+    from edgecap_runtime.scene.find import NEGATIONS
+    from edgecap_runtime.scene.photo_index import Levels, PhotoIndex
 
     words = words_of(phrase)
     bundle = find_bundle(model)

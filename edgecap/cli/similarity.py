@@ -18,7 +18,7 @@ def similarity(
     as_json: Json = False,
 ) -> None:
     """Score how alike two sentences are in meaning: 1 for the same, and near 0 for unrelated ones."""
-    from edgecap_runtime.similarity import Similarity
+    from edgecap.research.text.similarity import Similarity
 
     score = round(Similarity(find_checkpoint(model) if model else SIMILARITY).score(first, second), 4)
     print_json({"score": score}) if as_json else print(f"{score:.3f}")

@@ -11,7 +11,7 @@ from edgecap.cli.options import Gendered, Json
 from edgecap.cli.output import print_json
 from edgecap.progress import note
 from edgecap.weights import STORY, find_checkpoint
-from edgecap_runtime import phrases
+from edgecap_runtime import messages
 from edgecap_runtime.errors import EdgecapError
 
 _FEWEST_PHOTOS, _MOST_PHOTOS, _KEY_FRAMES = 2, 10, 5
@@ -27,8 +27,8 @@ def story(
     as_json: Json = False,
 ) -> None:
     """Make up a story from two to ten photos. It embellishes: for what is really there, use `caption`."""
-    from edgecap_runtime.photos import find_photos
-    from edgecap_runtime.sources import Video
+    from edgecap_runtime.camera.photos import find_photos
+    from edgecap_runtime.camera.sources import Video
     from edgecap_runtime.speech.outputs import Recording, SoundCard
 
     if bool(paths) == bool(video):
@@ -54,12 +54,12 @@ def _tell(folder: Path, photos: list[Path], video: Path | None, gendered: bool) 
     import torch
 
     from edgecap.cli.bundles import find_bundle
-    from edgecap.models.storyteller import Storyteller
-    from edgecap_runtime.alignment.aligner import Aligner
-    from edgecap_runtime.captioner import Captioner
-    from edgecap_runtime.judgement.wording import without_gender, without_safety_claims
-    from edgecap_runtime.key_frames import key_frames
-    from edgecap_runtime.photos import read_photo
+    from edgecap.research.stories.key_frames import key_frames
+    from edgecap.research.stories.storyteller import Storyteller
+    from edgecap_runtime.camera.photos import read_photo
+    from edgecap_runtime.model.captioner import Captioner
+    from edgecap_runtime.model.heads.alignment import Aligner
+    from edgecap_runtime.scene.wording import without_gender, without_safety_claims
 
     teller = Storyteller.load(folder)
     bundle = find_bundle(teller.settings.captioner)
@@ -81,7 +81,7 @@ def _tell(folder: Path, photos: list[Path], video: Path | None, gendered: bool) 
 
     told = teller.tell(torch.from_numpy(np.stack([aligner.regions(view.features) for view in views])), worded)
     return [
-        phrases.as_sentence(" ".join("I" if word == "i" else word for word in each.split())) for each in told if each
+        messages.as_sentence(" ".join("I" if word == "i" else word for word in each.split())) for each in told if each
     ]
 
 
@@ -90,4 +90,4 @@ def _rendered(sentences: list[str]) -> bytes:
     from edgecap_runtime.speech.voice import Voice
 
     with closing(Voice(SpeechSettings())) as voice:
-        return b"".join(map(voice.render, [phrases.MADE_UP, *sentences]))
+        return b"".join(map(voice.render, [messages.MADE_UP, *sentences]))

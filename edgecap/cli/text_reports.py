@@ -7,11 +7,11 @@ from typing import Literal
 from edgecap.cli.bundles import find_bundle
 from edgecap.cli.output import print_json
 from edgecap.data.caption_sets import CaptionedPhoto
-from edgecap.data.text_pairs import read_sentence_pairs
-from edgecap.evaluation import meaning
 from edgecap.evaluation.bench.table import markdown
-from edgecap.evaluation.stories import story_report
-from edgecap.models.storyteller import Storyteller
+from edgecap.research.stories.evaluation import story_report
+from edgecap.research.stories.storyteller import Storyteller
+from edgecap.research.text import evaluation as meaning
+from edgecap.research.text.data import read_sentence_pairs
 from edgecap.weights import BEST_OF_RUN, SIMILARITY, STORY, find_checkpoint
 from edgecap_runtime.errors import EdgecapError
 

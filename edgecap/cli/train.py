@@ -8,7 +8,7 @@ from typer import Argument, Option
 from edgecap.cli.options import SkipMissing
 from edgecap.progress import console, note
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.files import cache_folder
+from edgecap_runtime.system.files import cache_folder
 
 
 def train(
@@ -42,8 +42,8 @@ def train(
 ) -> None:
     """Train or fine-tune a captioner, or the model that a recipe's `task` names. Repeat the command to resume it."""
     from edgecap.training import trainer
+    from edgecap.training.context import Quantiser
     from edgecap.training.recipe import given_values, load_recipe
-    from edgecap.training.workshop import Quantiser
     from edgecap.weights import BEST_OF_RUN
     from edgecap_export.calibration import calibrate
     from edgecap_export.int8_features import Int8Features
@@ -58,7 +58,7 @@ def train(
     }
     quantiser, features = Quantiser(calibrate, Int8Features), cache or cache_folder() / "features"
     if "task" in given_values(recipe, {}):
-        from edgecap.training.tasks.dispatch import train_task
+        from edgecap.research.tasks import train_task
 
         options |= {"epochs": epochs, "learning_rate": learning_rate, "batch_size": batch_photos}
         options |= {"self_critical": self_critical}  # like any other of the captioner's options, to be refused

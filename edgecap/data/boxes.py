@@ -9,8 +9,8 @@ import msgspec
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.data.things import mentioned
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.files import read_text
-from edgecap_runtime.judgement.things import PEOPLE, Lexicon
+from edgecap_runtime.model.lexicon import PEOPLE, Lexicon
+from edgecap_runtime.system.files import read_text
 
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1.01)]  # of the photo's side; rounding may pass 1
 

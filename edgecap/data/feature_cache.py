@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from edgecap.progress import track
-from edgecap_runtime.photos import read_photo
-from edgecap_runtime.preprocess import Pixels, preprocess
+from edgecap_runtime.camera.photos import read_photo
+from edgecap_runtime.camera.preprocess import Pixels, preprocess
 
 
 class FeatureEncoder(Protocol):

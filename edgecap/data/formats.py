@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.files import read_text
+from edgecap_runtime.system.files import read_text
 
 # A spreadsheet may have added quotes, or changed the separator.
 _TOKEN_LINE = re.compile(r'\s*"?([^\t]+?)#\d+"?[\t ,;]+(.*)')

@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.files import read_text
+from edgecap_runtime.system.files import read_text
 
 T = TypeVar("T", bound=msgspec.Struct)
 

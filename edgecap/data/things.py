@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 
 from edgecap.data.caption_sets import CaptionedPhoto
-from edgecap_runtime.files import read_toml
-from edgecap_runtime.judgement.things import PEOPLE, PERSON, Lexicon, Thing
-from edgecap_runtime.vocabulary import DANGLING_WORDS, tokenise
+from edgecap_runtime.model.lexicon import PEOPLE, PERSON, Lexicon, Thing
+from edgecap_runtime.model.vocabulary import DANGLING_WORDS, tokenise
+from edgecap_runtime.system.files import read_toml
 
 # Nouns that name a position, an amount or the photo itself, and so cannot be looked for.
 _NOT_THINGS = frozenset(

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from edgecap_runtime.backends import Floats
-from edgecap_runtime.captioner import Caption
-from edgecap_runtime.preprocess import Pixels
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.captioner import Caption
 
 _TILE, _LABEL_HEIGHT, _GAP, _MAX_COLUMNS = 200, 30, 4, 6
 _DIMMEST = 0.15

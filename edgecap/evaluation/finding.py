@@ -7,10 +7,10 @@ from edgecap.data.boxes import Boxes
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.evaluation.narration import Figures, percent
 from edgecap.progress import track
-from edgecap_runtime.alignment.finder import Finder
-from edgecap_runtime.captioner import Captioner
-from edgecap_runtime.judgement.evidence import side_at
-from edgecap_runtime.photos import read_photo
+from edgecap_runtime.camera.photos import read_photo
+from edgecap_runtime.model.captioner import Captioner
+from edgecap_runtime.model.heads.presence import side_at
+from edgecap_runtime.scene.find import Finder
 
 _CLASSES, _LEAST_AREA = 20, 0.02
 

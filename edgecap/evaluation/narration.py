@@ -12,12 +12,11 @@ from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.data.json_lines import read_json_lines
 from edgecap.data.things import mentioned, standard_lexicon
 from edgecap.progress import track
-from edgecap_runtime.captioner import Captioner
-from edgecap_runtime.judgement.confidence import is_right
-from edgecap_runtime.judgement.description import Description, describe
-from edgecap_runtime.judgement.evidence import side_at
-from edgecap_runtime.judgement.things import PERSON
-from edgecap_runtime.photos import read_photo
+from edgecap_runtime.camera.photos import read_photo
+from edgecap_runtime.model.captioner import Captioner
+from edgecap_runtime.model.heads.presence import is_right, side_at
+from edgecap_runtime.model.lexicon import PERSON
+from edgecap_runtime.scene.describe import Description, describe
 
 Figures = dict[str, float | None]
 _AGREEING_REFERENCES = 4
@@ -65,7 +64,7 @@ def narration_report(captioner: Captioner, photos: Sequence[CaptionedPhoto], box
 
     def hear(photo: CaptionedPhoto) -> _Heard:
         caption, own = captioner.caption(read_photo(photo.path)), boxes.get(photo.path, [])
-        said, known = describe(caption), caption.evidence.lexicon
+        said, known = describe(caption), caption.detections.lexicon
         named = set() if said.kind == "hint" else mentioned(lexicon, [said.sentence or ""]) | set(said.things)
         right = is_right(caption.text, known, confirmed(known, photo.captions, own), photo.captions)
         truths = confirmed(lexicon, photo.captions, own) | mentioned(known, photo.captions)

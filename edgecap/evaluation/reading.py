@@ -8,10 +8,10 @@ import msgspec
 from edgecap.data.json_lines import read_json_lines
 from edgecap.evaluation.narration import Figures
 from edgecap.progress import track
+from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.photos import read_photo
-from edgecap_runtime.reading.ocr import TextReader
-from edgecap_runtime.vocabulary import tokenise
+from edgecap_runtime.model.vocabulary import tokenise
+from edgecap_runtime.scene.ocr import TextReader
 
 
 class _Label(msgspec.Struct):

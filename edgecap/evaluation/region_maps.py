@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from edgecap_runtime.alignment.finding import Region
-from edgecap_runtime.preprocess import Pixels
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.scene.observation import Region
 
 _SIDE = 800
 _COLOURS = ("#ffd23f", "#3bceac", "#ff7b9c", "#8ecae6", "#f4a261")

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edgecap.data.things import mentioned, standard_lexicon
-from edgecap_runtime.captioner import Captioner
-from edgecap_runtime.capture import Frame
+from edgecap_runtime.camera.capture import Frame
+from edgecap_runtime.camera.motion import MotionGate
+from edgecap_runtime.camera.sources import Video
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.judgement.things import PERSON
-from edgecap_runtime.model_process import summarise
+from edgecap_runtime.live.model_server import summarise
+from edgecap_runtime.model.captioner import Captioner
+from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.narration.narrator import Narrator
 from edgecap_runtime.settings import Settings
-from edgecap_runtime.sources import Video
 from edgecap_runtime.speech.voice import Voice, duration_s
-from edgecap_runtime.watcher import Watcher
 
 _EARLIEST_S = 2.0  # a person may be mentioned while still coming into view
 
@@ -32,14 +32,14 @@ class Said(NamedTuple):
 def replay(captioner: Captioner, path: Path, settings: Settings) -> list[Said]:
     """The model takes no time here, so each sentence starts one caption's latency earlier than it would."""
     narrator, gendered = Narrator(settings, now=0), settings.narrator.gendered_words
-    watcher = Watcher(lambda pixels: summarise(captioner.caption(pixels), gendered))
+    watcher = MotionGate(lambda pixels: summarise(captioner.caption(pixels), gendered))
     said: list[Said] = []
     speaking_until = -math.inf
     with closing(Voice(settings.speech)) as voice:
         for recent in _recent_frames(path):
             now = recent[-1].time
-            sighting = watcher.watch(recent, now, 1 / settings.model.captions_per_s - 1e-6)
-            if utterance := narrator.next_utterance(now, Health(now), sighting, now < speaking_until):
+            observation = watcher.watch(recent, now, 1 / settings.model.captions_per_s - 1e-6)
+            if utterance := narrator.next_utterance(now, Health(now), observation, now < speaking_until):
                 if now < speaking_until:
                     said[-1] = said[-1]._replace(cut_short=True)
                 speaking_until = now

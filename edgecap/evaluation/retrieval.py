@@ -12,12 +12,12 @@ from edgecap.data.caption_sets import CaptionedPhoto, CaptionSet
 from edgecap.evaluation.correlation import spearman
 from edgecap.evaluation.narration import Figures
 from edgecap.progress import track
-from edgecap_runtime.alignment.aligner import Aligner
-from edgecap_runtime.backends import Floats
-from edgecap_runtime.captioner import Captioner
+from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.files import read_text
-from edgecap_runtime.photos import read_photo
+from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.captioner import Captioner
+from edgecap_runtime.model.heads.alignment import Aligner
+from edgecap_runtime.system.files import read_text
 
 _MOST_PHOTOS = 5000
 

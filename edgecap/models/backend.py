@@ -8,12 +8,12 @@ import torch
 from edgecap.models.beams import Beams
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.checkpoint import load_checkpoint
-from edgecap_runtime.backends import Backend, Floats, Step
-from edgecap_runtime.captioner import Captioner
-from edgecap_runtime.judgement.evidence import Inspector
-from edgecap_runtime.judgement.things import Lexicon
-from edgecap_runtime.preprocess import Pixels
-from edgecap_runtime.search import DEFAULT_BEAM
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.model.backends import Backend, Floats, Step
+from edgecap_runtime.model.beam_search import DEFAULT_BEAM
+from edgecap_runtime.model.captioner import Captioner
+from edgecap_runtime.model.heads.presence import PresenceDetector
+from edgecap_runtime.model.lexicon import Lexicon
 
 Encode = Callable[[Pixels], torch.Tensor]  # gives [regions, features]
 
@@ -35,7 +35,7 @@ class TorchBackend:
     def features(self) -> Floats:
         return self._features.cpu().numpy()
 
-    def steer(self, penalties: Floats) -> None:
+    def set_logit_bias(self, penalties: Floats) -> None:
         self._beams.penalties = torch.from_numpy(penalties).to(self._device)
 
     def step(self, width: int) -> Step:
@@ -44,7 +44,7 @@ class TorchBackend:
     def regions(self) -> Floats:
         return self._beams.scene.regions[0].cpu().numpy()
 
-    def follow(self, word: int) -> Floats:
+    def force(self, word: int) -> Floats:
         self._beams.words = torch.tensor([[word]], device=self._device)
         self.step(1)
         return self._beams.log_probs[0].cpu().numpy()
@@ -56,9 +56,11 @@ class TorchBackend:
 def captioner_on(backend: Backend, model: CaptionModel, beam: int = DEFAULT_BEAM) -> Captioner:
     """With the model's heads in PyTorch, whatever runs the rest."""
     vocabulary, head, aligner = model.vocabulary, model.presence, model.alignment
-    inspector, curve = (Inspector(head.inspect, Lexicon(head.things), vocabulary), head.curve) if head else (None, None)
+    detector, curve = (
+        (PresenceDetector(head.inspect, Lexicon(head.things), vocabulary), head.curve) if head else (None, None)
+    )
     matcher = aligner.matcher if aligner and len(aligner.vocabulary) == len(vocabulary) else None
-    return Captioner(backend, vocabulary, model.config.image_size, beam, inspector, curve, matcher)
+    return Captioner(backend, vocabulary, model.config.image_size, beam, detector, curve, matcher)
 
 
 def torch_captioner(model: CaptionModel, beam: int = DEFAULT_BEAM, encode: Encode | None = None) -> Captioner:

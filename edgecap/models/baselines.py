@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from edgecap.models.config import DecoderShape, ModelConfig
-from edgecap.models.decoder import Decoder, Scene
-from edgecap.models.mogrifier import MogrifierLSTMCell
+from edgecap.models.decoder import Decoder, DecoderState, MogrifierLSTMCell
 
 
 class _WholePhotoDecoder(Decoder):
@@ -21,11 +20,11 @@ class _WholePhotoDecoder(Decoder):
     def whole(self, features: Tensor) -> Tensor:  # [photos, width]
         return self.project_whole(self.drop_channels(features.mean(dim=1, keepdim=True))).squeeze(1)
 
-    def scene(self, hidden: Tensor, cell: Tensor) -> Scene:
+    def scene(self, hidden: Tensor, cell: Tensor) -> DecoderState:
         no_regions = hidden.new_empty(len(hidden), 0, 0)
-        return Scene(no_regions, no_regions, hidden, cell)
+        return DecoderState(no_regions, no_regions, hidden, cell)
 
-    def without_attention(self, scene: Scene) -> tuple[Scene, Tensor, Tensor]:
+    def without_attention(self, scene: DecoderState) -> tuple[DecoderState, Tensor, Tensor]:
         even = scene.hidden.new_full((len(scene.hidden), self.region_count), 1 / self.region_count)
         return scene, scene.hidden.new_empty(len(scene.hidden), 0), even
 
@@ -37,11 +36,11 @@ class ShowAndTell(_WholePhotoDecoder):
         super().__init__(config, vocabulary_size)
         self.lstm = MogrifierLSTMCell(config.width, config.width, rounds=0, rank=1)
 
-    def look(self, features: Tensor) -> Scene:
+    def look(self, features: Tensor) -> DecoderState:
         photo = self.whole(features)
         return self.scene(*self.lstm(photo, torch.zeros_like(photo), torch.zeros_like(photo)))
 
-    def step(self, scene: Scene, word: Tensor) -> tuple[Scene, Tensor, Tensor]:
+    def step(self, scene: DecoderState, word: Tensor) -> tuple[DecoderState, Tensor, Tensor]:
         hidden, cell = self.lstm(word, scene.hidden, scene.cell)
         return self.without_attention(scene._replace(hidden=hidden, cell=cell))
 
@@ -53,10 +52,10 @@ class MultimodalRnn(_WholePhotoDecoder):
         super().__init__(config, vocabulary_size)
         self.recurrence = nn.Linear(2 * config.width, config.width)
 
-    def look(self, features: Tensor) -> Scene:
+    def look(self, features: Tensor) -> DecoderState:
         photo = self.whole(features)
         return self.scene(torch.zeros_like(photo), photo)  # it has no cell, so that place carries the bias
 
-    def step(self, scene: Scene, word: Tensor) -> tuple[Scene, Tensor, Tensor]:
+    def step(self, scene: DecoderState, word: Tensor) -> tuple[DecoderState, Tensor, Tensor]:
         hidden = torch.relu(self.recurrence(torch.cat([word, scene.hidden], dim=1)) + scene.cell)
         return self.without_attention(scene._replace(hidden=hidden, cell=torch.zeros_like(hidden)))

@@ -5,16 +5,15 @@ from collections.abc import Callable, Sequence
 import msgspec
 from torch import Tensor, nn
 
-from edgecap.models.alignment import AlignmentModel
-from edgecap.models.attention_decoder import AttentionDecoder
 from edgecap.models.baselines import MultimodalRnn, ShowAndTell
 from edgecap.models.config import ModelConfig
-from edgecap.models.decoder import Decoder
-from edgecap.models.dinov2 import Dinov2
-from edgecap.models.presence import PresenceHead
-from edgecap.models.se_resnet import SEResNet, SqueezeExcitation
+from edgecap.models.decoder import AttentionDecoder, Decoder
+from edgecap.models.encoders.se_resnet import SEResNet, SqueezeExcitation
+from edgecap.models.encoders.vit import Dinov2
+from edgecap.models.heads.alignment import AlignmentModel
+from edgecap.models.heads.presence import PresenceHead
 from edgecap.models.trunk import load_trunk
-from edgecap_runtime.vocabulary import Vocabulary
+from edgecap_runtime.model.vocabulary import Vocabulary
 
 _DECODERS: dict[str, Callable[[ModelConfig, int], Decoder]] = {
     "attention": AttentionDecoder,

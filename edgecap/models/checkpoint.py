@@ -11,8 +11,8 @@ from edgecap.models.config import ModelConfig
 from edgecap.models.stored_heads import HEAD_FILES, head_files, in_half_precision, load_heads
 from edgecap.weights import CHECKPOINT_CONFIG, CHECKPOINT_WEIGHTS
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.storage import checksums_of, read_versioned, to_json, verify_files, write_folder
-from edgecap_runtime.vocabulary import Vocabulary
+from edgecap_runtime.model.vocabulary import Vocabulary
+from edgecap_runtime.system.storage import checksums_of, read_versioned, to_json, verify_files, write_folder
 
 FORMAT_VERSION = 1
 _VOCABULARY, _CALIBRATION = "vocabulary.json", "calibration.json"

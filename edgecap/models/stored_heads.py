@@ -7,11 +7,11 @@ import msgspec
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from edgecap.models.alignment import AlignmentModel, RegionGenerator
 from edgecap.models.captioner import CaptionModel
-from edgecap.models.presence import PresenceHead
-from edgecap_runtime.bundle import Alignment, Presence
-from edgecap_runtime.vocabulary import Vocabulary
+from edgecap.models.heads.alignment import AlignmentModel, RegionGenerator
+from edgecap.models.heads.presence import PresenceHead
+from edgecap_runtime.model.bundle import Alignment, Presence
+from edgecap_runtime.model.vocabulary import Vocabulary
 
 _PRESENCE, _PRESENCE_WEIGHTS = "presence.json", "presence.safetensors"
 _ALIGNMENT, ALIGNMENT_WEIGHTS = "alignment.json", "alignment.safetensors"

@@ -8,11 +8,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from edgecap.models.dinov2 import Dinov2
+from edgecap.models.encoders.se_resnet import SEResNet
+from edgecap.models.encoders.vit import Dinov2
 from edgecap.models.hub import download
-from edgecap.models.se_resnet import SEResNet
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.storage import sha256_of
+from edgecap_runtime.system.storage import sha256_of
 
 _BATCH_NORM_EPSILON = 1e-5
 

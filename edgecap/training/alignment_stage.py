@@ -5,17 +5,17 @@ from torch import Tensor
 
 from edgecap.data.caption_sets import spread
 from edgecap.evaluation.retrieval import retrieval_figures
-from edgecap.models.alignment import AlignmentModel, pair_scores, ranking_loss
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.directions import reduced
+from edgecap.models.heads.alignment import AlignmentModel, pair_scores, ranking_loss
 from edgecap.progress import in_chunks
+from edgecap.training.context import FeatureSource, TrainContext
 from edgecap.training.loop import Loop
 from edgecap.training.objective import Photos
 from edgecap.training.recipe import Recipe
 from edgecap.training.run_folder import RunFolder
 from edgecap.training.word_curves import fit_word_curves
-from edgecap.training.workshop import FeatureSource, Workshop
-from edgecap_runtime.vocabulary import UNKNOWN, Vocabulary
+from edgecap_runtime.model.vocabulary import UNKNOWN, Vocabulary
 
 _VALIDATION_PHOTOS = 500
 _LONGEST = 20
@@ -28,12 +28,12 @@ def sentences_of(vocabulary: Vocabulary, photos: Photos) -> tuple[list[list[int]
 
 
 def train_alignment(
-    model: CaptionModel, recipe: Recipe, shop: Workshop, folder: RunFolder, inherited: AlignmentModel | None
+    model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder, inherited: AlignmentModel | None
 ) -> AlignmentModel:
-    stage, device = recipe.alignment, shop.team.device
-    photos = shop.corpus.for_epoch(stage.photos, recipe.empty_room_weight)
-    val = spread(shop.corpus.val, _VALIDATION_PHOTOS)
-    features = shop.reader(shop.cache(model, [*photos, *val]))
+    stage, device = recipe.alignment, context.team.device
+    photos = context.corpus.for_epoch(stage.photos, recipe.empty_room_weight)
+    val = spread(context.corpus.val, _VALIDATION_PHOTOS)
+    features = context.reader(context.cache(model, [*photos, *val]))
     torch.manual_seed(recipe.seed)
     aligner = _first_model(model, inherited).to(device)
     aligner.dropout.p, aligner.feature_dropout.p = recipe.dropout, recipe.feature_dropout
@@ -45,11 +45,11 @@ def train_alignment(
         return ranking_loss(scores, owners.to(device)) / sum(len(photo.captions) for photo in batch)
 
     identity = [recipe.for_captioner(), stage]
-    loop = Loop(aligner, folder, shop.team, identity, recipe.seed, recipe.weight_decay)
+    loop = Loop(aligner, folder, context.team, identity, recipe.seed, recipe.weight_decay)
     loop.run_stage("alignment", stage, photos, loss, lambda: _validate(aligner, val, features))
     aligner.half().float().eval()  # as a checkpoint stores it
     chunks = ((chunk, features(chunk).float()) for chunk in in_chunks(list(dict.fromkeys(photos))))
-    aligner.word_curves.copy_(shop.team.from_leader(lambda: fit_word_curves(aligner, chunks).cpu()))
+    aligner.word_curves.copy_(context.team.from_leader(lambda: fit_word_curves(aligner, chunks).cpu()))
     return aligner
 
 

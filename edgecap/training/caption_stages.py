@@ -19,6 +19,7 @@ from edgecap.data.feature_cache import FeatureCache
 from edgecap.models.captioner import Calibration
 from edgecap.models.checkpoint import load_checkpoint, save_checkpoint
 from edgecap.progress import note
+from edgecap.training.context import FeatureSource, TrainContext
 from edgecap.training.curves import draw_curves
 from edgecap.training.first_model import first_model
 from edgecap.training.loop import Loop
@@ -28,17 +29,16 @@ from edgecap.training.recipe import Recipe, Stage
 from edgecap.training.run_folder import Progress, RunFolder
 from edgecap.training.self_critical import SelfCritical
 from edgecap.training.validation import caption_all, validate
-from edgecap.training.workshop import FeatureSource, Workshop
 from edgecap.weights import find_checkpoint
+from edgecap_runtime.camera.photos import read_photo
+from edgecap_runtime.camera.preprocess import preprocess
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.photos import read_photo
-from edgecap_runtime.preprocess import preprocess
 
 
 class CaptionStages:
-    def __init__(self, recipe: Recipe, shop: Workshop, folder: RunFolder) -> None:
-        self.recipe, self.shop, self.folder = recipe, shop, folder
-        corpus, team = self.corpus, self.team = shop.corpus, shop.team
+    def __init__(self, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
+        self.recipe, self.context, self.folder = recipe, context, folder
+        corpus, team = self.corpus, self.team = context.corpus, context.team
         model = self.model = first_model(recipe, corpus).to(team.device)
         if recipe.gates.epochs and not model.gates():
             raise EdgecapError(f"A {model.config.encoder} encoder has no gates. Set epochs = 0 in [gates].")
@@ -64,7 +64,7 @@ class CaptionStages:
         recipe, model, is_due = self.recipe, self.model, self.loop.is_due
         if is_due("warmup", recipe.warmup):
             photos = self._photos(recipe.warmup)
-            self._run_stage("warmup", recipe.warmup, photos, self.shop.reader(self._cache(photos)))
+            self._run_stage("warmup", recipe.warmup, photos, self.context.reader(self._cache(photos)))
         if is_due("gates", recipe.gates):
             for gate in model.gates(recipe.gate_stages):
                 gate.requires_grad_(True)
@@ -93,7 +93,7 @@ class CaptionStages:
         assert self.teacher
         photos = [*self._photos(self.recipe.distil), *self.corpus.uncaptioned]
         distinct = list(dict.fromkeys(photos))
-        texts = caption_all(self.teacher, distinct, self.shop.cache(self.teacher, distinct), self.team, beam=1)
+        texts = caption_all(self.teacher, distinct, self.context.cache(self.teacher, distinct), self.team, beam=1)
         taught = {
             photo: replace(photo, captions=(text,))
             for photo, text in zip(distinct, texts, strict=True)
@@ -104,7 +104,7 @@ class CaptionStages:
         return [taught[photo] for photo in photos if photo in taught]
 
     def _cache(self, photos: Photos) -> FeatureCache:
-        cache = self.shop.cache(self.model, photos)
+        cache = self.context.cache(self.model, photos)
         self.progress.calibration = self.model.calibration
         return cache
 
@@ -114,7 +114,7 @@ class CaptionStages:
 
     def _run_judged_stage(self, name: str, stage: Stage, photos: Photos, objective: Objective | None = None) -> None:
         cache = self._cache([*photos, *self.corpus.val])
-        self._run_stage(name, stage, photos, self.shop.reader(cache), objective, lambda: self._judge_epoch(cache))
+        self._run_stage(name, stage, photos, self.context.reader(cache), objective, lambda: self._judge_epoch(cache))
 
     def _run_stage(
         self,

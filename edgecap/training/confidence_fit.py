@@ -14,10 +14,10 @@ from edgecap.models.captioner import CaptionModel
 from edgecap.progress import note, track
 from edgecap.training.logistic import logistic_fit
 from edgecap.training.objective import Photos
-from edgecap_runtime.judgement.confidence import Curve, is_right
-from edgecap_runtime.judgement.things import Lexicon
-from edgecap_runtime.photos import read_photo
-from edgecap_runtime.preprocess import Pixels, preprocess
+from edgecap_runtime.camera.photos import read_photo
+from edgecap_runtime.camera.preprocess import Pixels, preprocess
+from edgecap_runtime.model.heads.presence import Curve, is_right
+from edgecap_runtime.model.lexicon import Lexicon
 
 _MOST_PHOTOS = 500
 

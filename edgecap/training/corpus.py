@@ -10,8 +10,8 @@ from edgecap.data.caption_sets import CaptionedPhoto, CaptionSet
 from edgecap.progress import note, track
 from edgecap.training.people import is_empty_room
 from edgecap.training.recipe import Recipe, Source
+from edgecap_runtime.camera.photos import find_photos, read_photo
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.photos import find_photos, read_photo
 
 _MIN_VAL_PHOTOS = 2  # CIDEr weighs words by how few photos have them, so on one photo it is always 0
 _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.1, 500

@@ -9,7 +9,7 @@ from edgecap.training.corpus import Corpus
 from edgecap.training.recipe import Recipe
 from edgecap.weights import find_checkpoint
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.vocabulary import SPECIAL_TOKENS, Vocabulary
+from edgecap_runtime.model.vocabulary import SPECIAL_TOKENS, Vocabulary
 
 
 def first_model(recipe: Recipe, corpus: Corpus) -> CaptionModel:

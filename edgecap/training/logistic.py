@@ -11,9 +11,9 @@ def logistic_fit(
     """The intercept, then a weight for each signal. `pull` holds them near `prior` when examples are few."""
     inputs, weights = np.column_stack([np.ones(len(signals)), signals]), prior.copy()
     for _ in range(_MOST_STEPS):
-        chances = (1 + np.tanh(inputs @ weights / 2)) / 2
-        slope = inputs.T @ (counts * (chances - outcomes)) + pull * (weights - prior)
-        curvature = (inputs.T * counts * chances * (1 - chances)) @ inputs + pull * np.eye(len(prior))
+        probabilities = (1 + np.tanh(inputs @ weights / 2)) / 2
+        slope = inputs.T @ (counts * (probabilities - outcomes)) + pull * (weights - prior)
+        curvature = (inputs.T * counts * probabilities * (1 - probabilities)) @ inputs + pull * np.eye(len(prior))
         step = np.linalg.solve(curvature, slope)
         # Newton's full step can overshoot from a poor start, so no example's logit may move by more than 2.
         weights -= step / max(1.0, float(np.abs(inputs @ step * (np.asarray(counts) > 0)).max()) / 2)

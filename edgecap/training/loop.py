@@ -19,12 +19,43 @@ import torch
 from torch import Tensor, nn
 
 from edgecap.progress import note, track
-from edgecap.training.optimiser import learning_rate, make_optimiser, optimiser_tensors, restore_optimiser
+from edgecap.research.model_folder import Tensors
+from edgecap.training.distributed import ProcessGroup
 from edgecap.training.recipe import Stage
 from edgecap.training.run_folder import Progress, RunFolder
-from edgecap.training.team import Team
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model_folder import Tensors
+
+_PREFIX = "optimiser."
+_RAMP_SHARE = 0.05
+
+
+def make_optimiser(parameters: Sequence[nn.Parameter], weight_decay: float) -> torch.optim.AdamW:
+    groups = [
+        {"params": [each for each in parameters if each.ndim > 1], "weight_decay": weight_decay},
+        {"params": [each for each in parameters if each.ndim <= 1], "weight_decay": 0.0},
+    ]
+    return torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+
+
+def learning_rate(peak: float, step: int, steps: int) -> float:
+    """A short linear ramp, then half a cosine down to zero."""
+    ramp = min(1.0, (step + 1) / max(1.0, steps * _RAMP_SHARE))
+    return peak * ramp * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+def optimiser_tensors(optimiser: torch.optim.Optimizer) -> dict[str, Tensor]:
+    state = optimiser.state_dict()["state"]
+    return {f"{_PREFIX}{index}.{name}": tensor for index in state for name, tensor in state[index].items()}
+
+
+def restore_optimiser(optimiser: torch.optim.Optimizer, tensors: dict[str, Tensor]) -> None:
+    state: dict[int, dict[str, Tensor]] = {}
+    for key, tensor in tensors.items():
+        if key.startswith(_PREFIX):
+            _, index, name = key.split(".")
+            state.setdefault(int(index), {})[name] = tensor
+    optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+
 
 T = TypeVar("T")
 # From a process's examples, and the whole team's batch, to that process's share of the batch's loss.
@@ -43,7 +74,7 @@ def training_dtype(device: torch.device) -> torch.dtype:
 
 
 @contextmanager
-def claim(team: Team, path: Path) -> Iterator[RunFolder]:
+def claim(team: ProcessGroup, path: Path) -> Iterator[RunFolder]:
     folder = RunFolder(path)
     with folder.claimed() if team.is_leader else nullcontext():
         yield folder
@@ -58,7 +89,7 @@ class Loop:
         self,
         model: nn.Module,
         folder: RunFolder,
-        team: Team,
+        team: ProcessGroup,
         identity: object,
         seed: int = 0,
         weight_decay: float = 0.0,
@@ -134,7 +165,7 @@ class Loop:
         for parameter in parameters:
             if parameter.grad is None:
                 parameter.grad = torch.zeros_like(parameter)
-        self._team.add_up([value, *(parameter.grad for parameter in parameters if parameter.grad is not None)])
+        self._team.all_reduce([value, *(parameter.grad for parameter in parameters if parameter.grad is not None)])
         if not nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM).isfinite():
             raise EdgecapError("Training diverged. Start again with another -o and a lower rate for this stage.")
         return value.item()

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import PackedSequence, pack_sequence
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.decoder import Decoder
-from edgecap_runtime.vocabulary import START
+from edgecap_runtime.model.vocabulary import START
 
 Photos = Sequence[CaptionedPhoto]
 # From a process's features and photos, and the whole team's batch, to that process's share of the batch's loss.

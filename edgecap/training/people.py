@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from edgecap_runtime.vocabulary import tokenise
+from edgecap_runtime.model.vocabulary import tokenise
 
 _PEOPLE = frozenset(
     """person persons people man mans men woman womans women lady ladies guy guys boy boys girl girls child childs

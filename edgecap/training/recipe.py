@@ -10,7 +10,7 @@ from edgecap.models.config import DINOV2_SMALL, ModelConfig, Size
 from edgecap.models.trunk import is_local_trunk
 from edgecap.weights import SHIPPED
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.files import overlay, read_toml, validate
+from edgecap_runtime.system.files import overlay, read_toml, validate
 
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Rate = Annotated[float, Meta(gt=0, le=1)]

@@ -3,23 +3,41 @@
 import itertools
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.data.things import standard_lexicon
-from edgecap.models.alignment import AlignmentModel, RegionGenerator
 from edgecap.models.captioner import CaptionModel
+from edgecap.models.heads.alignment import AlignmentModel, RegionGenerator
 from edgecap.progress import in_chunks, note, track
 from edgecap.training.alignment_stage import sentences_of
+from edgecap.training.context import TrainContext
 from edgecap.training.loop import Loop
 from edgecap.training.objective import Photos, teacher_force
 from edgecap.training.recipe import Recipe
 from edgecap.training.run_folder import RunFolder
-from edgecap.training.workshop import Workshop
-from edgecap_runtime.alignment.chain import best_alignment
-from edgecap_runtime.judgement.things import Lexicon
-from edgecap_runtime.vocabulary import DANGLING_WORDS, SPECIAL_TOKENS, UNKNOWN, Vocabulary
+from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.lexicon import Lexicon
+from edgecap_runtime.model.vocabulary import DANGLING_WORDS, SPECIAL_TOKENS, UNKNOWN, Vocabulary
+
+
+def best_alignment(scores: Floats, beta: float) -> list[int]:
+    """The region a_j of each word that maximises  sum_j scores[j, a_j] + beta * sum_j [a_j == a_j+1].
+
+    `scores` is [words, regions]. At a beta of 0 each word goes its own way; a large one keeps a sentence whole.
+    """
+    totals, came_from = scores[0], []
+    for row in scores[1:]:
+        stays = totals + beta >= totals.max()  # otherwise the best path to here jumps from the best region so far
+        came_from.append(np.where(stays, np.arange(len(row)), totals.argmax()))
+        totals = row + np.where(stays, totals + beta, totals.max())
+    path = [int(totals.argmax())]
+    for previous in reversed(came_from):
+        path.append(int(previous[path[-1]]))
+    return path[::-1]
+
 
 _ARTICLES = ("a", "an", "the", "some")
 _RAREST_SHARE = 2e-4  # of the phrases, that must use a word for the generator to learn it
@@ -60,11 +78,11 @@ def phrases_of(
 
 
 def train_generator(
-    model: CaptionModel, aligner: AlignmentModel, recipe: Recipe, shop: Workshop, folder: RunFolder
+    model: CaptionModel, aligner: AlignmentModel, recipe: Recipe, context: TrainContext, folder: RunFolder
 ) -> RegionGenerator | None:
     stage = recipe.regions
-    photos = shop.corpus.most_captioned(stage.photos)
-    features = shop.reader(shop.cache(model, photos))
+    photos = context.corpus.most_captioned(stage.photos)
+    features = context.reader(context.cache(model, photos))
     lexicon = Lexicon(model.presence.things) if model.presence else standard_lexicon()
     pairs: dict[CaptionedPhoto, list[tuple[int, str]]] = {}
     for chunk in track(in_chunks(photos), "Aligning phrases"):
@@ -78,7 +96,7 @@ def train_generator(
         return None
     note(f"{len(texts)} phrases, of {sum(len(text.split()) for text in texts) / len(texts):.1f} words on average.")
     torch.manual_seed(recipe.seed)
-    generator = RegionGenerator(Vocabulary().extended(texts, round(_RAREST_SHARE * len(texts)))).to(shop.team.device)
+    generator = RegionGenerator(Vocabulary().extended(texts, round(_RAREST_SHARE * len(texts)))).to(context.team.device)
     generator.decoder.dropout.p = 0.1
 
     def loss(own: Photos, batch: Photos) -> Tensor:
@@ -87,10 +105,10 @@ def train_generator(
         places = [(index, window) for index, photo in enumerate(own) for window, _ in pairs[photo]]
         phrases = [generator.vocabulary.encode(phrase) for photo in own for _, phrase in pairs[photo]]
         shown = regions[tuple(torch.tensor(places).T)][:, None]
-        with torch.autocast(shop.team.device.type, enabled=False):  # too small a model to gain from it
+        with torch.autocast(context.team.device.type, enabled=False):  # too small a model to gain from it
             logits, targets, _ = teacher_force(generator.train().decoder, shown, list(enumerate(phrases)))
         return nn.functional.cross_entropy(logits, targets, reduction="sum") / sum(len(pairs[each]) for each in batch)
 
     identity = [recipe.for_captioner(), recipe.alignment, stage, recipe.phrase_affinity]
-    Loop(generator, folder, shop.team, identity, recipe.seed).run_stage("regions", stage, list(pairs), loss)
+    Loop(generator, folder, context.team, identity, recipe.seed).run_stage("regions", stage, list(pairs), loss)
     return generator.eval()

@@ -14,7 +14,7 @@ from torch import Tensor
 from edgecap.models.captioner import Calibration
 from edgecap.weights import BEST_OF_RUN
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.storage import check_replaceable, to_json, write_file
+from edgecap_runtime.system.storage import check_replaceable, to_json, write_file
 
 HEAD_FOLDERS = ("presence", "alignment", "regions")  # each is a run of its own, inside the captioner's
 _STATE, _LOCK = "state.safetensors", ".lock"

@@ -8,17 +8,17 @@ from msgspec.structs import replace
 from edgecap.models.checkpoint import CHECKPOINT_FILES
 from edgecap.progress import note
 from edgecap.training.curves import draw_sweep
+from edgecap.training.distributed import ProcessGroup
 from edgecap.training.recipe import Recipe
 from edgecap.training.run_folder import HEAD_FOLDERS, Progress
-from edgecap.training.team import Team
 from edgecap.weights import BEST_OF_RUN
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.storage import to_json, write_file, write_folder
+from edgecap_runtime.system.storage import to_json, write_file, write_folder
 
 _SCORES, _PLOT = "sweep.json", "sweep.png"
 
 
-def sweep(recipe: Recipe, output: Path, team: Team, train_one: Callable[[Recipe, Path], Progress]) -> Progress:
+def sweep(recipe: Recipe, output: Path, team: ProcessGroup, train_one: Callable[[Recipe, Path], Progress]) -> Progress:
     runs, folders = {}, {rate: output / f"rate-{rate:g}" for rate in sorted(recipe.sweep)}
     team.from_leader(lambda: _check_is_ours(output, folders.values()))
     for rate, folder in folders.items():

@@ -11,23 +11,25 @@ from edgecap.data.feature_cache import FeatureCache
 from edgecap.models.beams import caption_batch
 from edgecap.models.captioner import CaptionModel
 from edgecap.progress import track
+from edgecap.training.distributed import ProcessGroup
 from edgecap.training.objective import Photos, caption_loss, count_words
 from edgecap.training.run_folder import EpochScores
-from edgecap.training.team import Team
-from edgecap_runtime.search import DEFAULT_BEAM
-from edgecap_runtime.vocabulary import tokenise
+from edgecap_runtime.model.beam_search import DEFAULT_BEAM
+from edgecap_runtime.model.vocabulary import tokenise
 
 _BATCH_PHOTOS = 64
 
 
-def _batches(photos: Photos, cache: FeatureCache, team: Team, title: str) -> Iterator[tuple[int, Photos, Tensor]]:
+def _batches(
+    photos: Photos, cache: FeatureCache, team: ProcessGroup, title: str
+) -> Iterator[tuple[int, Photos, Tensor]]:
     for start in track(team.share(range(0, len(photos), _BATCH_PHOTOS)), title):
         batch = photos[start : start + _BATCH_PHOTOS]
         yield start, batch, cache.load([photo.path for photo in batch], team.device)
 
 
 def caption_all(
-    model: CaptionModel, photos: Photos, cache: FeatureCache, team: Team, beam: int = DEFAULT_BEAM
+    model: CaptionModel, photos: Photos, cache: FeatureCache, team: ProcessGroup, beam: int = DEFAULT_BEAM
 ) -> Sequence[str]:
     batches = _batches(photos, cache, team, "Captioning")
     own = [(start, caption_batch(model.eval(), features, beam)) for start, _, features in batches]
@@ -35,7 +37,7 @@ def caption_all(
 
 
 @torch.inference_mode()
-def validate(model: CaptionModel, photos: Photos, cache: FeatureCache, team: Team) -> EpochScores:
+def validate(model: CaptionModel, photos: Photos, cache: FeatureCache, team: ProcessGroup) -> EpochScores:
     """Uses our own tokeniser, so that training needs no Java. `edgecap eval` differs by a few tenths."""
     candidates = {index: [text] for index, text in enumerate(caption_all(model, photos, cache, team))}
     references = {index: [" ".join(tokenise(text)) for text in photos[index].captions] for index in candidates}

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edgecap.models.alignment import AlignmentModel
+from edgecap.models.heads.alignment import AlignmentModel
 from edgecap.training.logistic import logistic_fit
 from edgecap.training.objective import Photos
-from edgecap_runtime.alignment.aligner import NO_THRESHOLD, alone
-from edgecap_runtime.vocabulary import SPECIAL_TOKENS
+from edgecap_runtime.model.heads.alignment import NO_THRESHOLD, alone
+from edgecap_runtime.model.vocabulary import SPECIAL_TOKENS
 
 _BINS = 100  # counting in bins keeps memory flat
 _MENTION_RATE = 0.4  # how often one caption names something that is there

@@ -6,18 +6,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edgecap.models.alignment import WIDTH, AlignmentModel, RegionGenerator
+from edgecap.models.heads.alignment import WIDTH, AlignmentModel, RegionGenerator
 from edgecap_export.encoder_graph import look
 from edgecap_export.graph import Graph, ints, scalar
 from edgecap_export.layers import FloatLayers, Int8Layers
 from edgecap_export.parity import check_close
 from edgecap_export.step_graph import decoder_step
-from edgecap_runtime import bundle
-from edgecap_runtime.alignment.aligner import LEVELS_PER_UNIT, ZERO_LEVEL
-from edgecap_runtime.backends import Floats
-from edgecap_runtime.backends.onnxruntime import OnnxRuntimeBackend, open_graph
-from edgecap_runtime.bundle import Precision
-from edgecap_runtime.vocabulary import START
+from edgecap_runtime.model import bundle
+from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend, open_graph
+from edgecap_runtime.model.bundle import Precision
+from edgecap_runtime.model.heads.alignment import LEVELS_PER_UNIT, ZERO_LEVEL
+from edgecap_runtime.model.vocabulary import START
 
 
 def alignment_graphs(aligner: AlignmentModel, precision: Precision, samples: Sequence[Floats]) -> dict[str, bytes]:
@@ -112,4 +112,4 @@ def _check(aligner: AlignmentModel, files: dict[str, bytes], samples: Sequence[F
         decoder = generator.decoder
         scene, seen, _ = decoder.step(decoder.look(expected[:1, :1]), decoder.embed(torch.tensor([START])))
         log_probs = decoder.logits(scene.hidden, seen).log_softmax(dim=1).numpy()
-        check_close("region generator", backend.follow(START), log_probs[0], 0.01)
+        check_close("region generator", backend.force(START), log_probs[0], 0.01)

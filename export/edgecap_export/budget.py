@@ -12,10 +12,10 @@ from edgecap.evaluation.intervals import Scored
 from edgecap.models.backend import captioner_on
 from edgecap.models.captioner import CaptionModel
 from edgecap.progress import note, track
-from edgecap_runtime.agreement import divergences, record
-from edgecap_runtime.backends import Backend
-from edgecap_runtime.photos import read_photo
-from edgecap_runtime.preprocess import preprocess
+from edgecap_runtime.camera.photos import read_photo
+from edgecap_runtime.camera.preprocess import preprocess
+from edgecap_runtime.model.backends import Backend
+from edgecap_runtime.model.parity import divergences, record
 
 MAX_PHOTOS = 1000
 _RANKING_PHOTOS = 16

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from edgecap.models.captioner import Calibration, CaptionModel
-from edgecap.models.se_resnet import SEResNet
+from edgecap.models.encoders.se_resnet import SEResNet
 from edgecap.progress import note, track
+from edgecap_runtime.camera.photos import read_photo
+from edgecap_runtime.camera.preprocess import preprocess
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.photos import read_photo
-from edgecap_runtime.preprocess import preprocess
 
 FEATURES = "features"  # the name of the encoder's output
 MAX_PHOTOS = 128

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgecap.models.dinov2 import NORM_EPSILON, PATCH, Dinov2, TransformerBlock
+from edgecap.models.encoders.vit import NORM_EPSILON, PATCH, Dinov2, TransformerBlock
 from edgecap_export.graph import Graph, ints, scalar
 from edgecap_export.layers import FloatLayers
 

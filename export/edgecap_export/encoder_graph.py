@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from edgecap.models.attention_decoder import AttentionDecoder
 from edgecap.models.captioner import Calibration, CaptionModel
-from edgecap.models.se_resnet import SEResNet
+from edgecap.models.decoder import AttentionDecoder
+from edgecap.models.encoders.se_resnet import SEResNet
 from edgecap_export.dinov2_graph import add_dinov2
 from edgecap_export.graph import Outputs, ints
 from edgecap_export.layers import FloatLayers

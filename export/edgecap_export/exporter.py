@@ -17,15 +17,15 @@ from edgecap_export.calibration import calibrate
 from edgecap_export.graphs import cpu_graphs, int8_parts, tensorrt_graphs
 from edgecap_export.parity import check_parity, engine_tolerance, record_references, sample_frames
 from edgecap_export.presence_graph import check_presence, presence_graph
-from edgecap_runtime import bundle
-from edgecap_runtime.agreement import Parity, serialise
-from edgecap_runtime.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu
-from edgecap_runtime.bundle import Precision
-from edgecap_runtime.captioner import Captioner
+from edgecap_runtime.camera.photos import find_photos
+from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.photos import find_photos
-from edgecap_runtime.preprocess import Pixels
-from edgecap_runtime.storage import check_replaceable
+from edgecap_runtime.model import bundle
+from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu
+from edgecap_runtime.model.bundle import Precision
+from edgecap_runtime.model.captioner import Captioner
+from edgecap_runtime.model.parity import Parity, serialise
+from edgecap_runtime.system.storage import check_replaceable
 
 WriteGraphs = Callable[[CaptionModel, Precision, Collection[str]], list[bytes]]
 

@@ -5,14 +5,14 @@ from collections.abc import Collection
 import numpy as np
 
 from edgecap.models.captioner import CaptionModel
-from edgecap.models.se_resnet import SEResNet
+from edgecap.models.encoders.se_resnet import SEResNet
 from edgecap_export.encoder_graph import encoder_graph, int8_calibration
 from edgecap_export.graph import Graph
 from edgecap_export.layers import FloatLayers, Int8Layers, TensorRtInt8Layers
 from edgecap_export.step_graph import step_graph
 from edgecap_export.tensorrt_rules import check_tensorrt_rules
-from edgecap_runtime.backends import MAX_BEAM
-from edgecap_runtime.bundle import Precision
+from edgecap_runtime.model.backends import MAX_BEAM
+from edgecap_runtime.model.bundle import Precision
 
 _DECODER_PARTS = ("decoder.look", "decoder.attention", "decoder.lstm", "decoder.words")
 

@@ -10,8 +10,8 @@ from edgecap_export.calibration import FEATURES
 from edgecap_export.encoder_graph import PIXELS, add_features, int8_calibration
 from edgecap_export.graph import Graph, scalar
 from edgecap_export.layers import Int8Layers, uint8_grid
-from edgecap_runtime.backends.onnxruntime import open_session
-from edgecap_runtime.preprocess import Pixels
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.model.backends.onnxruntime import open_session
 
 
 class Int8Features:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from edgecap.models.captioner import Calibration
-from edgecap.models.se_resnet import PIXEL_MEAN, PIXEL_STD
+from edgecap.models.encoders.se_resnet import PIXEL_MEAN, PIXEL_STD
 from edgecap_export.graph import Graph, Operand, scalar
 
 _MID_GREY = 114

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from edgecap.models.backend import TorchBackend
 from edgecap.models.captioner import CaptionModel
 from edgecap.progress import track
-from edgecap_runtime.agreement import Parity, Reference, Tolerance, compare, record
-from edgecap_runtime.backends import Backend
-from edgecap_runtime.bundle import Precision
+from edgecap_runtime.camera.photos import find_photos, read_photo
+from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.photos import find_photos, read_photo
-from edgecap_runtime.preprocess import Pixels, preprocess
-from edgecap_runtime.vocabulary import Vocabulary
+from edgecap_runtime.model.backends import Backend
+from edgecap_runtime.model.bundle import Precision
+from edgecap_runtime.model.parity import Parity, Reference, Tolerance, compare, record
+from edgecap_runtime.model.vocabulary import Vocabulary
 
 SAMPLES = Path(__file__).with_name("samples")
 # docs/export.md says what sound and broken exports score.
@@ -39,9 +39,9 @@ def check_parity(
     backend: Backend, vocabulary: Vocabulary, references: Sequence[Reference], precision: Precision
 ) -> Parity:
     parity = compare(backend, vocabulary, references)
-    if breaches := _LIMITS[precision].breaches(parity):
+    if violations := _LIMITS[precision].violations(parity):
         cure = "Calibrate on varied, well-lit photos." if precision == "int8" else "Check the checkpoint."
-        raise EdgecapError(f"No bundle was written: it disagrees with PyTorch ({breaches}). {cure}")
+        raise EdgecapError(f"No bundle was written: it disagrees with PyTorch ({violations}). {cure}")
     return parity
 
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgecap.models.presence import PresenceHead
+from edgecap.models.heads.presence import PresenceHead
 from edgecap_export.graph import Graph, ints, scalar
 from edgecap_export.layers import FloatLayers, Int8Layers
 from edgecap_export.parity import check_close
-from edgecap_runtime.backends import Floats
-from edgecap_runtime.backends.onnxruntime import open_graph
-from edgecap_runtime.bundle import Precision
+from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.backends.onnxruntime import open_graph
+from edgecap_runtime.model.bundle import Precision
 
 _LARGEST_ERROR = 0.15  # in a chance. INT8 gives a few hundredths
 
@@ -28,12 +28,12 @@ def presence_graph(head: PresenceHead, regions: int, precision: Precision) -> by
     maps = linear(hidden, head.locate.weight, head.locate.bias)
     anywhere = op("Sub", op("ReduceLogSumExp", maps, ints(0), keepdims=0), scalar(math.log(regions) / 2))
     whole = linear(op("ReduceMean", hidden, ints(0), keepdims=0), head.from_whole.weight, head.from_whole.bias)
-    gist = op("Sub", op("ReduceMean", features, ints(0), keepdims=0), head.centre)
+    embedding = op("Sub", op("ReduceMean", features, ints(0), keepdims=0), head.centre)
     return graph.finish(
         {
             "chances": (op("Sigmoid", op("Add", anywhere, whole)), np.float32, [things]),
             "maps": (op("Sigmoid", maps), np.float32, [regions, things]),
-            "gist": (op("LpNormalization", gist, axis=0), np.float32, [width]),
+            "gist": (op("LpNormalization", embedding, axis=0), np.float32, [width]),
         }
     )
 

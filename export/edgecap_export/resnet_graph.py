@@ -5,7 +5,7 @@ import itertools
 from torch import Tensor, nn
 
 from edgecap.models.captioner import Calibration
-from edgecap.models.se_resnet import Bottleneck, SEResNet
+from edgecap.models.encoders.se_resnet import Bottleneck, SEResNet
 from edgecap_export.graph import ints
 from edgecap_export.layers import Activation, Convolution, FloatLayers
 

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from edgecap.models.attention_decoder import AttentionDecoder
 from edgecap.models.captioner import CaptionModel
-from edgecap.models.mogrifier import MogrifierLSTMCell
+from edgecap.models.decoder import AttentionDecoder, MogrifierLSTMCell
 from edgecap_export.graph import Operand, ints, scalar
 from edgecap_export.layers import FloatLayers
-from edgecap_runtime.backends import BANNED_SCORE
-from edgecap_runtime.vocabulary import END, SPECIAL_TOKENS
+from edgecap_runtime.model.backends import BANNED_SCORE
+from edgecap_runtime.model.vocabulary import END, SPECIAL_TOKENS
 
 
 def step_graph(model: CaptionModel, layers: FloatLayers, lanes: int | None = None) -> bytes:

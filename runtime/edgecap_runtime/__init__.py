@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from edgecap_runtime.captioner import Caption, Captioner
+    from edgecap_runtime.camera.photos import read_photo
     from edgecap_runtime.errors import EdgecapError
-    from edgecap_runtime.judgement.description import Description, describe
-    from edgecap_runtime.photos import read_photo
+    from edgecap_runtime.model.captioner import Caption, Captioner
+    from edgecap_runtime.scene.describe import Description, describe
 
 __all__ = ["Caption", "Captioner", "Description", "EdgecapError", "describe", "read_photo"]
 _MODULES = {
-    "Caption": "captioner",
-    "Captioner": "captioner",
-    "Description": "judgement.description",
+    "Caption": "model.captioner",
+    "Captioner": "model.captioner",
+    "Description": "scene.describe",
     "EdgecapError": "errors",
-    "describe": "judgement.description",
-    "read_photo": "photos",
+    "describe": "scene.describe",
+    "read_photo": "camera.photos",
 }
 
 

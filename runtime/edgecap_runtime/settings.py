@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from edgecap_runtime.backends import MAX_BEAM
-from edgecap_runtime.files import overlay, read_toml, validate
-from edgecap_runtime.search import DEFAULT_BEAM
+from edgecap_runtime.model.backends import MAX_BEAM
+from edgecap_runtime.model.beam_search import DEFAULT_BEAM
+from edgecap_runtime.system.files import overlay, read_toml, validate
 
 Name = Annotated[str, Meta(min_length=1)]
 CameraName = Annotated[int, Meta(ge=0)] | Name

@@ -8,7 +8,7 @@ import numpy as np
 import tensorrt as stand_in
 import tensorrt_bindings as real
 
-from edgecap_runtime.backends.tensorrt.gpu import _make_logger
+from edgecap_runtime.model.backends.tensorrt.gpu import _make_logger
 
 NOT_TENSORRTS = {"driver", "enum", "has_fault", "history", "np", "open_session", "os", "require", "signal", "time"}
 

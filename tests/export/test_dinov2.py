@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from edgecap.models.backend import torch_captioner
 from edgecap.models.checkpoint import load_checkpoint
-from edgecap.models.dinov2 import Dinov2
+from edgecap.models.encoders.vit import Dinov2
 from edgecap.models.trunk import load_trunk
 from edgecap_export.exporter import export
 from edgecap_runtime import Captioner, EdgecapError

@@ -26,7 +26,7 @@ from edgecap_export.layers import (
     uint8_grid,
 )
 from edgecap_runtime import Captioner, EdgecapError
-from edgecap_runtime.vocabulary import END, MAX_WORDS, UNKNOWN
+from edgecap_runtime.model.vocabulary import END, MAX_WORDS, UNKNOWN
 from tests.helpers import COLOURS, describe, edgecap, json_lines, refusal, toy_photo
 
 

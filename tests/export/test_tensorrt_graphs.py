@@ -6,7 +6,7 @@ from onnx import helper, numpy_helper
 from edgecap_export.exporter import export
 from edgecap_export.tensorrt_rules import check_tensorrt_rules
 from edgecap_runtime import Captioner, EdgecapError
-from edgecap_runtime.bundle import open_bundle
+from edgecap_runtime.model.bundle import open_bundle
 from tests.helpers import CHECKOUT, COLOURS, describe, edgecap, json_lines, refusal, toy_photo
 
 FIRST_INT8 = 5  # the stem and the first block hold five convolutions

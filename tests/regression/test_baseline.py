@@ -7,12 +7,12 @@ import pytest
 from edgecap.models.checkpoint import load_checkpoint
 from edgecap.weights import SHIPPED
 from edgecap_export.graphs import cpu_graphs
-from edgecap_runtime import bundle
+from edgecap_runtime.model import bundle
 from tests.helpers import edgecap, json_lines
 
 BASELINE = Path(__file__).with_name("baseline.json")  # `make baseline` records it
 SLOWED = """
-from edgecap_runtime.backends.onnxruntime import OnnxRuntimeBackend as Backend
+from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend as Backend
 
 encode = Backend.encode
 

@@ -7,19 +7,19 @@ import pytest
 from edgecap.cli.bundles import find_bundle
 from edgecap.data.boxes import boxes_of
 from edgecap.data.caption_sets import CaptionSet
-from edgecap.evaluation import meaning
 from edgecap.evaluation.finding import finding_report
 from edgecap.evaluation.narration import narration_report, read_labels
 from edgecap.evaluation.reading import reading_report
 from edgecap.evaluation.replay import mention_delays, replay
+from edgecap.research.text import evaluation as meaning
+from edgecap.research.text.similarity import Similarity
 from edgecap.weights import SHIPPED, SIMILARITY
 from edgecap_runtime import Captioner, read_photo
-from edgecap_runtime.alignment.aligner import Aligner
-from edgecap_runtime.alignment.finder import Finder
-from edgecap_runtime.alignment.regions import RegionDescriber
-from edgecap_runtime.judgement.evidence import side_at
+from edgecap_runtime.model.heads.alignment import Aligner
+from edgecap_runtime.model.heads.presence import side_at
+from edgecap_runtime.scene.find import Finder
+from edgecap_runtime.scene.regions import RegionDescriber
 from edgecap_runtime.settings import Settings
-from edgecap_runtime.similarity import Similarity
 
 ARRIVALS = [7.2, 24.0, 51.8, 75.9, 93.8, 125.3]  # model-labelled: the second at which each is first whole in the view
 

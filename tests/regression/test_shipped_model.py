@@ -18,7 +18,7 @@ from edgecap.training.people import names_a_person
 from edgecap.weights import SHIPPED
 from edgecap_export.parity import SAMPLES
 from edgecap_runtime import Captioner, read_photo
-from edgecap_runtime.vocabulary import QUALIFIERS
+from edgecap_runtime.model.vocabulary import QUALIFIERS
 from tests.helpers import EDGECAP, edgecap, json_lines, loud_seconds, read_wav, refusal, write_video
 
 

@@ -12,15 +12,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from edgecap.training.region_stage import best_alignment
 from edgecap_runtime import Captioner, EdgecapError
-from edgecap_runtime.alignment import index as index_module
-from edgecap_runtime.alignment.aligner import Aligner
-from edgecap_runtime.alignment.chain import best_alignment
-from edgecap_runtime.alignment.finder import Finder, strongest_blob
-from edgecap_runtime.alignment.index import PhotoIndex
-from edgecap_runtime.alignment.windows import pooling, windows
-from edgecap_runtime.bundle import open_bundle
-from edgecap_runtime.judgement.things import PERSON, Lexicon, Thing
+from edgecap_runtime.model.bundle import open_bundle
+from edgecap_runtime.model.heads.alignment import Aligner
+from edgecap_runtime.model.heads.windows import pooling, windows
+from edgecap_runtime.model.lexicon import PERSON, Lexicon, Thing
+from edgecap_runtime.scene import photo_index as index_module
+from edgecap_runtime.scene.find import Finder, strongest_blob
+from edgecap_runtime.scene.photo_index import PhotoIndex
 from tests.helpers import COLOURS, edgecap, json_lines, refusal, running, spoken, toy_photo
 
 

@@ -1,6 +1,7 @@
 import pytest
 
-from edgecap_runtime import board, phrases
+from edgecap_runtime import messages
+from edgecap_runtime.system import board
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def test_heat_is_announced_once_each_way(report):
         watch.look()
         states.append(watch.is_hot)
     assert states == [False, True, True, True, False, False]
-    assert said == [phrases.HOT, phrases.COOL]
+    assert said == [messages.HOT, messages.COOL]
 
 
 def test_a_low_battery_is_announced_at_each_level_and_again_after_charging(report):
@@ -36,7 +37,7 @@ def test_a_low_battery_is_announced_at_each_level_and_again_after_charging(repor
         status, capacity = ("Charging", 3) if percent == "charging" else ("Discharging", percent)
         report("power_supply/BAT0", type="Battery", status=status, capacity=capacity)
         watch.look()
-    assert said == [phrases.low_battery(percent) for percent in (20, 9, 4, 15)]
+    assert said == [messages.low_battery(percent) for percent in (20, 9, 4, 15)]
 
 
 def test_watts_are_a_jetsons_input_rail_or_a_pis_rails(report, tmp_path, monkeypatch):

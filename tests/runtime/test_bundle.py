@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from edgecap_runtime import Captioner, EdgecapError, storage
+from edgecap_runtime import Captioner, EdgecapError
+from edgecap_runtime.system import storage
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from gpiozero.pins.mock import MockFactory
 
-from edgecap_runtime import EdgecapError, phrases
+from edgecap_runtime import EdgecapError, messages
 from edgecap_runtime.controls import Button
 from edgecap_runtime.controls.gpio import Gpio
 from edgecap_runtime.controls.keys import Keys
@@ -81,9 +81,9 @@ def test_keys_work_and_an_unplugged_device_is_announced_and_found_again(monkeypa
         assert [posted.get(timeout=9) for _ in range(2)] == ["down", "describe"]
         headset.plugged_in = False
         headset.send(evdev.ecodes.KEY_PLAYPAUSE, 1)
-        assert posted.get(timeout=9) == phrases.BUTTONS_LOST
+        assert posted.get(timeout=9) == messages.BUTTONS_LOST
         headset.plugged_in = True
-        assert [posted.get(timeout=9) for _ in range(3)] == [phrases.BUTTONS_BACK, "down", "pause"]
+        assert [posted.get(timeout=9) for _ in range(3)] == [messages.BUTTONS_BACK, "down", "pause"]
 
 
 def test_gpio_buttons(monkeypatch):
@@ -101,7 +101,7 @@ def test_gpio_buttons(monkeypatch):
 def test_captions_go_on_when_the_buttons_cannot_work(bundle, stream, tmp_path):
     (tmp_path / "s.toml").write_text('[controls.keys]\nKEY_PLAI = { tap = "pause" }')
     with running(bundle, "--camera", stream.url, "--mute", "--config", tmp_path / "s.toml") as (process, events):
-        assert [next(events)["text"] for _ in range(2)] == [phrases.BUTTONS_LOST.text, spoken("red")]
+        assert [next(events)["text"] for _ in range(2)] == [messages.BUTTONS_LOST.text, spoken("red")]
         assert "KEY_PLAI in [controls.keys] is not a key" in process.stderr.readline()
 
 
@@ -124,7 +124,7 @@ def test_terminal_keys_interrupt_beep_act_and_leave_the_terminal_as_it_was(bundl
         assert [press(b"+")["text"] for _ in range(6)] == ["Faster."] * 6
         answer = press(b" ")
         assert (answer["kind"], answer["text"]) == ("answer", spoken("blue"))
-        assert [press(b"q")["text"] for _ in range(2)] == [phrases.CONFIRM_SHUTDOWN.text, "Shutting down."]
+        assert [press(b"q")["text"] for _ in range(2)] == [messages.CONFIRM_SHUTDOWN.text, "Shutting down."]
         assert process.wait() == 64
     assert termios.tcgetattr(terminal) == before
     assert paused["text"] == "Paused."

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 from edgecap_runtime import describe, read_photo
-from edgecap_runtime.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu
-from edgecap_runtime.bundle import open_bundle
-from edgecap_runtime.capture import Frame
-from edgecap_runtime.judgement.evidence import NO_EVIDENCE, Evidence, Inspector, side_of_map
-from edgecap_runtime.judgement.quality import Quality, assess
-from edgecap_runtime.judgement.things import PERSON, Lexicon, Thing
-from edgecap_runtime.preprocess import preprocess
-from edgecap_runtime.search import beam_search
-from edgecap_runtime.vocabulary import SPECIAL_TOKENS, Vocabulary
-from edgecap_runtime.watcher import Watcher
+from edgecap_runtime.camera.capture import Frame
+from edgecap_runtime.camera.frame_filter import Quality, assess
+from edgecap_runtime.camera.motion import MotionGate
+from edgecap_runtime.camera.preprocess import preprocess
+from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu
+from edgecap_runtime.model.beam_search import beam_search
+from edgecap_runtime.model.bundle import open_bundle
+from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Detections, PresenceDetector, side_of_map
+from edgecap_runtime.model.lexicon import PERSON, Lexicon, Thing
+from edgecap_runtime.model.vocabulary import SPECIAL_TOKENS, Vocabulary
 from tests.helpers import CHECKOUT, noisy, sign, toy_photo
 
 CAT = preprocess(read_photo(CHECKOUT / "export/edgecap_export/samples/cat.jpg"), 224)
@@ -32,16 +32,16 @@ LEXICON = Lexicon(
 
 
 def on_columns(*columns):
-    chances = np.zeros((7, 7), np.float32)
-    chances[2:5, list(columns)] = 0.9
-    return chances.ravel()
+    probabilities = np.zeros((7, 7), np.float32)
+    probabilities[2:5, list(columns)] = 0.9
+    return probabilities.ravel()
 
 
-def hear(text, confidence, gendered=False, evidence=None, sharpness=1, **chances):
-    by_name = {name: chances.get(name.split(" ", 1)[1], 0.01) for name in LEXICON.things}
-    evidence = evidence or Evidence(LEXICON, by_name, np.tile(on_columns(0, 1)[:, None], 5), np.zeros(1))
+def hear(text, confidence, gendered=False, detections=None, sharpness=1, **probabilities):
+    by_name = {name: probabilities.get(name.split(" ", 1)[1], 0.01) for name in LEXICON.things}
+    detections = detections or Detections(LEXICON, by_name, np.tile(on_columns(0, 1)[:, None], 5), np.zeros(1))
     caption = SimpleNamespace(
-        text=text, evidence=evidence, quality=Quality(None, sharpness), confidence_of=lambda _: confidence
+        text=text, detections=detections, quality=Quality(None, sharpness), confidence_of=lambda _: confidence
     )
     description = describe(caption, gendered)
     return description.kind, description.spoken
@@ -55,7 +55,7 @@ def test_doubt_is_heard():
     assert hear("a kitchen", 0.6, kitchen=0.7) == ("hedged", "Maybe a kitchen.")
     assert hear("a dog in a room", 0.2, dog=0.3, kitchen=0.9, room=0.99) == ("hedged", "Looks like a kitchen.")
     assert hear("a dog in a room", 0.2, dog=0.3, room=0.5) == ("silent", None)
-    assert hear("a dog", 0.99, evidence=NO_EVIDENCE) == ("hedged", "Maybe a dog.")
+    assert hear("a dog", 0.99, detections=NO_DETECTIONS) == ("hedged", "Maybe a dog.")
 
 
 def test_a_person_is_spoken_of_only_when_sure():
@@ -72,8 +72,8 @@ def test_a_side_needs_one_clear_place():
 
 def test_only_words_with_nothing_behind_them_are_steered():
     vocabulary = Vocabulary([*SPECIAL_TOKENS, "a", "hot", "dog", "man", "kitchen"])
-    chances = np.array([0.05, 0.01, 0.9, 0.4, 0.9], np.float32)
-    _, penalties = Inspector(lambda _: (chances, None, None), LEXICON, vocabulary).inspect(None)
+    probabilities = np.array([0.05, 0.01, 0.9, 0.4, 0.9], np.float32)
+    _, penalties = PresenceDetector(lambda _: (probabilities, None, None), LEXICON, vocabulary).inspect(None)
     assert penalties[6] < penalties[7] < 0 == np.abs(penalties[:6]).max()
 
 
@@ -84,7 +84,7 @@ def test_a_penalty_turns_the_search_and_lasts_for_one_caption(bundle, runner, fo
     for steered in (True, False):
         backend.encode(preprocess(toy_photo("red"), 64))
         if steered:
-            backend.steer(np.array([-30.0 * (word == "red") for word in vocabulary.words], np.float32))
+            backend.set_logit_bias(np.array([-30.0 * (word == "red") for word in vocabulary.words], np.float32))
         assert ("red" in vocabulary.decode(beam_search(backend, vocabulary).words).split()) != steered
 
 
@@ -109,9 +109,9 @@ def test_unusable_views_are_told_apart_through_sensor_noise(pixels, flaw):
 
 def test_the_model_rests_while_nothing_changes_and_gets_the_sharpest_frame_when_it_does():
     shown = []
-    watcher = Watcher(lambda pixels: shown.append(pixels) or len(shown))
-    sightings = [watcher.watch([Frame(n, n, noisy(CAT))], n, 0.2) for n in range(20)]
-    assert [(each.seen, each.is_still, each.frame_time) for each in sightings] == [(1, n > 0, n) for n in range(20)]
+    watcher = MotionGate(lambda pixels: shown.append(pixels) or len(shown))
+    observations = [watcher.watch([Frame(n, n, noisy(CAT))], n, 0.2) for n in range(20)]
+    assert [(each.seen, each.is_still, each.frame_time) for each in observations] == [(1, n > 0, n) for n in range(20)]
     visited = CAT.copy()
     visited[100:130, 100:112] = 0
     shaken = cv2.blur(visited, (7, 1))

@@ -5,16 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgecap_runtime import phrases
-from edgecap_runtime.judgement.description import Description
-from edgecap_runtime.judgement.things import PERSON
+from edgecap_runtime import messages
+from edgecap_runtime.messages import Utterance
+from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.narration.narrator import Narrator
-from edgecap_runtime.phrases import Utterance
+from edgecap_runtime.scene.describe import Description
+from edgecap_runtime.scene.observation import Observation, Seen
 from edgecap_runtime.settings import ControlSettings, NarratorSettings, Settings
-from edgecap_runtime.sighting import Seen, Sighting
 
-CAMERA_STOPPED, FALLING_BEHIND = phrases.CAMERA_STOPPED.text, phrases.FALLING_BEHIND.text
+CAMERA_STOPPED, FALLING_BEHIND = messages.CAMERA_STOPPED.text, messages.FALLING_BEHIND.text
 THINGS = ("a dog", "a cat", "a bicycle", "a sink", "a stove", PERSON)
 
 
@@ -22,14 +22,14 @@ def view(sentence, degrees=0, also=()):
     """Scenes lie on a circle: 0 degrees apart they are the same, and 90 apart unrelated."""
     named = tuple(sorted((name for name in THINGS if name in sentence), key=sentence.index))
     description = Description("plain" if sentence else "silent", sentence or None, named)
-    chances = {name: 0.95 if name in (*named, *also) else 0.01 for name in THINGS}
-    gist = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+    probabilities = {name: 0.95 if name in (*named, *also) else 0.01 for name in THINGS}
+    embedding = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
     of_people = description if PERSON in named else Description("hedged", "looks like a person", (PERSON,))
-    return Seen(description, of_people if chances[PERSON] > 0.5 else None, chances, gist)
+    return Seen(description, of_people if probabilities[PERSON] > 0.5 else None, probabilities, embedding)
 
 
 DOG, CAT, NOTHING = view("a dog"), view("a cat", 90), view("", 180)
-DARK, BLURRED = (Seen(Description("hint", phrases.HINTS[flaw])) for flaw in ("dark", "blurred"))
+DARK, BLURRED = (Seen(Description("hint", messages.HINTS[flaw])) for flaw in ("dark", "blurred"))
 
 
 def new_narrator(**settings):
@@ -42,8 +42,8 @@ def narrator():
 
 
 def hear(narrator, now, seen, age=0.1, camera_age=0.0, speaking=False, model_is_down=False):
-    sighting = seen and Sighting(seen, 1, now - age, is_still=True)
-    utterance = narrator.next_utterance(now, Health(now - camera_age, model_is_down), sighting, speaking)
+    observation = seen and Observation(seen, 1, now - age, is_still=True)
+    utterance = narrator.next_utterance(now, Health(now - camera_age, model_is_down), observation, speaking)
     return utterance and utterance.text
 
 
@@ -58,8 +58,8 @@ def walk(narrator, *stretches):
     heard, busy_until = [], 0
     for number, seen in enumerate(views):
         now = number / 5
-        if utterance := narrator.next_utterance(now, Health(now), Sighting(seen, number, now), now < busy_until):
-            heard.append({phrases.CUT: "cut", phrases.TICK: "tick"}.get(utterance, utterance.text.split(".")[0]))
+        if utterance := narrator.next_utterance(now, Health(now), Observation(seen, number, now), now < busy_until):
+            heard.append({messages.CUT: "cut", messages.TICK: "tick"}.get(utterance, utterance.text.split(".")[0]))
             busy_until = now + 2 * bool(utterance.text)
     return heard
 
@@ -83,7 +83,7 @@ def test_the_same_sentence_returns_after_a_long_stretch_with_nothing_to_say(narr
 
 
 def test_a_warning_that_a_press_cuts_off_is_given_again(narrator):
-    narrator.announce(phrases.low_battery(5))
+    narrator.announce(messages.low_battery(5))
     warning = hear(narrator, 0, DOG)
     narrator.button_down(0.2)
     assert [ask(narrator, 0.3, "describe"), hear(narrator, 2, DOG)] == ["A dog.", warning]
@@ -92,7 +92,7 @@ def test_a_warning_that_a_press_cuts_off_is_given_again(narrator):
 def test_repeat_does_not_bring_back_a_mended_fault():
     narrator = new_narrator(talkativeness="on-request")
     assert hear(narrator, 3, None, camera_age=3) == CAMERA_STOPPED
-    assert hear(narrator, 5, None) == ask(narrator, 6, "repeat", None) == phrases.CAMERA_BACK.text
+    assert hear(narrator, 5, None) == ask(narrator, 6, "repeat", None) == messages.CAMERA_BACK.text
 
 
 def test_a_flicker_is_not_news_and_cuts_nothing(narrator):
@@ -150,8 +150,8 @@ def test_nothing_is_queued_behind_speech_and_nothing_stale_or_empty_is_said(narr
 @pytest.mark.parametrize(
     ("trouble", "fault", "mended"),
     [
-        ({"camera_age": 2.1}, phrases.CAMERA_STOPPED, phrases.CAMERA_BACK),
-        ({"model_is_down": True}, phrases.MODEL_STOPPED, phrases.MODEL_BACK),
+        ({"camera_age": 2.1}, messages.CAMERA_STOPPED, messages.CAMERA_BACK),
+        ({"model_is_down": True}, messages.MODEL_STOPPED, messages.MODEL_BACK),
     ],
 )
 def test_a_fault_cuts_in_once_and_afterwards_the_scene_is_said_again(narrator, trouble, fault, mended):
@@ -164,9 +164,9 @@ def test_a_fault_cuts_in_once_and_afterwards_the_scene_is_said_again(narrator, t
 
 def test_a_camera_that_never_starts_is_announced_again_to_a_new_headset(narrator):
     heard = [narrator.next_utterance(now, Health(None), None, False) for now in (9, 11, 20)]
-    assert heard == [None, phrases.NO_CAMERA, None]
+    assert heard == [None, messages.NO_CAMERA, None]
     narrator.greet()
-    assert narrator.next_utterance(21, Health(None), None, False) == phrases.NO_CAMERA
+    assert narrator.next_utterance(21, Health(None), None, False) == messages.NO_CAMERA
 
 
 def test_a_model_too_slow_to_be_heard_is_announced_once(narrator):
@@ -176,7 +176,7 @@ def test_a_model_too_slow_to_be_heard_is_announced_once(narrator):
 
 def test_describe_always_answers_and_never_from_an_old_frame(narrator):
     assert hear(narrator, 0, DOG) == ask(narrator, 1, "describe") == "A dog."
-    assert ask(narrator, 20, "describe", NOTHING) == phrases.CANNOT_TELL.text
+    assert ask(narrator, 20, "describe", NOTHING) == messages.CANNOT_TELL.text
     assert ask(narrator, 40, "describe", DARK).startswith("Too dark.")
     assert ask(narrator, 43, "describe", age=2) is None
     assert hear(narrator, 43.1, CAT) == "A cat."
@@ -194,7 +194,7 @@ def test_text_is_read_passage_by_passage_until_a_press(narrator):
 
 
 def test_recap_tells_the_last_distinct_scenes_once_each_and_forgets_old_ones(narrator):
-    assert ask(narrator, 0, "recap") == phrases.NOTHING_TO_RECAP.text
+    assert ask(narrator, 0, "recap") == messages.NOTHING_TO_RECAP.text
     for now, seen in ((10, view("a sink", 180)), (900, CAT), (910, DOG), (1000, view("a person with a dog", 5))):
         ask(narrator, now, "describe", seen)
     heard = [ask(narrator, 1020, "recap", NOTHING), *(hear(narrator, now, NOTHING) for now in (1021, 1022))]
@@ -202,7 +202,7 @@ def test_recap_tells_the_last_distinct_scenes_once_each_and_forgets_old_ones(nar
 
 
 def test_repeat_says_when_a_sentence_is_old(narrator):
-    assert ask(narrator, 0, "repeat") == phrases.NOTHING_TO_REPEAT.text
+    assert ask(narrator, 0, "repeat") == messages.NOTHING_TO_REPEAT.text
     assert hear(narrator, 1, CAT) == ask(narrator, 5, "repeat") == "A cat."
     assert ask(narrator, 60, "repeat") == "Earlier: A cat."
 
@@ -210,7 +210,7 @@ def test_repeat_says_when_a_sentence_is_old(narrator):
 def test_a_pause_stops_captions_but_not_answers_warnings_or_faults(narrator):
     assert [ask(narrator, 0, "pause"), hear(narrator, 1, DOG), hear(narrator, 50, None)] == ["Paused.", None, None]
     assert ask(narrator, 50, "describe") == "A dog."
-    narrator.announce(phrases.low_battery(9))
+    narrator.announce(messages.low_battery(9))
     assert hear(narrator, 51, DOG) == "Battery low, 9 percent."
     assert hear(narrator, 55, None, camera_age=3) == CAMERA_STOPPED
     assert ask(narrator, 56, "pause") == "Describing."
@@ -223,7 +223,7 @@ def test_the_rate_has_ends(narrator):
 
 def test_powering_off_takes_two_requests_in_a_row(narrator):
     script = [(0, "shutdown"), (20, "shutdown"), (21, "faster"), (22, "shutdown")]
-    assert [ask(narrator, *line) for line in script].count(phrases.CONFIRM_SHUTDOWN.text) == 3
+    assert [ask(narrator, *line) for line in script].count(messages.CONFIRM_SHUTDOWN.text) == 3
     assert not narrator.shutting_down
     assert [ask(narrator, 25, "shutdown"), hear(narrator, 26, CAT)] == ["Shutting down.", None]
     assert narrator.shutting_down

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from edgecap_runtime import EdgecapError, read_photo
-from edgecap_runtime.photos import find_photos
+from edgecap_runtime.camera.photos import find_photos
 
 BGR = np.zeros((32, 48, 3), np.uint8)
 BGR[:16], BGR[16:, :16] = (204, 102, 0), (0, 51, 255)

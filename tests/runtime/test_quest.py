@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 
-from edgecap_runtime import phrases
-from edgecap_runtime.alignment.finding import Finding, Region
-from edgecap_runtime.judgement.description import Description
+from edgecap_runtime import messages
 from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.narration.narrator import Narrator
+from edgecap_runtime.scene.describe import Description
+from edgecap_runtime.scene.observation import Finding, Observation, Query, Region, Seen
 from edgecap_runtime.settings import FindSettings, Settings
-from edgecap_runtime.sighting import Query, Seen, Sighting
 from edgecap_runtime.speech.tones import render_tone
 
 PARK = Description("plain", "a park")
@@ -23,7 +22,7 @@ def new_narrator(*targets, at_start=True):
 def hear(narrator, now, score=0.0, where=None, description=PARK, speaking=False):
     query = narrator.query
     seen = Seen(description, query=query, finding=Finding(query.target, score, where), regions=REGIONS * query.detail)
-    utterance = narrator.next_utterance(now, Health(now), Sighting(seen, 1, now), speaking)
+    utterance = narrator.next_utterance(now, Health(now), Observation(seen, 1, now), speaking)
     return utterance and utterance.text
 
 
@@ -54,13 +53,13 @@ def test_a_find_cuts_in_on_a_caption_but_not_on_a_warning():
     assert [hear(narrator, now) for now in (0, 2)] == ["Looking for a bench.", "A park."]
     assert [hear(narrator, now, 1, "left", speaking=True) for now in (2.2, 2.4)] == [None, "A bench, on your left."]
     assert [hear(narrator, now, 1, "left") for now in (5.5, 6)] == [None, "A park."]  # it was cut off
-    narrator.announce(phrases.HOT)
-    assert hear(narrator, 8, 1, "left") == phrases.HOT.text
+    narrator.announce(messages.HOT)
+    assert hear(narrator, 8, 1, "left") == messages.HOT.text
     assert [hear(narrator, now, 1, "right", speaking=True) for now in (8.1, 9.5)] == [None, None]
 
 
 def test_in_the_dark_it_does_not_claim_to_be_looking():
-    narrator, dark = new_narrator("a bench"), Description("hint", phrases.HINTS["dark"])
+    narrator, dark = new_narrator("a bench"), Description("hint", messages.HINTS["dark"])
     heard = {hear(narrator, now, description=dark) for now in range(40)}
     assert heard == {None, "Looking for a bench.", dark.spoken}
 
@@ -73,7 +72,7 @@ def test_the_button_steps_through_the_targets_and_then_stops():
     assert heard == ["Looking for a bench.", "Looking for a bus.", "No longer looking.", "Looking for a bench."]
     narrator = new_narrator()
     narrator.obey("find", 0)
-    assert (hear(narrator, 0), narrator.query) == (phrases.NO_TARGETS.text, Query())
+    assert (hear(narrator, 0), narrator.query) == (messages.NO_TARGETS.text, Query())
 
 
 def test_a_second_press_gives_the_detail_from_left_to_right():
@@ -87,6 +86,6 @@ def test_a_second_press_gives_the_detail_from_left_to_right():
 
 @pytest.mark.parametrize(("side", "balance"), [("left", 5), ("ahead", 1), ("right", 0.2)])
 def test_the_tone_comes_from_the_side_that_is_named(side, balance):
-    samples = render_tone(phrases.found("a bench", side, True, 0).tone, 1, channels=2)
+    samples = render_tone(messages.found("a bench", side, True, 0).tone, 1, channels=2)
     left, right = np.frombuffer(samples, np.int16).reshape(-1, 2).std(axis=0)
     assert left / right == pytest.approx(balance, rel=0.01)

@@ -7,11 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgecap_runtime import phrases
-from edgecap_runtime.capture import Frame
-from edgecap_runtime.reading.layout import in_reading_order
-from edgecap_runtime.reading.ocr import TextReader
-from edgecap_runtime.reading.reader import Reader, passages
+from edgecap_runtime import messages
+from edgecap_runtime.camera.capture import Frame
+from edgecap_runtime.live.reader import Reader, passages
+from edgecap_runtime.scene.ocr import TextReader, in_reading_order
 from tests.helpers import edgecap, offline, refusal, sign, wait_for
 
 PAGE = [  # text, left, top and width, in reading order
@@ -54,7 +53,7 @@ def test_a_packet_is_read_in_order_whichever_way_up_it_is():
 def test_a_long_page_comes_in_passages_and_an_empty_one_says_why():
     lines = [f"This is line number {number} of a rather long letter" for number in range(30)]
     spoken = [each.text for each in passages(lines, sign())]
-    assert " ".join(spoken) == " ".join([phrases.TEXT_SAYS, *lines])
+    assert " ".join(spoken) == " ".join([messages.TEXT_SAYS, *lines])
     assert max(map(len, spoken)) <= 160
     assert passages([], sign() * 0)[0].text.startswith("I found no text. Too dark.")
 

@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgecap_runtime.backends import Step
-from edgecap_runtime.search import beam_search
-from edgecap_runtime.vocabulary import END, MAX_WORDS, SPECIAL_TOKENS, START, Vocabulary
+from edgecap_runtime.model.backends import Step
+from edgecap_runtime.model.beam_search import beam_search
+from edgecap_runtime.model.vocabulary import END, MAX_WORDS, SPECIAL_TOKENS, START, Vocabulary
 
 VOCABULARY = Vocabulary([*SPECIAL_TOKENS, "a", "man", "on", "bike", "dog", "runs"])
 

@@ -12,19 +12,23 @@ from typing import get_args
 import msgspec
 import pytest
 
-from edgecap_runtime import board, live, phrases
-from edgecap_runtime.bundle import open_bundle
+from edgecap_runtime import messages
+from edgecap_runtime.camera.sources import Camera
+from edgecap_runtime.live import app as live
+from edgecap_runtime.model.bundle import open_bundle
 from edgecap_runtime.settings import Command, load_settings
-from edgecap_runtime.sources import Camera
 from edgecap_runtime.speech.outputs import Muted
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.speech.voice import Voice
+from edgecap_runtime.system import board
 from tests.helpers import CHECKOUT, alsa_file, edgecap, refusal, running, spoken, toy_photo, wait_for
 
 STUCK_ONCE = """
 import pathlib, sys, time
 if "run" in sys.orig_argv:
-    from edgecap_runtime import capture, live, sources
+    from edgecap_runtime.camera import capture
+    from edgecap_runtime.live import app as live
+    from edgecap_runtime.camera import sources
     live._STUCK_AFTER_S[capture.Capture] = 3
     flag, is_repeat = pathlib.Path(__file__).with_name("stick"), sources._is_repeat
     sources._is_repeat = lambda *frames: (flag.unlink() or time.sleep(999)) if flag.exists() else is_repeat(*frames)
@@ -60,8 +64,8 @@ def test_a_stuck_camera_thread_is_announced_and_the_whole_program_starts_again(b
     with running(bundle, "--camera", stream.url, "--mute", env={"PYTHONPATH": tmp_path}, seconds=None) as (_, events):
         assert next(events)["text"] == spoken("red")
         (tmp_path / "stick").touch()
-        assert any(event["text"] == phrases.RESTARTING.text for event in events)
-        assert [next(events)["text"] for _ in range(2)] == [phrases.READY.text, spoken("red")]
+        assert any(event["text"] == messages.RESTARTING.text for event in events)
+        assert [next(events)["text"] for _ in range(2)] == [messages.READY.text, spoken("red")]
 
 
 def test_a_hot_board_captions_less_often(bundle, stream, monkeypatch):
@@ -74,7 +78,7 @@ def test_a_hot_board_captions_less_often(bundle, stream, monkeypatch):
         with in_process(bundle, stream, events):
             wait_for(lambda: events)
             time.sleep(2)
-        assert (phrases.HOT.text in [event.get("text") for event in events]) == (celsius > 90)
+        assert (messages.HOT.text in [event.get("text") for event in events]) == (celsius > 90)
         return events[-1]["captions"] / events[-1]["seconds"]
 
     assert captions_at(95) < captions_at(50) / 2
@@ -97,7 +101,7 @@ def test_speech_resumes_with_the_present_view_when_the_headset_returns(
         assert any("Waiting for it" in line for line in process.stderr)
         time.sleep(1)  # for the last red frames to pass through the stream
         alsa_file(tmp_path, "/dev/null")
-        assert any(event["text"] == phrases.READY.text for event in events)
+        assert any(event["text"] == messages.READY.text for event in events)
         assert next(events)["text"] == spoken("green")
 
 
@@ -118,7 +122,7 @@ def test_a_mistake_in_the_settings_is_spoken_and_the_standard_ones_are_used(bund
     (tmp_path / "standard.toml").write_text(f'[camera]\nsource = "{stream.url}"')
     files = ["--config", tmp_path / "mine.toml", "--fallback-config", tmp_path / "standard.toml"]
     with running(bundle, "--mute", *files) as (process, events):
-        assert [next(events)["text"] for _ in range(2)] == [phrases.BAD_SETTINGS.text, spoken("red")]
+        assert [next(events)["text"] for _ in range(2)] == [messages.BAD_SETTINGS.text, spoken("red")]
         assert mistake.split()[0] in process.stderr.readline()
 
 
@@ -126,7 +130,7 @@ def test_a_damaged_bundle_is_spoken(bundle, stream, tmp_path):
     (shutil.copytree(bundle, tmp_path / "copy") / "encoder.onnx").write_bytes(b"")
     result = edgecap("run", "--model", tmp_path / "copy", "--camera", stream.url, "--mute", "--rate", 450)
     assert "truncated or altered" in refusal(result)
-    assert result.stdout == phrases.STOPPED.text + "\n"
+    assert result.stdout == messages.STOPPED.text + "\n"
 
 
 @pytest.mark.parametrize("name", ["jetson", "raspberry-pi"])

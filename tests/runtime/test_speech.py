@@ -7,8 +7,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from edgecap_runtime import EdgecapError, phrases
-from edgecap_runtime.phrases import Utterance
+from edgecap_runtime import EdgecapError, messages
+from edgecap_runtime.messages import Utterance
 from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.speech import outputs
 from edgecap_runtime.speech import voice as voice_module
@@ -59,7 +59,7 @@ def test_a_broken_engine_is_announced_and_replaced(voice, monkeypatch, accident)
         os.kill(voice._engine._process.pid, accident)
         speaker.say(Utterance("caption", SENTENCE), lambda: heard.append(SENTENCE))
         wait_for(lambda: SENTENCE in heard)
-    assert heard == [phrases.SPEECH_STOPPED, SENTENCE]
+    assert heard == [messages.SPEECH_STOPPED, SENTENCE]
 
 
 def test_the_samples_reach_the_sound_card(voice, tmp_path, monkeypatch):

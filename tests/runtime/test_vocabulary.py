@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgecap_runtime.vocabulary import END, MAX_WORDS, UNKNOWN, Vocabulary, tokenise
+from edgecap_runtime.model.vocabulary import END, MAX_WORDS, UNKNOWN, Vocabulary, tokenise
 
 
 def test_tokens_are_lower_case_letters_and_digits():

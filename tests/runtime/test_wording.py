@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgecap_runtime.judgement.wording import without_gender, without_safety_claims
-from edgecap_runtime.vocabulary import DANGLING_WORDS
+from edgecap_runtime.model.vocabulary import DANGLING_WORDS
+from edgecap_runtime.scene.wording import without_gender, without_safety_claims
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import numpy as np
 from pycuda import driver
 from pycuda.driver import has_fault, require
 
-from edgecap_runtime.backends.onnxruntime import open_session
+from edgecap_runtime.model.backends.onnxruntime import open_session
 
 __version__ = os.environ.get("STAND_IN_VERSION", "10.3.0")
 _IS_10 = __version__.startswith("10.")

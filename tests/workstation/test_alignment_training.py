@@ -5,8 +5,8 @@ import torch
 from edgecap.data.things import standard_lexicon
 from edgecap.evaluation.correlation import spearman
 from edgecap.evaluation.retrieval import retrieval_figures
-from edgecap.models.alignment import pair_scores, ranking_loss
 from edgecap.models.checkpoint import load_checkpoint, save_checkpoint
+from edgecap.models.heads.alignment import pair_scores, ranking_loss
 from edgecap.training.region_stage import tidy
 from edgecap_export.exporter import export
 from edgecap_runtime import Captioner, describe

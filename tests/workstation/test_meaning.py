@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import torch
 
-from edgecap.data.text_pairs import Pair, read_sentence_pairs, read_word_pairs
-from edgecap.evaluation import meaning
-from edgecap.models.bert import MINILM, Bert
-from edgecap.models.sentence_pairs import PairModel, WordTable
-from edgecap.models.word_vectors import AttentionFusion, WordVectors
+from edgecap.research.text import evaluation as meaning
+from edgecap.research.text.bert import MINILM, Bert
+from edgecap.research.text.data import Pair, read_sentence_pairs, read_word_pairs
+from edgecap.research.text.sentence_pairs import PairModel, WordTable
+from edgecap.research.text.similarity import Similarity
+from edgecap.research.text.word_vectors import AttentionFusion, WordVectors
 from edgecap.weights import SIMILARITY
 from edgecap_runtime import EdgecapError
-from edgecap_runtime.similarity import Similarity
 from tests.helpers import COLOURS, edgecap, json_lines, refusal
 
 THINGS = ["dog", "bus", "piano", "lemon", "river", "doctor", "shirt", "moon", "bread", "castle", "snake", "phone"]

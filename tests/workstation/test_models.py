@@ -8,8 +8,8 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pack_sequence
 
 from edgecap.models.checkpoint import load_checkpoint, save_checkpoint
-from edgecap.models.mogrifier import MogrifierLSTMCell
-from edgecap.models.se_resnet import SEResNet
+from edgecap.models.decoder import MogrifierLSTMCell
+from edgecap.models.encoders.se_resnet import SEResNet
 from edgecap.models.trunk import load_trunk
 from edgecap_runtime import EdgecapError
 from tests.helpers import TINY_MODEL, toy_photo

@@ -11,7 +11,7 @@ from edgecap.data.boxes import Box, boxes_of, confirmed
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.data.things import standard_lexicon, things_to_learn
 from edgecap.training.logistic import logistic_fit
-from edgecap.training.presence_loss import coverage
+from edgecap.training.presence_stage import coverage
 from edgecap_export.exporter import export
 from edgecap_runtime import Captioner, EdgecapError, describe
 from tests.helpers import COLOURS, edgecap, json_lines, refusal, toy_photo
@@ -77,7 +77,7 @@ def test_a_builders_model_learns_what_is_there_and_where(run_training, tmp_path)
     for pet, other, side in (("dog", "cat", "left"), ("cat", "dog", "right")):
         caption = captioner.caption(pet_photo(pet, side, 99)[0])
         assert describe(caption).spoken == f"A {pet} on a rug, on your {side}."
-        assert caption.evidence.chances[f"a {other}"] < 0.2
+        assert caption.detections.probabilities[f"a {other}"] < 0.2
 
     report = ["eval", "--report", "narrator", "--model", tmp_path / "bundle", "--boxes", tmp_path / "boxes.json"]
     (tmp_path / "lies.csv").write_text("\n".join(rows).replace("dog", "horse"))

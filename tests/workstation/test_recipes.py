@@ -12,10 +12,10 @@ from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.models.backend import torch_captioner
 from edgecap.models.beams import caption_batch
 from edgecap.models.checkpoint import load_checkpoint
+from edgecap.research.recipes import AnyTask
 from edgecap.training.corpus import Corpus
 from edgecap.training.objective import caption_loss
 from edgecap.training.recipe import given_values, load_recipe
-from edgecap.training.tasks.recipes import AnyTask
 from edgecap.weights import find_checkpoint
 from edgecap_export.exporter import export
 from edgecap_runtime import EdgecapError

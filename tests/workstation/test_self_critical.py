@@ -8,7 +8,7 @@ from pycocoevalcap.cider.cider import Cider
 from edgecap.models.backend import torch_captioner
 from edgecap.models.checkpoint import load_checkpoint, save_checkpoint
 from edgecap.training.people import is_empty_room
-from edgecap.training.reward import Reward
+from edgecap.training.self_critical import Reward
 from tests.helpers import COLOURS, describe, toy_photo
 
 PHOTOS = [["A man on a red bike."], ["A kitchen with a stove.", "A stove and a sink."], ["A dog on a beach."]]

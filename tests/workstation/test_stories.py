@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 import torch
 
-from edgecap.data.stories import Story, read_stories, split_by_album
-from edgecap.evaluation.stories import story_report
-from edgecap.models.bert import MINILM
-from edgecap.models.storyteller import Storyteller
-from edgecap.training.tasks import story_photos
+from edgecap.research.stories import photos as story_photos
+from edgecap.research.stories.data import Story, read_stories, split_by_album
+from edgecap.research.stories.evaluation import story_report
+from edgecap.research.stories.key_frames import key_frames
+from edgecap.research.stories.storyteller import Storyteller
+from edgecap.research.text.bert import MINILM
 from edgecap.weights import STORY
 from edgecap_export.parity import SAMPLES
 from edgecap_runtime import Captioner, EdgecapError
-from edgecap_runtime.bundle import open_bundle
-from edgecap_runtime.key_frames import key_frames
+from edgecap_runtime.model.bundle import open_bundle
 from tests.helpers import COLOURS, edgecap, json_lines, loud_seconds, read_wav, refusal, toy_photo, write_video
 
 OPENINGS = ["First", "Then", "Next", "Later", "Finally"]

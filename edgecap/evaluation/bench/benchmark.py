@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from edgecap.data.caption_sets import CaptionedPhoto, spread
 from edgecap.evaluation.bench import worker
-from edgecap.evaluation.bench.contestant import PHOTOS_A_TURN, Contestant, take_turns
+from edgecap.evaluation.bench.contestant import PHOTOS_A_TURN, BenchWorker, take_turns
 from edgecap.evaluation.bench.live import measure_live
 from edgecap.evaluation.bench.results import FORMAT_VERSION, Data, Estimate, Machine, Report, Result, Variant
-from edgecap_runtime import board
+from edgecap_runtime.system import board
 
 
 class Source(NamedTuple):
@@ -27,9 +27,9 @@ def describe_data(photos: Sequence[CaptionedPhoto]) -> Data | None:
     return Data(len(photos), hashlib.sha256(content).hexdigest()[:16]) if photos else None
 
 
-def start(variant: Variant, folder: Path, first_photo: Path) -> Contestant:
+def start(variant: Variant, folder: Path, first_photo: Path) -> BenchWorker:
     arguments = ["-m", worker.__name__, str(folder.absolute()), msgspec.json.encode(variant).decode()]
-    return Contestant(str(variant), arguments, first_photo)
+    return BenchWorker(str(variant), arguments, first_photo)
 
 
 def benchmark(
@@ -46,7 +46,7 @@ def benchmark(
             variant: stack.enter_context(start(variant, source.folder, timed[0])) for variant, source in sources.items()
         }
         yardsticks = {
-            threads: stack.enter_context(Contestant("The yardstick", ["-m", worker.__name__, str(threads)], timed[0]))
+            threads: stack.enter_context(BenchWorker("The yardstick", ["-m", worker.__name__, str(threads)], timed[0]))
             for threads in {variant.threads for variant in sources}
         }
         take_turns([*running.values(), *yardsticks.values()], timed, rounds)
@@ -73,7 +73,7 @@ def benchmark(
 
 
 def _score(
-    running: Mapping[Variant, Contestant], photos: Sequence[CaptionedPhoto]
+    running: Mapping[Variant, BenchWorker], photos: Sequence[CaptionedPhoto]
 ) -> dict[Variant, dict[str, Estimate]]:
     """Threads do not change a caption, so the quickest thread count answers for all."""
     from edgecap.evaluation.intervals import Scored

@@ -16,8 +16,8 @@ import numpy as np
 
 from edgecap.evaluation.bench.results import Latency
 from edgecap.progress import track
-from edgecap_runtime.board import watts
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.system.board import watts
 
 PHOTOS_A_TURN = 5
 _PAUSE_S = 0.02  # lets one library's threads stop spinning before the next one's start
@@ -25,7 +25,7 @@ _POWER_S, _POWER_SAMPLE_S = 3.0, 0.1
 _EXIT_S = 2
 
 
-class Contestant:
+class BenchWorker:
     def __init__(self, name: str, arguments: Sequence[str], first_photo: Path) -> None:
         """`arguments` are Python's, for a program that calls `worker.serve`."""
         self.name, self.peak_memory_mb = name, 0.0
@@ -43,7 +43,7 @@ class Contestant:
             raise
         self.startup_ms = (time.perf_counter() - started) * 1000
 
-    def __enter__(self) -> "Contestant":
+    def __enter__(self) -> "BenchWorker":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -97,7 +97,7 @@ class Contestant:
         return answer
 
 
-def take_turns(contestants: Sequence[Contestant], photos: Sequence[Path], rounds: int) -> None:
+def take_turns(contestants: Sequence[BenchWorker], photos: Sequence[Path], rounds: int) -> None:
     """Each round gives everyone the same few photos, in a new order of turns, so that noise hits all alike."""
     for number in track(range(rounds), "Timing"):
         chosen = [photos[(number * PHOTOS_A_TURN + index) % len(photos)] for index in range(PHOTOS_A_TURN)]

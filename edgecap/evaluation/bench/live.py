@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 
 from edgecap.evaluation.bench.results import Live, Variant
-from edgecap_runtime.bundle import open_bundle
+from edgecap_runtime.camera.photos import read_photo
+from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.live import Event, LiveRun
-from edgecap_runtime.photos import read_photo
-from edgecap_runtime.preprocess import Pixels
+from edgecap_runtime.live.app import Event, LiveRun
+from edgecap_runtime.model.bundle import open_bundle
 from edgecap_runtime.settings import ModelSettings, NarratorSettings, Settings
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.speech.voice import Voice

@@ -5,9 +5,9 @@ from typing import Literal
 
 import msgspec
 
-from edgecap_runtime.bundle import Precision
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.files import read_text
+from edgecap_runtime.model.bundle import Precision
+from edgecap_runtime.system.files import read_text
 
 FORMAT_VERSION = 1
 BenchBackend = Literal["cpu", "tensorrt", "tensorrt-on-cpu", "pytorch"]

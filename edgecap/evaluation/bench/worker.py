@@ -16,11 +16,11 @@ import cv2
 import numpy as np
 
 from edgecap.evaluation.bench.results import Variant
-from edgecap_runtime.backends.onnxruntime import open_session
-from edgecap_runtime.captioner import Captioner
+from edgecap_runtime.camera.photos import read_photo
+from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.photos import read_photo
-from edgecap_runtime.preprocess import Pixels
+from edgecap_runtime.model.backends.onnxruntime import open_session
+from edgecap_runtime.model.captioner import Captioner
 
 YARDSTICK = Path(__file__).with_name("yardstick.onnx")
 _CAMERA_SIZE = (640, 480)

@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from edgecap_runtime.phrases import Utterance
+from edgecap_runtime.messages import Utterance
+from edgecap_runtime.scene.observation import Observation
 from edgecap_runtime.settings import HOLD_S, Binding, Command
-from edgecap_runtime.sighting import Sighting
 
 _NEXT_TAP_S = 0.35
 
 
-class Recital(NamedTuple):
+class OcrResult(NamedTuple):
     passages: list[Utterance]
 
 
 # "down" comes first, the moment that a button moves. The command follows once it is clear.
-Message = Literal["down"] | Command | Utterance | Sighting | Recital
+Message = Literal["down"] | Command | Utterance | Observation | OcrResult
 Post = Callable[[Message], None]
 
 

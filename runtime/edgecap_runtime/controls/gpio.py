@@ -8,7 +8,7 @@ from typing import Any
 from edgecap_runtime.controls import Button, Post
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.settings import Binding
-from edgecap_runtime.worker import Worker
+from edgecap_runtime.system.worker import Worker
 
 _POLL_S = 0.02  # longer than a contact's bounce and shorter than a tap, so polling is also the debounce
 

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from edgecap_runtime import phrases
+from edgecap_runtime import messages
 from edgecap_runtime.controls import Button, Post
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.settings import Binding
-from edgecap_runtime.worker import Worker
+from edgecap_runtime.system.worker import Worker
 
 _log = logging.getLogger(__name__)
 _RESCAN_S, _POLL_S = 1.0, 0.05
@@ -43,11 +43,11 @@ class Keys(Worker):
                     scanned_at = time.monotonic()
                     if self.scan() and missing:
                         missing = False
-                        self._post(phrases.BUTTONS_BACK)
+                        self._post(messages.BUTTONS_BACK)
                 if (self._listen() or not self._devices) and not missing:
                     missing = True
                     _log.warning(NO_DEVICE)
-                    self._post(phrases.BUTTONS_LOST)
+                    self._post(messages.BUTTONS_LOST)
         finally:
             self.close()
 

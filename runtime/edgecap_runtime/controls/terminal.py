@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from edgecap_runtime.controls import Post
 from edgecap_runtime.settings import Command
-from edgecap_runtime.worker import Worker
+from edgecap_runtime.system.worker import Worker
 
 HELP = (
     "Keys: space describes now, t reads text, f finds the next target, r repeats, c recaps, "

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from edgecap_runtime import phrases
-from edgecap_runtime.phrases import Utterance
-from edgecap_runtime.sources import OPEN_TIMEOUT_S, STALLED_S
+from edgecap_runtime import messages
+from edgecap_runtime.camera.sources import OPEN_TIMEOUT_S, STALLED_S
+from edgecap_runtime.messages import Utterance
 
 _CAPTION_DEADLINE_S = 5.0
 MENDED = {
-    phrases.NO_CAMERA: phrases.CAMERA_BACK,
-    phrases.CAMERA_STOPPED: phrases.CAMERA_BACK,
-    phrases.MODEL_STOPPED: phrases.MODEL_BACK,
+    messages.NO_CAMERA: messages.CAMERA_BACK,
+    messages.CAMERA_STOPPED: messages.CAMERA_BACK,
+    messages.MODEL_STOPPED: messages.MODEL_BACK,
 }
 
 
@@ -28,11 +28,11 @@ class Faults:
         """`keeps_up` is whether a fresh sighting has just come, or none is wanted."""
         fault = None
         if health.frame_time is None:
-            fault = phrases.NO_CAMERA if now - self._started_at > OPEN_TIMEOUT_S else None
+            fault = messages.NO_CAMERA if now - self._started_at > OPEN_TIMEOUT_S else None
         elif now - health.frame_time > STALLED_S:
-            fault = phrases.CAMERA_STOPPED
+            fault = messages.CAMERA_STOPPED
         elif health.model_is_down:
-            fault = phrases.MODEL_STOPPED
+            fault = messages.MODEL_STOPPED
         if keeps_up or fault or health.frame_time is None:
             self._kept_up_at = now
-        return fault or (phrases.FALLING_BEHIND if now - self._kept_up_at > _CAPTION_DEADLINE_S else None)
+        return fault or (messages.FALLING_BEHIND if now - self._kept_up_at > _CAPTION_DEADLINE_S else None)

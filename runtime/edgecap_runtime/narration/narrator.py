@@ -5,14 +5,14 @@ import math
 from collections.abc import Sequence
 from typing import Literal, get_args
 
-from edgecap_runtime import phrases
-from edgecap_runtime.narration.commentary import Commentary
+from edgecap_runtime import messages
+from edgecap_runtime.messages import Utterance
 from edgecap_runtime.narration.faults import MENDED, Faults, Health
-from edgecap_runtime.narration.news import CHATTY, NORMAL
-from edgecap_runtime.narration.quest import Quest
-from edgecap_runtime.phrases import Utterance
+from edgecap_runtime.narration.scene_changes import CHATTY, NORMAL
+from edgecap_runtime.narration.scheduler import CaptionScheduler
+from edgecap_runtime.narration.target_tracker import TargetTracker
+from edgecap_runtime.scene.observation import Observation, Query
 from edgecap_runtime.settings import FASTEST_RATE, HOLD_S, SLOWEST_RATE, Command, Settings, Talkativeness
-from edgecap_runtime.sighting import Query, Sighting
 
 _CONFIRM_WITHIN_S = 8.0
 _EARLIER_AFTER_S = 10.0  # an older sentence, repeated plainly, would pass for the present view
@@ -28,8 +28,8 @@ class Narrator:
         self.paused = False
         self.shutting_down = False
         self.request: Command | Literal["detail"] | None = None  # one that waits for the model or the reader
-        self._commentary, self._faults = Commentary(settings.narrator.repeat_after_s), Faults(now)
-        self._quest = Quest(settings.find.targets, settings.find.at_start)
+        self._scheduler, self._faults = CaptionScheduler(settings.narrator.repeat_after_s), Faults(now)
+        self._tracker = TargetTracker(settings.find.targets, settings.find.at_start)
         self._offers_detail = False  # whether the last thing said was the answer to `describe`
         self._to_repeat: tuple[Sequence[str], float] | None = None
         self._fault: Utterance | None = None
@@ -46,14 +46,14 @@ class Narrator:
         return not self.paused and self.talkativeness != "on-request"
 
     @property
-    def wants_sightings(self) -> bool:
+    def wants_observations(self) -> bool:
         if self.request:
             return self.request != "read"
         return self.comments or self.query.target is not None
 
     @property
     def query(self) -> Query:
-        return Query(detail=True) if self.request == "detail" else Query(None if self.paused else self._quest.wanted)
+        return Query(detail=True) if self.request == "detail" else Query(None if self.paused else self._tracker.wanted)
 
     def announce(self, notice: Utterance) -> None:
         """Say this at the next gap, even while paused."""
@@ -64,15 +64,15 @@ class Narrator:
         """The wearer has just got sound, and has heard nothing of what came before."""
         self._forget_scene()
         self._fault, self._replies, self.request = None, [], None
-        self._notices = [phrases.READY, *[phrases.PAUSED] * self.paused, *self._notices]
+        self._notices = [messages.READY, *[messages.PAUSED] * self.paused, *self._notices]
 
     def button_down(self, now: float) -> None:
         """Keep quiet until it is clear what the press means. A warning that it cuts off is given again."""
-        if self._saying and self._saying is self._last_notice and self._saying is not phrases.READY:
+        if self._saying and self._saying is self._last_notice and self._saying is not messages.READY:
             self.announce(self._saying)
         self._saying = None
         self._quiet_until, self._replies, self.request = now + 2 * HOLD_S, [], None
-        self._commentary.fell_silent(now)
+        self._scheduler.fell_silent(now)
 
     def obey(self, command: Command, now: float) -> None:
         if self.shutting_down:
@@ -83,31 +83,31 @@ class Narrator:
         if command == "describe":
             self.request, self._offers_detail = "detail" if is_second_press else command, not is_second_press
         elif command == "find":
-            self._replies = list(filter(None, [self._quest.step() or self._fault]))
-            self.paused &= self._quest.target is None
+            self._replies = list(filter(None, [self._tracker.step() or self._fault]))
+            self.paused &= self._tracker.target is None
         elif command == "read":
-            self.request, self._replies = command, [phrases.READING]
+            self.request, self._replies = command, [messages.READING]
         elif command == "repeat":
             self._replies = self._repetition(now)
         elif command == "recap":
-            scenes = [Utterance("answer", text) for text in self._commentary.recap.sentences(now)]
-            self._replies = scenes or [phrases.NOTHING_TO_RECAP]
+            scenes = [Utterance("answer", text) for text in self._scheduler.recap.sentences(now)]
+            self._replies = scenes or [messages.NOTHING_TO_RECAP]
         elif command == "pause":
             self.paused = not self.paused
-            self._replies = [phrases.PAUSED if self.paused else phrases.TALKATIVENESS[self.talkativeness]]
+            self._replies = [messages.PAUSED if self.paused else messages.TALKATIVENESS[self.talkativeness]]
             self._forget_scene()
         elif command == "talk":
             levels = get_args(Talkativeness)
             self.talkativeness, self.paused = levels[(levels.index(self.talkativeness) + 1) % len(levels)], False
-            self._replies = [phrases.TALKATIVENESS[self.talkativeness]]
+            self._replies = [messages.TALKATIVENESS[self.talkativeness]]
             self._forget_scene()
         elif command in ("faster", "slower"):
             faster = command == "faster"
             self.rate = min(max(self.rate + (_RATE_STEP if faster else -_RATE_STEP), SLOWEST_RATE), FASTEST_RATE)
-            self._replies = [phrases.new_rate(faster, self.rate in (SLOWEST_RATE, FASTEST_RATE))]
+            self._replies = [messages.new_rate(faster, self.rate in (SLOWEST_RATE, FASTEST_RATE))]
         elif command == "shutdown":
             self.shutting_down = asked_before or not self._confirms_shutdown
-            self._replies = [phrases.SHUTTING_DOWN if self.shutting_down else phrases.CONFIRM_SHUTDOWN]
+            self._replies = [messages.SHUTTING_DOWN if self.shutting_down else messages.CONFIRM_SHUTDOWN]
             self._shutdown_asked_at = now
 
     def recite(self, passages: Sequence[Utterance], now: float) -> None:
@@ -116,52 +116,56 @@ class Narrator:
             self.request, self._replies = None, list(passages)
             self._to_repeat = [passage.text for passage in passages], now
 
-    def next_utterance(self, now: float, health: Health, sighting: Sighting | None, speaking: bool) -> Utterance | None:
+    def next_utterance(
+        self, now: float, health: Health, observation: Observation | None, speaking: bool
+    ) -> Utterance | None:
         """What to say at once, cutting in if `speaking`. Give each sighting once, as it comes."""
-        if sighting and now - sighting.frame_time > self._settings.max_frame_age_s:
-            sighting = None
+        if observation and now - observation.frame_time > self._settings.max_frame_age_s:
+            observation = None
         if not speaking:
-            self._commentary.fell_silent(now)
-        utterance = self._choose(now, health, sighting, speaking)
+            self._scheduler.fell_silent(now)
+        utterance = self._choose(now, health, observation, speaking)
         self._saying = utterance or (self._saying if speaking else None)
         if self._saying and self._saying.kind == "answer":
-            self._commentary.rest(now)
+            self._scheduler.rest(now)
         elif utterance:
             self._offers_detail = False
         if utterance or speaking:
             self._heard_at = now
         elif now - self._heard_at >= (self._settings.tick_after_s or math.inf):
             self._heard_at = now
-            return self._fault or phrases.TICK  # a tick would say that all is well
+            return self._fault or messages.TICK  # a tick would say that all is well
         return utterance
 
-    def _choose(self, now: float, health: Health, sighting: Sighting | None, speaking: bool) -> Utterance | None:
-        fault = self._faults.diagnose(now, health, sighting is not None or not self.wants_sightings)
+    def _choose(self, now: float, health: Health, observation: Observation | None, speaking: bool) -> Utterance | None:
+        fault = self._faults.diagnose(now, health, observation is not None or not self.wants_observations)
         if fault and fault != self._fault and not self.shutting_down:
             self._fault, self.request, self._to_repeat = fault, None, ([fault.text], now)
-            self._commentary.fell_silent(now)
+            self._scheduler.fell_silent(now)
             self._forget_scene()
             return fault
         is_free = not speaking and now >= self._quiet_until
-        if is_free and (due := self._due(now, health, fault, sighting)):
+        if is_free and (due := self._due(now, health, fault, observation)):
             return due
-        if not sighting or self.paused or self.shutting_down:
+        if not observation or self.paused or self.shutting_down:
             return None
         may_start = is_free and not self.request
-        comment = self._quest.on_sighting(sighting, may_start, may_cut_in=self._commentary.is_speaking)
+        comment = self._tracker.on_observation(observation, may_start, may_cut_in=self._scheduler.is_speaking)
         if comment:
-            self._commentary.give_way(sighting)
-        elif self.comments or (self._quest.wanted and sighting.seen.description.kind == "hint"):
-            may_start &= not self._quest.is_about_to_tell
-            comment = self._commentary.on_sighting(
-                sighting, CHATTY if self.talkativeness == "chatty" else NORMAL, may_start
+            self._scheduler.give_way(observation)
+        elif self.comments or (self._tracker.wanted and observation.seen.description.kind == "hint"):
+            may_start &= not self._tracker.is_about_to_tell
+            comment = self._scheduler.on_observation(
+                observation, CHATTY if self.talkativeness == "chatty" else NORMAL, may_start
             )
         if comment and comment.kind != "status":
             self._to_repeat = [comment.text], now
         return comment
 
-    def _due(self, now: float, health: Health, fault: Utterance | None, sighting: Sighting | None) -> Utterance | None:
-        if fault and self.request and (self.request != "read" or fault != phrases.MODEL_STOPPED):
+    def _due(
+        self, now: float, health: Health, fault: Utterance | None, observation: Observation | None
+    ) -> Utterance | None:
+        if fault and self.request and (self.request != "read" or fault != messages.MODEL_STOPPED):
             self.request, self._replies = None, [fault]
         if self._replies or self.shutting_down:
             return self._replies.pop(0) if self._replies else None
@@ -171,40 +175,42 @@ class Narrator:
                 self._to_repeat = [MENDED[mended].text], now
                 return MENDED[mended]
         if self.request == "describe":
-            return self._answer(now, sighting) if sighting else None
+            return self._answer(now, observation) if observation else None
         if self.request == "detail":
-            return self._detail(now, sighting) if sighting and sighting.seen.query.detail else None
+            return self._detail(now, observation) if observation and observation.seen.query.detail else None
         if self._notices:
             self._to_repeat = [self._notices[0].text], now
             self._last_notice = self._notices.pop(0)
             return self._last_notice
         return None
 
-    def _answer(self, now: float, sighting: Sighting) -> Utterance:
-        self.request, description = None, sighting.seen.description
-        answer = self._commentary.tell(sighting, description, asked=True) if description.spoken else phrases.CANNOT_TELL
+    def _answer(self, now: float, observation: Observation) -> Utterance:
+        self.request, description = None, observation.seen.description
+        answer = (
+            self._scheduler.tell(observation, description, asked=True) if description.spoken else messages.CANNOT_TELL
+        )
         self._to_repeat = [answer.text], now
         return answer
 
-    def _detail(self, now: float, sighting: Sighting) -> Utterance:
-        seen = sighting.seen
+    def _detail(self, now: float, observation: Observation) -> Utterance:
+        seen = observation.seen
         if seen.description.kind == "hint":
-            return self._answer(now, sighting)
+            return self._answer(now, observation)
         sides = [
-            phrases.as_sentence(f"{phrases.SIDES[side]}, {', '.join(region.text for region in regions)}")
+            messages.as_sentence(f"{messages.SIDES[side]}, {', '.join(region.text for region in regions)}")
             for side, regions in itertools.groupby(seen.regions, lambda region: region.where)
         ]
-        text = " ".join(sides) or seen.refusal or phrases.NO_DETAIL
+        text = " ".join(sides) or seen.refusal or messages.NO_DETAIL
         self.request, self._to_repeat = None, ([text], now)
-        return Utterance("answer", text, sighting.frame_time)
+        return Utterance("answer", text, observation.frame_time)
 
     def _forget_scene(self) -> None:
-        self._commentary.forget()
-        self._quest.forget()
+        self._scheduler.forget()
+        self._tracker.forget()
 
     def _repetition(self, now: float) -> list[Utterance]:
         if self._to_repeat is None:
-            return [phrases.NOTHING_TO_REPEAT]
+            return [messages.NOTHING_TO_REPEAT]
         (first, *rest), said_at = self._to_repeat
         texts = [f"Earlier: {first}" if now - said_at > _EARLIER_AFTER_S else first, *rest]
         return [Utterance("answer", text) for text in texts]

@@ -3,10 +3,10 @@
 from collections import deque
 from typing import NamedTuple
 
-from edgecap_runtime import phrases
-from edgecap_runtime.judgement.description import Description
-from edgecap_runtime.narration.news import NORMAL
-from edgecap_runtime.sighting import Seen
+from edgecap_runtime import messages
+from edgecap_runtime.narration.scene_changes import NORMAL
+from edgecap_runtime.scene.describe import Description
+from edgecap_runtime.scene.observation import Seen
 
 _SCENES, _KEPT_S = 4, 15 * 60
 
@@ -25,7 +25,7 @@ class Recap:
         """A scene that is told again takes the place of its earlier telling."""
         for earlier in list(self._scenes):
             adds_nothing = set(earlier.description.things) <= set(description.things)
-            is_same = adds_nothing and seen.likeness(earlier.seen) >= NORMAL.same_scene
+            is_same = adds_nothing and seen.similarity(earlier.seen) >= NORMAL.same_scene
             if is_same or earlier.description.sentence == description.sentence:
                 self._scenes.remove(earlier)
         self._scenes.append(_Scene(seen, description, now))
@@ -33,7 +33,7 @@ class Recap:
     def sentences(self, now: float) -> list[str]:
         """Oldest first, with their hedges and without their sides: the wearer has turned since."""
         return [
-            phrases.as_sentence(
+            messages.as_sentence(
                 f"{_age(now - at)}, {(description.sentence or '').replace('looks like', 'what looked like')}"
             )
             for _, description, at in self._scenes

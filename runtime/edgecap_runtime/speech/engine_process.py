@@ -8,8 +8,8 @@ from contextlib import nullcontext, suppress
 
 import pyttsx3
 
-from edgecap_runtime.child import serve
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.system.child import serve
 
 _ATTEMPTS = 3
 _FINISH_TIMEOUT_S = 3.0

@@ -5,13 +5,13 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from edgecap_runtime import phrases
+from edgecap_runtime import messages
 from edgecap_runtime.errors import EdgecapError, StuckError
-from edgecap_runtime.phrases import Utterance
+from edgecap_runtime.messages import Utterance
 from edgecap_runtime.speech.outputs import NoSoundError, Output
 from edgecap_runtime.speech.tones import in_every_channel, render_tone
 from edgecap_runtime.speech.voice import SAMPLE_RATE, Voice
-from edgecap_runtime.worker import Worker
+from edgecap_runtime.system.worker import Worker
 
 _log = logging.getLogger(__name__)
 _SILENCE = bytes(SAMPLE_RATE // 10 // 4 * 4)
@@ -34,7 +34,7 @@ class Speaker(Worker):
         self._voice, self._output, self._volume = voice, output, volume
         if not wait_for_device:
             output.play(_SILENCE, self.stopping)
-        self._prepared = {each.text: voice.render(each.text) for each in phrases.PREPARED}
+        self._prepared = {each.text: voice.render(each.text) for each in messages.PREPARED}
         self._sound: _Sound | None = None
         self._wake = threading.Event()
         self.has_device = not wait_for_device
@@ -102,7 +102,7 @@ class Speaker(Worker):
                     return b""
                 _log.warning("%s", error)
                 if not attempt:
-                    self.on_fault(phrases.SPEECH_STOPPED)
-                    warning = self._prepared[phrases.SPEECH_STOPPED.text]
+                    self.on_fault(messages.SPEECH_STOPPED)
+                    warning = self._prepared[messages.SPEECH_STOPPED.text]
                     self._output.play(in_every_channel(warning, self._output.channels), self.stopping)
         raise StuckError("The speech engine cannot be restarted. Reinstall it: sudo apt install --reinstall espeak-ng")

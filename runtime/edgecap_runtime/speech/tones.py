@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgecap_runtime.phrases import Tone
+from edgecap_runtime.messages import Tone
 from edgecap_runtime.speech.voice import SAMPLE_RATE
 
 _FULL_LOUDNESS = 12000

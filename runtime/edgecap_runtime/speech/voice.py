@@ -1,7 +1,7 @@
 """Renders text to samples, in a child process."""
 
-from edgecap_runtime.child import Child
 from edgecap_runtime.settings import SpeechSettings
+from edgecap_runtime.system.child import Child
 
 SAMPLE_RATE, SAMPLE_BYTES = 22050, 2  # mono, signed, little-endian: all that pyttsx3 writes
 _DEADLINE_S = 4.0

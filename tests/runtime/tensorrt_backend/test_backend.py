@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from edgecap_runtime import Captioner, EdgecapError
-from edgecap_runtime.backends.tensorrt.engine_cache import EngineCache
-from edgecap_runtime.bundle import open_bundle
-from edgecap_runtime.preprocess import preprocess
+from edgecap_runtime.camera.preprocess import preprocess
+from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache
+from edgecap_runtime.model.bundle import open_bundle
 from tests.helpers import COLOURS, describe, edgecap, json_lines, refusal, toy_photo
 
 FRAMES = [toy_photo(colour, seed=5) for colour in COLOURS]

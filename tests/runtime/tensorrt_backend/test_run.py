@@ -5,9 +5,9 @@ import shutil
 import psutil
 import pytest
 
-from edgecap_runtime.backends.tensorrt.engine_cache import EngineCache
-from edgecap_runtime.bundle import open_bundle
-from edgecap_runtime.phrases import GPU_FAILED
+from edgecap_runtime.messages import GPU_FAILED
+from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache
+from edgecap_runtime.model.bundle import open_bundle
 from tests.helpers import running, spoken, wait_for
 
 

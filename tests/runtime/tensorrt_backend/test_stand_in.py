@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from edgecap_runtime.backends.tensorrt.engine_cache import EngineCache
-from edgecap_runtime.bundle import open_bundle
+from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache
+from edgecap_runtime.model.bundle import open_bundle
 
 
 @pytest.fixture

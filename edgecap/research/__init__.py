@@ -1,0 +1,1 @@
+"""Experiments beside the product. Only the command line imports them."""

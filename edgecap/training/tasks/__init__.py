@@ -1,1 +1,0 @@
-"""The models that a recipe's `task` trains in place of a captioner."""

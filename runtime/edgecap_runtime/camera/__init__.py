@@ -1,0 +1,1 @@
+"""Where pixels come from, and which frames are worth encoding."""

@@ -1,0 +1,1 @@
+"""The running program: its threads, its child processes and their restarts."""

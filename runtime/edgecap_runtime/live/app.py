@@ -1,0 +1,207 @@
+"""The running program: a thread for each thing that can block, and the narrator between them."""
+
+import logging
+import math
+import queue
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from edgecap_runtime import messages
+from edgecap_runtime.camera.capture import Capture
+from edgecap_runtime.camera.sources import Source
+from edgecap_runtime.controls import Message, OcrResult, terminal
+from edgecap_runtime.controls.gpio import Gpio
+from edgecap_runtime.controls.keys import Keys
+from edgecap_runtime.errors import EdgecapError, StuckError
+from edgecap_runtime.live.model_client import ModelClient
+from edgecap_runtime.live.reader import Reader
+from edgecap_runtime.messages import Utterance
+from edgecap_runtime.model.bundle import Bundle
+from edgecap_runtime.narration.faults import Health
+from edgecap_runtime.narration.narrator import Narrator
+from edgecap_runtime.scene.observation import Observation
+from edgecap_runtime.settings import Settings
+from edgecap_runtime.speech.speaker import Speaker
+from edgecap_runtime.system.board import BoardWatch
+from edgecap_runtime.system.systemd import SystemdNotifier
+from edgecap_runtime.system.worker import Worker
+
+Event = dict[str, object]
+_log = logging.getLogger(__name__)
+_TICK_S = 0.05
+_HOT_INTERVAL_S = 2.0
+_LAST_WORDS_S = 5.0
+# A thread that has not come round for this long is stuck in a native call, which only a restart can end.
+# Opening a camera, and a slow sentence, each take a good while.
+_STUCK_AFTER_S = {Capture: 30.0, Speaker: 60.0}
+
+
+def say_last_words(speaker: Speaker, words: Utterance, on_start: Callable[[], None] | None = None) -> None:
+    """The wearer cannot read the error that is about to be printed."""
+    deadline = time.monotonic() + _LAST_WORDS_S
+    speaker.say(words, on_start)
+    with suppress(EdgecapError, OSError):  # the fault may be the sound card's
+        while speaker.speaking and time.monotonic() < deadline:
+            time.sleep(_TICK_S)
+
+
+class LiveRun:
+    def __init__(
+        self,
+        source: Source,
+        bundle: Bundle,
+        speaker: Speaker,
+        settings: Settings,
+        emit: Callable[[Event], None],
+        annotate: Path | None = None,
+    ) -> None:
+        """The speaker must be running."""
+        self._settings, self._speaker, self._emit = settings, speaker, emit
+        self._inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self.post = self._inbox.put
+        self._capture = Capture(source, settings.camera.rotation)
+        self._model = ModelClient(bundle, settings, self._capture, self.post)
+        self._reader = Reader(self._capture, settings.model.threads, self.post)
+        self._board = BoardWatch(settings.board.hot_celsius, self.post)
+        self._annotator = None
+        if annotate:
+            from edgecap_runtime.camera.recorder import Annotator
+
+            self._annotator = Annotator(annotate, self._capture, lambda: speaker.speaking)
+        self.narrator = Narrator(settings, time.monotonic())
+        self._systemd = SystemdNotifier()
+        self._utterances = self._cuts = self._greetings = self._narrated_frame = 0
+        self._stop_requested = False
+        speaker.on_fault = self._report
+
+    def request_stop(self) -> None:
+        """Takes no lock, so a signal handler may call it."""
+        self._stop_requested = True
+
+    def run(self, seconds: float = math.inf, on_first_frame: Callable[[float], None] | None = None) -> None:
+        """Describe until the video ends, `seconds` have passed since the first frame, or a stop is requested."""
+        with ExitStack() as running:
+            running.callback(self._model.close)
+            running.callback(self._reader.close)
+            own = (self._capture, self._model, self._reader, self._board, self._annotator)
+            workers = [*filter(None, own), *self._controls()]
+            self._model.query, self._model.interval_s = self.narrator.query, self._caption_interval_s()
+            for worker in workers:
+                running.enter_context(worker)
+            try:
+                self._systemd.notify("READY=1")
+                while not self._stop_requested and self.elapsed_s <= seconds:
+                    observation = self._read_inbox()
+                    if on_first_frame and self._capture.started_at:
+                        on_first_frame(self._capture.started_at)
+                        on_first_frame = None
+                    self._check_threads(workers)
+                    if not self._narrate(observation):
+                        break
+            finally:
+                for worker in workers:
+                    worker.stop()  # together, so that their waits overlap
+        self._speaker.stop()
+        frame, captions = self._capture.newest, self._model.count
+        self._emit(
+            {
+                "event": "summary",
+                "seconds": self.elapsed_s,
+                "frames": frame.number if frame else 0,
+                "captions": captions,
+                "utterances": self._utterances,
+                "cut_short": self._cuts,
+                "mean_caption_ms": round(self._model.total_ms / captions, 1) if captions else None,
+                "backend": self._model.backend,
+            }
+        )
+
+    def _controls(self) -> Iterator[Worker]:
+        controls = self._settings.controls
+        for kind, bindings in ((Keys, controls.keys), (Gpio, controls.gpio)):
+            try:
+                if bindings:
+                    yield kind(bindings, self.post)
+            except EdgecapError as error:  # captions are worth having without buttons
+                _log.warning("%s", error)
+                self.post(messages.BUTTONS_LOST)
+        if terminal.has_terminal():
+            _log.warning(terminal.HELP)
+            yield terminal.Terminal(self.post)
+
+    def _narrate(self, observation: Observation | None) -> bool:
+        """Let the narrator look once. Returns whether there is more to do."""
+        narrator, speaker = self.narrator, self._speaker
+        ended, speaking = self._capture.finished, speaker.speaking
+        has_device, connections = speaker.has_device, speaker.connections
+        if connections > self._greetings:
+            self._greetings = connections
+            narrator.greet()
+        frame, now = self._capture.newest, time.monotonic()
+        frame_time = now if ended else frame.time if frame else None  # a video that has ended has not stalled
+        health = Health(frame_time, self._model.is_down)
+        utterance = narrator.next_utterance(now, health, observation, speaking) if has_device else None
+        self._model.query, self._model.interval_s = narrator.query, self._caption_interval_s()
+        if utterance:
+            self._cuts += speaking
+            speaker.say(utterance, lambda: self._report(utterance), narrator.rate)
+        elif not speaking:
+            caught_up = frame and (self._narrated_frame == frame.number or self._model.interval_s == math.inf)
+            return not (narrator.shutting_down or (ended and caught_up and narrator.request != "read"))
+        return True
+
+    def _check_threads(self, workers: list[Worker]) -> None:
+        for worker in (*workers, self._speaker):
+            if not worker.finished and worker.idle_s > _STUCK_AFTER_S.get(type(worker), math.inf):
+                raise StuckError(f"The {type(worker).__name__.lower()} thread is stuck. Check its device.")
+        self._systemd.feed_watchdog()
+
+    def _read_inbox(self) -> Observation | None:
+        """Waits a tick for the first message, so that it is acted on at once. Returns the newest sighting."""
+        observation, narrator = None, self.narrator
+        with suppress(queue.Empty):
+            message = self._inbox.get(timeout=_TICK_S)
+            while True:
+                now = time.monotonic()
+                if isinstance(message, Observation):
+                    observation, self._narrated_frame = message, message.frame_number
+                elif isinstance(message, Utterance):
+                    narrator.announce(message)
+                elif isinstance(message, OcrResult):
+                    narrator.recite(message.passages, now)
+                elif message != "down":
+                    narrator.obey(message, now)
+                    self._reader.begin() if narrator.request == "read" else self._reader.cancel()
+                elif not narrator.shutting_down:
+                    self._speaker.say(messages.BEEP)
+                    self._reader.cancel()
+                    narrator.button_down(now)
+                message = self._inbox.get_nowait()
+        return observation
+
+    def _caption_interval_s(self) -> float:
+        if not self._speaker.has_device or not self.narrator.wants_observations:
+            return math.inf
+        if self.narrator.request:
+            return 0.0
+        return _HOT_INTERVAL_S if self._board.is_hot else 1 / self._settings.model.captions_per_s
+
+    def _report(self, utterance: Utterance) -> None:
+        if utterance.text:
+            self._utterances += 1
+            self._emit(say_event(utterance, self.elapsed_s))
+            if self._annotator:
+                self._annotator.show(utterance, self.elapsed_s)
+
+    @property
+    def elapsed_s(self) -> float:
+        started_at = self._capture.started_at
+        return round(time.monotonic() - started_at, 3) if started_at else 0.0
+
+
+def say_event(utterance: Utterance, t: float) -> Event:
+    seen = utterance.frame_time
+    age_ms = None if seen is None else round((time.monotonic() - seen) * 1000)
+    return {"event": "say", "kind": utterance.kind, "text": utterance.text, "t": t, "frame_age_ms": age_ms}

@@ -1,0 +1,97 @@
+"""Captions on the CPU from the first frame, on TensorRT once engines have passed their check, and back on failure."""
+
+import logging
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+from edgecap_runtime import messages
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.messages import Utterance
+from edgecap_runtime.model.backends.tensorrt import gpu
+from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache, NoEnginesError
+from edgecap_runtime.model.bundle import Bundle
+from edgecap_runtime.model.captioner import Caption, Captioner
+from edgecap_runtime.settings import ModelSettings
+from edgecap_runtime.system.worker import Worker
+
+_log = logging.getLogger(__name__)
+_POLL_S = 0.05
+
+
+class FallbackCaptioner(Worker):
+    def __init__(self, bundle: Bundle, settings: ModelSettings, announce: Callable[[Utterance], None]) -> None:
+        super().__init__()
+        self._bundle, self._settings, self._announce = bundle, settings, announce
+        self._on_cpu = Captioner.load(bundle, beam=settings.beam, threads=settings.threads)
+        self._on_gpu: Captioner | None = None
+        self._builder: subprocess.Popen[str] | None = None
+        self.backend = "cpu"  # of the latest caption
+
+    def caption(self, frame: Pixels) -> Caption:
+        if on_gpu := self._on_gpu:
+            try:
+                self.backend = "tensorrt"
+                return on_gpu.caption(frame)
+            except gpu.TensorRtError as error:
+                self._on_gpu = None
+                self._fall_back(error)
+        self.backend = "cpu"
+        return self._on_cpu.caption(frame)
+
+    def work(self) -> None:
+        """Loads the engines, then waits to release them: pycuda frees a context only on the thread that took it."""
+        if self._settings.backend == "cpu" or not self._bundle.model.tensorrt or not gpu.is_installed():
+            return
+        try:
+            on_gpu = self._on_gpu = self._load_engines()
+        except Exception as error:  # whatever the GPU's libraries do, the CPU can go on
+            self._fall_back(error)
+            return
+        _log.warning("Captioning on TensorRT.")
+        while self._on_gpu and not self.stopping.wait(_POLL_S):
+            pass
+        self._on_gpu = None
+        with suppress(EdgecapError):
+            on_gpu.close()
+
+    def stop(self) -> None:
+        super().stop()
+        if self._builder:
+            self._builder.kill()
+
+    def _load_engines(self) -> Captioner:
+        engines = EngineCache(self._bundle)
+        try:
+            backend = engines.load()
+        except NoEnginesError as reason:
+            if failure := engines.remembered_failure:
+                raise EdgecapError(f"An earlier build failed. `edgecap build` tries again.\n{failure}") from None
+            _log.warning("%s\nBuilding engines in the background, which takes minutes.", reason)
+            self._build_in_child(engines)
+            backend = engines.load()
+        return Captioner.load(self._bundle, beam=self._settings.beam, backend=backend)
+
+    def _build_in_child(self, engines: EngineCache) -> None:
+        folder = self._bundle.folder.absolute()
+        command = [sys.executable, "-m", "edgecap_runtime.model.backends.tensorrt", str(folder)]
+        # `-m` imports from the working folder, so it must be neither the user's nor the bundle's.
+        self._builder = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd="/"
+        )
+        if self.stopping.is_set():
+            self._builder.kill()
+        output, status = self._builder.communicate()[0].strip(), self._builder.returncode
+        if status < 0:
+            output = f"The builder was killed by signal {-status}, perhaps for lack of memory.\n{output}"
+        if status:
+            if not self.stopping.wait(_POLL_S):  # a build cut short by our own stop has not failed
+                engines.remember_failure(output)
+            raise EdgecapError(output)
+
+    def _fall_back(self, error: Exception) -> None:
+        if not self.stopping.is_set():
+            _log.warning("%s\nGoing on with the CPU.", error)
+            self._announce(messages.GPU_FAILED)

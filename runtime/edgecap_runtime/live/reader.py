@@ -1,0 +1,91 @@
+"""Reads what the camera sees, on request, in a process that exists only while the wearer reads."""
+
+import logging
+import textwrap
+import threading
+import time
+
+from edgecap_runtime import messages
+from edgecap_runtime.camera.capture import Capture
+from edgecap_runtime.camera.frame_filter import assess
+from edgecap_runtime.camera.motion import sharpest
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.controls import OcrResult, Post
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.messages import Utterance
+from edgecap_runtime.system.child import Child
+from edgecap_runtime.system.worker import Worker
+
+_log = logging.getLogger(__name__)
+_DEADLINE_S = 30.0
+_KEPT_S = 60.0  # its models take a second to load, and hundreds of megabytes to keep
+_STEADY_S = 0.2  # the press itself shakes the camera
+_PASSAGE_LENGTH = 160  # in characters, so that a long page starts at once
+
+
+def passages(lines: list[str], frame: Pixels) -> list[Utterance]:
+    if not lines:
+        flaw = assess(frame).flaw
+        hint = f" {messages.as_sentence(messages.HINTS[flaw])}" if flaw in ("dark", "blurred") and flaw else ""
+        return [Utterance("answer", messages.NO_TEXT + hint)]
+    # The opening keeps a sign's "camera is back" or "walk" from passing for our own words.
+    text = " ".join(
+        [messages.TEXT_SAYS, *(line if len(line) > 30 or not line[-1].isalnum() else f"{line}," for line in lines)]
+    )
+    return [Utterance("answer", each) for each in textwrap.wrap(text.removesuffix(","), _PASSAGE_LENGTH)]
+
+
+class Reader(Worker):
+    def __init__(self, capture: Capture, threads: int | None, post: Post) -> None:
+        super().__init__()
+        self._capture, self._post = capture, post
+        self._engine = Child("The text reader", "edgecap_runtime.scene.ocr", threads)
+        self._wanted = threading.Event()
+        self._request: object | None = None
+        self._is_busy = False
+
+    def begin(self) -> None:
+        self.cancel()
+        self._request = object()
+        self._wanted.set()
+
+    def cancel(self) -> None:
+        request, self._request = self._request, None
+        if request and self._is_busy:
+            self._engine.interrupt()
+
+    def stop(self) -> None:
+        super().stop()
+        self.cancel()
+        self._wanted.set()
+
+    def close(self) -> None:
+        self.stop()
+        self._engine.close()
+
+    def work(self) -> None:
+        while not self.stopping.is_set():
+            if not self._wanted.wait(_KEPT_S):
+                self._engine.rest()
+                continue
+            self._wanted.clear()
+            if request := self._request:
+                answer = self._read(request)
+                if self._request is request:
+                    self._post(OcrResult(answer))
+
+    def _read(self, request: object) -> list[Utterance]:
+        time.sleep(_STEADY_S)
+        if self._request is not request or not self._capture.recent:
+            return [messages.NO_CAMERA]
+        frame, self._is_busy = sharpest(self._capture.recent).upright(), True
+        try:
+            return passages(self._engine.ask(_DEADLINE_S, frame), frame)
+        except EdgecapError as error:
+            if self._request is request:
+                _log.warning("%s", error)
+            return [messages.READING_FAILED]
+        finally:
+            self._is_busy = False
+            if self._request is not request:  # it may have been killed just after it answered
+                self._engine.rest()

@@ -1,0 +1,61 @@
+"""What the search needs from whatever executes the model."""
+
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.model.vocabulary import START
+
+BackendName = Literal["cpu", "tensorrt", "tensorrt-on-cpu"]
+Floats = NDArray[np.float32]
+NO_FEATURES = np.zeros((0, 0), np.float32)
+# Added to the scores of the special tokens, so that no beam is continued with one.
+BANNED_SCORE = -1e9
+# TensorRT's graphs have fixed shapes: they always carry this many beams, and mask those that are not wanted.
+MAX_BEAM = 8
+
+
+class Step(NamedTuple):
+    """One word's progress. A score is the sum of the log-probabilities of a beam's words."""
+
+    words: list[int]  # the new beams' last words, best beam first
+    parents: list[int]  # which old beam each new one continues
+    scores: list[float]
+    end_scores: list[float]  # each old beam's score, had it ended instead
+    attention: Floats  # [old beams, regions]
+
+
+class Stepper(Protocol):
+    def step(self, width: int) -> Step:
+        """Advance every beam by one word and keep the best `width`. The state stays in the backend."""
+
+
+class Backend(Stepper, Protocol):
+    def encode(self, pixels: Pixels) -> None:
+        """Start a caption: look at preprocessed pixels, and reset to one empty beam."""
+
+    def features(self) -> Floats:
+        """The encoder's own output, [regions, features], which the heads read. Empty if there are none."""
+
+    def set_logit_bias(self, penalties: Floats) -> None:
+        """Add these to the words' log-probabilities, [vocabulary], until the next `encode`."""
+
+    def regions(self) -> Floats:
+        """The encoded photo, [regions, width]. For checks: a caption does not need it on the host."""
+
+    def force(self, word: int) -> Floats:
+        """Make a lone beam read `word`, and return the next word's log-probabilities. For checks."""
+
+    def close(self) -> None:
+        """Give back what the garbage collector cannot be trusted with."""
+
+
+def beam_mask(width: int) -> Floats:
+    return np.where(np.arange(MAX_BEAM) < width, 0, BANNED_SCORE).astype(np.float32)
+
+
+def first_beam_slots() -> dict[str, NDArray[Any]]:
+    """One empty beam."""
+    return {"words": np.full(MAX_BEAM, START, np.int32), "scores": beam_mask(1)}

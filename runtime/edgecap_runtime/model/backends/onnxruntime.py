@@ -1,0 +1,139 @@
+"""The CPU backend."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.model.backends import MAX_BEAM, NO_FEATURES, Floats, Step, beam_mask, first_beam_slots
+
+Buffers = dict[str, NDArray[Any]]
+_CARRIED = ("hidden", "cell", "words", "scores")
+_MAX_DEFAULT_THREADS = 4  # one frame has too little work to share among more
+
+
+def default_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _MAX_DEFAULT_THREADS)
+
+
+def open_session(
+    graph: Path | bytes, threads: int | None = None, for_tensorrt: bool = False
+) -> onnxruntime.InferenceSession:
+    onnxruntime.disable_telemetry_events()  # for a program that imported it before it imported us
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or default_threads()
+    options.log_severity_level = 3
+    # Threads that spin after a run would drain the battery, and fight the other graph's threads for cores.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if for_tensorrt:
+        # Take the Q/DQ nodes as written. ONNX Runtime's own bias quantisation ruins a graph with FP16 scales.
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+def open_graph(graph: Path | bytes) -> Callable[..., list[Floats]]:
+    """A small graph as a function from its inputs to its outputs. It has too little work for a second thread."""
+    session = open_session(graph, threads=1)
+    names = [tensor.name for tensor in session.get_inputs()]
+    return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))
+
+
+class OnnxRuntimeBackend:
+    """The graphs read and write buffers that are allocated once. Two sets of them take turns to hold the state."""
+
+    _FOR_TENSORRT = False
+
+    def __init__(self, encoder: Path | bytes, decoder_step: Path | bytes, threads: int | None = None) -> None:
+        self._encoder = open_session(encoder, threads, self._FOR_TENSORRT)
+        self._decoder_step = step = open_session(decoder_step, threads, self._FOR_TENSORRT)
+        self._shared = _allocate(
+            [*self._encoder.get_inputs(), *self._encoder.get_outputs(), *step.get_inputs(), *step.get_outputs()]
+        )
+        first = self._shared
+        second = first | {name: first[f"next_{name}"] for name in _CARRIED}
+        self._turns = (first, second | {f"next_{name}": first[name] for name in _CARRIED})
+        self._input = first[self._encoder.get_inputs()[0].name]
+        self._encoding = _bind(self._encoder, first, {})
+        self._steps: dict[tuple[int, int, int], onnxruntime.IOBinding] = {}
+        self._turn, self._beams = 0, 1
+
+    def encode(self, pixels: Pixels | Floats) -> None:
+        """The region generator's graphs take a region's vector in place of pixels."""
+        self._input[0] = pixels
+        self._encoder.run_with_iobinding(self._encoding)
+        for name, values in first_beam_slots().items():
+            self._shared[name][:] = values
+        if "penalties" in self._shared:  # a model with no presence head is not steered
+            self._shared["penalties"][:] = 0
+        self._turn, self._beams = 0, 1
+
+    def features(self) -> Floats:
+        return self._shared.get("features", NO_FEATURES).astype(np.float32)
+
+    def set_logit_bias(self, penalties: Floats) -> None:
+        self._shared["penalties"][:] = penalties
+
+    def step(self, width: int) -> Step:
+        beams, buffers = self._beams, self._advance(width)
+        words, parents, scores = (buffers[name][:width].tolist() for name in ("next_words", "parents", "next_scores"))
+        return Step(words, parents, scores, buffers["end_scores"][:beams].tolist(), buffers["attention"][:beams].copy())
+
+    def regions(self) -> Floats:
+        return self._shared["regions"].astype(np.float32)
+
+    def force(self, word: int) -> Floats:
+        self._turns[self._turn]["words"][:] = word
+        return self._advance(1)["log_probs"][0].copy()
+
+    def close(self) -> None:
+        """Sessions hold only memory."""
+
+    def _advance(self, width: int) -> Buffers:
+        buffers, key = self._turns[self._turn], (self._turn, self._beams, width)
+        if key not in self._steps:
+            self._steps[key] = _bind(self._decoder_step, buffers, {"beams": self._beams, "width": width})
+        self._set_width(width)
+        self._decoder_step.run_with_iobinding(self._steps[key])
+        self._turn, self._beams = 1 - self._turn, width
+        return buffers
+
+    def _set_width(self, width: int) -> None:
+        self._shared["width"][0] = width
+
+
+class TensorRtGraphsOnCpu(OnnxRuntimeBackend):
+    """Runs the graphs meant for TensorRT, slowly, so that their accuracy can be measured without a GPU."""
+
+    _FOR_TENSORRT = True
+
+    def _set_width(self, width: int) -> None:
+        self._shared["lane_mask"][:] = beam_mask(width)
+
+
+def _allocate(tensors: Sequence[onnxruntime.NodeArg]) -> Buffers:
+    """With room for the widest beam. Only a tensor's first side varies, so a narrower one is the buffer's start."""
+    buffers = {}
+    for tensor in tensors:
+        dtype = tensor.type.removeprefix("tensor(").removesuffix(")")
+        shape = [side if isinstance(side, int) else MAX_BEAM for side in tensor.shape]
+        buffers[tensor.name] = np.zeros(shape, "float32" if dtype == "float" else dtype)
+    return buffers
+
+
+def _bind(session: onnxruntime.InferenceSession, buffers: Buffers, sides: dict[str, int]) -> onnxruntime.IOBinding:
+    binding = session.io_binding()
+    for bind, tensors in ((binding.bind_input, session.get_inputs()), (binding.bind_output, session.get_outputs())):
+        for tensor in tensors:
+            buffer, shape = buffers[tensor.name], [sides.get(side, side) for side in tensor.shape]
+            if math.prod(shape) > buffer.size:
+                raise EdgecapError(f"The graphs disagree on the size of {tensor.name}. Export the bundle again.")
+            bind(tensor.name, "cpu", 0, buffer.dtype.type, shape, buffer.ctypes.data)
+    return binding

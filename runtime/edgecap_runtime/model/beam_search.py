@@ -1,0 +1,67 @@
+"""Beam search: one loop for every backend."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from edgecap_runtime.model.backends import MAX_BEAM, Floats, Stepper
+from edgecap_runtime.model.vocabulary import MAX_WORDS, QUALIFIERS, SPECIAL_TOKENS, Vocabulary
+
+DEFAULT_BEAM = 3
+# Sentences are ranked by score / length ** this. At 0, the shortest sentence nearly always wins.
+_LENGTH_EXPONENT = 0.7
+Reranker = Callable[[Sequence[int]], float]  # how well a sentence's words fit the photo
+_MATCH_WEIGHT, _NEAR_MISS, _MOST_MATCHED = 5.0, 3.0, 5  # chosen on validation photos. A near miss is in nats
+
+
+class Hypothesis(NamedTuple):
+    words: tuple[int, ...] = ()
+    score: float = -math.inf
+    attention: tuple[Floats, ...] = ()  # [regions] for each word
+
+
+def beam_search(
+    backend: Stepper,
+    vocabulary: Vocabulary,
+    width: int = DEFAULT_BEAM,
+    allows: Callable[[tuple[int, ...]], bool] = bool,
+    match: Reranker | None = None,
+    length_exponent: float = _LENGTH_EXPONENT,
+) -> Hypothesis:
+    """The best whole sentence about the image that `backend` has encoded; no words if there is none.
+
+    If no beam chooses to end within MAX_WORDS, the answer is the prefix after which an end was likeliest.
+    `allows` may rule sentences out, and `match` has a say among those that came close.
+    """
+
+    def rank(hypothesis: Hypothesis) -> float:
+        return hypothesis.score / (len(hypothesis.words) + 1) ** length_exponent
+
+    width = min(width, MAX_BEAM, len(vocabulary) - len(SPECIAL_TOKENS))
+    beams = [Hypothesis(score=0.0)]
+    finished = cut_short = Hypothesis()
+    likeliest_end = -math.inf
+    close: list[Hypothesis] = []
+    for _ in range(MAX_WORDS + 1):
+        step = backend.step(width)
+        for beam, end_score in zip(beams, step.end_scores, strict=True):
+            if beam.words and vocabulary.can_end_after(beam.words[-1]) and allows(beam.words):
+                ended = beam._replace(score=end_score)
+                if end_score >= step.scores[-1] and rank(ended) > rank(finished):
+                    finished = ended
+                # The match likes a colour that it sees, and would stop at "in front of a red".
+                margin = 0 if vocabulary.words[beam.words[-1]] in QUALIFIERS else _NEAR_MISS
+                if end_score >= step.scores[-1] - margin:
+                    close.append(ended)
+                if end_score - beam.score > likeliest_end:
+                    cut_short, likeliest_end = ended, end_score - beam.score
+        beams = [
+            Hypothesis((*beams[parent].words, word), score, (*beams[parent].attention, step.attention[parent]))
+            for word, parent, score in zip(step.words, step.parents, step.scores, strict=True)
+        ]
+        if rank(finished) >= rank(beams[0]):
+            break
+    if match and finished.words and len(close) > 1:
+        best = sorted(close, key=lambda each: -rank(each))[:_MOST_MATCHED]
+        return max(best, key=lambda each: rank(each) + _MATCH_WEIGHT * match(each.words))
+    return finished if finished.words else cut_short

@@ -1,0 +1,122 @@
+"""The bundle: ONNX graphs and a manifest, which is all that the wearable needs."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.model.heads.presence import Curve
+from edgecap_runtime.model.lexicon import Lexicon, Thing
+from edgecap_runtime.model.parity import Parity, Tolerance
+from edgecap_runtime.system.storage import checksums_of, read_versioned, to_json, verify_files, write_folder
+
+FORMAT_VERSION = 1
+MANIFEST, ENCODER, DECODER_STEP = "manifest.json", "encoder.onnx", "decoder_step.onnx"
+TENSORRT_ENCODER, TENSORRT_DECODER_STEP = f"tensorrt/{ENCODER}", f"tensorrt/{DECODER_STEP}"
+TENSORRT_REFERENCE = "tensorrt/reference.npz"
+PRESENCE = "presence.onnx"
+ALIGN_REGIONS, ALIGN_WORDS, ALIGN_RANK = "alignment/regions.onnx", "alignment/words.onnx", "alignment/rank.onnx"
+REGION_ENCODER, REGION_STEP = f"alignment/{ENCODER}", f"alignment/{DECODER_STEP}"
+_CPU_FILES = (ENCODER, DECODER_STEP)
+HEAD_FILES = (PRESENCE, ALIGN_REGIONS, ALIGN_WORDS, ALIGN_RANK, REGION_ENCODER, REGION_STEP)
+_TENSORRT_FILES = (TENSORRT_ENCODER, TENSORRT_DECODER_STEP, TENSORRT_REFERENCE)
+BUNDLE_FILES = (MANIFEST, *_CPU_FILES, *HEAD_FILES, *_TENSORRT_FILES)
+Precision = Literal["int8", "fp16", "fp32"]
+_CURE = "Copy the bundle again, or make it again with `edgecap export` from its checkpoint."
+
+
+class Preprocessing(msgspec.Struct, frozen=True):
+    size: int
+    channels: Literal["bgr"] = "bgr"
+    resize: Literal["squash-area"] = "squash-area"
+
+
+class TensorRtGraphs(msgspec.Struct, frozen=True):
+    precision: Precision
+    parity: Parity  # on the CPU
+    tolerance: Tolerance  # for engines built from them
+
+
+class Presence(msgspec.Struct, frozen=True):
+    things: list[Thing]
+    curve: Curve
+
+
+class Alignment(msgspec.Struct, frozen=True):
+    grid: int  # of the encoder's cells, along each side
+    words: int  # it knows this many of the captioner's words, from the first: fine-tuning may have added more
+    region_vocabulary: list[str]  # empty if it cannot describe regions
+
+
+class Description(msgspec.Struct, frozen=True):
+    """What the manifest says about the graphs."""
+
+    name: str
+    precision: Precision  # of the CPU's graphs
+    preprocessing: Preprocessing
+    parity: Parity
+    vocabulary: list[str]
+    tensorrt: TensorRtGraphs | None = None
+    float_parts: dict[str, list[str]] = {}  # by target: what an accuracy budget kept out of INT8
+    presence: Presence | None = None
+    alignment: Alignment | None = None
+
+
+class _Manifest(msgspec.Struct):
+    format_version: int
+    checksums: dict[str, str]
+    model: Description
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    model: Description
+    checksums: dict[str, str]
+
+    @property
+    def lexicon(self) -> Lexicon:
+        return Lexicon(self.model.presence.things if self.model.presence else ())
+
+    @property
+    def tensorrt(self) -> TensorRtGraphs:
+        if self.model.tensorrt is None:
+            raise EdgecapError(f"{self.folder} has no TensorRT graphs. Export it with --target tensorrt.")
+        return self.model.tensorrt
+
+
+def is_bundle(folder: Path) -> bool:
+    return any((folder / name).exists() for name in BUNDLE_FILES)
+
+
+def write_bundle(folder: Path, model: Description, files: dict[str, bytes]) -> None:
+    checksums = checksums_of(files)
+    checksums["model"] = _checksum(msgspec.to_builtins(model))
+    write_folder(folder, {**files, MANIFEST: to_json(_Manifest(FORMAT_VERSION, checksums, model))}, BUNDLE_FILES)
+
+
+def open_bundle(folder: Path) -> Bundle:
+    """Check every byte before use: a damaged graph or a shifted vocabulary would still make sentences."""
+    if not is_bundle(folder):
+        raise EdgecapError(f"There is no bundle at {folder}. Make one with `edgecap export --int8 -o FOLDER`.")
+    manifest = read_versioned(folder / MANIFEST, _Manifest, FORMAT_VERSION, _CURE)
+    # Hashed as stored, not as parsed, so that a field added in a later release leaves old checksums true.
+    if manifest.checksums.get("model") != _checksum(msgspec.json.decode((folder / MANIFEST).read_bytes())["model"]):
+        raise EdgecapError(f"{folder / MANIFEST} is altered: its checksum is wrong. {_CURE}")
+    heads = [name for name in HEAD_FILES if name in manifest.checksums]
+    verify_files(folder, (*_CPU_FILES, *heads), manifest.checksums, _CURE)
+    return Bundle(folder, manifest.model, manifest.checksums)
+
+
+def verify_tensorrt_files(bundle: Bundle) -> TensorRtGraphs:
+    """Checked apart from the rest, so that damage here still leaves captions from the CPU."""
+    graphs = bundle.tensorrt
+    verify_files(bundle.folder, _TENSORRT_FILES, bundle.checksums, _CURE)
+    return graphs
+
+
+def _checksum(description: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(description, order="sorted")).hexdigest()

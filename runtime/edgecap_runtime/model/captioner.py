@@ -1,0 +1,156 @@
+"""Pixels in, a sentence out."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from edgecap_runtime.camera.frame_filter import Quality, assess
+from edgecap_runtime.camera.preprocess import Pixels, preprocess
+from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.model.backends import MAX_BEAM, Backend, BackendName, Floats
+from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu, open_graph
+from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache
+from edgecap_runtime.model.beam_search import DEFAULT_BEAM, Reranker, beam_search
+from edgecap_runtime.model.bundle import (
+    DECODER_STEP,
+    ENCODER,
+    PRESENCE,
+    TENSORRT_DECODER_STEP,
+    TENSORRT_ENCODER,
+    Bundle,
+    open_bundle,
+    verify_tensorrt_files,
+)
+from edgecap_runtime.model.heads.alignment import Aligner
+from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Curve, Detections, PresenceDetector, Signals
+from edgecap_runtime.model.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class View:
+    """What the encoder and the presence head make of a frame."""
+
+    quality: Quality = field(compare=False, repr=False)
+    detections: Detections = field(compare=False, repr=False)
+    features: Floats = field(compare=False, repr=False)  # [regions, width]; empty for a model with no heads
+
+
+@dataclass(frozen=True)
+class Caption(View):
+    text: str  # the model's own words; empty when it found no whole sentence
+    confidence: float  # the chance that every object that it names is there
+    ms: float = field(compare=False)
+    attention: Floats = field(compare=False, repr=False)  # [words, regions], regions row by row
+    signals: Signals = field(compare=False, repr=False)  # that the confidence rests on
+    curve: Curve = field(compare=False, repr=False)
+    stage_ms: dict[str, float] = field(compare=False, repr=False)  # resize, encoder, decoder
+
+    def confidence_of(self, words: Sequence[str]) -> float:
+        """For a part of the caption."""
+        return self.curve.chance(Signals.of(words, self.signals.fluency, self.detections, self.quality))
+
+
+class Captioner:
+    def __init__(
+        self,
+        backend: Backend,
+        vocabulary: Vocabulary,
+        size: int,
+        beam: int = DEFAULT_BEAM,
+        detector: PresenceDetector | None = None,
+        curve: Curve | None = None,
+        matcher: Callable[[Floats], Reranker] | None = None,
+    ) -> None:
+        if not 1 <= beam <= MAX_BEAM:
+            raise EdgecapError(f"The beam width must be from 1 to {MAX_BEAM}, not {beam}.")
+        self._backend, self._vocabulary, self._size, self._beam = backend, vocabulary, size, beam
+        self._detector, self._curve, self._matcher = detector, curve or Curve(), matcher
+        self._one_caption_at_a_time = threading.Lock()  # the backend holds the state of the search
+
+    @classmethod
+    def load(
+        cls,
+        bundle: str | os.PathLike[str] | Bundle,
+        *,
+        beam: int = DEFAULT_BEAM,
+        threads: int | None = None,
+        backend: BackendName | Backend = "cpu",
+    ) -> "Captioner":
+        """The "tensorrt" backend needs engines from `edgecap build`, and checks them before use."""
+        opened = bundle if isinstance(bundle, Bundle) else open_bundle(Path(bundle))
+        model, vocabulary = opened.model, Vocabulary(opened.model.vocabulary)
+        detector = curve = None
+        if model.presence:
+            head = open_graph(opened.folder / PRESENCE)
+            detector, curve = PresenceDetector(head, opened.lexicon, vocabulary), model.presence.curve
+        # An alignment from before a fine-tuning would count the new words against a caption.
+        matcher = Aligner(opened).matcher if model.alignment and model.alignment.words == len(vocabulary) else None
+        runner = _open_backend(opened, backend, threads) if isinstance(backend, str) else backend
+        return cls(runner, vocabulary, model.preprocessing.size, beam, detector, curve, matcher)
+
+    def close(self) -> None:
+        with self._one_caption_at_a_time:
+            self._backend.close()
+
+    def __enter__(self) -> "Captioner":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def caption(self, frame: Pixels) -> Caption:
+        """Describe a uint8 frame of any size: BGR, as OpenCV gives it, or greyscale."""
+        started = time.perf_counter()
+        pixels = preprocess(frame, self._size)
+        quality = assess(pixels)
+        with self._one_caption_at_a_time:
+            resized = time.perf_counter()
+            view = self._encode(pixels, quality)
+            encoded = time.perf_counter()
+            match = self._matcher(view.features) if self._matcher and self._beam > 1 else None
+            best = beam_search(self._backend, self._vocabulary, self._beam, match=match)
+        text = self._vocabulary.decode(best.words)
+        signals = Signals.of(text.split(), best.score / (len(best.words) + 1), view.detections, quality)
+        ended = time.perf_counter()
+        stages = {"resize": resized - started, "encoder": encoded - resized, "decoder": ended - encoded}
+        return Caption(
+            **vars(view),
+            text=text,
+            confidence=self._curve.chance(signals) if text else 0.0,
+            ms=(ended - started) * 1000,
+            attention=np.array(best.attention, np.float32),
+            signals=signals,
+            curve=self._curve,
+            stage_ms={stage: seconds * 1000 for stage, seconds in stages.items()},
+        )
+
+    def look(self, frame: Pixels) -> View:
+        """As `caption`, without the sentence."""
+        pixels = preprocess(frame, self._size)
+        with self._one_caption_at_a_time:
+            return self._encode(pixels, assess(pixels))
+
+    def _encode(self, pixels: Pixels, quality: Quality) -> View:
+        self._backend.encode(pixels)
+        features, detections = self._backend.features(), NO_DETECTIONS
+        if self._detector:
+            detections, penalties = self._detector.inspect(features)
+            self._backend.set_logit_bias(penalties)
+        return View(quality, detections, features)
+
+
+def _open_backend(bundle: Bundle, name: BackendName, threads: int | None) -> Backend:
+    if name == "cpu":
+        return OnnxRuntimeBackend(bundle.folder / ENCODER, bundle.folder / DECODER_STEP, threads)
+    if name == "tensorrt":
+        return EngineCache(bundle).load()
+    if name == "tensorrt-on-cpu":
+        verify_tensorrt_files(bundle)
+        return TensorRtGraphsOnCpu(bundle.folder / TENSORRT_ENCODER, bundle.folder / TENSORRT_DECODER_STEP, threads)
+    raise EdgecapError(f"There is no backend {name!r}. Choose one of {', '.join(get_args(BackendName))}.")

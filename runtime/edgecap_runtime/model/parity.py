@@ -1,0 +1,100 @@
+"""Compares a backend with recorded FP32 outputs. Export does it to graphs, and the device to its engines."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.model.backends import Backend, Floats
+from edgecap_runtime.model.beam_search import beam_search
+from edgecap_runtime.model.vocabulary import END, START, Vocabulary
+
+
+class Reference(NamedTuple):
+    """What the FP32 model made of one photo."""
+
+    pixels: Pixels
+    words: NDArray[np.int64]  # its caption
+    regions: Floats
+    log_probs: Floats  # [words + 1, vocabulary], along that caption
+
+
+class Parity(msgspec.Struct, frozen=True):
+    photos: int
+    region_similarity: float  # cosine, on the worst photo
+    word_divergence: float  # Kullback-Leibler divergence of the next word, in nats, averaged over steps
+    score_error: float  # how far a beam's score is from the sum of its words': the bookkeeping's error
+    same_captions: int
+
+
+class Tolerance(msgspec.Struct, frozen=True):
+    region_similarity: float
+    word_divergence: float
+    score_error: float = 0.5  # rounding gives hundredths, and a mixed-up beam several nats
+
+    def violations(self, parity: Parity) -> str:
+        """Empty if there are none. Each test is put so that NaN fails it."""
+        found = []
+        if not parity.region_similarity >= self.region_similarity:
+            found.append(f"region similarity {parity.region_similarity:.4f}, needs {self.region_similarity:.4f}")
+        if not parity.word_divergence <= self.word_divergence:
+            found.append(f"word divergence {parity.word_divergence:.4f}, at most {self.word_divergence:.4f}")
+        if not parity.score_error <= self.score_error:
+            found.append(f"beam score error {parity.score_error:.2f}, at most {self.score_error:.2f}")
+        return "; ".join(found)
+
+
+def record(backend: Backend, vocabulary: Vocabulary, pixels: Pixels) -> Reference:
+    backend.encode(pixels)
+    words = beam_search(backend, vocabulary).words
+    return Reference(pixels, np.array(words, np.int64), backend.regions(), _force(backend, pixels, words))
+
+
+def divergences(backend: Backend, reference: Reference) -> list[float]:
+    """For each word of the reference's caption: along its own, one early difference would count at every step."""
+    found = _force(backend, reference.pixels, reference.words.tolist())
+    return (np.exp(reference.log_probs) * (reference.log_probs - found)).sum(axis=1).tolist()
+
+
+def compare(backend: Backend, vocabulary: Vocabulary, references: Sequence[Reference]) -> Parity:
+    similarities, word_divergences, score_errors, same_captions = [], [], [0.0], 0
+    for reference in references:
+        pixels, words, regions, _ = reference
+        word_divergences += divergences(backend, reference)
+        seen = backend.regions()
+        similarities.append(float(np.vdot(seen, regions) / (np.linalg.norm(seen) * np.linalg.norm(regions) + 1e-12)))
+        backend.encode(pixels)
+        own = beam_search(backend, vocabulary)
+        same_captions += list(own.words) == words.tolist()
+        if own.words:
+            along_own = _force(backend, pixels, own.words)
+            score_errors.append(abs(own.score - along_own[np.arange(len(along_own)), [*own.words, END]].sum()))
+        elif len(words):
+            score_errors.append(np.inf)
+    worst_similarity, mean_divergence = float(np.min(similarities)), float(np.mean(word_divergences))
+    return Parity(len(references), worst_similarity, mean_divergence, float(np.max(score_errors)), same_captions)
+
+
+def serialise(references: Sequence[Reference]) -> bytes:
+    arrays = {
+        f"{index}.{name}": array for index, each in enumerate(references) for name, array in each._asdict().items()
+    }
+    file = io.BytesIO()
+    np.savez(file, **arrays)
+    return file.getvalue()
+
+
+def load_references(path: Path) -> list[Reference]:
+    with np.load(path, allow_pickle=False) as arrays:
+        count = len(arrays.files) // len(Reference._fields)
+        return [Reference(*(arrays[f"{index}.{name}"] for name in Reference._fields)) for index in range(count)]
+
+
+def _force(backend: Backend, pixels: Pixels, words: Sequence[int]) -> Floats:
+    backend.encode(pixels)
+    return np.stack([backend.force(word) for word in (START, *words)])

@@ -1,0 +1,83 @@
+"""Tells the wearer when what they look for comes into view, where it is, and that the search goes on."""
+
+import math
+from collections.abc import Sequence
+
+from edgecap_runtime import messages
+from edgecap_runtime.messages import Utterance
+from edgecap_runtime.scene.observation import Finding, Observation
+
+_SURER_FROM, _PLAIN_FROM, _LINGERING = 0.97, 0.9, 0.4  # in a finding's score
+_SETTLE_S, _MOVED_S, _LOST_S, _FADED_S = 0.15, 0.8, 2.0, 8.0
+_STILL_LOOKING_S = 15.0
+
+
+class TargetTracker:
+    def __init__(self, targets: Sequence[str], start: bool) -> None:
+        self._targets, self._index = targets, 0 if start else len(targets)
+        self.forget()
+
+    @property
+    def target(self) -> str | None:
+        return self._targets[self._index] if self._index < len(self._targets) else None
+
+    def step(self) -> Utterance | None:
+        """On to the next target, and after the last to none. A target is named once the model has accepted it."""
+        self._index = (self._index + 1) % (len(self._targets) + 1)
+        self.forget()
+        if self.target is None:
+            return messages.NOT_LOOKING if self._targets else messages.NO_TARGETS
+        return None
+
+    def forget(self) -> None:
+        self._told: Finding | None = None
+        self._pending: tuple[Finding, float] | None = None
+        self._found_at = self._in_view_at = self._spoke_at = -math.inf
+        self._is_refused = False
+
+    @property
+    def wanted(self) -> str | None:
+        return None if self._is_refused else self.target
+
+    @property
+    def is_about_to_tell(self) -> bool:
+        return self._pending is not None and self._told is None
+
+    def on_observation(self, observation: Observation, may_start: bool, may_cut_in: bool) -> Utterance | None:
+        """Only a find may cut in on a caption. The rest waits for silence."""
+        seen, now = observation.seen, observation.frame_time
+        if not self.wanted or seen.query.target != self.target:
+            return None
+        if seen.finding is None:
+            self._is_refused = may_start or may_cut_in
+            return Utterance("answer", seen.refusal) if self._is_refused else None
+        finding, is_unusable = seen.finding, seen.description.kind == "hint"
+        if finding.found or is_unusable:  # a blurred view is no sign that the thing has gone, and has its own hint
+            self._found_at = now
+        if finding.score >= _LINGERING or is_unusable:
+            self._in_view_at = now
+        said = None
+        if self._is_news(finding, observation) and (may_start or may_cut_in):
+            self._told, self._pending = finding, None
+            said = messages.found(finding.name, finding.where, finding.score >= _PLAIN_FROM, now)
+        elif not may_start or self.is_about_to_tell:
+            return None
+        elif self._told and (now - self._in_view_at > _LOST_S or now - self._found_at > _FADED_S):
+            self._told, said = None, messages.lost(finding.name)
+        elif self._spoke_at == -math.inf:
+            said = messages.looking(finding.name, still=False)
+        elif not self._told and not is_unusable and now - self._spoke_at >= _STILL_LOOKING_S:
+            said = messages.looking(finding.name, still=True)
+        if said:
+            self._spoke_at = now
+        return said
+
+    def _is_news(self, finding: Finding, observation: Observation) -> bool:
+        is_surer = self._told is not None and self._told.score < _PLAIN_FROM and finding.score >= _SURER_FROM
+        if not finding.found or (self._told and self._told.where == finding.where and not is_surer):
+            self._pending = None
+            return False
+        if self._pending is None or (self._told and self._pending[0].where != finding.where):
+            self._pending = finding, observation.frame_time
+        held_s = observation.frame_time - self._pending[1]
+        return held_s >= _MOVED_S if self._told else observation.is_still or held_s >= _SETTLE_S

@@ -1,1 +1,0 @@
-"""Reads printed text, offline, with RapidOCR."""

@@ -1,0 +1,66 @@
+"""What the model made of a view, as the narrator needs it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.heads.presence import Side
+from edgecap_runtime.model.heads.windows import Window
+from edgecap_runtime.scene.describe import Description
+
+FOUND_FROM = 0.8
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str  # of what was looked for, as it may be spoken
+    score: float = 0.0  # from 0 to 1
+    where: Side | None = None  # None for a place, which is all around
+    box: Window | None = None
+    thing: str | None = None  # the main one, if the presence head knows it
+
+    @property
+    def found(self) -> bool:
+        return self.score >= FOUND_FROM
+
+
+@dataclass(frozen=True)
+class Region:
+    text: str  # as it may be spoken
+    where: Side
+    box: Window
+
+
+class Query(NamedTuple):
+    """What is asked of a view, besides its description."""
+
+    target: str | None = None
+    detail: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Seen:
+    description: Description
+    of_people: Description | None = None  # names them, if people are surely there
+    probabilities: dict[str, float] = field(default_factory=dict)
+    embedding: Floats | None = None  # None for a model with no presence head
+    query: Query = field(default_factory=Query)
+    finding: Finding | None = None
+    regions: tuple[Region, ...] = ()
+    refusal: str = ""  # why the query has no answer
+
+    def similarity(self, other: "Seen") -> float:
+        """Near 1 for views of one scene, and near 0 for unrelated ones."""
+        if self.embedding is None or other.embedding is None:
+            return 1.0 if self.description == other.description else 0.5
+        return float(np.dot(self.embedding, other.embedding))
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    seen: Seen
+    frame_number: int  # the newest that it accounts for
+    frame_time: float
+    is_still: bool = False  # the view has not changed since the model looked

@@ -1,0 +1,1 @@
+"""Child processes, threads, files, the board and systemd."""

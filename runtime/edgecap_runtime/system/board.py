@@ -1,0 +1,109 @@
+"""What the board says of itself: its name, processor, power, temperature and battery."""
+
+import platform
+import re
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+from edgecap_runtime import messages
+from edgecap_runtime.messages import Utterance
+from edgecap_runtime.system.worker import Worker
+
+SYSFS = Path("/sys")
+_WARN_AT_PERCENT = (20, 10, 5)
+_COOLING_MARGIN_C = 8  # so that a board that sits at the limit is not announced over and over
+_INTERVAL_S = 10
+_INT8_FLAGS = ("avx2", "avx_vnni", "avx512_vnni", "amx_int8", "asimddp", "i8mm")
+# An Orin Nano or NX measures its input. An AGX Orin has none of that name, and these three add up to it.
+_JETSON_RAILS = ("VDD_IN", "VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0")
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_bytes().decode(errors="replace").strip("\0\n ")
+    except (OSError, AttributeError):  # a Jetson's powered-down sensors answer "try again", which reads as None
+        return ""
+
+
+def _ask(*command: str) -> str:
+    try:
+        return subprocess.run(command, capture_output=True, text=True, timeout=5, check=False).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
+def board_name() -> str:
+    return _read(SYSFS / "firmware/devicetree/base/model") or _read(SYSFS / "class/dmi/id/product_name")
+
+
+def processor() -> str:
+    """Its name, and the instructions that decide how quick INT8 is: virtual machines give little of a name."""
+    facts = _read(Path("/proc/cpuinfo"))
+    names = re.findall(r"^(?:model name|CPU part)\s*: (.*)", facts, re.MULTILINE) or [platform.machine()]
+    return " ".join([names[0], *(flag for flag in _INT8_FLAGS if flag in facts.split())])
+
+
+def power_mode() -> str:
+    """A Jetson's nvpmodel mode, or else the CPU's frequency governor."""
+    modes = [line.partition(":")[2].strip() for line in _ask("nvpmodel", "-q").splitlines() if "Power Mode" in line]
+    return modes[0] if modes else _read(SYSFS / "devices/system/cpu/cpu0/cpufreq/scaling_governor")
+
+
+def watts() -> float | None:
+    """A Jetson module's draw, or the sum of a Raspberry Pi 5's rails, which leaves out its USB ports."""
+    rails = []
+    for label in SYSFS.glob("class/hwmon/hwmon*/in*_label"):
+        channel = label.name.removeprefix("in").removesuffix("_label")
+        millivolts, milliamps = (_read(label.with_name(f"{kind}{channel}_input")) for kind in ("in", "curr"))
+        if _read(label) in _JETSON_RAILS and millivolts.isdecimal() and milliamps.isdecimal():
+            rails.append(int(millivolts) * int(milliamps) / 1e6)
+    if not rails:
+        readings = dict(re.findall(r"(\w+) \w+\(\d+\)=([\d.]+)", _ask("vcgencmd", "pmic_read_adc")))
+        names = [name.removesuffix("_A") for name in readings if name.endswith("_A")]
+        rails = [float(readings[f"{name}_A"]) * float(readings.get(f"{name}_V", 0)) for name in names]
+    return sum(rails) if rails else None
+
+
+def hottest_celsius() -> float | None:
+    readings = (_read(zone / "temp") for zone in SYSFS.glob("class/thermal/thermal_zone*"))
+    return max((int(reading) / 1000 for reading in readings if reading.isdecimal()), default=None)
+
+
+def battery_percent() -> int | None:
+    """The charge, while the system runs on a battery. A wireless mouse's does not count."""
+    levels = [
+        _read(supply / "capacity")
+        for supply in SYSFS.glob("class/power_supply/*")
+        if _read(supply / "type") in ("Battery", "UPS")
+        and _read(supply / "scope") != "Device"
+        and _read(supply / "status") not in ("Charging", "Full", "Not charging")
+    ]
+    return max((int(level) for level in levels if level.isdecimal()), default=None)
+
+
+class BoardWatch(Worker):
+    """On its own thread, because a sensor behind I2C can take its time."""
+
+    def __init__(self, hot_celsius: float, announce: Callable[[Utterance], None]) -> None:
+        super().__init__()
+        self._hot_celsius, self._announce = hot_celsius, announce
+        self._warnings_given = 0
+        self.is_hot = False
+
+    def work(self) -> None:
+        self.look()
+        while not self.stopping.wait(_INTERVAL_S):
+            self.look()
+
+    def look(self) -> None:
+        celsius = hottest_celsius()
+        if celsius is not None and self.is_hot != (celsius >= self._hot_celsius - _COOLING_MARGIN_C * self.is_hot):
+            self.is_hot = not self.is_hot
+            self._announce(messages.HOT if self.is_hot else messages.COOL)
+        percent = battery_percent()
+        if percent is None:
+            self._warnings_given = 0
+        elif (due := sum(percent <= level for level in _WARN_AT_PERCENT)) > self._warnings_given:
+            self._warnings_given = due
+            self._announce(messages.low_battery(percent))
