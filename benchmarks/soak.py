@@ -90,7 +90,7 @@ class Soak:
         for name, number in (("killed", signal.SIGKILL), ("hung", signal.SIGSTOP)):
             yield (
                 f"model {name}",
-                self._signal("model_process", number),
+                self._signal("model_server", number),
                 messages.MODEL_STOPPED.text,
                 messages.MODEL_BACK.text,
             )

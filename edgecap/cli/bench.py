@@ -66,12 +66,12 @@ def bench(
     if photos and not data:
         raise EdgecapError("--photos limits the scored photos, so it needs --data.")
     if output and (output.is_file() or bundle.is_bundle(output)):
-        raise EdgecapError(f"{output} is a file or a bundle. Give -o a folder of its own.")
+        raise EdgecapError(f"{output} is a file or a bundle.", "Give -o a folder of its own.")
     if baseline and baseline.is_dir():
         baseline /= _REPORT
     earlier = read_report(baseline) if baseline else None
     if baseline and output and baseline.resolve() == (output / _REPORT).resolve():
-        raise EdgecapError(f"-o {output} would overwrite the baseline. Choose another folder.")
+        raise EdgecapError(f"-o {output} would overwrite the baseline.", "Choose another folder.")
     captioned = spread(CaptionSet(data, images, skip_missing).photos(split), photos) if data else []
     if data:
         from edgecap.evaluation.scores import check_can_score
@@ -112,7 +112,7 @@ def bench(
 def _choices(option: str, given: list[str] | None, kind: object) -> list[Any]:
     known = get_args(kind)
     if wrong := [each for each in given or [] if each not in known]:
-        raise EdgecapError(f"There is no --{option} {wrong[0]}. Choose from {', '.join(known)}.")
+        raise EdgecapError(f"There is no --{option} {wrong[0]}.", f"Choose from {', '.join(known)}.")
     return given or [known[0]]
 
 
@@ -126,7 +126,9 @@ def _sources(
     """Combinations that come to the same thing, such as PyTorch at two precisions, are run once."""
     combinations = list(dict.fromkeys(itertools.product(models, backends, precisions)))
     if (count := len(combinations) * len(set(beams)) * len(set(threads))) > _MAX_VARIANTS:
-        raise EdgecapError(f"That is {count} variants, and the limit is {_MAX_VARIANTS}. Split them over several runs.")
+        raise EdgecapError(
+            f"That is {count} variants, and the limit is {_MAX_VARIANTS}.", "Split them over several runs."
+        )
     sources = {}
     for model, backend, wanted in combinations:
         name, precision, source = _source(model, backend, wanted)
@@ -149,8 +151,8 @@ def _source(
 
         if bundle.is_bundle(Path(model) if model else default_bundle_folder()) and model not in SHIPPED:
             raise EdgecapError(
-                f"{model or 'The model that `run` uses'} is a bundle, and PyTorch needs a checkpoint. "
-                "Name one with --model."
+                f"{model or 'The model that `run` uses'} is a bundle, and PyTorch needs a checkpoint.",
+                "Name one with --model.",
             )
         folder = find_checkpoint(model or DEFAULT_MODEL)
         size = sum(parameter.nbytes for parameter in load_checkpoint(folder).parameters())

@@ -31,8 +31,8 @@ def find_bundle(
         checkpoint = find_checkpoint(model).absolute()
     except EdgecapError:
         raise EdgecapError(
-            f"No bundle or checkpoint at {model}. Name a folder made by `edgecap export`, "
-            f"or a shipped model: {', '.join(SHIPPED)}."
+            f"No bundle or checkpoint at {model}.",
+            f"Name a folder made by `edgecap export`, or a shipped model: {', '.join(SHIPPED)}.",
         ) from None
     # The config holds the checksums of the checkpoint's other files, so new weights get a new folder.
     name = f"{sha256_of(checkpoint / CHECKPOINT_CONFIG)[:16]}-{FORMAT_VERSION}-{precision}"
@@ -40,7 +40,9 @@ def find_bundle(
     with suppress(EdgecapError):  # a copy of ours that is missing or damaged is made again
         return open_bundle(cached)
     if not may_export:
-        raise EdgecapError(f"{model} is not exported yet. Run `edgecap export --int8` while online, or pass --model.")
+        raise EdgecapError(
+            f"{model} is not exported yet.", "Run `edgecap export --int8` while online, or pass --model."
+        )
     note(f"Exporting {model} to {precision.upper()}. This happens once.")
     _export_in_child(checkpoint, cached.absolute(), [f"--{precision}", *["--target=tensorrt"] * tensorrt])
     return open_bundle(cached)
@@ -68,6 +70,6 @@ def _export_in_child(checkpoint: Path, bundle: Path, options: list[str]) -> None
                 child.wait(_TIDY_S)
             child.kill()
     if status < 0:
-        raise EdgecapError("The export was killed, perhaps for lack of memory. Export on another machine.")
+        raise EdgecapError("The export was killed, perhaps for lack of memory.", "Export on another machine.")
     if status:
         raise typer.Exit(status)  # it has printed the reason

@@ -36,5 +36,7 @@ def calibrate(
             saved += 1
             print(path, flush=True)
     if not saved:
-        raise EdgecapError(f"No new view was seen: all were blank, or already in {output}. Add light, or go elsewhere.")
+        raise EdgecapError(
+            f"No new view was seen: all were blank, or already in {output}.", "Add light, or go elsewhere."
+        )
     note(f"Saved {saved}. Next: edgecap export --int8 --calib {shlex.quote(str(output))}")

@@ -41,7 +41,7 @@ def caption(
 
     for option, folder in (("--attention", attention), ("--draw", draw)):
         if folder and folder.is_file():
-            raise EdgecapError(f"{folder} is a file. Give {option} a folder.")
+            raise EdgecapError(f"{folder} is a file.", f"Give {option} a folder.")
     drawn: Counter[Path] = Counter()
 
     def save(image: "Image", folder: Path, name: str) -> None:

@@ -67,15 +67,15 @@ def evaluate(
     from edgecap_runtime.scene.find import Finder
 
     if checkpoint and (model or backend != "cpu"):
-        raise EdgecapError("--checkpoint runs in PyTorch, so it cannot go with --model or --backend. Choose one.")
+        raise EdgecapError("--checkpoint runs in PyTorch, so it cannot go with --model or --backend.", "Choose one.")
     for (option, reports), given in zip(_OPTIONS_OF.items(), (save_results, boxes, arrival, checkpoint), strict=True):
         if given and report not in reports:
-            raise EdgecapError(f"{option} goes with --report {' or '.join(reports)}. Add that, or leave it out.")
+            raise EdgecapError(f"{option} goes with --report {' or '.join(reports)}.", "Add that, or leave it out.")
     if save_results and (not save_results.parent.is_dir() or save_results.resolve() == data.resolve()):
-        raise EdgecapError(f"Cannot save results as {save_results}. Name a new file in a folder that exists.")
+        raise EdgecapError(f"Cannot save results as {save_results}.", "Name a new file in a folder that exists.")
 
     if report == "find" and not boxes:
-        raise EdgecapError("--report find is judged by boxes. Name them with --boxes.")
+        raise EdgecapError("--report find is judged by boxes.", "Name them with --boxes.")
     bundle = functools.cache(lambda: find_bundle(model))
 
     def captioner() -> "Captioner":

@@ -49,11 +49,11 @@ def export(
         raise EdgecapError("Choose one of --int8, --fp16 and --fp32.")
     precision: Precision = "fp32" if fp32 else "fp16" if fp16 else "int8"
     if calib and precision != "int8":
-        raise EdgecapError(f"Only INT8 is calibrated, so --calib cannot go with --{precision}. Leave one out.")
+        raise EdgecapError(f"Only INT8 is calibrated, so --calib cannot go with --{precision}.", "Leave one out.")
     if (max_drop is None) != (data is None) or (data and precision != "int8") or math.isnan(max_drop or 0):
         raise EdgecapError("An accuracy budget needs all of --int8, --max-drop POINTS and --data CAPTIONS.")
     if fp16 and target == "cpu":
-        raise EdgecapError("A CPU gains nothing from --fp16. Use --int8, --fp32 or --target tensorrt.")
+        raise EdgecapError("A CPU gains nothing from --fp16.", "Use --int8, --fp32 or --target tensorrt.")
     source, folder = find_checkpoint(checkpoint), output or default_bundle_folder()
     has_gpu = target != "cpu" and gpu.is_usable()
     from edgecap.data.caption_sets import CaptionSet

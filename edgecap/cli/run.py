@@ -66,7 +66,7 @@ def run(
         "find": {"targets": find or None, "at_start": bool(find) or None},
     }
     if find and not all(map(tokenise, find)):
-        raise EdgecapError('There is nothing to look for. Give --find a phrase, such as "a bench".')
+        raise EdgecapError("There is nothing to look for.", 'Give --find a phrase, such as "a bench".')
     if annotate:
         from edgecap_runtime.camera.recorder import check_destination
 

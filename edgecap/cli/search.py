@@ -39,7 +39,7 @@ def search(
     if unknown:
         note(f"Searching without {', '.join(dict.fromkeys(unknown))}, which the model does not know.")
     if set(words) & set(NEGATIONS.split("|")):
-        raise EdgecapError("A search can only rank photos by what they show. Leave out what should be absent.")
+        raise EdgecapError("A search can only rank photos by what they show.", "Leave out what should be absent.")
     index = PhotoIndex(folder, bundle.checksums[ENCODER] + bundle.checksums[ALIGN_REGIONS])
     if gone := index.gone:
         note(f"Dropped from the index, as deleted or moved: {gone[0]}" + f" and {len(gone) - 1} more" * (len(gone) > 1))

@@ -38,7 +38,7 @@ def story(
         Video(video)
     elif not _FEWEST_PHOTOS <= len(photos) <= _MOST_PHOTOS:
         cure = "For one photo, use `edgecap caption`." if len(photos) == 1 else "Name fewer."
-        raise EdgecapError(f"A story needs {_FEWEST_PHOTOS} to {_MOST_PHOTOS} photos, not {len(photos)}. {cure}")
+        raise EdgecapError(f"A story needs {_FEWEST_PHOTOS} to {_MOST_PHOTOS} photos, not {len(photos)}.", cure)
     recording = Recording(audio_out) if audio_out else None
     sentences = _tell(find_checkpoint(model) if model else STORY, photos, video, gendered)
     print_json({"sentences": sentences}) if as_json else print("\n".join(sentences), flush=True)
@@ -67,11 +67,13 @@ def _tell(folder: Path, photos: list[Path], video: Path | None, gendered: bool) 
     views = [captioner.look(read_photo(photo)) for photo in photos]
     for photo, view in zip(photos, views, strict=True):
         if view.quality.flaw:
-            raise EdgecapError(f"{photo} is unusable ({view.quality.flaw}). Leave it out.")
+            raise EdgecapError(f"{photo} is unusable ({view.quality.flaw}).", "Leave it out.")
     if video:
         frames = key_frames(video, captioner, _KEY_FRAMES)
         if len(frames) < _FEWEST_PHOTOS:
-            raise EdgecapError(f"{video} has fewer than two distinct, usable scenes. Use `edgecap run --video` for it.")
+            raise EdgecapError(
+                f"{video} has fewer than two distinct, usable scenes.", "Use `edgecap run --video` for it."
+            )
         note(f"Key frames at {', '.join(f'{each.second:.1f}' for each in frames)} s.")
         views = [each.view for each in frames]
 

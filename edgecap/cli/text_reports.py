@@ -34,7 +34,7 @@ def print_text_report(
         tellers = sorted(map(Storyteller.load, folders), key=lambda each: (each.planner is None, each.settings.kind))
         rows = story_report(tellers, find_bundle(tellers[0].settings.captioner), data)
     elif model is None:
-        raise EdgecapError(f"--report {report} scores a run of `edgecap train`. Name its folder with --model.")
+        raise EdgecapError(f"--report {report} scores a run of `edgecap train`.", "Name its folder with --model.")
     elif report == "words":
         rows = meaning.word_report(find_checkpoint(model), data)
     else:

@@ -68,7 +68,7 @@ def train(
         chosen = load_recipe(recipe, options | {"self_critical": {"epochs": self_critical}})
         if learning_rate is not None and (chosen.sweep or not chosen.decoder.epochs):
             raise EdgecapError(
-                "--learning-rate sets the decoder stage, which this run sweeps or skips. Use the recipe."
+                "--learning-rate sets the decoder stage, which this run sweeps or skips.", "Use the recipe."
             )
         progress, kept = trainer.train(chosen, output, features, quantiser), output / BEST_OF_RUN
         if progress.validation:

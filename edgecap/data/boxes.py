@@ -36,8 +36,8 @@ def read_boxes(file: Path) -> Boxes:
         listed = msgspec.json.decode(read_text(file), type=dict[str, list[Box]])
     except msgspec.DecodeError as error:
         raise EdgecapError(
-            f"{file} is not a file of boxes ({error}). Write {{photo: [[class, x, y, width, height], ...]}}, "
-            "with the centre and size as fractions of the photo."
+            f"{file} is not a file of boxes ({error}).",
+            "Write {photo: [[class, x, y, width, height], ...]}, with the centre and size as fractions of the photo.",
         ) from None
     return {
         (file.parent / name.replace("\\", "/")).resolve(): [box._replace(label=box.label.lower()) for box in boxes]
@@ -51,7 +51,9 @@ def boxes_of(files: Sequence[Path], photos: Sequence[CaptionedPhoto]) -> Boxes:
         boxes = read_boxes(file)
         own = {photo.path: boxes[path] for photo in photos if (path := photo.path.resolve()) in boxes}
         if not own:
-            raise EdgecapError(f"{file} names none of the photos. Its file names must be relative to its own folder.")
+            raise EdgecapError(
+                f"{file} names none of the photos.", "Its file names must be relative to its own folder."
+            )
         found |= own
     return found
 

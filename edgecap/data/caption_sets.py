@@ -59,7 +59,9 @@ class CaptionSet:
         hits = {folder: sum(_is_readable_file(folder / name) for name in names) for folder in folders}
         best = [folder for folder, count in hits.items() if count == max(hits.values())]
         if len(best) > 1 and best[0] != home.resolve():
-            raise EdgecapError(f"The photos of {self._file} are in both {best[0]} and {best[1]}. Choose with --images.")
+            raise EdgecapError(
+                f"The photos of {self._file} are in both {best[0]} and {best[1]}.", "Choose with --images."
+            )
         return best[0]
 
 

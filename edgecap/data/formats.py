@@ -78,14 +78,14 @@ def read_entries(path: Path) -> list[Entry]:
         entries = _from_tokens(path, text)
     else:
         raise EdgecapError(
-            f"{path} is not COCO JSON, Karpathy JSON or a Flickr token file. "
-            "If it is a CSV, give it the header line: image,caption"
+            f"{path} is not COCO JSON, Karpathy JSON or a Flickr token file.",
+            "If it is a CSV, give it the header line: image,caption",
         )
     for entry in entries:
         entry.captions = [" ".join(caption.split()) for caption in entry.captions if caption.strip()]
     entries = [entry for entry in entries if entry.captions]
     if not entries:
-        raise EdgecapError(f"{path} holds no captions. Give each photo at least one.")
+        raise EdgecapError(f"{path} holds no captions.", "Give each photo at least one.")
     return entries
 
 
@@ -98,7 +98,7 @@ def read_results(path: Path) -> dict[str, str]:
     results: dict[str, str] = {}
     for result in listed:
         if str(result.image_id) in results:
-            raise EdgecapError(f"{path} has two captions for image {result.image_id}. Keep one.")
+            raise EdgecapError(f"{path} has two captions for image {result.image_id}.", "Keep one.")
         results[str(result.image_id)] = result.caption
     return results
 
@@ -109,7 +109,7 @@ def _decode(
     try:
         return msgspec.json.decode(text, type=schema)
     except msgspec.DecodeError as error:
-        raise EdgecapError(f"{path} is not {format_name} JSON: {error}. {cure}") from None
+        raise EdgecapError(f"{path} is not {format_name} JSON: {error}.", cure) from None
 
 
 def _from_json(path: Path, text: str) -> list[Entry]:
@@ -131,7 +131,7 @@ def _from_json(path: Path, text: str) -> list[Entry]:
     images = coco.images or [_CocoImage(annotation.image_id) for annotation in coco.annotations]
     entries = {str(image.id): Entry(image.id, image.file_name) for image in images}
     if coco.images and len(entries) < len(coco.images):
-        raise EdgecapError(f"{path} gives one id to two images. Give each its own.")
+        raise EdgecapError(f"{path} gives one id to two images.", "Give each its own.")
     for annotation in coco.annotations:
         if str(annotation.image_id) not in entries:
             raise EdgecapError(f"{path} has a caption for image {annotation.image_id}, but no such image.")
@@ -145,7 +145,7 @@ def _from_tokens(path: Path, text: str) -> list[Entry]:
         if match := _TOKEN_LINE.match(line):
             caption = match[2].strip().strip('"')
             if "\t" in caption:
-                raise EdgecapError(f"{path}, line {number}: a second tab. Remove it, or the column that follows it.")
+                raise EdgecapError(f"{path}, line {number}: a second tab.", "Remove it, or the column that follows it.")
             entries.setdefault(match[1], Entry(match[1], match[1])).captions.append(caption)
         elif entries and line.strip():  # lines above the first caption are a title
             raise EdgecapError(f"{path}, line {number}: expected a line like `photo.jpg#0<tab>caption`.")
@@ -180,7 +180,7 @@ def _column(path: Path, headings: list[str], usual: str, accepted: set[str]) -> 
     wanted = {usual} if usual in headings else accepted
     columns = [index for index, heading in enumerate(headings) if heading in wanted]
     if len(columns) > 1:
-        raise EdgecapError(f"{path} has more than one {usual} column. Keep one, and use a row for each caption.")
+        raise EdgecapError(f"{path} has more than one {usual} column.", "Keep one, and use a row for each caption.")
     return columns[0]
 
 
@@ -202,10 +202,10 @@ def _from_csv(path: Path, text: str, header_index: int, separator: str, headings
             if name and name.lower() not in _IMAGE_HEADINGS:  # files that were joined repeat the header
                 entries.setdefault(name, Entry(name, name)).captions.append(row[caption])
             elif not name and row[caption].strip():
-                raise EdgecapError(f"{path}, line {line}: a caption has no image. Name the photo on every row.")
+                raise EdgecapError(f"{path}, line {line}: a caption has no image.", "Name the photo on every row.")
             line = header_index + 2 + reader.line_num
     except csv.Error as error:
         raise EdgecapError(
-            f"{path}, line {line}: {error}. Put the caption in double quotes, and double any inside it."
+            f"{path}, line {line}: {error}.", "Put the caption in double quotes, and double any inside it."
         ) from None
     return list(entries.values())

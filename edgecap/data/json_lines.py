@@ -18,7 +18,7 @@ def read_json_lines(path: Path, schema: type[T]) -> list[T]:
             if line.strip():
                 rows.append(msgspec.json.decode(line, type=schema))
         except msgspec.DecodeError as error:
-            raise EdgecapError(f"Line {number} of {path} cannot be used ({error}). {cure}") from None
+            raise EdgecapError(f"Line {number} of {path} cannot be used ({error}).", cure) from None
     if not rows:
-        raise EdgecapError(f"{path} is empty. {cure}")
+        raise EdgecapError(f"{path} is empty.", cure)
     return rows

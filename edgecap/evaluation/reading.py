@@ -24,7 +24,7 @@ def reading_report(file: Path, images: Path | None, threads: int | None) -> Figu
     labels = read_json_lines(file, _Label)
     wanted = [Counter(tokenise(" ".join(label.words))) for label in labels]
     if not (total := sum(words.total() for words in wanted)):
-        raise EdgecapError(f"{file} lists no words. Give each photo the words that it shows.")
+        raise EdgecapError(f"{file} lists no words.", "Give each photo the words that it shows.")
     reader, right, said = TextReader(threads), 0, 0
     for label, words in zip(track(labels, "Reading"), wanted, strict=True):
         found = Counter(tokenise(" ".join(reader.read(read_photo((images or file.parent) / label.image)))))

@@ -51,7 +51,7 @@ def ratings_report(captioner: Captioner, aligner: Aligner, file: Path, images: P
     """Flickr8k's ExpertAnnotations.txt: a photo, a caption's id, and three people's ratings of the pair."""
     tokens = next(iter(sorted(file.parent.glob("*[0-9]k.token.txt"))), None)
     if tokens is None:
-        raise EdgecapError(f"{file} names its captions by id. Put Flickr8k.token.txt beside it.")
+        raise EdgecapError(f"{file} names its captions by id.", "Put Flickr8k.token.txt beside it.")
     photos = {photo.path.name: photo for photo in CaptionSet(tokens, images).photos("test")}
     pairs, ratings = [], []
     for line in filter(str.strip, read_text(file).splitlines()):
@@ -62,10 +62,10 @@ def ratings_report(captioner: Captioner, aligner: Aligner, file: Path, images: P
             ratings.append(statistics.mean(map(float, votes)))
         except (ValueError, LookupError):
             raise EdgecapError(
-                f"{file} has the line {line[:80]!r}. Each must hold a test photo, a caption's id and its ratings."
+                f"{file} has the line {line[:80]!r}.", "Each must hold a test photo, a caption's id and its ratings."
             ) from None
     if not pairs:
-        raise EdgecapError(f"{file} is empty. Name Flickr8k's ExpertAnnotations.txt.")
+        raise EdgecapError(f"{file} is empty.", "Name Flickr8k's ExpertAnnotations.txt.")
     paths = list(dict.fromkeys(path for path, _ in pairs))
     levels = dict(zip(paths, _levels(captioner, aligner, paths), strict=True))
     scores = [float(aligner.scores(levels[path][None], aligner.sentence(text))[0]) for path, text in pairs]

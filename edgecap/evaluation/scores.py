@@ -24,7 +24,9 @@ _START_TIMEOUT_S, _TIMEOUT_PER_PHOTO_S = 300, 0.2
 
 def check_can_score(photo_count: int) -> None:
     if shutil.which("java") is None:
-        raise EdgecapError("Scoring needs Java, and none is on PATH. Install it: sudo apt install default-jre-headless")
+        raise EdgecapError(
+            "Scoring needs Java, and none is on PATH.", "Install it: sudo apt install default-jre-headless"
+        )
     if photo_count < 2:
         raise EdgecapError(f"Scoring needs at least 2 photos, not {photo_count}: CIDEr is always 0 on one.")
 
@@ -35,8 +37,8 @@ def score(
     """Scores times 100, over the photos in `results`. Tokenising a second time can move them by a hundredth."""
     if unknown := [photo for photo in results if photo not in references]:
         raise EdgecapError(
-            f"{len(unknown)} of the results have no reference captions, such as image {unknown[0]}. "
-            "Check that both files describe the same set."
+            f"{len(unknown)} of the results have no reference captions, such as image {unknown[0]}.",
+            "Check that both files describe the same set.",
         )
     truths = {photo: list(references[photo]) for photo in results}
     truths, candidates, meteor = _run_java(truths, {photo: [text] for photo, text in results.items()}, tokenised)
@@ -86,9 +88,9 @@ def _run_java(
     if child.returncode or not output:
         cause = errors.strip().rpartition("\n")[2]
         raise EdgecapError(
-            f"The Java scorers failed ({cause}). Check `java -version`, and that 2 GB of memory is free."
+            f"The Java scorers failed ({cause}).", "Check `java -version`, and that 2 GB of memory is free."
         )
     references, candidates, meteor = json.loads(output)
     if not any(text for texts in references.values() for text in texts):
-        raise EdgecapError("The reference captions hold no words. Check the references file.")
+        raise EdgecapError("The reference captions hold no words.", "Check the references file.")
     return references, candidates, meteor

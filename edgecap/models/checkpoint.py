@@ -50,5 +50,5 @@ def load_checkpoint(folder: Path) -> CaptionModel:
         model.load_own_tensors(load_file(folder / CHECKPOINT_WEIGHTS))
         load_heads(model, folder, names)
     except (SafetensorError, KeyError, RuntimeError):
-        raise EdgecapError(f"The weights in {folder} do not fit its {CHECKPOINT_CONFIG}. {_CURE}") from None
+        raise EdgecapError(f"The weights in {folder} do not fit its {CHECKPOINT_CONFIG}.", _CURE) from None
     return model.eval()

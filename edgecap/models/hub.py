@@ -16,6 +16,7 @@ def download(name: str, file: str = "model.safetensors") -> Path:
         return Path(hf_hub_download(name, file))
     except Exception as error:  # the hub's HTTP client has its own exceptions, which differ by version
         raise EdgecapError(
-            f"Cannot download {name} from huggingface.co ({type(error).__name__}). The first use needs the "
-            "network, once: connect and try again, or run a bundle that was exported on another machine."
+            f"Cannot download {name} from huggingface.co ({type(error).__name__}).",
+            "The first use needs the network, once: connect and try again, "
+            "or run a bundle that was exported on another machine.",
         ) from None

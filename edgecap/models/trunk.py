@@ -25,12 +25,12 @@ def load_trunk(encoder: SEResNet | Dinov2, name: str, expected_sha256: str | Non
     """Fill the encoder's frozen layers, and return the hash of their file."""
     path = Path(name) if is_local_trunk(name) else download(name)
     if not path.is_file():
-        raise EdgecapError(f"The trunk {path} does not exist. Put it back, or name another.")
+        raise EdgecapError(f"The trunk {path} does not exist.", "Put it back, or name another.")
     sha256 = sha256_of(path)
     if expected_sha256 not in (None, sha256):
         raise EdgecapError(
-            f"{path} is not the trunk that this checkpoint was trained on (SHA-256 {expected_sha256}). "
-            "Delete it to download it again, or put the original there."
+            f"{path} is not the trunk that this checkpoint was trained on (SHA-256 {expected_sha256}).",
+            "Delete it to download it again, or put the original there.",
         )
     try:
         if isinstance(encoder, Dinov2):
@@ -39,7 +39,8 @@ def load_trunk(encoder: SEResNet | Dinov2, name: str, expected_sha256: str | Non
             _fill_resnet(encoder, load_file(path))
     except (SafetensorError, KeyError, RuntimeError) as error:
         raise EdgecapError(
-            f"{name} is not a trunk of this model's shape ({error}). Check `encoder`, `trunk_blocks` and `trunk_width`."
+            f"{name} is not a trunk of this model's shape ({error}).",
+            "Check `encoder`, `trunk_blocks` and `trunk_width`.",
         ) from None
     return sha256
 

@@ -38,10 +38,10 @@ def read_model(folder: Path, schema: type[T]) -> tuple[T, list[str], Tensors]:
     """`schema` is tagged with its task."""
     config, task = read_versioned(folder / _CONFIG, _Config, FORMAT_VERSION, _CURE), schema.__struct_config__.tag
     if (found := config.settings.get("task", "captioning")) != task:
-        raise EdgecapError(f"{folder} holds a {found} model. Name one that was trained with task = {task!r}.")
+        raise EdgecapError(f"{folder} holds a {found} model.", f"Name one that was trained with task = {task!r}.")
     verify_files(folder, (_WEIGHTS, _VOCABULARY), config.checksums, _CURE)
     try:
         settings = msgspec.convert(config.settings, schema)
     except msgspec.ValidationError as error:
-        raise EdgecapError(f"{folder / _CONFIG} is damaged ({error}). {_CURE}") from None
+        raise EdgecapError(f"{folder / _CONFIG} is damaged ({error}).", _CURE) from None
     return settings, msgspec.json.decode((folder / _VOCABULARY).read_bytes()), load_file(folder / _WEIGHTS)

@@ -32,7 +32,7 @@ class PhotoTask(Task, frozen=True, kw_only=True):
 
     def corpus(self) -> Corpus:
         if not self.data:
-            raise EdgecapError("There is nothing to train on. Give the recipe `data`, or pass --data.")
+            raise EdgecapError("There is nothing to train on.", "Give the recipe `data`, or pass --data.")
         return load_corpus(Recipe(data=self.data, val=self.val, seed=self.seed))
 
 

@@ -19,7 +19,9 @@ _TASKS = {task.__struct_config__.tag: task for task in get_args(recipes.AnyTask)
 def train_task(values: dict[str, Any], file: Path | None, output: Path, cache_root: Path, quantiser: Quantiser) -> Path:
     """Returns the folder of the model that was kept."""
     if str(values["task"]) not in _TASKS:
-        raise EdgecapError(f"There is no task {values['task']!r}. Choose one of {', '.join(_TASKS)}, or leave it out.")
+        raise EdgecapError(
+            f"There is no task {values['task']!r}.", f"Choose one of {', '.join(_TASKS)}, or leave it out."
+        )
     task = validate(values, _TASKS[values["task"]], file)
     with join_process_group() as team:
         if isinstance(task, recipes.PairTask):

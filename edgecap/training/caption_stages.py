@@ -41,7 +41,7 @@ class CaptionStages:
         corpus, team = self.corpus, self.team = context.corpus, context.team
         model = self.model = first_model(recipe, corpus).to(team.device)
         if recipe.gates.epochs and not model.gates():
-            raise EdgecapError(f"A {model.config.encoder} encoder has no gates. Set epochs = 0 in [gates].")
+            raise EdgecapError(f"A {model.config.encoder} encoder has no gates.", "Set epochs = 0 in [gates].")
         self.teacher = load_checkpoint(find_checkpoint(recipe.teacher)).to(team.device) if recipe.teacher else None
         model.decoder.dropout.p = recipe.dropout
         model.decoder.feature_dropout.p = recipe.feature_dropout
@@ -100,7 +100,7 @@ class CaptionStages:
             if text and not (is_empty_room(photo.captions) and names_a_person(text))
         }
         if not taught:
-            raise EdgecapError(f"{self.recipe.teacher} gave no usable caption. Name a better teacher.")
+            raise EdgecapError(f"{self.recipe.teacher} gave no usable caption.", "Name a better teacher.")
         return [taught[photo] for photo in photos if photo in taught]
 
     def _cache(self, photos: Photos) -> FeatureCache:

@@ -50,7 +50,8 @@ class Corpus:
                 note(str(error))
         if problems:
             raise EdgecapError(
-                f"{len(problems)} of the photos cannot be read. Replace them, or remove them and pass --skip-missing."
+                f"{len(problems)} of the photos cannot be read.",
+                "Replace them, or remove them and pass --skip-missing.",
             )
 
 
@@ -72,8 +73,9 @@ def load_corpus(recipe: Recipe) -> Corpus:
     corpus = Corpus(train[held_out:], [*val.values(), *train[:held_out]], uncaptioned)
     if not corpus.train or len(corpus.val) < _MIN_VAL_PHOTOS:
         raise EdgecapError(
-            f"Training needs at least 1 photo, and {_MIN_VAL_PHOTOS} others for validation; there are "
-            f"{len(corpus.train)} and {len(corpus.val)}. Add photos."
+            f"Training needs at least 1 photo, and {_MIN_VAL_PHOTOS} others for validation; "
+            f"there are {len(corpus.train)} and {len(corpus.val)}.",
+            "Add photos.",
         )
     return corpus
 

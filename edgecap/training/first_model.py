@@ -26,7 +26,7 @@ def first_model(recipe: Recipe, corpus: Corpus) -> CaptionModel:
     vocabulary = Vocabulary().extended(captions, recipe.min_word_count)
     if len(vocabulary) == len(SPECIAL_TOKENS):
         raise EdgecapError(
-            f"No word is used {recipe.min_word_count} times. Add captions, or fine-tune with --from se-resnet50."
+            f"No word is used {recipe.min_word_count} times.", "Add captions, or fine-tune with --from se-resnet50."
         )
     return CaptionModel(recipe.model, vocabulary)
 
@@ -39,6 +39,6 @@ def _on_new_encoder(old: CaptionModel, recipe: Recipe) -> CaptionModel:
         model.decoder.load_state_dict({**old.decoder.state_dict(), **fresh})
     except RuntimeError:
         raise EdgecapError(
-            f"The decoder of {recipe.decoder_from} has other sizes than [model]. Copy them from its config.json."
+            f"The decoder of {recipe.decoder_from} has other sizes than [model].", "Copy them from its config.json."
         ) from None
     return model

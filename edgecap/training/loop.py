@@ -167,5 +167,5 @@ class Loop:
                 parameter.grad = torch.zeros_like(parameter)
         self._team.all_reduce([value, *(parameter.grad for parameter in parameters if parameter.grad is not None)])
         if not nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM).isfinite():
-            raise EdgecapError("Training diverged. Start again with another -o and a lower rate for this stage.")
+            raise EdgecapError("Training diverged.", "Start again with another -o and a lower rate for this stage.")
         return value.item()

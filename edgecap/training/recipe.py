@@ -95,27 +95,27 @@ def load_recipe(file: Path | None, options: dict[str, Any]) -> Recipe:
     given = given_values(file, options)
     if given.get("start_from") and ("model" in given or "decoder_from" in given):
         raise EdgecapError(
-            "A run that starts from a checkpoint keeps that model. "
-            "Remove [model] and decoder_from, also from any recipe that this one extends."
+            "A run that starts from a checkpoint keeps that model.",
+            "Remove [model] and decoder_from, also from any recipe that this one extends.",
         )
     defaults = overlay(msgspec.to_builtins(Recipe()), _FINE_TUNING if given.get("start_from") else {})
     if isinstance(given.get("model"), dict) and given["model"].get("encoder") == "dinov2":
         defaults = overlay(defaults, _DINOV2)
     recipe = validate(overlay(defaults, given), Recipe, file)
     if not recipe.data:
-        raise EdgecapError("There is nothing to train on. Pass --data with a caption file, or a recipe.")
+        raise EdgecapError("There is nothing to train on.", "Pass --data with a caption file, or a recipe.")
     if not recipe.judged_epochs() and not (recipe.keeps_encoder and not recipe.warmup.epochs):
         raise EdgecapError("The decoder needs at least 1 epoch, in [decoder], [distil] or [self_critical].")
     if bool(recipe.teacher) != bool(recipe.distil.epochs) or (recipe.uncaptioned and not recipe.teacher):
         raise EdgecapError("A `teacher` and epochs in [distil] go together, and `uncaptioned` photos need both.")
     if recipe.sweep and not recipe.decoder.epochs:
-        raise EdgecapError("A sweep varies the learning rate of [decoder]. Give that stage at least 1 epoch.")
+        raise EdgecapError("A sweep varies the learning rate of [decoder].", "Give that stage at least 1 epoch.")
     return recipe
 
 
 def _read(file: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
     if file.resolve() in extended_by:
-        raise EdgecapError(f"{file} extends itself. Remove an `extends`.")
+        raise EdgecapError(f"{file} extends itself.", "Remove an `extends`.")
     values = _with_absolute_paths(read_toml(file), file.parent)
     if not isinstance(values.get("extends"), str):
         return values

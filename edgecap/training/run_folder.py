@@ -61,7 +61,9 @@ class RunFolder:
         try:
             lock = FileLock(self.path / _LOCK).acquire(timeout=0)
         except Timeout:
-            raise EdgecapError(f"Another process is training in {self.path}. Stop it, or choose another -o.") from None
+            raise EdgecapError(
+                f"Another process is training in {self.path}.", "Stop it, or choose another -o."
+            ) from None
         with lock:
             for draft in drafts:
                 if draft.is_dir():
@@ -77,11 +79,11 @@ class RunFolder:
                 progress = msgspec.json.decode(file.metadata()["progress"], type=Progress)
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         except (SafetensorError, msgspec.DecodeError) as error:
-            raise EdgecapError(f"{self.path / _STATE} is damaged ({error}). Start again with another -o.") from None
+            raise EdgecapError(f"{self.path / _STATE} is damaged ({error}).", "Start again with another -o.") from None
         if progress.fingerprint != fingerprint:
             raise EdgecapError(
-                f"{self.path} holds a run with other settings or data. Repeat its command to resume it, or "
-                f"choose another -o (with --from {self.path} to build on it)."
+                f"{self.path} holds a run with other settings or data.",
+                f"Repeat its command to resume it, or choose another -o (with --from {self.path} to build on it).",
             )
         return progress, tensors
 

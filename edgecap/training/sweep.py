@@ -42,4 +42,4 @@ def _check_is_ours(output: Path, folders: Collection[Path]) -> None:
     if own:
         own |= {BEST_OF_RUN, _SCORES, _PLOT, *HEAD_FOLDERS}
     if other := next((entry for entry in output.glob("[!.]*") if entry.name not in own), None):
-        raise EdgecapError(f"{output} holds {other.name}, which is not from this sweep. Choose another -o.")
+        raise EdgecapError(f"{output} holds {other.name}, which is not from this sweep.", "Choose another -o.")

@@ -19,6 +19,6 @@ def find_checkpoint(name_or_folder: str) -> Path:
         if (folder / CHECKPOINT_CONFIG).exists() or (folder / CHECKPOINT_WEIGHTS).exists():
             return folder
     raise EdgecapError(
-        f"No checkpoint at {name_or_folder}. Name a folder made by `edgecap train`, "
-        f"or a shipped model: {', '.join(SHIPPED)}."
+        f"No checkpoint at {name_or_folder}.",
+        f"Name a folder made by `edgecap train`, or a shipped model: {', '.join(SHIPPED)}.",
     )

@@ -57,7 +57,7 @@ def calibrate(model: CaptionModel, photos: Sequence[Path]) -> Calibration:
                 continue
             model.encoder(torch.from_numpy(pixels)[None].to(model.encoder.stem.weight.device))
     if not extremes:
-        raise EdgecapError("None of the calibration photos can be read. Collect some with `edgecap calibrate`.")
+        raise EdgecapError("None of the calibration photos can be read.", "Collect some with `edgecap calibrate`.")
 
     calibration = Calibration()
     for name, per_photo in extremes.items():

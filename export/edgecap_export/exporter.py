@@ -56,8 +56,8 @@ def export(
     model = load_checkpoint(checkpoint)
     if model.config.decoder != "attention":
         raise EdgecapError(
-            f"The {model.config.decoder} decoder is for comparison, and cannot be exported. "
-            "Score it with `edgecap eval --checkpoint`."
+            f"The {model.config.decoder} decoder is for comparison, and cannot be exported.",
+            "Score it with `edgecap eval --checkpoint`.",
         )
     if photos:
         model.calibration = calibrate(model, photos)

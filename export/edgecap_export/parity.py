@@ -41,14 +41,14 @@ def check_parity(
     parity = compare(backend, vocabulary, references)
     if violations := _LIMITS[precision].violations(parity):
         cure = "Calibrate on varied, well-lit photos." if precision == "int8" else "Check the checkpoint."
-        raise EdgecapError(f"No bundle was written: it disagrees with PyTorch ({violations}). {cure}")
+        raise EdgecapError(f"No bundle was written: it disagrees with PyTorch ({violations}).", cure)
     return parity
 
 
 def check_close(part: str, found: ArrayLike, expected: ArrayLike, largest_error: float) -> None:
     error = np.abs(np.subtract(found, expected)).max()
     if not error <= largest_error:
-        raise EdgecapError(f"No bundle was written: its {part} is {error:.2f} away from PyTorch's. Try --fp32.")
+        raise EdgecapError(f"No bundle was written: its {part} is {error:.2f} away from PyTorch's.", "Try --fp32.")
 
 
 def engine_tolerance(measured: Parity, precision: Precision) -> Tolerance:

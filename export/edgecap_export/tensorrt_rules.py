@@ -33,7 +33,7 @@ def check_tensorrt_rules(serialised: bytes) -> None:
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         problem = " ".join(str(error).split())
     if problem:
-        raise EdgecapError(f"No bundle was written: {model.graph.name} breaks a TensorRT rule. {problem}.")
+        raise EdgecapError(f"No bundle was written: {model.graph.name} breaks a TensorRT rule.", f"{problem}.")
 
 
 def _attribute(node: NodeProto, name: str, default: int) -> Any:

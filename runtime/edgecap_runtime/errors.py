@@ -2,11 +2,22 @@
 
 
 class EdgecapError(Exception):
-    """Its message is one line that names the cause and the cure."""
+    """A `cause` and a `fix`, each in whole sentences. `details` holds a library's own words."""
+
+    def __init__(self, cause: str, fix: str = "", details: str = "") -> None:
+        super().__init__(cause, fix, details)
+        self.cause, self.fix, self.details = cause, fix, details
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.fix}".strip() + f"\n{self.details}".rstrip()
 
 
 class FrameError(EdgecapError, ValueError):
     """An array that is not an 8-bit image."""
+
+
+class PhraseError(EdgecapError):
+    """A request that the model cannot answer. Its cause is fit to be spoken."""
 
 
 class StuckError(EdgecapError):

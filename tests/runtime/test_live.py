@@ -108,7 +108,7 @@ def test_a_model_that_crashes_or_hangs_is_announced_and_restarted(bundle, stream
         assert next(events)["text"] == spoken("red")
         for accident in (signal.SIGSEGV, signal.SIGSTOP):
             (model,) = [
-                each for each in psutil.Process(process.pid).children() if "model_process" in str(each.cmdline())
+                each for each in psutil.Process(process.pid).children() if "model_server" in str(each.cmdline())
             ]
             model.send_signal(accident)
             assert [next(events)["text"] for _ in range(3)] == [MODEL_STOPPED.text, MODEL_BACK.text, spoken("red")]

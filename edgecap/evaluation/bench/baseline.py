@@ -14,8 +14,9 @@ def check_comparable(baseline: Report, variants: Sequence[Variant], data: Data |
     """Before any time is spent. A comparison that left something out would pass for the wrong reason."""
     if baseline.data and baseline.data != data:
         raise EdgecapError(
-            f"The baseline was scored on {baseline.data.photos} photos, and this run has "
-            f"{'other photos or captions' if data else 'none'}. Pass the same --data, --split and --photos."
+            f"The baseline was scored on {baseline.data.photos} photos, "
+            f"and this run has {('other photos or captions' if data else 'none')}.",
+            "Pass the same --data, --split and --photos.",
         )
     pairs = {variant: _counterpart(baseline, variant).variant for variant in variants}
     for now, then in pairs.items():
@@ -48,4 +49,4 @@ def _counterpart(baseline: Report, variant: Variant) -> Result:
         if len(found) == 1:
             return found[0]
     held = "; ".join(str(result.variant) for result in baseline.results)
-    raise EdgecapError(f"The baseline has no one match for {variant}. It holds: {held}. Pass the same options.")
+    raise EdgecapError(f"The baseline has no one match for {variant}.", f"It holds: {held}. Pass the same options.")

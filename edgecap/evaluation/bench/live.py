@@ -80,5 +80,5 @@ def measure_live(variant: Variant, folder: Path, photos: Sequence[Path]) -> Live
         LiveRun(walk, open_bundle(folder), speaker, settings, events.append).run()
     ages = [age for event in events if isinstance(age := event.get("frame_age_ms"), int)]
     if not ages:
-        raise EdgecapError(f"{variant} said nothing of these photos, so --live has nothing to time. Give it --data.")
+        raise EdgecapError(f"{variant} said nothing of these photos, so --live has nothing to time.", "Give it --data.")
     return Live(len(ages), float(np.percentile(ages, 95)), 100 * walk.still_share)

@@ -81,7 +81,9 @@ def read_report(path: Path) -> Report:
     try:
         report = msgspec.json.decode(read_text(path), type=Report)
     except msgspec.DecodeError as error:
-        raise EdgecapError(f"{path} is not a baseline ({error}). Name a bench.json from `edgecap bench -o`.") from None
+        raise EdgecapError(
+            f"{path} is not a baseline ({error}).", "Name a bench.json from `edgecap bench -o`."
+        ) from None
     if report.format_version > FORMAT_VERSION:
-        raise EdgecapError(f"{path} is from a newer edgecap. Upgrade, or record the baseline again.")
+        raise EdgecapError(f"{path} is from a newer edgecap.", "Upgrade, or record the baseline again.")
     return report

@@ -50,7 +50,7 @@ def read_stories(path: Path) -> list[Story]:
         stories = _from_vist(path)
     whole = [story for story in stories if len(story.photos) == len(story.sentences) == _SENTENCES]
     if not whole:
-        raise EdgecapError(f"{path} has no story of {_SENTENCES} photos and sentences. Check the file.")
+        raise EdgecapError(f"{path} has no story of {_SENTENCES} photos and sentences.", "Check the file.")
     if len(whole) < len(stories):
         note(f"{len(stories) - len(whole)} stories do not have {_SENTENCES} photos and sentences, and are left out.")
     return whole
@@ -61,7 +61,7 @@ def _from_vist(path: Path) -> list[Story]:
         storylets = [each for (each,) in msgspec.json.decode(read_text(path), type=_Vist).annotations]
     except msgspec.DecodeError as error:
         raise EdgecapError(
-            f"{path} is not VIST's story-in-sequence JSON ({error}). Name one of its files, or a .jsonl file."
+            f"{path} is not VIST's story-in-sequence JSON ({error}).", "Name one of its files, or a .jsonl file."
         ) from None
     by_story: dict[str, list[_Storylet]] = {}
     for storylet in sorted(storylets, key=lambda each: each.worker_arranged_photo_order):
@@ -93,5 +93,5 @@ def split_by_album(stories: list[Story]) -> dict[str, list[Story]]:
     for story in stories:
         splits[by_tenth[zlib.crc32(leader(story.photos[0]).encode()) % 10]].append(story)
     if not all(splits.values()):
-        raise EdgecapError("There are too few separate albums for training, validation and a test. Add stories.")
+        raise EdgecapError("There are too few separate albums for training, validation and a test.", "Add stories.")
     return splits

@@ -23,7 +23,7 @@ def key_frames(path: Path, captioner: Captioner, most: int) -> list[KeyFrame]:
     """In order. Memory stays flat: when there is one too many, the blurrier of the two most alike goes."""
     video, due_s = Video(path), -math.inf
     if (length_s := video.length_s()) > _LONGEST_S:
-        raise EdgecapError(f"{path} lasts {length_s / 60:.0f} minutes, and the limit is {_LONGEST_S // 60}. Cut it.")
+        raise EdgecapError(f"{path} lasts {length_s / 60:.0f} minutes, and the limit is {_LONGEST_S // 60}.", "Cut it.")
     kept: list[KeyFrame] = []
     for pixels, second in video.timed_frames():
         if second < due_s:

@@ -26,7 +26,7 @@ _DRAWN_FROM = 3  # best matches, or a stock sentence would get the same photo ev
 
 def aligner_of(model: CaptionModel) -> AlignmentModel:
     if model.alignment is None:
-        raise EdgecapError("Stories need a captioner with an alignment model. Name a shipped one.")
+        raise EdgecapError("Stories need a captioner with an alignment model.", "Name a shipped one.")
     return model.alignment
 
 
@@ -52,7 +52,7 @@ def with_own_photos(stories: Stories, folder: Path) -> Stories:
     }
     if not all(kept.values()):
         raise EdgecapError(
-            f"{folder} has the photos of too few stories. Each must be named by its id, as in 1741642.jpg."
+            f"{folder} has the photos of too few stories.", "Each must be named by its id, as in 1741642.jpg."
         )
     if missing := sum(map(len, stories.values())) - sum(map(len, kept.values())):
         note(f"{missing} stories lack a photo, and are left out.")
@@ -69,7 +69,7 @@ def with_matched_photos(stories: Stories, pool: Photos, matcher: CaptionModel, c
         paths = [photo.path for photo in pool[start:end]]
         if len(paths) < max(len(story.sentences) for story in stories[split]):
             raise EdgecapError(
-                f"{len(pool)} photos are too few to match with stories. Add photos to `data`, or name `images`."
+                f"{len(pool)} photos are too few to match with stories.", "Add photos to `data`, or name `images`."
             )
         rank = _ranker(aligner_of(matcher), regions_of(matcher, paths, context))
         matched[split] = []

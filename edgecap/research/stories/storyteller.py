@@ -83,7 +83,7 @@ class Storyteller(nn.Module):
         settings, words, tensors = read_model(folder, StorySettings)
         if alignment_checksum(find_checkpoint(settings.captioner)) != settings.alignment_sha256:
             raise EdgecapError(
-                f"{folder} learned from an earlier {settings.captioner}. Put that back, or train it again."
+                f"{folder} learned from an earlier {settings.captioner}.", "Put that back, or train it again."
             )
         model = cls(settings, Vocabulary(words))
         model.load_state_dict({name: torch.from_numpy(tensor) for name, tensor in tensors.items()})

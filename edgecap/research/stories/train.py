@@ -36,7 +36,7 @@ def train_storytellers(
     task: StoryTask, team: ProcessGroup, output: Path, cache_root: Path, quantiser: Quantiser
 ) -> Path:
     if not task.images and not task.data:
-        raise EdgecapError("Stories need photos. Name their own as `images`, or captioned ones to match as `data`.")
+        raise EdgecapError("Stories need photos.", "Name their own as `images`, or captioned ones to match as `data`.")
     stories = split_by_album(read_stories(Path(task.stories)))
     context = TrainContext(Corpus([], [], []) if task.images else task.corpus(), team, cache_root, quantiser)
     identity = hashlib.sha256(msgspec.json.encode([replace(task, models=()), stories])).hexdigest()

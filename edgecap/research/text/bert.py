@@ -19,7 +19,7 @@ class Bert:
     def __init__(self, name: str) -> None:
         self._config = json.loads(download(name, "config.json").read_bytes())
         if self._config.get("model_type") != "bert":
-            raise EdgecapError(f"{name} is not a BERT model. Use one such as {MINILM}.")
+            raise EdgecapError(f"{name} is not a BERT model.", f"Use one such as {MINILM}.")
         self._tokenizer = Tokenizer.from_file(str(download(name, "tokenizer.json")))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(_LONGEST)

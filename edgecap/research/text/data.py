@@ -23,7 +23,7 @@ def read_table(path: Path, parse: Callable[[str], T], columns: str) -> list[T]:
     """`parse` raises ValueError or IndexError for a line that is no row."""
 
     def refusal(number: int) -> EdgecapError:
-        return EdgecapError(f"Line {number} of {path} cannot be used. Each must hold {columns}.")
+        return EdgecapError(f"Line {number} of {path} cannot be used.", f"Each must hold {columns}.")
 
     rows: list[T] = []
     above: dict[int, str] = {}
@@ -46,7 +46,7 @@ def read_table(path: Path, parse: Callable[[str], T], columns: str) -> list[T]:
                 if is_shaped_alike and not _HEADING.search(text):
                     raise refusal(earlier)
     if not rows:
-        raise EdgecapError(f"{path} has no rows. Each line must hold {columns}.")
+        raise EdgecapError(f"{path} has no rows.", f"Each line must hold {columns}.")
     return rows
 
 
@@ -80,9 +80,9 @@ def read_word_pairs(path: Path) -> list[Pair]:
 
 def read_sentence_pairs(kind: Kind, folder: Path, split: Split) -> list[Group]:
     if not folder.is_dir():
-        raise EdgecapError(f"{folder} is not a folder. Name the one that holds the {kind} files.")
+        raise EdgecapError(f"{folder} is not a folder.", f"Name the one that holds the {kind} files.")
     if not (groups := _READERS[kind](folder, split)):
-        raise EdgecapError(f"{folder} has too few {kind} pairs for a {split} split. Add more.")
+        raise EdgecapError(f"{folder} has too few {kind} pairs for a {split} split.", "Add more.")
     return groups
 
 
@@ -94,7 +94,7 @@ def _number(text: str) -> float:
 
 def _files(folder: Path, pattern: str) -> list[Path]:
     if not (files := sorted(folder.glob(pattern))):
-        raise EdgecapError(f"{folder} has no file like {pattern}. Check `kind`, and the folder.")
+        raise EdgecapError(f"{folder} has no file like {pattern}.", "Check `kind`, and the folder.")
     return files
 
 

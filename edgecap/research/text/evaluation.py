@@ -116,7 +116,7 @@ def caption_pairs(photos: Sequence[CaptionedPhoto]) -> list[Pair]:
     """Each caption with the next of its own photo, labelled 1, and with one of another photo, labelled 0."""
     usable, random = [photo.captions for photo in photos if len(photo.captions) > 1], np.random.default_rng(0)
     if len(usable) < 2:
-        raise EdgecapError("This needs at least 2 photos with 2 captions each. Name a larger set.")
+        raise EdgecapError("This needs at least 2 photos with 2 captions each.", "Name a larger set.")
     pairs = []
     for index, captions in enumerate(usable):
         for number, caption in enumerate(captions):

@@ -34,11 +34,11 @@ class Similarity:
 
     def _embed(self, text: str, which: str) -> Floats:
         if len(text) > MOST_CHARACTERS:
-            raise EdgecapError(f"The {which} text is over the limit of {MOST_CHARACTERS} characters. Shorten it.")
+            raise EdgecapError(f"The {which} text is over the limit of {MOST_CHARACTERS} characters.", "Shorten it.")
         if not (words := tokenise(text)):
-            raise EdgecapError(f"The {which} text has no words. Give two sentences.")
+            raise EdgecapError(f"The {which} text has no words.", "Give two sentences.")
         if not (rows := [self._rows[word] for word in words if word in self._rows]):
-            raise EdgecapError(f"The model knows no word of the {which} text. Check the spelling; it knows English.")
+            raise EdgecapError(f"The model knows no word of the {which} text.", "Check the spelling; it knows English.")
         total = self._vectors[rows].sum(axis=0, dtype=np.float32)
         for word in words:
             if word not in self._rows:  # a direction of its own, so that it matches itself and nothing else

@@ -74,7 +74,7 @@ def train_similarity(task: SimilarityTask, context: TrainContext, output: Path) 
     )
     alike = [pair for photo in corpus.train for pair in itertools.pairwise(photo.captions)]
     if not alike:
-        raise EdgecapError("No photo has two captions, so there is nothing to learn from. Add captions.")
+        raise EdgecapError("No photo has two captions, so there is nothing to learn from.", "Add captions.")
     val, word_vectors = caption_pairs(corpus.val), WordVectors(find_checkpoint(task.word_vectors))
     texts = [
         *(text for photo in corpus.train for text in photo.captions),

@@ -46,7 +46,7 @@ def photos_by_word(photos: Photos, task: WordVectorTask) -> dict[str, list[Capti
 def train_word_vectors(task: WordVectorTask, context: TrainContext, output: Path) -> Path:
     chosen, device = photos_by_word(context.corpus.train, task), context.team.device
     if len(chosen) < 2:
-        raise EdgecapError(f"Too few words have {task.fewest_photos} photos. Add photos, or lower fewest_photos.")
+        raise EdgecapError(f"Too few words have {task.fewest_photos} photos.", "Add photos, or lower fewest_photos.")
     words, text_model = list(chosen), Bert(task.text_model)
     text = text_model.encode(words)
     centre = text.mean(dim=0)

@@ -56,4 +56,4 @@ def collect(capture: Capture, folder: Path, seconds: float) -> Iterator[Path]:
             elif ended:
                 return
             elif capture.newest and time.monotonic() - capture.newest.time > _STALL_TIMEOUT_S:
-                raise EdgecapError(f"The camera has stopped. Reconnect it and run again: {folder} is kept.")
+                raise EdgecapError("The camera has stopped.", f"Reconnect it and run again: {folder} is kept.")

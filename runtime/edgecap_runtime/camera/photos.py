@@ -24,7 +24,7 @@ def find_photos(folder: Path, allow_none: bool = False) -> list[Path]:
 def photo_names(folder: Path, allow_none: bool = False) -> list[str]:
     """Relative to the folder, and in no order. Names, since a large folder would need many Path objects."""
     if not folder.is_dir():
-        raise EdgecapError(f"{folder} is not a folder. Name a folder of photos.")
+        raise EdgecapError(f"{folder} is not a folder.", "Name a folder of photos.")
     names = []
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
@@ -36,7 +36,7 @@ def photo_names(folder: Path, allow_none: bool = False) -> list[str]:
 
 
 def no_photos(folder: Path) -> EdgecapError:
-    return EdgecapError(f"{folder} holds no photos. Name a folder with {', '.join(_FORMATS)} files.")
+    return EdgecapError(f"{folder} holds no photos.", f"Name a folder with {', '.join(_FORMATS)} files.")
 
 
 def read_photo(path: str | os.PathLike[str]) -> Pixels:
@@ -49,18 +49,18 @@ def read_photo(path: str | os.PathLike[str]) -> Pixels:
                     raise EdgecapError(too_large)
                 ImageOps.exif_transpose(image, in_place=True)
                 if image.mode in ("F", "I"):  # neither says which value is white
-                    raise EdgecapError(f"{path} has floating-point or 32-bit pixels. Save it with 8 or 16 bits.")
+                    raise EdgecapError(f"{path} has floating-point or 32-bit pixels.", "Save it with 8 or 16 bits.")
                 rgb = _as_rgb(image)
                 return np.frombuffer(bytearray(rgb.tobytes("raw", "BGR")), np.uint8).reshape(-1, rgb.width, 3)
     except Image.DecompressionBombError:
         raise EdgecapError(too_large) from None
     except FileNotFoundError:
-        raise EdgecapError(f"{path} does not exist. Check the path.") from None
+        raise EdgecapError(f"{path} does not exist.", "Check the path.") from None
     except UnidentifiedImageError:
         cause = "is empty" if Path(path).stat().st_size == 0 else "is not a photo that can be read"
-        raise EdgecapError(f"{path} {cause}. Save it as one of {', '.join(_FORMATS)}.") from None
+        raise EdgecapError(f"{path} {cause}.", f"Save it as one of {', '.join(_FORMATS)}.") from None
     except (OSError, SyntaxError, ValueError) as error:
-        raise EdgecapError(f"{path} cannot be read ({error}). Replace it with a whole copy.") from None
+        raise EdgecapError(f"{path} cannot be read ({error}).", "Replace it with a whole copy.") from None
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

@@ -13,7 +13,7 @@ def preprocess(frame: Pixels, size: int) -> Pixels:
     """Squash a BGR or greyscale frame to [size, size, 3]. A crop would hide part of the wearer's view."""
     if not isinstance(frame, np.ndarray) or frame.dtype != np.uint8:
         found = getattr(frame, "dtype", type(frame).__name__)
-        raise FrameError(f"Expected a uint8 array, got {found}. Pass BGR pixels from 0 to 255, as uint8.")
+        raise FrameError(f"Expected a uint8 array, got {found}.", "Pass BGR pixels from 0 to 255, as uint8.")
     if frame.size == 0 or frame.ndim < 2 or frame.shape[2:] not in ((), (1,), (3,)):
         raise FrameError(f"Expected a frame of shape (height, width, 3) or (height, width), got {frame.shape}.")
     pixels = cv2.resize(frame, (size, size), interpolation=cv2.INTER_AREA)

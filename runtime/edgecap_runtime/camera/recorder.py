@@ -22,9 +22,9 @@ _SPEAKING, _SAID = (255, 255, 255), (140, 140, 140)
 
 def check_destination(path: Path, video: Path | None) -> None:
     if path.suffix.lower() != ".mp4" or not path.parent.is_dir() or path.is_dir():
-        raise EdgecapError(f"Cannot record to {path}. Name a .mp4 file in a folder that exists.")
+        raise EdgecapError(f"Cannot record to {path}.", "Name a .mp4 file in a folder that exists.")
     if video and path.exists() and path.samefile(video):
-        raise EdgecapError(f"--annotate {path} would overwrite the video. Choose another name.")
+        raise EdgecapError(f"--annotate {path} would overwrite the video.", "Choose another name.")
 
 
 class Annotator(Worker):
@@ -49,7 +49,7 @@ class Annotator(Worker):
         whole = _WIDTH, size[1] + _LINES * _LINE_HEIGHT
         writer = cv2.VideoWriter(str(self._path.absolute()), cv2.VideoWriter.fourcc(*"mp4v"), _FPS, whole)
         if not writer.isOpened():
-            raise EdgecapError(f"Cannot write {self._path}. Check that you may write there.")
+            raise EdgecapError(f"Cannot write {self._path}.", "Check that you may write there.")
         try:
             written = 0
             while not written or not self.stopping.wait(first.time + written / _FPS - time.monotonic()):

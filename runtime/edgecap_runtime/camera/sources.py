@@ -64,7 +64,7 @@ def _resolve(name: int | str) -> _Address:
     if location == "usb":  # on a board, /dev/video0 is often the CSI port's raw sensor data
         webcam = min(CAMERAS_BY_ID.glob("usb-*-video-index0"), default=None)
         if webcam is None:
-            raise EdgecapError("There is no USB camera. Plug one in.")
+            raise EdgecapError("There is no USB camera.", "Plug one in.")
         location = str(webcam.resolve())
     _check_device(Path(location))
     no_picture = (
@@ -146,7 +146,7 @@ class Camera:
 class Video:
     def __init__(self, path: Path) -> None:
         if not path.is_file():
-            raise EdgecapError(f"There is no video at {path}. Check the path.")
+            raise EdgecapError(f"There is no video at {path}.", "Check the path.")
         self._path = path.absolute()  # FFmpeg would take the start of "12:30.mp4" for a protocol
         self.no_picture: str | None = (
             f"{path} is not a video that can be read. Check that it is whole, or convert it to MP4."
@@ -188,11 +188,11 @@ def _check_device(device: Path) -> None:
     if not device.exists():
         others = ", ".join(sorted(str(path) for path in Path("/dev").glob("video*")))
         cure = f"Choose one of {others} with --camera." if others else "Plug one in, or use --video FILE."
-        raise EdgecapError(f"There is no camera at {device}. {cure}")
+        raise EdgecapError(f"There is no camera at {device}.", cure)
     if not device.is_char_device():
-        raise EdgecapError(f"{device} is not a camera. To play a file, use --video.")
+        raise EdgecapError(f"{device} is not a camera.", "To play a file, use --video.")
     if not os.access(device, os.R_OK | os.W_OK):
-        raise EdgecapError(f"You may not use {device}. Run `sudo usermod -aG video $USER` and log in again.")
+        raise EdgecapError(f"You may not use {device}.", "Run `sudo usermod -aG video $USER` and log in again.")
 
 
 def _read_all(capture: cv2.VideoCapture) -> Generator[tuple[Pixels, float], None, None]:

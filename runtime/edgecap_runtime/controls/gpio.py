@@ -27,8 +27,8 @@ class Gpio(Worker):
         except Exception as error:  # each pin library has its own exceptions
             self.close()
             raise EdgecapError(
-                f"The buttons in [controls.gpio] cannot be used ({error}). They need a Raspberry Pi, free pins, "
-                "gpiozero, python3-lgpio and the gpio group."
+                f"The buttons in [controls.gpio] cannot be used ({error}).",
+                "They need a Raspberry Pi, free pins, gpiozero, python3-lgpio and the gpio group.",
             ) from None
 
     def work(self) -> None:

@@ -25,11 +25,11 @@ class Keys(Worker):
         try:
             import evdev
         except ImportError:
-            raise EdgecapError("[controls.keys] needs evdev. Install it: pip install evdev-binary") from None
+            raise EdgecapError("[controls.keys] needs evdev.", "Install it: pip install evdev-binary") from None
         self._evdev: Any = evdev
         codes = self._evdev.ecodes.ecodes
         if unknown := [name for name in bindings if name not in codes or not name.startswith(("KEY_", "BTN_"))]:
-            raise EdgecapError(f"{unknown[0]} in [controls.keys] is not a key. `evtest` shows a key's name.")
+            raise EdgecapError(f"{unknown[0]} in [controls.keys] is not a key.", "`evtest` shows a key's name.")
         self._bindings = {codes[name]: binding for name, binding in bindings.items()}
         self._post = post
         self._devices: dict[int, tuple[Any, dict[int, Button]]] = {}  # by file descriptor

@@ -155,7 +155,7 @@ class LiveRun:
     def _check_threads(self, workers: list[Worker]) -> None:
         for worker in (*workers, self._speaker):
             if not worker.finished and worker.idle_s > _STUCK_AFTER_S.get(type(worker), math.inf):
-                raise StuckError(f"The {type(worker).__name__.lower()} thread is stuck. Check its device.")
+                raise StuckError(f"The {type(worker).__name__.lower()} thread is stuck.", "Check its device.")
         self._systemd.feed_watchdog()
 
     def _read_inbox(self) -> Observation | None:

@@ -137,13 +137,13 @@ class Doctor:
         sign = np.full((100, 320, 3), 255, np.uint8)
         cv2.putText(sign, _TEST_WORD, (20, 70), cv2.FONT_HERSHEY_SIMPLEX, 2, (0, 0, 0), 4)
         if (lines := TextReader(self._settings.model.threads).read(sign)) != [_TEST_WORD]:
-            raise EdgecapError(f"RapidOCR read {_TEST_WORD} as {lines}. Install edgecap again.")
+            raise EdgecapError(f"RapidOCR read {_TEST_WORD} as {lines}.", "Install edgecap again.")
         return "RapidOCR read a test word"
 
     def _java(self) -> str:
         if path := shutil.which("java"):
             return path
-        raise _CaveatError("Java is missing, which only `eval` and `score` need. Install default-jre-headless.")
+        raise _CaveatError("Java is missing, which only `eval` and `score` need.", "Install default-jre-headless.")
 
     def _open_bundle(self) -> str:
         bundle = self._bundle = self._find_bundle(self._settings.model.bundle)
@@ -157,12 +157,12 @@ class Doctor:
         device = gpu.Gpu()
         found = f"TensorRT {device.trt.__version__} on {device.name}"
         if not self._bundle or not self._bundle.model.tensorrt:
-            raise _CaveatError(f"{found} has no graphs to run. Export with --target tensorrt.")
+            raise _CaveatError(f"{found} has no graphs to run.", "Export with --target tensorrt.")
         engines = EngineCache(self._bundle)
         try:
             engines.load().close()
         except NoEnginesError as error:
             if failure := engines.remembered_failure:
-                raise EdgecapError(f"The last build failed. `edgecap build` tries again.\n{failure}") from None
+                raise EdgecapError("The last build failed.", f"`edgecap build` tries again.\n{failure}") from None
             raise _CaveatError(str(error)) from None
         return f"{found}, and the engines pass their self-check"

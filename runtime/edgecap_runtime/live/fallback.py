@@ -68,7 +68,7 @@ class FallbackCaptioner(Worker):
             backend = engines.load()
         except NoEnginesError as reason:
             if failure := engines.remembered_failure:
-                raise EdgecapError(f"An earlier build failed. `edgecap build` tries again.\n{failure}") from None
+                raise EdgecapError("An earlier build failed.", f"`edgecap build` tries again.\n{failure}") from None
             _log.warning("%s\nBuilding engines in the background, which takes minutes.", reason)
             self._build_in_child(engines)
             backend = engines.load()

@@ -9,12 +9,13 @@ from dataclasses import replace
 from functools import cached_property
 
 from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.live.fallback import FallbackCaptioner
 from edgecap_runtime.live.model_client import Reply
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.model.captioner import Caption
-from edgecap_runtime.model.heads.alignment import Aligner, PhraseError
+from edgecap_runtime.model.heads.alignment import Aligner
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.scene.describe import PERSON_FROM, describe, sure_part
 from edgecap_runtime.scene.find import Finder, Target

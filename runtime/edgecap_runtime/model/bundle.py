@@ -84,7 +84,7 @@ class Bundle:
     @property
     def tensorrt(self) -> TensorRtGraphs:
         if self.model.tensorrt is None:
-            raise EdgecapError(f"{self.folder} has no TensorRT graphs. Export it with --target tensorrt.")
+            raise EdgecapError(f"{self.folder} has no TensorRT graphs.", "Export it with --target tensorrt.")
         return self.model.tensorrt
 
 
@@ -101,11 +101,11 @@ def write_bundle(folder: Path, model: Description, files: dict[str, bytes]) -> N
 def open_bundle(folder: Path) -> Bundle:
     """Check every byte before use: a damaged graph or a shifted vocabulary would still make sentences."""
     if not is_bundle(folder):
-        raise EdgecapError(f"There is no bundle at {folder}. Make one with `edgecap export --int8 -o FOLDER`.")
+        raise EdgecapError(f"There is no bundle at {folder}.", "Make one with `edgecap export --int8 -o FOLDER`.")
     manifest = read_versioned(folder / MANIFEST, _Manifest, FORMAT_VERSION, _CURE)
     # Hashed as stored, not as parsed, so that a field added in a later release leaves old checksums true.
     if manifest.checksums.get("model") != _checksum(msgspec.json.decode((folder / MANIFEST).read_bytes())["model"]):
-        raise EdgecapError(f"{folder / MANIFEST} is altered: its checksum is wrong. {_CURE}")
+        raise EdgecapError(f"{folder / MANIFEST} is altered: its checksum is wrong.", _CURE)
     heads = [name for name in HEAD_FILES if name in manifest.checksums]
     verify_files(folder, (*_CPU_FILES, *heads), manifest.checksums, _CURE)
     return Bundle(folder, manifest.model, manifest.checksums)

@@ -153,4 +153,4 @@ def _open_backend(bundle: Bundle, name: BackendName, threads: int | None) -> Bac
     if name == "tensorrt-on-cpu":
         verify_tensorrt_files(bundle)
         return TensorRtGraphsOnCpu(bundle.folder / TENSORRT_ENCODER, bundle.folder / TENSORRT_DECODER_STEP, threads)
-    raise EdgecapError(f"There is no backend {name!r}. Choose one of {', '.join(get_args(BackendName))}.")
+    raise EdgecapError(f"There is no backend {name!r}.", f"Choose one of {', '.join(get_args(BackendName))}.")

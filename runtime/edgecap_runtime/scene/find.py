@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.captioner import View
-from edgecap_runtime.model.heads.alignment import Aligner, PhraseError, unknown_words, words_of
+from edgecap_runtime.model.heads.alignment import Aligner, unknown_words, words_of
 from edgecap_runtime.model.heads.presence import side_at
 from edgecap_runtime.model.heads.windows import Window, pooling
 from edgecap_runtime.model.lexicon import Lexicon, Thing
@@ -39,7 +40,7 @@ _PEOPLE = {
 def askable(phrase: str, gendered: bool) -> str:
     text = re.sub(r"^(?:where is|where are|wheres|is there|are there|find) ", "", " ".join(words_of(phrase)))
     if without_safety_claims(text) != text:
-        raise PhraseError("I cannot tell a signal's colour, or whether a way is clear. Look for the thing alone.")
+        raise PhraseError("I cannot tell a signal's colour, or whether a way is clear.", "Look for the thing alone.")
     for words, reason in _REFUSED.items():
         if re.search(rf"\b(?:{words})\b", text):
             raise PhraseError(reason)
@@ -100,7 +101,7 @@ class Finder:
         text = holder if of and self._lexicon.named_in(holder.split()) else text  # what a bottle holds cannot be seen
         parts = self._parts(text.split())
         if not parts:
-            raise PhraseError('That phrase names nothing to look for. Give a thing, such as "a bench".')
+            raise PhraseError("That phrase names nothing to look for.", 'Give a thing, such as "a bench".')
         terms, unknown = [], []
         for thing, qualifiers, nouns in parts:
             tests = {word: self._aligner.word_test(word, word not in nouns) for word in (*qualifiers, *nouns)}

@@ -83,10 +83,10 @@ class TextReader:
         try:
             from rapidocr import RapidOCR
         except ImportError as error:
-            raise EdgecapError(f"Reading needs RapidOCR ({error}). Install edgecap again.") from None
+            raise EdgecapError(f"Reading needs RapidOCR ({error}).", "Install edgecap again.") from None
         paths = {f"{part}.model_path": files("rapidocr") / "models" / name for part, name in _MODELS.items()}
         if missing := [path.name for path in paths.values() if not path.is_file()]:
-            raise EdgecapError(f"RapidOCR has no {missing[0]}. Install it again: pip install 'rapidocr==3.10.*'")
+            raise EdgecapError(f"RapidOCR has no {missing[0]}.", "Install it again: pip install 'rapidocr==3.10.*'")
         self._engine = RapidOCR(
             params={
                 **{key: str(path) for key, path in paths.items()},

@@ -22,7 +22,7 @@ class Engine:
         try:
             self._engine = pyttsx3.init("espeak")
         except (OSError, RuntimeError, ValueError):
-            raise EdgecapError("The speech engine does not work. Install it: sudo apt install espeak-ng") from None
+            raise EdgecapError("The speech engine does not work.", "Install it: sudo apt install espeak-ng") from None
         self._rendered_at = 0.0
         self._finished = threading.Event()
         self._bad_voice = False
@@ -48,11 +48,11 @@ class Engine:
             self._finished.wait(_FINISH_TIMEOUT_S)
             self._rendered_at = time.monotonic()
             if self._bad_voice:
-                raise EdgecapError(f"There is no voice {self._voice!r}. Choose a file from `espeak-ng --voices=en`.")
+                raise EdgecapError(f"There is no voice {self._voice!r}.", "Choose a file from `espeak-ng --voices=en`.")
             with suppress(EOFError, wave.Error), wave.open(path) as clip:
                 if samples := clip.readframes(clip.getnframes()):
                     return samples
-        raise EdgecapError("espeak-ng made no sound. Reinstall it: sudo apt install --reinstall espeak-ng")
+        raise EdgecapError("espeak-ng made no sound.", "Reinstall it: sudo apt install --reinstall espeak-ng")
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ class SoundCard:
                     command, stdin=clip, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True
                 )
             except FileNotFoundError:
-                raise EdgecapError("aplay is not installed. Install it: sudo apt install alsa-utils") from None
+                raise EdgecapError("aplay is not installed.", "Install it: sudo apt install alsa-utils") from None
 
     def _alsa_name(self) -> str:
         """A headset's card number changes with what else is plugged in, so "usb" is looked up at every use."""
@@ -79,8 +79,8 @@ class SoundCard:
 
     def _failure(self, cause: str) -> NoSoundError:
         return NoSoundError(
-            f"No sound card works as {self._device!r} ({cause}). Connect one, choose one from `aplay -L` with "
-            "--audio-device, or pass --mute or --audio-out FILE.wav."
+            f"No sound card works as {self._device!r} ({cause}).",
+            "Connect one, choose one from `aplay -L` with --audio-device, or pass --mute or --audio-out FILE.wav.",
         )
 
 
@@ -89,7 +89,7 @@ class Recording:
 
     def __init__(self, path: Path, channels: int = 1) -> None:
         if path.suffix.lower() != ".wav" or not path.parent.is_dir():
-            raise EdgecapError(f"Cannot record to {path}. Name a .wav file in a folder that exists.")
+            raise EdgecapError(f"Cannot record to {path}.", "Name a .wav file in a folder that exists.")
         self._path, self.channels = path, channels
         self._longest_h = _LONGEST_RECORDING_H // channels
         self._file: wave.Wave_write | None = None
@@ -106,7 +106,7 @@ class Recording:
             return
         began = time.monotonic()
         if began - self._started > self._longest_h * 3600:
-            raise EdgecapError(f"{self._path} has reached the limit of {self._longest_h} hours. Start another.")
+            raise EdgecapError(f"{self._path} has reached the limit of {self._longest_h} hours.", "Start another.")
         self._pad(self._file)
         interrupted.wait(duration_s(samples) / self.channels)
         heard = round((time.monotonic() - began) * SAMPLE_RATE)

@@ -105,4 +105,6 @@ class Speaker(Worker):
                     self.on_fault(messages.SPEECH_STOPPED)
                     warning = self._prepared[messages.SPEECH_STOPPED.text]
                     self._output.play(in_every_channel(warning, self._output.channels), self.stopping)
-        raise StuckError("The speech engine cannot be restarted. Reinstall it: sudo apt install --reinstall espeak-ng")
+        raise StuckError(
+            "The speech engine cannot be restarted.", "Reinstall it: sudo apt install --reinstall espeak-ng"
+        )

@@ -94,7 +94,7 @@ class Child:
     def _failure(self, process: subprocess.Popen[bytes]) -> ChildFailedError:
         self.rest()
         ending = "hung or was killed" if process.returncode == -signal.SIGKILL else "crashed"
-        return ChildFailedError(f"{self._name} {ending}. If that goes on, run `edgecap doctor`.")
+        return ChildFailedError(f"{self._name} {ending}.", "If that goes on, run `edgecap doctor`.")
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

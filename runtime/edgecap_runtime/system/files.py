@@ -26,9 +26,9 @@ def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise EdgecapError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise EdgecapError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
     except OSError as error:
-        raise EdgecapError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        raise EdgecapError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
 
 
 def read_toml(path: Path) -> dict[str, Any]:

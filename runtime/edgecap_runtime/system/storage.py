@@ -32,9 +32,9 @@ def checksums_of(files: Mapping[str, bytes]) -> dict[str, str]:
 def verify_files(folder: Path, names: Collection[str], checksums: Mapping[str, str], cure: str) -> None:
     for name in names:
         if not (folder / name).is_file():
-            raise EdgecapError(f"{folder} has no {name}. {cure}")
+            raise EdgecapError(f"{folder} has no {name}.", cure)
         if sha256_of(folder / name) != checksums.get(name):
-            raise EdgecapError(f"{folder / name} is truncated or altered: its checksum is wrong. {cure}")
+            raise EdgecapError(f"{folder / name} is truncated or altered: its checksum is wrong.", cure)
 
 
 def to_json(value: object) -> bytes:
@@ -52,14 +52,14 @@ def read_versioned(path: Path, schema: type[T], newest_version: int, cure: str) 
         version = msgspec.json.decode(content, type=_Versioned).format_version
         if version > newest_version:
             raise EdgecapError(
-                f"{path.parent} was made by a newer edgecap (format {version}; this one reads up to "
-                f"{newest_version}). Upgrade edgecap."
+                f"{path.parent} was made by a newer edgecap (format {version}; this one reads up to {newest_version}).",
+                "Upgrade edgecap.",
             )
         return msgspec.json.decode(content, type=schema)
     except (FileNotFoundError, NotADirectoryError):
-        raise EdgecapError(f"{path.parent} has no {path.name}. {cure}") from None
+        raise EdgecapError(f"{path.parent} has no {path.name}.", cure) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise EdgecapError(f"{path} is damaged ({error}). {cure}") from None
+        raise EdgecapError(f"{path} is damaged ({error}).", cure) from None
 
 
 def write_file(path: Path, content: bytes) -> None:
@@ -94,10 +94,10 @@ def check_replaceable(folder: Path, own_names: Collection[str]) -> None:
     if not folder.exists():
         return
     if not folder.is_dir():
-        raise EdgecapError(f"{folder} is a file. Name a new or empty folder.")
+        raise EdgecapError(f"{folder} is a file.", "Name a new or empty folder.")
     own = {folder / part for name in own_names for part in (name, Path(name).parent)}
     if other := next((entry for entry in folder.rglob("*") if entry not in own), None):
-        raise EdgecapError(f"{folder} holds other files, such as {other.name}. Name a new or empty folder.")
+        raise EdgecapError(f"{folder} holds other files, such as {other.name}.", "Name a new or empty folder.")
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes], own_names: Collection[str] = ()) -> None:
@@ -125,7 +125,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes], own_names: Collection
 
 def _write_failure(path: Path, error: OSError) -> EdgecapError:
     return EdgecapError(
-        f"Cannot write {path}: {error.strerror}. What was there is unchanged. Free space or write elsewhere."
+        f"Cannot write {path}: {error.strerror}.", "What was there is unchanged. Free space or write elsewhere."
     )
 
 

@@ -134,6 +134,6 @@ def _bind(session: onnxruntime.InferenceSession, buffers: Buffers, sides: dict[s
         for tensor in tensors:
             buffer, shape = buffers[tensor.name], [sides.get(side, side) for side in tensor.shape]
             if math.prod(shape) > buffer.size:
-                raise EdgecapError(f"The graphs disagree on the size of {tensor.name}. Export the bundle again.")
+                raise EdgecapError(f"The graphs disagree on the size of {tensor.name}.", "Export the bundle again.")
             bind(tensor.name, "cpu", 0, buffer.dtype.type, shape, buffer.ctypes.data)
     return binding

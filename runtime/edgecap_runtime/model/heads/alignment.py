@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.backends.onnxruntime import open_graph
 from edgecap_runtime.model.beam_search import Reranker
@@ -18,10 +18,6 @@ NO_THRESHOLD = 2.0  # no cosine reaches it
 MOST_WORDS = 30
 
 
-class PhraseError(EdgecapError):
-    """Its first sentence is fit to be spoken."""
-
-
 def alone(vocabulary: Vocabulary, word: int) -> list[int]:
     """A word in the shortest sentence that is like a caption. Its curve is fitted in this form."""
     return [*vocabulary.ids("a"), word]
@@ -30,23 +26,23 @@ def alone(vocabulary: Vocabulary, word: int) -> list[int]:
 def words_of(phrase: str) -> list[str]:
     words = tokenise(phrase)
     if not words:
-        raise PhraseError('There is nothing to look for. Give a phrase, such as "a bench".')
+        raise PhraseError("There is nothing to look for.", 'Give a phrase, such as "a bench".')
     if len(words) > MOST_WORDS:
-        raise PhraseError(f"That phrase is too long. Use at most {MOST_WORDS} words.")
+        raise PhraseError("That phrase is too long.", f"Use at most {MOST_WORDS} words.")
     return words
 
 
 def unknown_words(words: Sequence[str]) -> PhraseError:
     listed = " or ".join(f'"{word}"' for word in dict.fromkeys(words))
-    return PhraseError(f"I do not know how to look for {listed}. Try a commoner word.")
+    return PhraseError(f"I do not know how to look for {listed}.", "Try a commoner word.")
 
 
 class Aligner:
     def __init__(self, bundle: Bundle) -> None:
         if not (alignment := bundle.model.alignment):
             raise PhraseError(
-                f"This model cannot find things. {bundle.folder} has no alignment model: export it again from a "
-                "checkpoint that has one."
+                "This model cannot find things.",
+                f"{bundle.folder} has no alignment model: export it again from a checkpoint that has one.",
             )
         self.grid, self.vocabulary = alignment.grid, Vocabulary(bundle.model.vocabulary[: alignment.words])
         self._regions, self._words, self._rank = (

@@ -48,7 +48,7 @@ class TensorRtBackend:
 
     def encode(self, pixels: Pixels) -> None:
         if self._closed:
-            raise TensorRtError("This captioner has been closed. Load it again.")
+            raise TensorRtError("This captioner has been closed.", "Load it again.")
         with self._session.current():
             for name, values in {"pixels": pixels, **first_beam_slots()}.items():
                 self._upload(name, values)
@@ -78,7 +78,7 @@ class TensorRtBackend:
         vocabulary_size = self._buffers["log_probs"].host.shape[1]
         in_range = min(*words, *parents) >= 0 and max(words) < vocabulary_size and max(parents) < beams
         if not (in_range and np.isfinite(scores).all()):
-            raise TensorRtError("The TensorRT engine gave impossible numbers. Rebuild it: edgecap build --force")
+            raise TensorRtError("The TensorRT engine gave impossible numbers.", "Rebuild it: edgecap build --force")
         return Step(words.tolist(), parents.tolist(), scores.tolist(), end_scores.tolist(), attention)
 
     def regions(self) -> Floats:
@@ -124,7 +124,7 @@ class TensorRtBackend:
             # pycuda checks no size or type, so tensors that will share memory are compared here.
             twin = self._buffers.get(name.removeprefix("next_"))
             if min(shape) < 1 or (twin and (twin.host.shape, twin.host.dtype) != (shape, dtype)):
-                raise TensorRtError(f"The engines disagree about the tensor {name}. Export the bundle again.")
+                raise TensorRtError(f"The engines disagree about the tensor {name}.", "Export the bundle again.")
             if name not in self._buffers:
                 device = self._cuda.mem_alloc(math.prod(shape) * dtype.itemsize)
                 self._buffers[name] = _Buffer(device, self._cuda.pagelocked_empty(shape, dtype))

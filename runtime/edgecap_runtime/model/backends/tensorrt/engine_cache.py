@@ -55,7 +55,7 @@ class EngineCache:
         encoder, step = map(read_checksummed, self._plans)
         if encoder is None or step is None:
             state = "damaged" if any(plan.exists() for plan in self._plans) else "not built"
-            raise NoEnginesError(f"The engines for {self._bundle.folder} are {state}. Run `edgecap build`.")
+            raise NoEnginesError(f"The engines for {self._bundle.folder} are {state}.", "Run `edgecap build`.")
         try:
             return self._checked(encoder, step)
         except TensorRtError as error:
@@ -82,7 +82,9 @@ class EngineCache:
         try:
             self.parity = compare(backend, Vocabulary(self._bundle.model.vocabulary), references)
             if violations := self._graphs.tolerance.violations(self.parity):
-                raise TensorRtError(f"The engines failed their self-check ({violations}). Try `edgecap export --fp16`.")
+                raise TensorRtError(
+                    f"The engines failed their self-check ({violations}).", "Try `edgecap export --fp16`."
+                )
         except BaseException:
             with suppress(TensorRtError):  # the first error is the one that explains
                 backend.close()

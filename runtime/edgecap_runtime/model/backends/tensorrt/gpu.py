@@ -33,9 +33,9 @@ def _import(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
-        raise TensorRtError(f"The package {error.name} is not installed. {_INSTALL}") from None
+        raise TensorRtError(f"The package {error.name} is not installed.", _INSTALL) from None
     except (ImportError, OSError) as error:
-        raise TensorRtError(f"{name} cannot be loaded ({error}). Install NVIDIA's driver, or JetPack.") from None
+        raise TensorRtError(f"{name} cannot be loaded ({error}).", "Install NVIDIA's driver, or JetPack.") from None
 
 
 class Gpu:
@@ -46,7 +46,7 @@ class Gpu:
         self.version: tuple[int, ...] = tuple(int(part) for part in self.trt.__version__.split(".")[:2])
         if self.version < _OLDEST or self.version[0] > _NEWEST_MAJOR:
             raise TensorRtError(
-                f"TensorRT {self.trt.__version__} is not supported. Use 10.3 to 11.x, as in JetPack 6.1 and later."
+                f"TensorRT {self.trt.__version__} is not supported.", "Use 10.3 to 11.x, as in JetPack 6.1 and later."
             )
         # Never pycuda.autoinit: TensorRT works in the primary context, and that makes another.
         self.cuda = _import("pycuda.driver")
@@ -56,7 +56,7 @@ class Gpu:
             self.name = "{} (sm_{}{})".format(self.device.name(), *self.device.compute_capability())
         except (self.cuda.Error, UnicodeDecodeError) as error:  # the second is pycuda's answer to a stub driver
             raise TensorRtError(
-                f"CUDA finds no GPU ({error}). Check NVIDIA's driver, and that you are in the video group."
+                f"CUDA finds no GPU ({error}).", "Check NVIDIA's driver, and that you are in the video group."
             ) from None
 
 
@@ -106,9 +106,9 @@ class Session:
         try:
             yield
         except self._cuda.MemoryError as error:
-            raise TensorRtError(f"The GPU is out of memory ({error}). Close other programs.") from None
+            raise TensorRtError(f"The GPU is out of memory ({error}).", "Close other programs.") from None
         except self._cuda.Error as error:
-            raise TensorRtError(f"CUDA failed ({error}). Restart the machine if it happens again.") from None
+            raise TensorRtError(f"CUDA failed ({error}).", "Restart the machine if it happens again.") from None
 
 
 def _make_logger(trt: Any, said: list[str]) -> Any:
