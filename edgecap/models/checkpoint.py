@@ -12,13 +12,11 @@ from edgecap.models.stored_heads import HEAD_FILES, head_files, in_half_precisio
 from edgecap.weights import CHECKPOINT_CONFIG, CHECKPOINT_WEIGHTS
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.vocabulary import Vocabulary
-from edgecap_runtime.system.storage import checksums_of, read_versioned, to_json, verify_files, write_folder
+from edgecap_runtime.system.storage import FolderFormat, to_json
 
 FORMAT_VERSION = 1
 _VOCABULARY, _CALIBRATION = "vocabulary.json", "calibration.json"
 _CAPTIONER_FILES = (CHECKPOINT_WEIGHTS, _VOCABULARY, _CALIBRATION)
-CHECKPOINT_FILES = (CHECKPOINT_CONFIG, *_CAPTIONER_FILES, *HEAD_FILES)
-_CURE = "Copy the checkpoint again."
 
 
 class _Config(msgspec.Struct):
@@ -28,6 +26,11 @@ class _Config(msgspec.Struct):
     checksums: dict[str, str]
 
 
+CHECKPOINT = FolderFormat(
+    CHECKPOINT_CONFIG, _Config, FORMAT_VERSION, "Copy the checkpoint again.", _CAPTIONER_FILES, HEAD_FILES
+)
+
+
 def save_checkpoint(model: CaptionModel, folder: Path) -> None:
     files = {
         CHECKPOINT_WEIGHTS: in_half_precision(model.own_tensors()),
@@ -35,20 +38,17 @@ def save_checkpoint(model: CaptionModel, folder: Path) -> None:
         _CALIBRATION: msgspec.json.encode(model.calibration),
         **head_files(model),
     }
-    config = _Config(FORMAT_VERSION, model.config, model.trunk_sha256, checksums_of(files))
-    write_folder(folder, {**files, CHECKPOINT_CONFIG: to_json(config)}, CHECKPOINT_FILES)
+    CHECKPOINT.write(folder, files, model=model.config, trunk_sha256=model.trunk_sha256)
 
 
 def load_checkpoint(folder: Path) -> CaptionModel:
-    config = read_versioned(folder / CHECKPOINT_CONFIG, _Config, FORMAT_VERSION, _CURE)
-    names = [name for name in CHECKPOINT_FILES if name in _CAPTIONER_FILES or name in config.checksums]
-    verify_files(folder, names, config.checksums, _CURE)
+    config = CHECKPOINT.open(folder)
     words = msgspec.json.decode((folder / _VOCABULARY).read_bytes(), type=list[str])
     model = CaptionModel(config.model, Vocabulary(words), config.trunk_sha256)
     model.calibration = msgspec.json.decode((folder / _CALIBRATION).read_bytes(), type=Calibration)
     try:
         model.load_own_tensors(load_file(folder / CHECKPOINT_WEIGHTS))
-        load_heads(model, folder, names)
+        load_heads(model, folder, config.checksums)
     except (SafetensorError, KeyError, RuntimeError):
-        raise EdgecapError(f"The weights in {folder} do not fit its {CHECKPOINT_CONFIG}.", _CURE) from None
+        raise EdgecapError(f"The weights in {folder} do not fit its {CHECKPOINT_CONFIG}.", CHECKPOINT.fix) from None
     return model.eval()

@@ -5,15 +5,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from edgecap.models.checkpoint import CHECKPOINT_FILES
+from edgecap.models.checkpoint import CHECKPOINT
 from edgecap.progress import note
 from edgecap.training.curves import draw_sweep
 from edgecap.training.distributed import ProcessGroup
 from edgecap.training.recipe import Recipe
 from edgecap.training.run_folder import HEAD_FOLDERS, Progress
 from edgecap.weights import BEST_OF_RUN
-from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.system.storage import to_json, write_file, write_folder
+from edgecap_runtime.system.storage import check_replaceable, to_json, write_file, write_folder
 
 _SCORES, _PLOT = "sweep.json", "sweep.png"
 
@@ -29,7 +28,7 @@ def sweep(recipe: Recipe, output: Path, team: ProcessGroup, train_one: Callable[
     note(f"The best learning rate is {best:g}.")
     if team.is_leader:
         checkpoint = {path.name: path.read_bytes() for path in (folders[best] / BEST_OF_RUN).iterdir()}
-        write_folder(output / BEST_OF_RUN, checkpoint, CHECKPOINT_FILES)
+        write_folder(output / BEST_OF_RUN, checkpoint, CHECKPOINT.own_names(output / BEST_OF_RUN))
         scores = [{"learning_rate": rate, "validation": run.best_scores} for rate, run in runs.items()]
         write_file(output / _SCORES, to_json({"best_learning_rate": best, "runs": scores}))
         draw_sweep(runs, output / _PLOT)
@@ -38,8 +37,7 @@ def sweep(recipe: Recipe, output: Path, team: ProcessGroup, train_one: Callable[
 
 def _check_is_ours(output: Path, folders: Collection[Path]) -> None:
     """Another run's best checkpoint must not be replaced. Each rate's folder vouches for its own run."""
-    own = {folder.name for folder in folders if folder.exists()}
+    own = [f"{folder.name}/" for folder in folders if folder.exists()]
     if own:
-        own |= {BEST_OF_RUN, _SCORES, _PLOT, *HEAD_FOLDERS}
-    if other := next((entry for entry in output.glob("[!.]*") if entry.name not in own), None):
-        raise EdgecapError(f"{output} holds {other.name}, which is not from this sweep.", "Choose another -o.")
+        own += [_SCORES, _PLOT, *(f"{name}/" for name in (BEST_OF_RUN, *HEAD_FOLDERS))]
+    check_replaceable(output, [*own, *(f"{hidden.name}/" for hidden in output.glob(".*"))])

@@ -51,7 +51,7 @@ def export(
     tensorrt: bool = False,
     budget: Budget | None = None,
 ) -> ExportReport:
-    check_replaceable(folder, bundle.BUNDLE_FILES)
+    check_replaceable(folder, bundle.BUNDLE.own_names(folder))
     photos = find_photos(calibration_photos) if calibration_photos else None
     model = load_checkpoint(checkpoint)
     if model.config.decoder != "attention":

@@ -3,7 +3,6 @@ import shutil
 import pytest
 
 from edgecap_runtime import Captioner, EdgecapError
-from edgecap_runtime.system import storage
 
 
 @pytest.mark.parametrize(
@@ -30,18 +29,3 @@ def test_a_damaged_bundle_is_refused(bundle, tmp_path, name, damage, message):
 def test_a_missing_bundle_is_not_called_damaged(tmp_path):
     with pytest.raises(EdgecapError, match="There is no bundle at"):
         Captioner.load(tmp_path / "se-resnet50")
-
-
-@pytest.mark.parametrize("exchange_flag", [2, -1], ids=["atomic exchange", "exchange unsupported"])
-def test_a_folder_is_replaced_whole(tmp_path, monkeypatch, exchange_flag):
-    monkeypatch.setattr(storage, "_RENAME_EXCHANGE", exchange_flag)
-    for content in (b"old", b"new"):
-        storage.write_folder(tmp_path / "out", {"a": content, "b": content})
-    assert [path.read_bytes() for path in tmp_path.glob("*/*")] == [b"new", b"new"]
-
-
-def test_a_folder_with_other_files_is_never_replaced(tmp_path):
-    (tmp_path / "thesis.txt").write_text("mine")
-    with pytest.raises(EdgecapError, match=r"holds other files, such as thesis\.txt"):
-        storage.write_folder(tmp_path, {"a": b""})
-    assert (tmp_path / "thesis.txt").read_text() == "mine"

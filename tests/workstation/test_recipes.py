@@ -89,7 +89,7 @@ def test_a_sweep_leaves_another_runs_checkpoint_alone(run_training, tmp_path):
     for folder, first in (("plain", []), ("swept", [1e-3])):
         run_training(tmp_path / folder, sweep=first, **options)
         before = (tmp_path / folder / "best/config.json").read_bytes()
-        with pytest.raises(EdgecapError, match="not from this sweep"):
+        with pytest.raises(EdgecapError, match="holds other files"):
             run_training(tmp_path / folder, sweep=[2e-3], **options)
         assert (tmp_path / folder / "best/config.json").read_bytes() == before
     run_training(tmp_path / "swept", sweep=[1e-3, 2e-3], **options)

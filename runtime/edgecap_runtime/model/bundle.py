@@ -1,6 +1,5 @@
 """The bundle: ONNX graphs and a manifest, which is all that the wearable needs."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -11,7 +10,7 @@ from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.heads.presence import Curve
 from edgecap_runtime.model.lexicon import Lexicon, Thing
 from edgecap_runtime.model.parity import Parity, Tolerance
-from edgecap_runtime.system.storage import checksums_of, read_versioned, to_json, verify_files, write_folder
+from edgecap_runtime.system.storage import FolderFormat
 
 FORMAT_VERSION = 1
 MANIFEST, ENCODER, DECODER_STEP = "manifest.json", "encoder.onnx", "decoder_step.onnx"
@@ -25,7 +24,6 @@ HEAD_FILES = (PRESENCE, ALIGN_REGIONS, ALIGN_WORDS, ALIGN_RANK, REGION_ENCODER, 
 _TENSORRT_FILES = (TENSORRT_ENCODER, TENSORRT_DECODER_STEP, TENSORRT_REFERENCE)
 BUNDLE_FILES = (MANIFEST, *_CPU_FILES, *HEAD_FILES, *_TENSORRT_FILES)
 Precision = Literal["int8", "fp16", "fp32"]
-_CURE = "Copy the bundle again, or make it again with `edgecap export` from its checkpoint."
 
 
 class Preprocessing(msgspec.Struct, frozen=True):
@@ -71,6 +69,18 @@ class _Manifest(msgspec.Struct):
     model: Description
 
 
+BUNDLE = FolderFormat(
+    MANIFEST,
+    _Manifest,
+    FORMAT_VERSION,
+    fix="Copy the bundle again, or make it again with `edgecap export` from its checkpoint.",
+    required=_CPU_FILES,
+    optional=HEAD_FILES,
+    deferred=_TENSORRT_FILES,
+    checksummed_fields=("model",),
+)
+
+
 @dataclass(frozen=True)
 class Bundle:
     folder: Path
@@ -93,30 +103,19 @@ def is_bundle(folder: Path) -> bool:
 
 
 def write_bundle(folder: Path, model: Description, files: dict[str, bytes]) -> None:
-    checksums = checksums_of(files)
-    checksums["model"] = _checksum(msgspec.to_builtins(model))
-    write_folder(folder, {**files, MANIFEST: to_json(_Manifest(FORMAT_VERSION, checksums, model))}, BUNDLE_FILES)
+    BUNDLE.write(folder, files, model=model)
 
 
 def open_bundle(folder: Path) -> Bundle:
     """Check every byte before use: a damaged graph or a shifted vocabulary would still make sentences."""
     if not is_bundle(folder):
         raise EdgecapError(f"There is no bundle at {folder}.", "Make one with `edgecap export --int8 -o FOLDER`.")
-    manifest = read_versioned(folder / MANIFEST, _Manifest, FORMAT_VERSION, _CURE)
-    # Hashed as stored, not as parsed, so that a field added in a later release leaves old checksums true.
-    if manifest.checksums.get("model") != _checksum(msgspec.json.decode((folder / MANIFEST).read_bytes())["model"]):
-        raise EdgecapError(f"{folder / MANIFEST} is altered: its checksum is wrong.", _CURE)
-    heads = [name for name in HEAD_FILES if name in manifest.checksums]
-    verify_files(folder, (*_CPU_FILES, *heads), manifest.checksums, _CURE)
+    manifest = BUNDLE.open(folder)
     return Bundle(folder, manifest.model, manifest.checksums)
 
 
 def verify_tensorrt_files(bundle: Bundle) -> TensorRtGraphs:
     """Checked apart from the rest, so that damage here still leaves captions from the CPU."""
     graphs = bundle.tensorrt
-    verify_files(bundle.folder, _TENSORRT_FILES, bundle.checksums, _CURE)
+    BUNDLE.verify(bundle.folder, _TENSORRT_FILES, bundle.checksums)
     return graphs
-
-
-def _checksum(description: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(description, order="sorted")).hexdigest()
