@@ -40,7 +40,7 @@ def main(data: Path) -> None:
         captioner = Captioner.load(find_bundle(name))
         for video in sorted(data.glob("videos/*.mp4")):
             present = replay(captioner, video, Settings())
-            with patch.object(SceneChangeDetector, "_other_news", by_similarity):  # the rule for people stays
+            with patch.object(SceneChangeDetector, "_change_of_scene", by_similarity):  # the rule for people stays
                 other = replay(captioner, video, Settings())
             for rule, said in (("present", present), ("similarity", other)):
                 print(

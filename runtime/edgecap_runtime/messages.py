@@ -1,5 +1,6 @@
-"""Everything that the wearer can hear, other than captions."""
+"""The catalogue of everything that the wearer can hear, other than captions. A translation replaces this file."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,6 +21,10 @@ class Utterance:
     text: str
     frame_time: float | None = None
     tone: Tone | None = None  # played before the text
+
+
+def as_sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
 
 
 CUT = Utterance("status", "")  # says nothing, and so only ends what is being said
@@ -46,49 +51,89 @@ MODEL_BACK = Utterance("status", "Descriptions are back.")
 BUTTONS_BACK = Utterance("status", "The buttons are back.")
 HOT = Utterance("status", "The device is hot. Describing less often.")
 COOL = Utterance("status", "The device has cooled down.")
-
-CANNOT_TELL = Utterance("answer", "I cannot tell what this is.")
-NOTHING_TO_REPEAT = Utterance("answer", "Nothing has been described yet.")
-PAUSED = Utterance("status", "Paused.")
-TALKATIVENESS = {
-    "normal": Utterance("status", "Describing."),
-    "chatty": Utterance("status", "Describing often."),
-    "on-request": Utterance("status", "Describing on request only."),
-}
-NO_DETAIL = "I cannot make out any more."
-NOT_LOOKING = Utterance("status", "No longer looking.")
-NO_TARGETS = Utterance("status", "The settings list nothing to look for.")
-NOTHING_TO_RECAP = Utterance("answer", "Nothing has been described lately.")
+SPEECH_TEST = "This is edgecap. Speech works."
 MADE_UP = "A made-up story."
-READING = Utterance("status", "Reading.")
-TEXT_SAYS, NO_TEXT = "The text says:", "I found no text."
-CONFIRM_SHUTDOWN = Utterance("status", "Do that again to shut down.")
-SHUTTING_DOWN = Utterance("status", "Shutting down.")
-
-SIDES = {"left": "on your left", "ahead": "ahead", "right": "on your right"}
-_PANS: dict[str | None, float] = {"left": -0.8, "right": 0.8}  # not all the way: a headset may have one ear
-HINTS = {
-    "dark": "too dark. Add light, or uncover the camera",
-    "bright": "too bright. Turn away from the light",
-    "covered": "nothing in view. Uncover the camera, or step back",
-    "blurred": "too blurred. Hold still, or wipe the lens",
-}
 
 
 def low_battery(percent: int) -> Utterance:
     return Utterance("status", f"Battery low, {percent} percent.")
 
 
-def new_rate(faster: bool, at_limit: bool) -> Utterance:
-    return Utterance("status", f"{'Fast' if faster else 'Slow'}{'est' if at_limit else 'er'}.")
+# Replies to the controls.
+PAUSED = Utterance("status", "Paused.")
+TALKATIVENESS = {
+    "normal": Utterance("status", "Describing."),
+    "chatty": Utterance("status", "Describing often."),
+    "on-request": Utterance("status", "Describing on request only."),
+}
+ADJUSTED = {"faster": Utterance("status", "Faster."), "slower": Utterance("status", "Slower.")}
+AT_LIMIT = {"faster": Utterance("status", "Fastest."), "slower": Utterance("status", "Slowest.")}
+CONFIRM_SHUTDOWN = Utterance("status", "Do that again to shut down.")
+SHUTTING_DOWN = Utterance("status", "Shutting down.")
+
+# Describing. A phrase has no capital and no full stop, so that it can be part of another.
+CANNOT_TELL = Utterance("answer", "I cannot tell what this is.")
+NO_DETAIL = "I cannot make out any more."
+SIDES = {"left": "on your left", "ahead": "ahead", "right": "on your right"}
+FLAWS = {"dark": "too dark", "bright": "too bright", "covered": "nothing in view", "blurred": "too blurred"}
+HINTS = {
+    "dark": f"{FLAWS['dark']}. Add light, or uncover the camera",
+    "bright": f"{FLAWS['bright']}. Turn away from the light",
+    "covered": f"{FLAWS['covered']}. Uncover the camera, or step back",
+    "blurred": f"{FLAWS['blurred']}. Hold still, or wipe the lens",
+}
+
+
+def maybe(phrase: str) -> str:
+    return f"maybe {phrase}"
+
+
+def looks_like(listing: str) -> str:
+    return f"looks like {listing}"
+
+
+def placed(phrase: str, side: str | None) -> str:
+    return f"{phrase}, {SIDES[side]}" if side else phrase
+
+
+def detail(side: str, phrases: Iterable[str]) -> str:
+    return as_sentence(", ".join([SIDES[side], *phrases]))
+
+
+# Repeating and recapping.
+NOTHING_TO_REPEAT = Utterance("answer", "Nothing has been described yet.")
+NOTHING_TO_RECAP = Utterance("answer", "Nothing has been described lately.")
+
+
+def earlier(sentence: str) -> str:
+    return f"Earlier: {sentence}"
+
+
+def looked_like(listing: str) -> str:
+    return f"what looked like {listing}"
+
+
+def recapped(phrase: str, age_s: float) -> Utterance:
+    if age_s < 55:
+        age = "a moment ago" if age_s < 10 else f"{round(age_s / 10) * 10} seconds ago"
+    else:
+        age = "a minute ago" if age_s < 90 else f"{round(age_s / 60)} minutes ago"
+    return Utterance("answer", as_sentence(f"{age}, {phrase}"))
+
+
+# Finding.
+NOT_LOOKING = Utterance("status", "No longer looking.")
+NO_TARGETS = Utterance("status", "The settings list nothing to look for.")
+_PANS: dict[str | None, float] = {"left": -0.8, "right": 0.8}  # not all the way: a headset may have one ear
 
 
 def looking(target: str, still: bool) -> Utterance:
-    return Utterance("status", f"{'Still looking' if still else 'Looking'} for {target}.")
+    return Utterance("status", f"Still looking for {target}." if still else f"Looking for {target}.")
 
 
 def found(target: str, side: str | None, is_sure: bool, frame_time: float) -> Utterance:
-    text = ("" if is_sure else "maybe ") + target + (f", {SIDES[side]}" if side else ", in view")
+    name = target if is_sure else maybe(target)
+    text = placed(name, side) if side else f"{name}, in view"
     return Utterance("answer", as_sentence(text), frame_time, Tone(660, 0.15, pan=_PANS.get(side, 0)))
 
 
@@ -96,5 +141,6 @@ def lost(target: str) -> Utterance:
     return Utterance("status", f"I no longer see {target}.")
 
 
-def as_sentence(text: str) -> str:
-    return f"{text[0].upper()}{text[1:]}."
+# Reading.
+READING = Utterance("status", "Reading.")
+TEXT_SAYS, NO_TEXT = "The text says:", "I found no text."

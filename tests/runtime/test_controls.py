@@ -3,8 +3,10 @@ import fcntl
 import os
 import pty
 import queue
+import re
 import struct
 import termios
+from contextlib import contextmanager
 
 import evdev
 import gpiozero
@@ -17,7 +19,7 @@ from edgecap_runtime.controls import Button
 from edgecap_runtime.controls.gpio import Gpio
 from edgecap_runtime.controls.keys import Keys
 from edgecap_runtime.settings import Binding
-from tests.helpers import read_wav, running, spoken
+from tests.helpers import noisy, read_wav, running, sign, spoken
 
 BOTH = Binding(tap="describe", hold="pause")
 MANY = Binding(tap="read", double="repeat", triple="talk", hold="faster")
@@ -105,19 +107,48 @@ def test_captions_go_on_when_the_buttons_cannot_work(bundle, stream, tmp_path):
         assert "KEY_PLAI in [controls.keys] is not a key" in process.stderr.readline()
 
 
-def test_terminal_keys_interrupt_beep_act_and_leave_the_terminal_as_it_was(bundle, stream, tmp_path):
+@contextmanager
+def in_terminal(bundle, *arguments):
+    """`edgecap run` in a terminal of its own. `press` types a key, and returns the next event."""
     keyboard, terminal = pty.openpty()
     before = termios.tcgetattr(terminal)
-    (tmp_path / "s.toml").write_text("[controls]\npower_off = true")
-    arguments = ["--camera", stream.url, "--audio-out", tmp_path / "heard.wav", "--config", tmp_path / "s.toml"]
-    in_terminal = {"stdin": terminal, "start_new_session": True}
-    in_terminal["preexec_fn"] = lambda: fcntl.ioctl(0, termios.TIOCSCTTY)
-    with running(bundle, *arguments, "--rate", "80", **in_terminal) as (process, events):
+    options = {"stdin": terminal, "start_new_session": True, "preexec_fn": lambda: fcntl.ioctl(0, termios.TIOCSCTTY)}
+    with running(bundle, *arguments, **options) as (process, events):
 
         def press(key):
             os.write(keyboard, key)
             return next(events)
 
+        yield process, events, press
+        process.terminate()
+        process.wait()
+    assert termios.tcgetattr(terminal) == before
+
+
+def test_the_read_button_speaks_the_text_in_view(bundle, stream):
+    stream.edit = lambda _: noisy(sign("GATE 12", "CLOSED"))
+    with in_terminal(bundle, "--camera", stream.url, "--mute", "--threads", "1") as (_, events, press):
+        next(events)
+        assert press(b"p")["text"] == "Paused."
+        assert press(b"t")["text"] == "Reading."
+        answer = next(events)
+        assert (answer["kind"], answer["text"]) == ("answer", "The text says: GATE 12, CLOSED")
+        assert press(b"r")["text"] == answer["text"]
+
+
+def test_a_second_press_of_describe_speaks_the_regions(bundle, stream):
+    with in_terminal(bundle, "--camera", stream.url, "--mute") as (_, events, press):
+        assert next(events)["text"] == press(b" ")["text"] == spoken("red")
+        detail = press(b" ")
+        assert detail["kind"] == "answer"
+        assert re.match(r"(On your left|Ahead|On your right), .*red box", detail["text"])
+        assert press(b" ")["text"] == spoken("red")
+
+
+def test_terminal_keys_interrupt_beep_act_and_leave_the_terminal_as_it_was(bundle, stream, tmp_path):
+    (tmp_path / "s.toml").write_text("[controls]\npower_off = true")
+    arguments = ["--camera", stream.url, "--audio-out", tmp_path / "heard.wav", "--config", tmp_path / "s.toml"]
+    with in_terminal(bundle, *arguments, "--rate", "80") as (process, events, press):
         first, paused = next(events), press(b"p")
         stream.colour = "blue"
         assert press(b"r")["text"] == spoken("red")
@@ -126,7 +157,6 @@ def test_terminal_keys_interrupt_beep_act_and_leave_the_terminal_as_it_was(bundl
         assert (answer["kind"], answer["text"]) == ("answer", spoken("blue"))
         assert [press(b"q")["text"] for _ in range(2)] == [messages.CONFIRM_SHUTDOWN.text, "Shutting down."]
         assert process.wait() == 64
-    assert termios.tcgetattr(terminal) == before
     assert paused["text"] == "Paused."
     assert paused["t"] - first["t"] < len(first["text"].split()) / 80 * 60 / 3  # a third of that sentence
     before_reply = read_wav(tmp_path / "heard.wav")[: int(paused["t"] * 22050)][-22050:]

@@ -29,7 +29,7 @@ def view(sentence, degrees=0, also=()):
 
 
 DOG, CAT, NOTHING = view("a dog"), view("a cat", 90), view("", 180)
-DARK, BLURRED = (Seen(Description("hint", messages.HINTS[flaw])) for flaw in ("dark", "blurred"))
+DARK, BLURRED = (Seen(Description("hint", messages.HINTS[flaw], flaw=flaw)) for flaw in ("dark", "blurred"))
 
 
 def new_narrator(**settings):
@@ -48,7 +48,7 @@ def hear(narrator, now, seen, age=0.1, camera_age=0.0, speaking=False, model_is_
 
 
 def ask(narrator, now, command, seen=DOG, **moment):
-    narrator.obey(command, now)
+    narrator.on_command(command, now)
     return hear(narrator, now, seen, **moment)
 
 
@@ -64,17 +64,17 @@ def walk(narrator, *stretches):
     return heard
 
 
-def test_a_rewording_is_not_news_and_a_new_thing_is(narrator):
+def test_a_rewording_is_no_change_and_a_new_thing_is(narrator):
     stove, sink = view("a stove", also=["a sink"]), view("a sink", 20, also=["a stove"])
     assert walk(narrator, (9, stove), (9, sink), (9, view("a cat on a sink", 20))) == ["A stove", "A cat on a sink"]
 
 
-def test_the_same_person_with_something_else_is_news(narrator):
+def test_the_same_person_with_something_else_is_spoken(narrator):
     heard = walk(narrator, (9, view("a person with a bicycle")), (9, view("a person with a dog", 10)))
     assert heard == ["A person with a bicycle", "A person with a dog"]
 
 
-def test_a_scene_is_news_again_only_after_a_while_away(narrator):
+def test_a_scene_is_spoken_again_only_after_a_while_away(narrator):
     assert walk(narrator, (9, DOG), (9, CAT), (9, DOG), (40, CAT), (9, DOG)) == ["A dog", "A cat", "A dog"]
 
 
@@ -85,7 +85,7 @@ def test_the_same_sentence_returns_after_a_long_stretch_with_nothing_to_say(narr
 def test_a_warning_that_a_press_cuts_off_is_given_again(narrator):
     narrator.announce(messages.low_battery(5))
     warning = hear(narrator, 0, DOG)
-    narrator.button_down(0.2)
+    narrator.on_button_down(0.2)
     assert [ask(narrator, 0.3, "describe"), hear(narrator, 2, DOG)] == ["A dog.", warning]
 
 
@@ -95,11 +95,11 @@ def test_repeat_does_not_bring_back_a_mended_fault():
     assert hear(narrator, 5, None) == ask(narrator, 6, "repeat", None) == messages.CAMERA_BACK.text
 
 
-def test_a_flicker_is_not_news_and_cuts_nothing(narrator):
+def test_a_flicker_is_no_change_and_cuts_nothing(narrator):
     assert walk(narrator, (1, DOG), (0.2, CAT), (8, DOG), (0.2, CAT), (3, DOG)) == ["A dog"]
 
 
-def test_each_person_is_news_even_in_the_same_words_or_when_the_caption_leaves_them_out(narrator):
+def test_each_person_is_spoken_even_in_the_same_words_or_when_the_caption_leaves_them_out(narrator):
     room, visitor, unnamed = view("a sink"), view("a person", 20, ["a sink"]), view("a sink", 20, [PERSON])
     heard = walk(
         narrator, (1, room), (5, visitor), (1, room), (3, visitor), (3, room), (3, visitor), (3, room), (3, unnamed)
@@ -165,7 +165,7 @@ def test_a_fault_cuts_in_once_and_afterwards_the_scene_is_said_again(narrator, t
 def test_a_camera_that_never_starts_is_announced_again_to_a_new_headset(narrator):
     heard = [narrator.next_utterance(now, Health(None), None, False) for now in (9, 11, 20)]
     assert heard == [None, messages.NO_CAMERA, None]
-    narrator.greet()
+    narrator.on_audio_connected()
     assert narrator.next_utterance(21, Health(None), None, False) == messages.NO_CAMERA
 
 
@@ -185,10 +185,10 @@ def test_describe_always_answers_and_never_from_an_old_frame(narrator):
 def test_text_is_read_passage_by_passage_until_a_press(narrator):
     page = [Utterance("answer", text) for text in ("One.", "Two.", "Three.")]
     assert [ask(narrator, 0, "read"), hear(narrator, 1, DOG)] == ["Reading.", None]
-    narrator.recite(page, 2)
+    narrator.on_text(page, 2)
     assert [hear(narrator, now, DOG) for now in (2, 3)] == ["One.", "Two."]
-    narrator.button_down(3.5)
-    narrator.recite(page, 4)  # nobody has asked for this one
+    narrator.on_button_down(3.5)
+    narrator.on_text(page, 4)  # nobody has asked for this one
     assert hear(narrator, 6, NOTHING) is None
     assert [ask(narrator, 7, "repeat"), hear(narrator, 8, DOG)] == ["One.", "Two."]
 
@@ -199,6 +199,12 @@ def test_recap_tells_the_last_distinct_scenes_once_each_and_forgets_old_ones(nar
         ask(narrator, now, "describe", seen)
     heard = [ask(narrator, 1020, "recap", NOTHING), *(hear(narrator, now, NOTHING) for now in (1021, 1022))]
     assert heard == ["2 minutes ago, a cat.", "20 seconds ago, a person with a dog.", None]
+
+
+def test_recap_keeps_a_hedge_and_puts_it_in_the_past(narrator):
+    hedged = Description("hedged", messages.looks_like("a kitchen"), side="left", listing="a kitchen")
+    assert ask(narrator, 0, "describe", Seen(hedged)) == "Looks like a kitchen, on your left."
+    assert ask(narrator, 60, "recap", NOTHING) == "A minute ago, what looked like a kitchen."
 
 
 def test_repeat_says_when_a_sentence_is_old(narrator):
@@ -230,7 +236,7 @@ def test_powering_off_takes_two_requests_in_a_row(narrator):
 
 
 def test_no_caption_starts_under_a_finger(narrator):
-    narrator.button_down(0)
+    narrator.on_button_down(0)
     assert [hear(narrator, now, DOG) for now in (0.5, 2)] == [None, "A dog."]
 
 

@@ -16,7 +16,7 @@ from edgecap_runtime.system.worker import Worker
 _log = logging.getLogger(__name__)
 _RESCAN_S, _POLL_S = 1.0, 0.05
 _RELEASED, _PRESSED = 0, 1  # 2 is auto-repeat
-NO_DEVICE = "No input device has the keys in [controls.keys]. Plug it in, and join the input group."
+NO_DEVICE = "No input device has the keys in [controls.keys].", "Plug it in, and join the input group."
 
 
 class Keys(Worker):
@@ -46,7 +46,7 @@ class Keys(Worker):
                         self._post(messages.BUTTONS_BACK)
                 if (self._listen() or not self._devices) and not missing:
                     missing = True
-                    _log.warning(NO_DEVICE)
+                    _log.warning("%s %s", *NO_DEVICE)
                     self._post(messages.BUTTONS_LOST)
         finally:
             self.close()

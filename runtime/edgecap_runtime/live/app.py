@@ -138,7 +138,7 @@ class LiveRun:
         has_device, connections = speaker.has_device, speaker.connections
         if connections > self._greetings:
             self._greetings = connections
-            narrator.greet()
+            narrator.on_audio_connected()
         frame, now = self._capture.newest, time.monotonic()
         frame_time = now if ended else frame.time if frame else None  # a video that has ended has not stalled
         health = Health(frame_time, self._model.is_down)
@@ -170,14 +170,14 @@ class LiveRun:
                 elif isinstance(message, Utterance):
                     narrator.announce(message)
                 elif isinstance(message, OcrResult):
-                    narrator.recite(message.passages, now)
+                    narrator.on_text(message.passages, now)
                 elif message != "down":
-                    narrator.obey(message, now)
+                    narrator.on_command(message, now)
                     self._reader.begin() if narrator.request == "read" else self._reader.cancel()
                 elif not narrator.shutting_down:
                     self._speaker.say(messages.BEEP)
                     self._reader.cancel()
-                    narrator.button_down(now)
+                    narrator.on_button_down(now)
                 message = self._inbox.get_nowait()
         return observation
 

@@ -16,6 +16,7 @@ import msgspec
 import numpy as np
 import onnxruntime
 
+from edgecap_runtime import messages
 from edgecap_runtime.camera.capture import Capture
 from edgecap_runtime.camera.sources import NO_GSTREAMER, Camera, has_gstreamer
 from edgecap_runtime.controls.gpio import Gpio
@@ -31,7 +32,6 @@ from edgecap_runtime.speech.outputs import SoundCard
 from edgecap_runtime.speech.voice import Voice
 from edgecap_runtime.system import board
 
-_TEST_SENTENCE = "This is edgecap. Speech works."
 _TEST_WORD = "EXIT"
 
 
@@ -119,8 +119,10 @@ class Doctor:
     def _speech(self) -> str:
         speech = self._settings.speech
         with closing(Voice(speech)) as voice:
-            SoundCard(speech.device).play(voice.render(_TEST_SENTENCE), threading.Event())
-        return f'played "{_TEST_SENTENCE}" on {speech.device}. If you heard nothing, raise the volume in alsamixer.'
+            SoundCard(speech.device).play(voice.render(messages.SPEECH_TEST), threading.Event())
+        return (
+            f'played "{messages.SPEECH_TEST}" on {speech.device}. If you heard nothing, raise the volume in alsamixer.'
+        )
 
     def _buttons(self) -> str:
         controls, found = self._settings.controls, []
@@ -128,7 +130,7 @@ class Doctor:
             with closing(Keys(controls.keys, lambda _: None)) as keys:
                 found += keys.scan()
             if not found:
-                raise EdgecapError(NO_DEVICE)
+                raise EdgecapError(*NO_DEVICE)
         if controls.gpio:
             Gpio(controls.gpio, lambda _: None).close()
         return ", ".join([*found, *controls.gpio]) or "none in the settings"

@@ -7,7 +7,7 @@ from edgecap_runtime.camera.sources import OPEN_TIMEOUT_S, STALLED_S
 from edgecap_runtime.messages import Utterance
 
 _CAPTION_DEADLINE_S = 5.0
-MENDED = {
+RECOVERIES = {
     messages.NO_CAMERA: messages.CAMERA_BACK,
     messages.CAMERA_STOPPED: messages.CAMERA_BACK,
     messages.MODEL_STOPPED: messages.MODEL_BACK,
@@ -20,12 +20,12 @@ class Health:
     model_is_down: bool = False
 
 
-class Faults:
+class FaultDetector:
     def __init__(self, now: float) -> None:
         self._started_at = self._kept_up_at = now
 
     def diagnose(self, now: float, health: Health, keeps_up: bool) -> Utterance | None:
-        """`keeps_up` is whether a fresh sighting has just come, or none is wanted."""
+        """`keeps_up` is whether a fresh observation has just come, or none is wanted."""
         fault = None
         if health.frame_time is None:
             fault = messages.NO_CAMERA if now - self._started_at > OPEN_TIMEOUT_S else None

@@ -1,4 +1,7 @@
-"""Chooses the next utterance: faults first, then replies to the wearer, then notices, then the scene."""
+"""Chooses the next utterance: faults first, then replies to the wearer, then notices, then the scene.
+
+The owner reports events with the `on_` methods, and calls `next_utterance` several times a second.
+"""
 
 import itertools
 import math
@@ -7,9 +10,8 @@ from typing import Literal, get_args
 
 from edgecap_runtime import messages
 from edgecap_runtime.messages import Utterance
-from edgecap_runtime.narration.faults import MENDED, Faults, Health
-from edgecap_runtime.narration.scene_changes import CHATTY, NORMAL
-from edgecap_runtime.narration.scheduler import CaptionScheduler
+from edgecap_runtime.narration.faults import RECOVERIES, FaultDetector, Health
+from edgecap_runtime.narration.scene_changes import CHATTY, NORMAL, CaptionScheduler
 from edgecap_runtime.narration.target_tracker import TargetTracker
 from edgecap_runtime.scene.observation import Observation, Query
 from edgecap_runtime.settings import FASTEST_RATE, HOLD_S, SLOWEST_RATE, Command, Settings, Talkativeness
@@ -17,7 +19,7 @@ from edgecap_runtime.settings import FASTEST_RATE, HOLD_S, SLOWEST_RATE, Command
 _CONFIRM_WITHIN_S = 8.0
 _EARLIER_AFTER_S = 10.0  # an older sentence, repeated plainly, would pass for the present view
 _DETAIL_WITHIN_S = 3.0  # of the end of a description
-_RATE_STEP = 25
+_RATE_STEPS = {"faster": 25, "slower": -25}  # words a minute
 
 
 class Narrator:
@@ -28,7 +30,7 @@ class Narrator:
         self.paused = False
         self.shutting_down = False
         self.request: Command | Literal["detail"] | None = None  # one that waits for the model or the reader
-        self._scheduler, self._faults = CaptionScheduler(settings.narrator.repeat_after_s), Faults(now)
+        self._scheduler, self._faults = CaptionScheduler(settings.narrator.repeat_after_s), FaultDetector(now)
         self._tracker = TargetTracker(settings.find.targets, settings.find.at_start)
         self._offers_detail = False  # whether the last thing said was the answer to `describe`
         self._to_repeat: tuple[Sequence[str], float] | None = None
@@ -41,40 +43,43 @@ class Narrator:
         self._quiet_until = self._shutdown_asked_at = -math.inf
 
     @property
-    def comments(self) -> bool:
-        """Whether the scene is described unasked."""
+    def describes_unasked(self) -> bool:
         return not self.paused and self.talkativeness != "on-request"
 
     @property
     def wants_observations(self) -> bool:
         if self.request:
             return self.request != "read"
-        return self.comments or self.query.target is not None
+        return self.describes_unasked or self.query.target is not None
 
     @property
     def query(self) -> Query:
-        return Query(detail=True) if self.request == "detail" else Query(None if self.paused else self._tracker.wanted)
+        return (
+            Query(detail=True)
+            if self.request == "detail"
+            else Query(None if self.paused else self._tracker.query_target)
+        )
 
     def announce(self, notice: Utterance) -> None:
         """Say this at the next gap, even while paused."""
         if notice not in self._notices:
             self._notices.append(notice)
 
-    def greet(self) -> None:
+    def on_audio_connected(self) -> None:
         """The wearer has just got sound, and has heard nothing of what came before."""
-        self._forget_scene()
+        self._reset_scene()
         self._fault, self._replies, self.request = None, [], None
         self._notices = [messages.READY, *[messages.PAUSED] * self.paused, *self._notices]
 
-    def button_down(self, now: float) -> None:
+    def on_button_down(self, now: float) -> None:
         """Keep quiet until it is clear what the press means. A warning that it cuts off is given again."""
         if self._saying and self._saying is self._last_notice and self._saying is not messages.READY:
             self.announce(self._saying)
         self._saying = None
         self._quiet_until, self._replies, self.request = now + 2 * HOLD_S, [], None
-        self._scheduler.fell_silent(now)
+        self._scheduler.on_silence(now)
 
-    def obey(self, command: Command, now: float) -> None:
+    def on_command(self, command: Command, now: float) -> None:
         if self.shutting_down:
             return
         asked_before, self._shutdown_asked_at = now - self._shutdown_asked_at < _CONFIRM_WITHIN_S, -math.inf
@@ -83,34 +88,33 @@ class Narrator:
         if command == "describe":
             self.request, self._offers_detail = "detail" if is_second_press else command, not is_second_press
         elif command == "find":
-            self._replies = list(filter(None, [self._tracker.step() or self._fault]))
+            self._replies = list(filter(None, [self._tracker.next_target() or self._fault]))
             self.paused &= self._tracker.target is None
         elif command == "read":
             self.request, self._replies = command, [messages.READING]
         elif command == "repeat":
             self._replies = self._repetition(now)
         elif command == "recap":
-            scenes = [Utterance("answer", text) for text in self._scheduler.recap.sentences(now)]
-            self._replies = scenes or [messages.NOTHING_TO_RECAP]
+            self._replies = self._scheduler.recap.utterances(now)
         elif command == "pause":
             self.paused = not self.paused
             self._replies = [messages.PAUSED if self.paused else messages.TALKATIVENESS[self.talkativeness]]
-            self._forget_scene()
+            self._reset_scene()
         elif command == "talk":
             levels = get_args(Talkativeness)
             self.talkativeness, self.paused = levels[(levels.index(self.talkativeness) + 1) % len(levels)], False
             self._replies = [messages.TALKATIVENESS[self.talkativeness]]
-            self._forget_scene()
-        elif command in ("faster", "slower"):
-            faster = command == "faster"
-            self.rate = min(max(self.rate + (_RATE_STEP if faster else -_RATE_STEP), SLOWEST_RATE), FASTEST_RATE)
-            self._replies = [messages.new_rate(faster, self.rate in (SLOWEST_RATE, FASTEST_RATE))]
+            self._reset_scene()
+        elif command in _RATE_STEPS:
+            self.rate = min(max(self.rate + _RATE_STEPS[command], SLOWEST_RATE), FASTEST_RATE)
+            is_at_limit = self.rate in (SLOWEST_RATE, FASTEST_RATE)
+            self._replies = [(messages.AT_LIMIT if is_at_limit else messages.ADJUSTED)[command]]
         elif command == "shutdown":
             self.shutting_down = asked_before or not self._confirms_shutdown
             self._replies = [messages.SHUTTING_DOWN if self.shutting_down else messages.CONFIRM_SHUTDOWN]
             self._shutdown_asked_at = now
 
-    def recite(self, passages: Sequence[Utterance], now: float) -> None:
+    def on_text(self, passages: Sequence[Utterance], now: float) -> None:
         """The answer to `read`. It is dropped if the wearer has asked for something else since."""
         if self.request == "read":
             self.request, self._replies = None, list(passages)
@@ -119,15 +123,15 @@ class Narrator:
     def next_utterance(
         self, now: float, health: Health, observation: Observation | None, speaking: bool
     ) -> Utterance | None:
-        """What to say at once, cutting in if `speaking`. Give each sighting once, as it comes."""
+        """What to say at once, cutting in if `speaking`. Give each observation once, as it comes."""
         if observation and now - observation.frame_time > self._settings.max_frame_age_s:
             observation = None
         if not speaking:
-            self._scheduler.fell_silent(now)
+            self._scheduler.on_silence(now)
         utterance = self._choose(now, health, observation, speaking)
         self._saying = utterance or (self._saying if speaking else None)
         if self._saying and self._saying.kind == "answer":
-            self._scheduler.rest(now)
+            self._scheduler.start_gap(now)
         elif utterance:
             self._offers_detail = False
         if utterance or speaking:
@@ -141,28 +145,28 @@ class Narrator:
         fault = self._faults.diagnose(now, health, observation is not None or not self.wants_observations)
         if fault and fault != self._fault and not self.shutting_down:
             self._fault, self.request, self._to_repeat = fault, None, ([fault.text], now)
-            self._scheduler.fell_silent(now)
-            self._forget_scene()
+            self._scheduler.on_silence(now)
+            self._reset_scene()
             return fault
         is_free = not speaking and now >= self._quiet_until
-        if is_free and (due := self._due(now, health, fault, observation)):
-            return due
+        if is_free and (reply := self._next_reply(now, health, fault, observation)):
+            return reply
         if not observation or self.paused or self.shutting_down:
             return None
         may_start = is_free and not self.request
-        comment = self._tracker.on_observation(observation, may_start, may_cut_in=self._scheduler.is_speaking)
-        if comment:
-            self._scheduler.give_way(observation)
-        elif self.comments or (self._tracker.wanted and observation.seen.description.kind == "hint"):
-            may_start &= not self._tracker.is_about_to_tell
-            comment = self._scheduler.on_observation(
+        unasked = self._tracker.on_observation(observation, may_start, may_cut_in=self._scheduler.is_speaking)
+        if unasked:
+            self._scheduler.yield_to_find(observation)
+        elif self.describes_unasked or (self._tracker.query_target and observation.seen.description.flaw):
+            may_start &= not self._tracker.is_about_to_announce
+            unasked = self._scheduler.on_observation(
                 observation, CHATTY if self.talkativeness == "chatty" else NORMAL, may_start
             )
-        if comment and comment.kind != "status":
-            self._to_repeat = [comment.text], now
-        return comment
+        if unasked and unasked.kind != "status":
+            self._to_repeat = [unasked.text], now
+        return unasked
 
-    def _due(
+    def _next_reply(
         self, now: float, health: Health, fault: Utterance | None, observation: Observation | None
     ) -> Utterance | None:
         if fault and self.request and (self.request != "read" or fault != messages.MODEL_STOPPED):
@@ -170,10 +174,10 @@ class Narrator:
         if self._replies or self.shutting_down:
             return self._replies.pop(0) if self._replies else None
         if self._fault and not fault and health.frame_time is not None:
-            mended, self._fault = self._fault, None
-            if mended in MENDED:
-                self._to_repeat = [MENDED[mended].text], now
-                return MENDED[mended]
+            ended, self._fault = self._fault, None
+            if ended in RECOVERIES:
+                self._to_repeat = [RECOVERIES[ended].text], now
+                return RECOVERIES[ended]
         if self.request == "describe":
             return self._answer(now, observation) if observation else None
         if self.request == "detail":
@@ -187,30 +191,30 @@ class Narrator:
     def _answer(self, now: float, observation: Observation) -> Utterance:
         self.request, description = None, observation.seen.description
         answer = (
-            self._scheduler.tell(observation, description, asked=True) if description.spoken else messages.CANNOT_TELL
+            self._scheduler.speak(observation, description, asked=True) if description.spoken else messages.CANNOT_TELL
         )
         self._to_repeat = [answer.text], now
         return answer
 
     def _detail(self, now: float, observation: Observation) -> Utterance:
         seen = observation.seen
-        if seen.description.kind == "hint":
+        if seen.description.flaw:
             return self._answer(now, observation)
         sides = [
-            messages.as_sentence(f"{messages.SIDES[side]}, {', '.join(region.text for region in regions)}")
+            messages.detail(side, (region.text for region in regions))
             for side, regions in itertools.groupby(seen.regions, lambda region: region.where)
         ]
         text = " ".join(sides) or seen.refusal or messages.NO_DETAIL
         self.request, self._to_repeat = None, ([text], now)
         return Utterance("answer", text, observation.frame_time)
 
-    def _forget_scene(self) -> None:
-        self._scheduler.forget()
-        self._tracker.forget()
+    def _reset_scene(self) -> None:
+        self._scheduler.reset()
+        self._tracker.reset()
 
     def _repetition(self, now: float) -> list[Utterance]:
         if self._to_repeat is None:
             return [messages.NOTHING_TO_REPEAT]
         (first, *rest), said_at = self._to_repeat
-        texts = [f"Earlier: {first}" if now - said_at > _EARLIER_AFTER_S else first, *rest]
+        texts = [messages.earlier(first) if now - said_at > _EARLIER_AFTER_S else first, *rest]
         return [Utterance("answer", text) for text in texts]

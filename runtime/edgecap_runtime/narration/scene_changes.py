@@ -1,35 +1,43 @@
-"""Tells a change in the world from a change in the model's words."""
+"""What is said unasked: a caption when the scene changes, and a hint when the view is unusable.
 
+`SceneChangeDetector` tells a change in the world from a change in the model's words. `CaptionScheduler` decides when a
+caption or a hint starts, and when one is cut short.
+"""
+
+import math
 from dataclasses import dataclass
 
+from edgecap_runtime import messages
+from edgecap_runtime.camera.frame_filter import Flaw
+from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
+from edgecap_runtime.narration.recap import Recap
 from edgecap_runtime.scene.describe import LIKELY, SURE, Description
 from edgecap_runtime.scene.observation import Observation, Seen
 
-# In likeness of gists. docs/narrator.md says how they were chosen.
-_OTHER_PLACE = 0.35
-_LINGERING, _GONE = 0.4, 0.15  # in a thing's chance
+_OTHER_PLACE = 0.35  # a cosine similarity of embeddings. docs/narrator.md says how it was chosen
+_LINGERING, _GONE = 0.4, 0.15  # a thing's probability
 _PERSON_LEFT_S = 2.0  # whoever comes after this long is someone new
-_SETTLE_S = 0.3
+_SETTLE_S = _CUT_AFTER_S = 0.3
+_HINT_AFTER_S, _BLUR_HINT_AFTER_S = 1.0, 2.0  # a camera takes a moment to adjust, and every step blurs a frame
+_SAME_FLAW_S = 3.0  # a flaw that returns sooner is the same one
 
 
 @dataclass(frozen=True)
 class Verbosity:
-    same_scene: float  # the likeness from which a view is nothing new
+    same_scene: float  # the similarity from which a view is nothing new
     same_things: float  # the same, for a view whose description names nothing new
-    new_thing: float  # the chance from which a thing that was not there is news
+    new_thing: float  # the probability from which a thing that was not there is a change
     gap_s: float  # of silence after a caption, unless a person comes or the place changes
 
 
 NORMAL, CHATTY = Verbosity(0.6, _OTHER_PLACE, SURE, 3.0), Verbosity(0.8, 0.8, LIKELY, 0.0)
 
 
-def is_gone(told: Seen, description: Description, now_seen: Seen) -> bool:
-    """Whether a sentence about `told` no longer holds."""
-    if now_seen.description.kind == "hint":
-        return False  # a shake of the camera is no sign that the scene has changed
+def is_gone(before: Seen, description: Description, now_seen: Seen) -> bool:
+    """Whether a sentence about the view `before` no longer holds."""
     main_thing = description.things[0] if description.things else ""
-    return now_seen.similarity(told) < _OTHER_PLACE or now_seen.probabilities.get(main_thing, 1) < _GONE
+    return now_seen.similarity(before) < _OTHER_PLACE or now_seen.probabilities.get(main_thing, 1) < _GONE
 
 
 class SceneChangeDetector:
@@ -40,46 +48,46 @@ class SceneChangeDetector:
         self._scenes: dict[Seen, float] = {}
         self._said_at: dict[str | None, float] = {}
         self._last: tuple[Seen, Description] | None = None
-        self._candidate: Observation | None = None  # the first that showed the news now waiting to settle
+        self._candidate: Observation | None = None  # the first that showed the change that is now being debounced
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         for memory in (self._things, self._scenes, self._said_at):
             memory.clear()
         self._last = self._candidate = None
 
-    def told(self, observation: Observation, description: Description) -> None:
+    def mark_spoken(self, observation: Observation, description: Description) -> None:
         seen, now = observation.seen, observation.frame_time
         # What was plainly in view, but left out, would only be a rewording later. People are never left to that.
-        in_view = {name for name, chance in seen.probabilities.items() if chance >= LIKELY} - {PERSON, PEOPLE}
-        if description == seen.description:  # not a word about people alone, after which the scene is still untold
+        in_view = {name for name, probability in seen.probabilities.items() if probability >= LIKELY} - {PERSON, PEOPLE}
+        if description == seen.description:  # not a word about people alone, after which the scene is still undescribed
             self._things |= dict.fromkeys(in_view, now)
             self._scenes[seen] = now
         self._things |= dict.fromkeys([*description.things, *[PERSON] * (description == seen.of_people)], now)
         self._said_at[description.sentence] = now
         self._last, self._candidate = (seen, description), None
 
-    def unsay(self, seen: Seen, description: Description) -> None:
-        """It was cut short, so it is news again if its scene comes back."""
+    def mark_interrupted(self, seen: Seen, description: Description) -> None:
+        """It was cut short, so it is spoken again if its scene comes back."""
         self._scenes.pop(seen, None)
         self._said_at.pop(description.sentence, None)
         if description == seen.of_people:
             self._things.pop(PERSON, None)
         self._last = seen, Description("silent", things=description.things)
 
-    def heard_of(self, name: str, observation: Observation) -> None:
-        """A search has told of this thing, so a description that names no more is not news."""
+    def mark_found(self, name: str, observation: Observation) -> None:
+        """`find` has announced this thing, so a description that names no more is no change."""
         self._things[name] = observation.frame_time
         if observation.seen.description.things == (name,):
-            self.told(observation, observation.seen.description)
+            self.mark_spoken(observation, observation.seen.description)
 
     def is_arrival(self, seen: Seen) -> bool:
         return seen.of_people is not None and PERSON not in self._things
 
-    def consider(self, observation: Observation, verbosity: Verbosity, silent_s: float) -> Description | None:
-        """Call for every usable sighting. Returns what is worth saying, once it has held for a moment."""
-        self._observe(observation, verbosity)
+    def update(self, observation: Observation, verbosity: Verbosity, silent_s: float) -> Description | None:
+        """Call for every usable observation. Returns what is worth saying, once it has held for a moment."""
+        self._age_memory(observation, verbosity)
         seen, first = observation.seen, self._candidate
-        description = seen.of_people if self.is_arrival(seen) else self._other_news(seen, verbosity)
+        description = seen.of_people if self.is_arrival(seen) else self._change_of_scene(seen, verbosity)
         if description is None or self._last is None:
             self._candidate = None
             return description
@@ -89,8 +97,8 @@ class SceneChangeDetector:
         is_due = silent_s >= verbosity.gap_s or self.is_arrival(seen) or is_gone(*self._last, seen)
         return description if is_settled and is_due else None
 
-    def _observe(self, observation: Observation, verbosity: Verbosity) -> None:
-        """A thing is forgotten only when it has been seen to be absent: time without sightings proves nothing."""
+    def _age_memory(self, observation: Observation, verbosity: Verbosity) -> None:
+        """A thing is forgotten only when it has been seen to be absent: time without observations proves nothing."""
         seen, now = observation.seen, observation.frame_time
         for name, seen_at in list(self._things.items()):
             if seen.probabilities.get(name, 0) >= _LINGERING:
@@ -104,7 +112,7 @@ class SceneChangeDetector:
                 del self._scenes[scene]
         self._said_at = {text: at for text, at in self._said_at.items() if now - at < self._repeat_after_s}
 
-    def _other_news(self, seen: Seen, verbosity: Verbosity) -> Description | None:
+    def _change_of_scene(self, seen: Seen, verbosity: Verbosity) -> Description | None:
         description = seen.description
         if description.sentence is None or description.sentence in self._said_at:
             return None
@@ -114,3 +122,82 @@ class SceneChangeDetector:
         alike_from = verbosity.same_scene if new or not description.things else verbosity.same_things
         is_new_scene = all(seen.similarity(scene) < alike_from for scene in self._scenes)
         return description if is_new_scene or max(new, default=0) >= verbosity.new_thing else None
+
+
+class CaptionScheduler:
+    def __init__(self, repeat_after_s: float) -> None:
+        self._changes, self._repeat_after_s = SceneChangeDetector(repeat_after_s), repeat_after_s
+        self.recap = Recap(NORMAL.same_scene)
+        self._flawed_since: float | None = None
+        self._hinted: dict[Flaw, float] = {}  # when each flaw that has had its hint was last in view
+        self._saying: tuple[Seen, Description] | None = None
+        self._gone_since: float | None = None
+        self._ended_at = -math.inf
+
+    def reset(self) -> None:
+        """The wearer needs the scene again, even if it is the same."""
+        self._changes.reset()
+        self._hinted.clear()
+        self._flawed_since = None
+
+    @property
+    def is_speaking(self) -> bool:
+        return self._saying is not None
+
+    def on_silence(self, now: float) -> None:
+        """Call whenever no caption is being spoken."""
+        if self._saying:
+            self._saying, self._gone_since, self._ended_at = None, None, now
+
+    def yield_to_find(self, observation: Observation) -> None:
+        """`find` has cut in, or has taken this turn."""
+        if self._saying:
+            self._changes.mark_interrupted(*self._saying)
+            self.on_silence(observation.frame_time)
+        if (finding := observation.seen.finding) and finding.found and finding.thing:
+            self._changes.mark_found(finding.thing, observation)
+
+    def start_gap(self, now: float) -> None:
+        """Leave the usual gap after an answer too, in which the wearer can ask for it again."""
+        self._ended_at = now
+
+    def speak(self, observation: Observation, description: Description, asked: bool = False) -> Utterance:
+        assert description.spoken
+        if description.flaw:
+            self._changes.reset()
+            self._hinted[description.flaw] = observation.frame_time
+        else:
+            self._changes.mark_spoken(observation, description)
+            self.recap.add(observation.seen, description, observation.frame_time)
+            self._saying, self._gone_since = None if asked else (observation.seen, description), None
+        kind: messages.Kind = "answer" if asked else "hint" if description.flaw else "caption"
+        return Utterance(kind, description.spoken, observation.frame_time)
+
+    def on_observation(self, observation: Observation, verbosity: Verbosity, may_start: bool) -> Utterance | None:
+        """Call for every observation. Even when nothing may start, a caption may be cut short or replaced."""
+        seen, now = observation.seen, observation.frame_time
+        if flaw := seen.description.flaw:  # a shake of the camera is no sign that the scene has changed
+            if self._is_hint_due(flaw, now) and (may_start or self._saying):
+                self._saying = None
+                return self.speak(observation, seen.description)
+            return None
+        self._flawed_since = None
+        change = self._changes.update(observation, verbosity, 0 if self._saying else now - self._ended_at)
+        if not self._saying:
+            return self.speak(observation, change) if change and may_start else None
+        if not is_gone(*self._saying, seen):
+            self._gone_since = None
+            return self.speak(observation, change) if change and self._changes.is_arrival(seen) else None
+        self._gone_since = now if self._gone_since is None else self._gone_since
+        if now - self._gone_since < _CUT_AFTER_S:
+            return None
+        self._changes.mark_interrupted(*self._saying)
+        self.on_silence(now)
+        return messages.CUT
+
+    def _is_hint_due(self, flaw: Flaw, now: float) -> bool:
+        is_blur = flaw == "blurred"
+        self._flawed_since = now if self._flawed_since is None else self._flawed_since
+        if now - self._hinted.get(flaw, -math.inf) < (self._repeat_after_s if is_blur else _SAME_FLAW_S):
+            self._hinted[flaw] = self._flawed_since = now
+        return now - self._flawed_since >= (_BLUR_HINT_AFTER_S if is_blur else _HINT_AFTER_S)

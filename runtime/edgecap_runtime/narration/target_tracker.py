@@ -1,4 +1,4 @@
-"""Tells the wearer when what they look for comes into view, where it is, and that the search goes on."""
+"""Tells the wearer when the target of `find` comes into view, where it is, and that the search goes on."""
 
 import math
 from collections.abc import Sequence
@@ -15,69 +15,69 @@ _STILL_LOOKING_S = 15.0
 class TargetTracker:
     def __init__(self, targets: Sequence[str], start: bool) -> None:
         self._targets, self._index = targets, 0 if start else len(targets)
-        self.forget()
+        self.reset()
 
     @property
     def target(self) -> str | None:
         return self._targets[self._index] if self._index < len(self._targets) else None
 
-    def step(self) -> Utterance | None:
+    def next_target(self) -> Utterance | None:
         """On to the next target, and after the last to none. A target is named once the model has accepted it."""
         self._index = (self._index + 1) % (len(self._targets) + 1)
-        self.forget()
+        self.reset()
         if self.target is None:
             return messages.NOT_LOOKING if self._targets else messages.NO_TARGETS
         return None
 
-    def forget(self) -> None:
-        self._told: Finding | None = None
+    def reset(self) -> None:
+        self._announced: Finding | None = None
         self._pending: tuple[Finding, float] | None = None
         self._found_at = self._in_view_at = self._spoke_at = -math.inf
         self._is_refused = False
 
     @property
-    def wanted(self) -> str | None:
+    def query_target(self) -> str | None:
         return None if self._is_refused else self.target
 
     @property
-    def is_about_to_tell(self) -> bool:
-        return self._pending is not None and self._told is None
+    def is_about_to_announce(self) -> bool:
+        return self._pending is not None and self._announced is None
 
     def on_observation(self, observation: Observation, may_start: bool, may_cut_in: bool) -> Utterance | None:
         """Only a find may cut in on a caption. The rest waits for silence."""
         seen, now = observation.seen, observation.frame_time
-        if not self.wanted or seen.query.target != self.target:
+        if not self.query_target or seen.query.target != self.target:
             return None
         if seen.finding is None:
             self._is_refused = may_start or may_cut_in
             return Utterance("answer", seen.refusal) if self._is_refused else None
-        finding, is_unusable = seen.finding, seen.description.kind == "hint"
+        finding, is_unusable = seen.finding, seen.description.flaw is not None
         if finding.found or is_unusable:  # a blurred view is no sign that the thing has gone, and has its own hint
             self._found_at = now
         if finding.score >= _LINGERING or is_unusable:
             self._in_view_at = now
         said = None
-        if self._is_news(finding, observation) and (may_start or may_cut_in):
-            self._told, self._pending = finding, None
+        if self._has_changed(finding, observation) and (may_start or may_cut_in):
+            self._announced, self._pending = finding, None
             said = messages.found(finding.name, finding.where, finding.score >= _PLAIN_FROM, now)
-        elif not may_start or self.is_about_to_tell:
+        elif not may_start or self.is_about_to_announce:
             return None
-        elif self._told and (now - self._in_view_at > _LOST_S or now - self._found_at > _FADED_S):
-            self._told, said = None, messages.lost(finding.name)
+        elif self._announced and (now - self._in_view_at > _LOST_S or now - self._found_at > _FADED_S):
+            self._announced, said = None, messages.lost(finding.name)
         elif self._spoke_at == -math.inf:
             said = messages.looking(finding.name, still=False)
-        elif not self._told and not is_unusable and now - self._spoke_at >= _STILL_LOOKING_S:
+        elif not self._announced and not is_unusable and now - self._spoke_at >= _STILL_LOOKING_S:
             said = messages.looking(finding.name, still=True)
         if said:
             self._spoke_at = now
         return said
 
-    def _is_news(self, finding: Finding, observation: Observation) -> bool:
-        is_surer = self._told is not None and self._told.score < _PLAIN_FROM and finding.score >= _SURER_FROM
-        if not finding.found or (self._told and self._told.where == finding.where and not is_surer):
+    def _has_changed(self, finding: Finding, observation: Observation) -> bool:
+        is_surer = self._announced is not None and self._announced.score < _PLAIN_FROM and finding.score >= _SURER_FROM
+        if not finding.found or (self._announced and self._announced.where == finding.where and not is_surer):
             self._pending = None
             return False
-        if self._pending is None or (self._told and self._pending[0].where != finding.where):
+        if self._pending is None or (self._announced and self._pending[0].where != finding.where):
             self._pending = finding, observation.frame_time
         held_s = observation.frame_time - self._pending[1]
-        return held_s >= _MOVED_S if self._told else observation.is_still or held_s >= _SETTLE_S
+        return held_s >= _MOVED_S if self._announced else observation.is_still or held_s >= _SETTLE_S

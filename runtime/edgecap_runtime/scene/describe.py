@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from edgecap_runtime import messages
-from edgecap_runtime.camera.frame_filter import CRISP_FROM
+from edgecap_runtime.camera.frame_filter import CRISP_FROM, Flaw
 from edgecap_runtime.model.heads.presence import Detections, Side
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON, Lexicon
 from edgecap_runtime.model.vocabulary import DANGLING_WORDS
@@ -25,24 +25,26 @@ class Description:
     sentence: str | None = None  # without its side and its full stop
     things: tuple[str, ...] = ()  # that it names, the main one first
     side: Side | None = None  # of the main thing
+    flaw: Flaw | None = None  # that a hint is about
+    listing: str | None = None  # what follows "looks like", in a sentence that only lists things
 
     @property
     def spoken(self) -> str | None:
         if self.sentence is None:
             return None
-        return messages.as_sentence(f"{self.sentence}, {messages.SIDES[self.side]}" if self.side else self.sentence)
+        return messages.as_sentence(messages.placed(self.sentence, self.side))
 
 
 def describe(caption: "Caption", gendered: bool = False) -> Description:
     """`gendered` keeps the model's own "man" and "woman"."""
     if flaw := caption.quality.flaw:
-        return Description("hint", messages.HINTS[flaw])
+        return Description("hint", messages.HINTS[flaw], flaw=flaw)
     detections, words = caption.detections, without_safety_claims(caption.text).split()
 
     def said(kind: Literal["plain", "hedged"], words: list[str]) -> Description:
         text = " ".join(words) if gendered else without_gender(" ".join(words))
         return _placed(
-            kind, text if kind == "plain" else f"maybe {text}", detections.lexicon.named_in(words), detections
+            kind, text if kind == "plain" else messages.maybe(text), detections.lexicon.named_in(words), detections
         )
 
     def holds(words: list[str], confidence: float) -> bool:
@@ -93,10 +95,10 @@ def sure_part(detections: Detections, preferred: list[str]) -> Description:
     objects = [name for name in particular if not lexicon.things[name].place][:_MOST_SURE_THINGS]
     if not place and not objects:
         return Description("silent")
-    sentence = "looks like " + ", with ".join(filter(None, [*place, " and ".join(objects)]))
-    described = _placed("hedged", sentence, [*objects, *place], detections)
+    listing = ", with ".join(filter(None, [*place, " and ".join(objects)]))
     # After two things, a side would be heard as the second one's.
-    return described if len(objects) == 1 else Description("hedged", sentence, described.things)
+    side = detections.side_of(objects[0]) if len(objects) == 1 else None
+    return Description("hedged", messages.looks_like(listing), (*objects, *place), side, listing=listing)
 
 
 def _placed(kind: Literal["plain", "hedged"], sentence: str, named: list[str], detections: Detections) -> Description:

@@ -14,12 +14,12 @@ from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.backends.onnxruntime import default_threads
 from edgecap_runtime.system.child import serve
 
-_CORE = 0.5  # of a piece's height. The detector's boxes are padded, so those of neighbouring lines overlap
+_CORE = 0.5  # of a box's height. The detector's boxes are padded, so those of neighbouring lines overlap
 _GUTTER, _PARAGRAPH_GAP = 0.5, 1.5  # in heights of a line
 _COLUMN_WORDS = 3  # in a line. Shorter cells are a table or a price list, which is read row by row
 
 
-class _Piece(NamedTuple):
+class _Box(NamedTuple):
     text: str
     left: float
     right: float
@@ -28,41 +28,41 @@ class _Piece(NamedTuple):
 
 
 def in_reading_order(texts: Sequence[str], corners: Floats) -> list[str]:
-    """The lines of text. `corners` is [pieces, 4, 2]: x and y, clockwise from the top left."""
-    across = (corners[:, 1] - corners[:, 0]).sum(axis=0)  # the slant of the page; long pieces count for more
+    """The lines of text. `corners` is [boxes, 4, 2]: x and y, clockwise from the top left."""
+    across = (corners[:, 1] - corners[:, 0]).sum(axis=0)  # the slant of the page; long boxes count for more
     across = across / (np.linalg.norm(across) or 1)
     xs, ys = corners @ across, corners @ np.array([-across[1], across[0]])
     middles, cores = ys.mean(axis=1), _CORE * np.linalg.norm(corners[:, 3] - corners[:, 0], axis=1) / 2
-    pieces = list(map(_Piece, texts, xs.min(axis=1), xs.max(axis=1), middles - cores, middles + cores))
-    return _lines(pieces, float(np.median(cores)) * 2 / _CORE)
+    boxes = list(map(_Box, texts, xs.min(axis=1), xs.max(axis=1), middles - cores, middles + cores))
+    return _lines(boxes, float(np.median(cores)) * 2 / _CORE)
 
 
-def _lines(pieces: list[_Piece], height: float) -> list[str]:
-    rows = _split(pieces, "top", "bottom", 0)
+def _lines(boxes: list[_Box], height: float) -> list[str]:
+    rows = _split(boxes, "top", "bottom", 0)
     if len(rows) == 1:
-        return [" ".join(piece.text for piece in sorted(pieces, key=lambda piece: piece.left))]
-    columns = _split(pieces, "left", "right", _GUTTER * height)
+        return [" ".join(box.text for box in sorted(boxes, key=lambda box: box.left))]
+    columns = _split(boxes, "left", "right", _GUTTER * height)
     if len(columns) > 1 and all(map(_is_prose, columns)):
         parts = columns
-    elif len(blocks := _split(pieces, "top", "bottom", _PARAGRAPH_GAP * height)) > 1:
+    elif len(blocks := _split(boxes, "top", "bottom", _PARAGRAPH_GAP * height)) > 1:
         parts = blocks
     else:  # a heading over columns hides their gutter, so look again below it
-        return _lines(rows[0], height) + _lines([piece for row in rows[1:] for piece in row], height)
+        return _lines(rows[0], height) + _lines([box for row in rows[1:] for box in row], height)
     return [line for part in parts for line in _lines(part, height)]
 
 
-def _is_prose(column: list[_Piece]) -> bool:
-    return len(column) > 1 and sum(len(piece.text.split()) for piece in column) >= _COLUMN_WORDS * len(column)
+def _is_prose(column: list[_Box]) -> bool:
+    return len(column) > 1 and sum(len(box.text.split()) for box in column) >= _COLUMN_WORDS * len(column)
 
 
-def _split(pieces: list[_Piece], start: str, end: str, gap: float) -> list[list[_Piece]]:
-    groups: list[list[_Piece]] = []
+def _split(boxes: list[_Box], start: str, end: str, gap: float) -> list[list[_Box]]:
+    groups: list[list[_Box]] = []
     reach = -np.inf
-    for piece in sorted(pieces, key=lambda piece: getattr(piece, start)):
-        if getattr(piece, start) > reach + gap:
+    for box in sorted(boxes, key=lambda box: getattr(box, start)):
+        if getattr(box, start) > reach + gap:
             groups.append([])
-        groups[-1].append(piece)
-        reach = max(reach, getattr(piece, end))
+        groups[-1].append(box)
+        reach = max(reach, getattr(box, end))
     return groups
 
 
@@ -74,7 +74,7 @@ _MODELS = {
 }
 _LONGEST_SIDE, _NARROWEST = 1600, 0.25
 _LEAST_SCORE = 0.6
-_MOST_PIECES = 500
+_MOST_BOXES = 500
 _VOTERS, _SIDEWAYS, _CLEAR_LEAD = 3, 1.5, 0.1
 
 
@@ -92,7 +92,7 @@ class TextReader:
                 **{key: str(path) for key, path in paths.items()},
                 "Global.log_level": "critical",
                 "Global.text_score": _LEAST_SCORE,
-                "Det.max_candidates": _MOST_PIECES,
+                "Det.max_candidates": _MOST_BOXES,
                 "Det.limit_side_len": 320,  # it would enlarge smaller photos to 736
                 "EngineConfig.onnxruntime.intra_op_num_threads": threads or default_threads(),
             }
@@ -109,20 +109,18 @@ class TextReader:
         return in_reading_order([texts[index] for index in kept], self._upright(found.boxes[kept], pixels))
 
     def _upright(self, corners: Floats, pixels: Pixels) -> Floats:
-        """Each piece's corners from the text's own top left: a wearer cannot tell which way up a packet is.
+        """Each box's corners from the text's own top left: a wearer cannot tell which way up a packet is.
 
-        The longest pieces come first, and decide.
+        The longest boxes come first, and decide.
         """
         across, down = (np.linalg.norm(corners[:_VOTERS, side] - corners[:_VOTERS, 0], axis=1).sum() for side in (1, 3))
         corners = np.roll(corners, -int(down > _SIDEWAYS * across), axis=1)
         lead = 0.0
-        for piece in corners[:_VOTERS]:
-            width = min(
-                max(round(48 * np.linalg.norm(piece[1] - piece[0]) / np.linalg.norm(piece[3] - piece[0])), 48), 960
-            )
+        for box in corners[:_VOTERS]:
+            width = min(max(round(48 * np.linalg.norm(box[1] - box[0]) / np.linalg.norm(box[3] - box[0])), 48), 960)
             straight = np.array([(0, 0), (width, 0), (width, 48), (0, 48)], np.float32)
             line = cv2.warpPerspective(
-                pixels, cv2.getPerspectiveTransform(piece.astype(np.float32), straight), (width, 48)
+                pixels, cv2.getPerspectiveTransform(box.astype(np.float32), straight), (width, 48)
             )
             as_is, turned = (self._legibility(each) for each in (line, cv2.rotate(line, cv2.ROTATE_180)))
             lead += turned - as_is

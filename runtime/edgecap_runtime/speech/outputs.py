@@ -22,7 +22,7 @@ class NoSoundError(EdgecapError):
 
 
 class Output(Protocol):
-    channels: int  # a clip's samples take turns among them
+    channels: int  # a clip's samples are interleaved
 
     def play(self, samples: bytes, interrupted: threading.Event) -> None:
         """Return when the clip has been heard, or as soon as `interrupted` is set."""
@@ -51,8 +51,8 @@ class SoundCard:
             finally:
                 player.kill()
             if player.returncode:
-                complaints = player.communicate()[1].decode(errors="replace").strip()
-                raise self._failure(complaints.rpartition("\n")[2] or "aplay was killed")
+                stderr = player.communicate()[1].decode(errors="replace").strip()
+                raise self._failure(stderr.rpartition("\n")[2] or "aplay was killed")
 
     def _start_player(self, samples: bytes) -> subprocess.Popen[bytes]:
         command = ["aplay", "-q", f"--device={self._alsa_name()}", "-traw", "-fS16_LE", f"-r{SAMPLE_RATE}"]

@@ -9,8 +9,7 @@ from edgecap_runtime import messages
 from edgecap_runtime.errors import EdgecapError, StuckError
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.speech.outputs import NoSoundError, Output
-from edgecap_runtime.speech.tones import in_every_channel, render_tone
-from edgecap_runtime.speech.voice import SAMPLE_RATE, Voice
+from edgecap_runtime.speech.voice import SAMPLE_RATE, Voice, in_every_channel, render_tone
 from edgecap_runtime.system.worker import Worker
 
 _log = logging.getLogger(__name__)
@@ -60,17 +59,17 @@ class Speaker(Worker):
         self._wake.set()
 
     def work(self) -> None:
-        complaint = ""
+        last_error = ""
         while not self.stopping.is_set():
             self.beat()
             try:
                 self._play_next() if self.has_device else self._find_device()
-                complaint = ""
+                last_error = ""
             except NoSoundError as error:
                 self.has_device = False
                 self._replace(None)  # it would be stale by the time that it could be heard
-                if str(error) != complaint:
-                    _log.warning("%s Waiting for it.", complaint := str(error))
+                if str(error) != last_error:
+                    _log.warning("%s Waiting for it.", last_error := str(error))
                 self.stopping.wait(_RETRY_S)
 
     def _find_device(self) -> None:

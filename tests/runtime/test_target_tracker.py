@@ -9,7 +9,7 @@ from edgecap_runtime.narration.narrator import Narrator
 from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.observation import Finding, Observation, Query, Region, Seen
 from edgecap_runtime.settings import FindSettings, Settings
-from edgecap_runtime.speech.tones import render_tone
+from edgecap_runtime.speech.voice import render_tone
 
 PARK = Description("plain", "a park")
 REGIONS = (Region("a dog", "left", None), Region("a ball", "left", None), Region("maybe a bench", "right", None))
@@ -59,7 +59,7 @@ def test_a_find_cuts_in_on_a_caption_but_not_on_a_warning():
 
 
 def test_in_the_dark_it_does_not_claim_to_be_looking():
-    narrator, dark = new_narrator("a bench"), Description("hint", messages.HINTS["dark"])
+    narrator, dark = new_narrator("a bench"), Description("hint", messages.HINTS["dark"], flaw="dark")
     heard = {hear(narrator, now, description=dark) for now in range(40)}
     assert heard == {None, "Looking for a bench.", dark.spoken}
 
@@ -67,19 +67,19 @@ def test_in_the_dark_it_does_not_claim_to_be_looking():
 def test_the_button_steps_through_the_targets_and_then_stops():
     narrator, heard = new_narrator("a bench", "a bus", at_start=False), []
     for now in range(4):
-        narrator.obey("find", now)
+        narrator.on_command("find", now)
         heard.append(hear(narrator, now))
     assert heard == ["Looking for a bench.", "Looking for a bus.", "No longer looking.", "Looking for a bench."]
     narrator = new_narrator()
-    narrator.obey("find", 0)
+    narrator.on_command("find", 0)
     assert (hear(narrator, 0), narrator.query) == (messages.NO_TARGETS.text, Query())
 
 
 def test_a_second_press_gives_the_detail_from_left_to_right():
     narrator, heard = new_narrator(), []
     for now in (0, 2, 4, 20):
-        narrator.button_down(now)
-        narrator.obey("describe", now)
+        narrator.on_button_down(now)
+        narrator.on_command("describe", now)
         heard.append(hear(narrator, now))
     assert heard == ["A park.", "On your left, a dog, a ball. On your right, maybe a bench.", "A park.", "A park."]
 
