@@ -39,7 +39,6 @@ baseline: needs-data
 	cp runs/baseline/bench.json tests/regression/baseline.json
 
 peers: needs-data
-	$(INSTALL) transformers==5.27.1
 	$(INSTALL) --no-deps openvino==2026.5.1  # without its telemetry package
 	$(BIN)/python benchmarks/peers.py "$(EDGECAP_DATA)/coco/test.json" $(ARGS)
 

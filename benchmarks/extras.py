@@ -14,7 +14,6 @@ import numpy as np
 from edgecap.cli.bundles import find_bundle
 from edgecap.evaluation.bench.table import markdown
 from edgecap.research.text.similarity import Similarity
-from edgecap.weights import SIMILARITY
 from edgecap_runtime.camera.photos import find_photos, read_photo
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.live.model_server import Answers
@@ -30,7 +29,7 @@ _CAPTIONS = ("A person riding a bicycle down a busy street", "Two people with a 
 def main(folder: Path, model: str | None) -> None:
     bundle = find_bundle(model)
     captioner, aligner, answers = Captioner.load(bundle), Aligner(bundle), Answers(bundle, gendered=False)
-    similarity = Similarity(SIMILARITY)
+    similarity = Similarity()
     photos = find_photos(folder)[:_TIMED]
     frames = [np.asarray(cv2.resize(read_photo(path), (640, 480)), np.uint8) for path in photos]
     with tempfile.TemporaryDirectory() as scratch:

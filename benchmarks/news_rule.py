@@ -11,9 +11,9 @@ from edgecap.data.caption_sets import CaptionSet
 from edgecap.data.things import mentioned, standard_lexicon
 from edgecap.evaluation.bench.table import markdown
 from edgecap.evaluation.replay import replay
-from edgecap.research.text.evaluation import caption_pairs
+from edgecap.research.text.data import caption_pairs
 from edgecap.research.text.similarity import Similarity
-from edgecap.weights import SHIPPED, SIMILARITY
+from edgecap.weights import SHIPPED
 from edgecap_runtime.model.captioner import Captioner
 from edgecap_runtime.narration.scene_changes import SceneChangeDetector, Verbosity
 from edgecap_runtime.scene.describe import Description
@@ -22,7 +22,7 @@ from edgecap_runtime.settings import Settings
 
 
 def main(data: Path) -> None:
-    model, lexicon = Similarity(SIMILARITY), standard_lexicon()
+    model, lexicon = Similarity(), standard_lexicon()
     val, test = (caption_pairs(CaptionSet(data / f"coco/{name}.json").photos(name)) for name in ("val", "test"))
     on_val, on_test = (np.array([model.score(pair.first, pair.second) for pair in pairs]) for pairs in (val, test))
     threshold = max(np.linspace(0, 1, 101), key=lambda cut: np.mean((on_val >= cut) == [pair.label for pair in val]))

@@ -74,13 +74,13 @@ def run_training(world):
 
 @pytest.fixture(scope="session")
 def run_task(world):
-    from edgecap.research.tasks import train_task
+    from edgecap.research.tasks import load_task, train_task
     from edgecap.training.context import Quantiser
     from edgecap_export.calibration import calibrate
     from edgecap_export.int8_features import Int8Features
 
     return lambda output, **recipe: train_task(
-        recipe, None, output, world / "features", Quantiser(calibrate, Int8Features)
+        load_task(None, recipe), output, world / "features", Quantiser(calibrate, Int8Features)
     )
 
 

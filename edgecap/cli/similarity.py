@@ -6,7 +6,7 @@ from typer import Option
 
 from edgecap.cli.options import Json
 from edgecap.cli.output import print_json
-from edgecap.weights import SIMILARITY, find_checkpoint
+from edgecap.weights import find_checkpoint
 
 
 def similarity(
@@ -20,5 +20,5 @@ def similarity(
     """Score how alike two sentences are in meaning: 1 for the same, and near 0 for unrelated ones."""
     from edgecap.research.text.similarity import Similarity
 
-    score = round(Similarity(find_checkpoint(model) if model else SIMILARITY).score(first, second), 4)
+    score = round((Similarity(find_checkpoint(model)) if model else Similarity()).score(first, second), 4)
     print_json({"score": score}) if as_json else print(f"{score:.3f}")

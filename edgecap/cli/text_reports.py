@@ -8,11 +8,14 @@ from edgecap.cli.bundles import find_bundle
 from edgecap.cli.output import print_json
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.evaluation.bench.table import markdown
-from edgecap.research.stories.evaluation import story_report
+from edgecap.research.model_folder import SIMILARITY, STORY
 from edgecap.research.stories.storyteller import Storyteller
-from edgecap.research.text import evaluation as meaning
-from edgecap.research.text.data import read_sentence_pairs
-from edgecap.weights import BEST_OF_RUN, SIMILARITY, STORY, find_checkpoint
+from edgecap.research.stories.tell import story_report
+from edgecap.research.text.data import caption_pairs, flattened, read_sentence_pairs
+from edgecap.research.text.sentence_pairs import sentence_report
+from edgecap.research.text.train_similarity import similarity_report
+from edgecap.research.text.word_vectors import word_report
+from edgecap.weights import BEST_OF_RUN, find_checkpoint
 from edgecap_runtime.errors import EdgecapError
 
 
@@ -25,10 +28,8 @@ def print_text_report(
 ) -> None:
     if report == "similarity":
         is_sts = data.is_dir()
-        pairs = (
-            meaning.flattened(read_sentence_pairs("sts", data, "test")) if is_sts else meaning.caption_pairs(photos())
-        )
-        rows = meaning.similarity_report(find_checkpoint(model) if model else SIMILARITY, pairs, is_sts)
+        pairs = flattened(read_sentence_pairs("sts", data, "test")) if is_sts else caption_pairs(photos())
+        rows = similarity_report(find_checkpoint(model) if model else SIMILARITY, pairs, is_sts)
     elif report == "stories":
         folders = list(Path(model).glob(f"*/{BEST_OF_RUN}")) or [find_checkpoint(model)] if model else [STORY]
         tellers = sorted(map(Storyteller.load, folders), key=lambda each: (each.planner is None, each.settings.kind))
@@ -36,9 +37,9 @@ def print_text_report(
     elif model is None:
         raise EdgecapError(f"--report {report} scores a run of `edgecap train`.", "Name its folder with --model.")
     elif report == "words":
-        rows = meaning.word_report(find_checkpoint(model), data)
+        rows = word_report(find_checkpoint(model), data)
     else:
-        rows = meaning.sentence_report(Path(model), data)
+        rows = sentence_report(Path(model), data)
     if as_json:
         for row in rows:
             print_json(row)

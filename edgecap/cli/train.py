@@ -58,11 +58,11 @@ def train(
     }
     quantiser, features = Quantiser(calibrate, Int8Features), cache or cache_folder() / "features"
     if "task" in given_values(recipe, {}):
-        from edgecap.research.tasks import train_task
+        from edgecap.research.tasks import load_task, train_task
 
         options |= {"epochs": epochs, "learning_rate": learning_rate, "batch_size": batch_photos}
         options |= {"self_critical": self_critical}  # like any other of the captioner's options, to be refused
-        kept = train_task(given_values(recipe, options), recipe, output, features, quantiser)
+        kept = train_task(load_task(recipe, options), output, features, quantiser)
     else:
         options["decoder"] = {"epochs": epochs, "learning_rate": learning_rate, "batch_photos": batch_photos}
         chosen = load_recipe(recipe, options | {"self_critical": {"epochs": self_critical}})

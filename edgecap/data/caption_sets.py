@@ -36,7 +36,10 @@ class CaptionSet:
         """The photos of one split, or all of them if the file has no splits."""
         entries = [entry for entry in self._entries if not self.splits or entry.split == split]
         if not entries:
-            raise EdgecapError(f"{self._file} has no {split} split, only {', '.join(sorted(self.splits))}.")
+            raise EdgecapError(
+                f"{self._file} has no {split} split, only {', '.join(sorted(self.splits))}.",
+                "Use one of those, or another file.",
+            )
         folder = (self._images or self._find_folder(entries)).resolve()
         photos = [CaptionedPhoto(entry.id, folder / entry.file_name, tuple(entry.captions)) for entry in entries]
         missing = [photo.path for photo in photos if not photo.path.is_file()]
@@ -44,9 +47,9 @@ class CaptionSet:
             return photos
         problem = f"{len(missing)} of the {len(photos)} photos in {self._file} are missing, such as {missing[0]}."
         if len(missing) == len(photos):
-            raise EdgecapError(f"{problem} Name their folder with --images.")
+            raise EdgecapError(problem, "Name their folder with --images.")
         if not self._skip_missing:
-            raise EdgecapError(f"{problem} Put them back, or pass --skip-missing.")
+            raise EdgecapError(problem, "Put them back, or pass --skip-missing.")
         note(f"{problem} Going on without them.")
         return [photo for photo in photos if photo.path.is_file()]
 

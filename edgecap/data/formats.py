@@ -104,12 +104,12 @@ def read_results(path: Path) -> dict[str, str]:
 
 
 def _decode(
-    path: Path, text: str, schema: Any, format_name: str, cure: str = "Mend it, or use an image,caption CSV."
+    path: Path, text: str, schema: Any, format_name: str, fix: str = "Mend it, or use an image,caption CSV."
 ) -> Any:
     try:
         return msgspec.json.decode(text, type=schema)
     except msgspec.DecodeError as error:
-        raise EdgecapError(f"{path} is not {format_name} JSON: {error}.", cure) from None
+        raise EdgecapError(f"{path} is not {format_name} JSON: {error}.", fix) from None
 
 
 def _from_json(path: Path, text: str) -> list[Entry]:
@@ -134,7 +134,9 @@ def _from_json(path: Path, text: str) -> list[Entry]:
         raise EdgecapError(f"{path} gives one id to two images.", "Give each its own.")
     for annotation in coco.annotations:
         if str(annotation.image_id) not in entries:
-            raise EdgecapError(f"{path} has a caption for image {annotation.image_id}, but no such image.")
+            raise EdgecapError(
+                f"{path} has a caption for image {annotation.image_id}, but no such image.", "Add it to `images`."
+            )
         entries[str(annotation.image_id)].captions.append(annotation.caption)
     return list(entries.values())
 
@@ -148,7 +150,7 @@ def _from_tokens(path: Path, text: str) -> list[Entry]:
                 raise EdgecapError(f"{path}, line {number}: a second tab.", "Remove it, or the column that follows it.")
             entries.setdefault(match[1], Entry(match[1], match[1])).captions.append(caption)
         elif entries and line.strip():  # lines above the first caption are a title
-            raise EdgecapError(f"{path}, line {number}: expected a line like `photo.jpg#0<tab>caption`.")
+            raise EdgecapError(f"{path}, line {number}: expected a line like `photo.jpg#0<tab>caption`.", "Mend it.")
     splits = {
         Path(name).stem: split
         for split, patterns in _FLICKR_SPLIT_LISTS.items()

@@ -12,13 +12,13 @@ T = TypeVar("T", bound=msgspec.Struct)
 
 
 def read_json_lines(path: Path, schema: type[T]) -> list[T]:
-    rows, cure = [], f"Write one JSON object a line, with {', '.join(schema.__struct_fields__)}."
+    rows, fix = [], f"Write one JSON object a line, with {', '.join(schema.__struct_fields__)}."
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         try:
             if line.strip():
                 rows.append(msgspec.json.decode(line, type=schema))
         except msgspec.DecodeError as error:
-            raise EdgecapError(f"Line {number} of {path} cannot be used ({error}).", cure) from None
+            raise EdgecapError(f"Line {number} of {path} cannot be used ({error}).", fix) from None
     if not rows:
-        raise EdgecapError(f"{path} is empty.", cure)
+        raise EdgecapError(f"{path} is empty.", fix)
     return rows

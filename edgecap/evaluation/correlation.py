@@ -22,3 +22,9 @@ def pearson(one: Numbers, other: Numbers) -> float:
 
 def spearman(one: Numbers, other: Numbers) -> float:
     return pearson(ranks(one), ranks(other))
+
+
+def area_under_curve(scores: Numbers, labels: Numbers) -> float:
+    """The probability that a true pair outscores a false one."""
+    is_true = np.asarray(labels) > 0
+    return float((ranks(scores)[is_true].mean() - (is_true.sum() + 1) / 2) / (~is_true).sum())

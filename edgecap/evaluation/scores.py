@@ -28,7 +28,9 @@ def check_can_score(photo_count: int) -> None:
             "Scoring needs Java, and none is on PATH.", "Install it: sudo apt install default-jre-headless"
         )
     if photo_count < 2:
-        raise EdgecapError(f"Scoring needs at least 2 photos, not {photo_count}: CIDEr is always 0 on one.")
+        raise EdgecapError(
+            f"Scoring needs at least 2 photos, not {photo_count}: CIDEr is always 0 on one.", "Name a larger set."
+        )
 
 
 def score(

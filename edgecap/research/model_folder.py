@@ -1,5 +1,6 @@
-"""The stored form of the models that stand apart from the captioner: settings, words and half-precision tensors."""
+"""The stored form of the research models: settings, words and half-precision tensors."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 
+from edgecap import weights
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.system.storage import FolderFormat
 
 T = TypeVar("T", bound=msgspec.Struct)
-Tensors = dict[str, NDArray[Any]]
+Row = dict[str, str | float | None]  # of a report
+SIMILARITY, STORY = (Path(weights.__file__).parent / name for name in ("similarity", "story"))
 _CONFIG, _WEIGHTS, _VOCABULARY = "config.json", "weights.safetensors", "vocabulary.json"
 
 
@@ -34,7 +37,7 @@ def write_model(
     _MODEL.write(folder, files, settings=msgspec.to_builtins(settings))
 
 
-def read_model(folder: Path, schema: type[T]) -> tuple[T, list[str], Tensors]:
+def read_model(folder: Path, schema: type[T]) -> tuple[T, list[str], dict[str, NDArray[Any]]]:
     """`schema` is tagged with its task."""
     config, task = _MODEL.open(folder), schema.__struct_config__.tag
     if (found := config.settings.get("task", "captioning")) != task:
@@ -44,3 +47,8 @@ def read_model(folder: Path, schema: type[T]) -> tuple[T, list[str], Tensors]:
     except msgspec.ValidationError as error:
         raise EdgecapError(f"{folder / _CONFIG} is damaged ({error}).", _MODEL.fix) from None
     return settings, msgspec.json.decode((folder / _VOCABULARY).read_bytes()), load_file(folder / _WEIGHTS)
+
+
+def validation_score(folder: Path) -> float:
+    """Higher is better, and no model is worst. It is stored with the model, so a resumed run knows what to beat."""
+    return _MODEL.open(folder).settings.get("validation", -math.inf) if folder.exists() else -math.inf

@@ -19,7 +19,6 @@ import torch
 from torch import Tensor, nn
 
 from edgecap.progress import note, track
-from edgecap.research.model_folder import Tensors
 from edgecap.training.distributed import ProcessGroup
 from edgecap.training.recipe import Stage
 from edgecap.training.run_folder import Progress, RunFolder
@@ -80,10 +79,6 @@ def claim(team: ProcessGroup, path: Path) -> Iterator[RunFolder]:
         yield folder
 
 
-def stored(model: nn.Module) -> Tensors:
-    return {name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()}
-
-
 class Loop:
     def __init__(
         self,
@@ -138,14 +133,6 @@ class Loop:
             self.save(optimiser)
         self.progress.stages_done.append(name)
         self.save()
-
-    def keep_best(self, score: float, save: Callable[[Path], None]) -> str:
-        """Record an epoch's validation score, and save the model if none was higher. Returns words for the log."""
-        is_best = score > max(self.progress.scores, default=-math.inf)
-        self.progress.scores.append(score)
-        if is_best and self._team.is_leader:
-            save(self._folder.best)
-        return f"; validation {abs(score):.3f}{', the best so far' * is_best}"
 
     def save(self, optimiser: torch.optim.Optimizer | None = None) -> None:
         if self._team.is_leader:

@@ -1,5 +1,6 @@
 """Everything that decides what a training run makes. docs/training.md explains each key."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -86,9 +87,11 @@ _FINE_TUNING = {
 _DINOV2 = {"model": DINOV2_SMALL, "warmup": {"epochs": 0}, "gates": {"epochs": 0}}
 
 
-def given_values(file: Path | None, options: dict[str, Any]) -> dict[str, Any]:
-    """Options win over the file, and the file over the one that it extends."""
-    return overlay(_read(file) if file else {}, _with_absolute_paths(overlay({}, options), Path()))
+def given_values(file: Path | None, options: dict[str, Any], path_keys: Collection[str] = ()) -> dict[str, Any]:
+    """Options win over the file, and the file over the one that it extends. `path_keys` are further keys for paths."""
+    return overlay(
+        _read(file, path_keys) if file else {}, _with_absolute_paths(overlay({}, options), Path(), path_keys)
+    )
 
 
 def load_recipe(file: Path | None, options: dict[str, Any]) -> Recipe:
@@ -113,24 +116,24 @@ def load_recipe(file: Path | None, options: dict[str, Any]) -> Recipe:
     return recipe
 
 
-def _read(file: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
+def _read(file: Path, path_keys: Collection[str], extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
     if file.resolve() in extended_by:
         raise EdgecapError(f"{file} extends itself.", "Remove an `extends`.")
-    values = _with_absolute_paths(read_toml(file), file.parent)
+    values = _with_absolute_paths(read_toml(file), file.parent, path_keys)
     if not isinstance(values.get("extends"), str):
         return values
-    return overlay(_read(Path(values.pop("extends")), (*extended_by, file.resolve())), values)
+    return overlay(_read(Path(values.pop("extends")), path_keys, (*extended_by, file.resolve())), values)
 
 
-def _with_absolute_paths(value: Any, base: Path, key: str = "") -> Any:
+def _with_absolute_paths(value: Any, base: Path, path_keys: Collection[str], key: str = "") -> Any:
     """A file's paths are relative to the file. Values of a wrong type pass through, for `validate` to name."""
     if isinstance(value, dict):
-        return {name: _with_absolute_paths(item, base, name) for name, item in value.items()}
+        return {name: _with_absolute_paths(item, base, path_keys, name) for name, item in value.items()}
     if isinstance(value, list):
-        return [_with_absolute_paths(item, base, key) for item in value]
+        return [_with_absolute_paths(item, base, path_keys, key) for item in value]
     is_path = isinstance(value, str) and (
-        key in ("extends", "captions", "images", "boxes", "uncaptioned", "folder", "stories", "word_vectors")
-        or (key in ("start_from", "decoder_from", "teacher", "captioner", "matcher") and value not in SHIPPED)
+        key in ("extends", "captions", "images", "boxes", "uncaptioned")
+        or (key in ("start_from", "decoder_from", "teacher", *path_keys) and value not in SHIPPED)
         or (key == "trunk" and is_local_trunk(value))
     )
     return str((base / Path(value).expanduser()).resolve()) if is_path and value else value

@@ -31,7 +31,6 @@ class Progress(msgspec.Struct):
     stages_done: list[str] = []
     losses: dict[str, list[float]] = {}  # for each stage, the loss of every step so far
     validation: list[EpochScores] = []  # for each epoch from the decoder stage on
-    scores: list[float] = []  # the same for a model that is not a captioner: higher is better
     calibration: Calibration = msgspec.field(default_factory=Calibration)
 
     @property

@@ -6,7 +6,6 @@ from edgecap_runtime.errors import EdgecapError
 
 DEFAULT_MODEL = "se-resnet50"
 SHIPPED = {name: Path(__file__).parent / name for name in (DEFAULT_MODEL, "dinov2-small")}
-SIMILARITY, STORY = Path(__file__).parent / "similarity", Path(__file__).parent / "story"
 CHECKPOINT_CONFIG, CHECKPOINT_WEIGHTS = "config.json", "weights.safetensors"
 BEST_OF_RUN = "best"
 

@@ -7,13 +7,14 @@ import pytest
 from edgecap.cli.bundles import find_bundle
 from edgecap.data.boxes import boxes_of
 from edgecap.data.caption_sets import CaptionSet
+from edgecap.evaluation.correlation import area_under_curve
 from edgecap.evaluation.finding import finding_report
 from edgecap.evaluation.narration import narration_report, read_labels
 from edgecap.evaluation.reading import reading_report
 from edgecap.evaluation.replay import mention_delays, replay
-from edgecap.research.text import evaluation as meaning
+from edgecap.research.text.data import caption_pairs
 from edgecap.research.text.similarity import Similarity
-from edgecap.weights import SHIPPED, SIMILARITY
+from edgecap.weights import SHIPPED
 from edgecap_runtime import Captioner, read_photo
 from edgecap_runtime.model.heads.alignment import Aligner
 from edgecap_runtime.model.heads.presence import side_at
@@ -107,6 +108,6 @@ def test_signs_are_read(real_data):
 
 
 def test_two_captions_of_one_photo_are_told_from_those_of_two(coco):
-    pairs, model = meaning.caption_pairs(coco[0]), Similarity(SIMILARITY)
+    pairs, model = caption_pairs(coco[0]), Similarity()
     scores = [model.score(pair.first, pair.second) for pair in pairs]
-    assert meaning.area_under_curve(scores, [pair.label for pair in pairs]) >= 0.97
+    assert area_under_curve(scores, [pair.label for pair in pairs]) >= 0.97

@@ -2,19 +2,23 @@
 
 import json
 import sys
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
 import pytest
 import torch
 
-from edgecap.research.text import evaluation as meaning
-from edgecap.research.text.bert import MINILM, Bert
+from edgecap.evaluation.correlation import area_under_curve
+from edgecap.research.model_folder import SIMILARITY, read_model
+from edgecap.research.tasks import load_task
 from edgecap.research.text.data import Pair, read_sentence_pairs, read_word_pairs
-from edgecap.research.text.sentence_pairs import PairModel, WordTable
-from edgecap.research.text.similarity import Similarity
-from edgecap.research.text.word_vectors import AttentionFusion, WordVectors
-from edgecap.weights import SIMILARITY
+from edgecap.research.text.sentence_pairs import PairModel, WordTable, metrics, score_pairs, sentence_report
+from edgecap.research.text.similarity import Similarity, SimilaritySettings
+from edgecap.research.text.word_vectors import AttentionFusion, WordVectors, word_report
+from edgecap.research.text_model import MINILM, TextModel
+from edgecap.research.training import keep_best
+from edgecap.training.distributed import ProcessGroup
 from edgecap_runtime import EdgecapError
 from tests.helpers import COLOURS, edgecap, json_lines, refusal
 
@@ -29,9 +33,27 @@ def word_vectors(run_task, world, checkpoint, tmp_path_factory):
     )
 
 
-def test_our_bert_gives_minilms_vectors_whatever_else_is_in_the_batch():
-    # From the transformers library, with mean pooling.
-    bert, texts = Bert(MINILM), ["A man is eating food.", "A man eats bread.", "The stock market fell."]
+def test_a_missing_extra_is_one_line_with_the_pip_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    with pytest.raises(EdgecapError, match=r"^[^\n]*pip install 'edgecap\[research\]'$"):
+        TextModel(MINILM)
+
+
+def test_a_tasks_paths_are_relative_to_its_recipe(tmp_path):
+    (tmp_path / "r.toml").write_text('task = "story"\nstories = "s.json"\ncaptioner = "mine"\nmatcher = "se-resnet50"')
+    task = load_task(tmp_path / "r.toml", {})
+    assert (task.stories, task.captioner, task.matcher) == (f"{tmp_path}/s.json", f"{tmp_path}/mine", "se-resnet50")
+
+
+def test_the_epoch_with_the_best_validation_score_is_kept(tmp_path):
+    context = SimpleNamespace(team=ProcessGroup(torch.device("cpu")))
+    for epoch, score in enumerate([-3.0, -1.0, -2.0, -1.0, -1.5]):
+        keep_best(context, tmp_path / "best", score, SimilaritySettings(1), [str(epoch)], {})
+    assert read_model(tmp_path / "best", SimilaritySettings)[1] == ["3"]
+
+
+def test_a_sentences_vector_does_not_depend_on_the_rest_of_its_batch():
+    bert, texts = TextModel(MINILM), ["A man is eating food.", "A man eats bread.", "The stock market fell."]
     vectors = bert.encode(texts)
     assert (vectors[1:] @ vectors[0]).tolist() == pytest.approx([0.7247, -0.0365], abs=1e-3)
     assert torch.allclose(bert.encode(texts[1:2]), vectors[1:2], atol=1e-5)
@@ -51,7 +73,7 @@ def test_only_words_with_photos_leave_their_text_vectors(word_vectors, tmp_path)
     text, fused = (vectors.of(["red", "justice"], kind) for kind in ("text", "fused"))
     assert (text * fused).sum(dim=1).tolist() == [pytest.approx(0.8, abs=0.15), pytest.approx(1)]
     (tmp_path / "pairs.txt").write_text("Word 1;Word 2;Score\nRed;green;1,5\n\nbox;wall;9\nred;blue;2\nsun;moon;3\n")
-    every, pictured = meaning.word_report(word_vectors, tmp_path / "pairs.txt")
+    every, pictured = word_report(word_vectors, tmp_path / "pairs.txt")
     assert (every["pairs"], pictured["pairs"], pictured["fused"] > 0.4) == (4, 3, True)
 
 
@@ -60,7 +82,7 @@ def test_a_pairs_score_does_not_depend_on_the_padding_of_its_batch(word_vectors,
     pairs = [Pair("a dog", "one small dog", 1), Pair("a very long and winding question", "?", 0)]
     table = WordTable(WordVectors(word_vectors), [text for pair in pairs for text in pair[:2]], torch.device("cpu"))
     model = PairModel(384, encoder, distance).eval()
-    together, alone = (meaning.score_pairs(model, table, each)[0].item() for each in (pairs, pairs[:1]))
+    together, alone = (score_pairs(model, table, each)[0].item() for each in (pairs, pairs[:1]))
     assert together == pytest.approx(alone, abs=1e-5)
 
 
@@ -78,7 +100,7 @@ def test_a_run_learns_paraphrases_and_is_scored_beside_its_text_model(run_task, 
     (tmp_path / "pairs.jsonl").write_text("\n".join(map(json.dumps, rows)))
     options = {"kind": "quora", "folder": str(tmp_path), "word_vectors": str(word_vectors), "batch_size": 8}
     run_task(tmp_path / "run", task="sentence-pairs", encoders=["gru"], distances=["cosine", "attention"], **options)
-    found = {row["model"]: row["accuracy"] for row in meaning.sentence_report(tmp_path / "run", tmp_path)}
+    found = {row["model"]: row["accuracy"] for row in sentence_report(tmp_path / "run", tmp_path)}
     assert list(found) == ["gru, attention", "gru, cosine", "the text model's cosine"]
     assert found["gru, attention"] > 0.9
     splits = [set(read_sentence_pairs("quora", tmp_path, split)) for split in ("train", "dev", "test")]
@@ -87,8 +109,8 @@ def test_a_run_learns_paraphrases_and_is_scored_beside_its_text_model(run_task, 
 
 def test_the_metrics_match_sums_done_by_hand():
     questions = [tuple(Pair("", "", label) for label in labels) for labels in ([1, 0, 1], [1, 0])]
-    assert meaning.metrics("wikiqa", questions, [9, 5, 1, 2, 2]) == pytest.approx({"map": 2 / 3, "mrr": 0.75})
-    assert meaning.area_under_curve([1, 2, 2, 3], [0, 0, 1, 1]) == 0.875
+    assert metrics("wikiqa", questions, [9, 5, 1, 2, 2]) == pytest.approx({"map": 2 / 3, "mrr": 0.75})
+    assert area_under_curve([1, 2, 2, 3], [0, 0, 1, 1]) == 0.875
 
 
 @pytest.mark.parametrize(

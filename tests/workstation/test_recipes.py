@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import cv2
-import msgspec
 import pytest
 import torch
 
@@ -12,7 +11,7 @@ from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.models.backend import torch_captioner
 from edgecap.models.beams import caption_batch
 from edgecap.models.checkpoint import load_checkpoint
-from edgecap.research.recipes import AnyTask
+from edgecap.research.tasks import load_task
 from edgecap.training.corpus import Corpus
 from edgecap.training.objective import caption_loss
 from edgecap.training.recipe import given_values, load_recipe
@@ -133,4 +132,4 @@ def test_a_recipe_that_makes_no_sense_is_refused(tmp_path, text, message):
 @pytest.mark.parametrize("path", sorted((CHECKOUT / "recipes").rglob("[!_]*.toml")), ids=lambda path: path.stem)
 def test_our_recipes_load(path):
     values = given_values(path, {})
-    assert msgspec.convert(values, AnyTask).stage.epochs if "task" in values else load_recipe(path, {}).data
+    assert load_task(path, {}).stage.epochs if "task" in values else load_recipe(path, {}).data

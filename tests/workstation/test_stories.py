@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 import torch
 
-from edgecap.research.stories import photos as story_photos
+from edgecap.research.model_folder import STORY
+from edgecap.research.stories import train as story_training
 from edgecap.research.stories.data import Story, read_stories, split_by_album
-from edgecap.research.stories.evaluation import story_report
-from edgecap.research.stories.key_frames import key_frames
 from edgecap.research.stories.storyteller import Storyteller
-from edgecap.research.text.bert import MINILM
-from edgecap.weights import STORY
+from edgecap.research.stories.tell import key_frames, story_report
+from edgecap.research.text_model import MINILM
 from edgecap_export.parity import SAMPLES
 from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.model.bundle import open_bundle
@@ -64,7 +63,7 @@ def test_with_their_own_photos_the_hierarchy_beats_telling_each_alone(run_task, 
 def test_without_photos_each_sentence_is_matched_with_one_that_shows_it(
     run_task, options, world, checkpoint, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(story_photos, "_DRAWN_FROM", 1)
+    monkeypatch.setattr(story_training, "_DRAWN_FROM", 1)
     data = [{"captions": str(world / "captions.csv")}]
     run_task(tmp_path / "run", data=data, matcher=str(checkpoint), epochs=1, **options)
     stories = read_stories(tmp_path / "run/test.jsonl")
@@ -73,6 +72,9 @@ def test_without_photos_each_sentence_is_matched_with_one_that_shows_it(
     colours = {photo: Path(photo).stem.rstrip("0123456789") for story in stories for photo in story.photos}
     possible = [story for story in stories if story.sentences[0].split()[-2] in colours.values()]
     assert np.mean([colours[story.photos[0]] in story.sentences[0] for story in possible]) > 0.7
+    monkeypatch.delattr(story_training, "_with_matched_photos")  # a resumed run does not match again
+    run_task(tmp_path / "run", data=data, matcher=str(checkpoint), epochs=1, **options)
+    assert read_stories(tmp_path / "run/test.jsonl") == stories
 
 
 def test_stories_that_share_a_photo_or_an_album_share_a_split():

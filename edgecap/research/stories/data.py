@@ -12,7 +12,6 @@ from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.system.files import read_text
 
 SPLITS = {"train": 8, "val": 1, "test": 1}  # in tenths
-TEST_STORIES = "test.jsonl"  # in a run's folder, with the paths of their photos
 _SENTENCES = 5
 
 

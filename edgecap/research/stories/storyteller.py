@@ -18,7 +18,7 @@ from edgecap.models.config import DecoderShape
 from edgecap.models.decoder import AttentionDecoder, SoftAttention
 from edgecap.models.heads.alignment import WIDTH
 from edgecap.models.stored_heads import ALIGNMENT_WEIGHTS
-from edgecap.research.model_folder import read_model
+from edgecap.research.model_folder import STORY, read_model
 from edgecap.weights import CHECKPOINT_CONFIG, find_checkpoint
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.beam_search import beam_search
@@ -26,15 +26,16 @@ from edgecap_runtime.model.vocabulary import DANGLING_WORDS, END, Vocabulary
 
 _USED_WORD_PENALTY = -1.0  # for one that the story has used already
 # Both were chosen on validation stories. Left alone, one short stock sentence leads the model to the next.
-_LENGTH_EXPONENT, _TRUST_IN_OWN_WORDS = 1.2, 0.5
+_LENGTH_EXPONENT, _LAST_SENTENCE_WEIGHT = 1.2, 0.5
 _GAIN = WIDTH**0.5  # gives the parts of a region's unit vector a size near 1
 
 
-class StorySettings(msgspec.Struct, tag_field="task", tag="story"):
+class StorySettings(msgspec.Struct, tag_field="task", tag="story", omit_defaults=True):
     kind: str
     width: int
     captioner: str  # whose encoder and alignment give the regions
     alignment_sha256: str
+    validation: float = 0.0  # the mean log-probability of a word
 
 
 def alignment_checksum(checkpoint: Path) -> str:
@@ -65,8 +66,8 @@ class Planner(nn.Module):
         self, photos: Tensor, place: Tensor, last_bag: Tensor, state: tuple[Tensor, Tensor]
     ) -> tuple[Tensor, Tensor]:
         place = place.expand_as(state[0])
-        seen, _ = self.attention(photos, self.attention.key(photos), torch.cat([state[0], place], dim=1))
-        return self.lstm(torch.cat([self.embed_sentence(last_bag), seen, place], dim=1), state)
+        context, _ = self.attention(photos, self.attention.key(photos), torch.cat([state[0], place], dim=1))
+        return self.lstm(torch.cat([self.embed_sentence(last_bag), context, place], dim=1), state)
 
 
 class Storyteller(nn.Module):
@@ -79,7 +80,7 @@ class Storyteller(nn.Module):
         self.decoder = (ShowAndTell if settings.kind == "encoder-decoder" else AttentionDecoder)(shape, len(vocabulary))
 
     @classmethod
-    def load(cls, folder: Path) -> "Storyteller":
+    def load(cls, folder: Path = STORY) -> "Storyteller":
         settings, words, tensors = read_model(folder, StorySettings)
         if alignment_checksum(find_checkpoint(settings.captioner)) != settings.alignment_sha256:
             raise EdgecapError(
@@ -111,20 +112,20 @@ class Storyteller(nn.Module):
         return _beside(regions.flatten(0, 1), torch.stack(plans, dim=1).flatten(0, 1))
 
     @torch.inference_mode()
-    def tell(self, regions: Tensor, worded: Callable[[str], str] = str) -> list[str]:
-        """A sentence for each of [photos, windows, width]. No two are the same, even once they are `worded`."""
+    def tell(self, regions: Tensor, reword: Callable[[str], str] = str) -> list[str]:
+        """A sentence for each of [photos, windows, width]. No two are the same, even after `reword`."""
         regions, told = regions * _GAIN, list[tuple[int, ...]]()
         penalties = torch.zeros(len(self.vocabulary))
         texts: list[str] = []
 
         def is_new(words: tuple[int, ...]) -> bool:
-            return worded(self.vocabulary.decode(words)) not in ("", *texts)
+            return reword(self.vocabulary.decode(words)) not in ("", *texts)
 
         if self.planner:
             photos, places, state = self.planner.start(regions[None, :, -1])
         for index, shown in enumerate(regions.split(1)):
             if self.planner:
-                last_bag = self.bags([(*told[-1], END)] if told else [(END,)]) * bool(told) * _TRUST_IN_OWN_WORDS
+                last_bag = self.bags([(*told[-1], END)] if told else [(END,)]) * bool(told) * _LAST_SENTENCE_WEIGHT
                 state = self.planner.step(photos, places[index], last_bag, state)
                 shown = _beside(shown, state[0])
             beams = Beams(self.decoder, shown)
@@ -132,7 +133,7 @@ class Storyteller(nn.Module):
             told.append(
                 beam_search(OnePhoto(beams), self.vocabulary, allows=is_new, length_exponent=_LENGTH_EXPONENT).words
             )
-            texts.append(worded(self.vocabulary.decode(told[-1])))
+            texts.append(reword(self.vocabulary.decode(told[-1])))
             for word in told[-1]:
                 penalties[word] = _USED_WORD_PENALTY * (self.vocabulary.words[word] not in DANGLING_WORDS)
         return texts

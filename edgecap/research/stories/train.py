@@ -1,81 +1,106 @@
-"""Trains the storyteller and, if asked, its two baselines on the same pairs."""
+"""Gives stories their photos, then trains the storyteller and, if asked, its two baselines on the same pairs."""
 
+import dataclasses
 import hashlib
-from collections.abc import Sequence
+import random
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Annotated, Literal
 
 import msgspec
 import torch
+from msgspec import Meta
 from msgspec.structs import replace
 from torch import Tensor, nn
 
+from edgecap.data.caption_sets import CaptionedPhoto
+from edgecap.models.captioner import CaptionModel
 from edgecap.models.checkpoint import load_checkpoint
+from edgecap.models.config import Size
 from edgecap.models.directions import reduced
-from edgecap.progress import in_chunks, note
-from edgecap.research.model_folder import write_model
-from edgecap.research.recipes import StoryTask
-from edgecap.research.stories.data import TEST_STORIES, Story, read_stories, split_by_album
-from edgecap.research.stories.photos import regions_of, with_matched_photos, with_own_photos
+from edgecap.models.heads.alignment import AlignmentModel
+from edgecap.progress import in_chunks, note, track
+from edgecap.research.stories.data import SPLITS, Story, read_stories, split_by_album
 from edgecap.research.stories.storyteller import StorySettings, Storyteller, alignment_checksum
-from edgecap.research.text.bert import Bert
-from edgecap.training.context import Quantiser, TrainContext
+from edgecap.research.text_model import BERT, TextModel
+from edgecap.research.training import PhotoTask, keep_best
+from edgecap.training.context import TrainContext
 from edgecap.training.corpus import Corpus
-from edgecap.training.distributed import ProcessGroup
-from edgecap.training.loop import Loop, claim, stored
-from edgecap.training.objective import teacher_force
-from edgecap.weights import find_checkpoint
+from edgecap.training.loop import Loop, claim
+from edgecap.training.objective import Photos, teacher_force
+from edgecap.training.recipe import Share
+from edgecap.weights import DEFAULT_MODEL, find_checkpoint
+from edgecap_runtime.camera.photos import find_photos
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.vocabulary import Vocabulary
+from edgecap_runtime.model.vocabulary import UNKNOWN, Vocabulary
 from edgecap_runtime.system.storage import write_file
 
-_BERT_SENTENCES = 2000
-_RIDGE = 1.0
+Stories = dict[str, list[Story]]  # by split
+_SHORTLIST = 40  # by the whole view, before every region is scored
+_DRAWN_FROM = 3  # best matches, or a stock sentence would get the same photo every time
+_BERT_SENTENCES, _RIDGE = 2000, 1.0
+_MATCHES, _TEST_STORIES = "matches.json", "test.jsonl"  # in the run's folder
 
 
-def train_storytellers(
-    task: StoryTask, team: ProcessGroup, output: Path, cache_root: Path, quantiser: Quantiser
-) -> Path:
-    if not task.images and not task.data:
-        raise EdgecapError("Stories need photos.", "Name their own as `images`, or captioned ones to match as `data`.")
-    stories = split_by_album(read_stories(Path(task.stories)))
-    context = TrainContext(Corpus([], [], []) if task.images else task.corpus(), team, cache_root, quantiser)
+class StoryTask(PhotoTask, frozen=True, kw_only=True, tag="story"):
+    stories: str
+    images: str | None = None  # the stories' own photos. Without them, photos of `data` are matched to the sentences
+    captioner: str = DEFAULT_MODEL
+    matcher: str = "dinov2-small"
+    pool: Size = 24_000
+    text_model: str = BERT
+    models: Annotated[tuple[Literal["hierarchical", "attention", "encoder-decoder"], ...], Meta(min_length=1)] = (
+        "hierarchical",
+    )
+    width: Size = 256
+    dropout: Share = 0.3
+    min_word_count: Size = 4
+
+    def corpus(self) -> Corpus:
+        if not self.images and not self.data:
+            raise EdgecapError(
+                "Stories need photos.", "Name their own as `images`, or captioned ones to match as `data`."
+            )
+        return Corpus([], [], []) if self.images else super().corpus()
+
+
+def train_storytellers(task: StoryTask, context: TrainContext, output: Path) -> Path:
+    stories, team = split_by_album(read_stories(Path(task.stories))), context.team
+    text_model = TextModel(task.text_model)  # now, so that a missing package or network is told before the long work
     identity = hashlib.sha256(msgspec.json.encode([replace(task, models=()), stories])).hexdigest()
     with claim(team, output) as folder:
         Loop(nn.Identity(), folder, team, identity).save()  # marks the folder as this run's
         if task.images:
-            stories = with_own_photos(stories, Path(task.images))
+            stories = _with_own_photos(stories, Path(task.images))
         else:
-            matcher = load_checkpoint(find_checkpoint(task.matcher))
-            stories = team.from_leader(
-                lambda: with_matched_photos(stories, context.corpus.train[: task.pool], matcher, context.alone())
-            )
+            stories = team.from_leader(lambda: _stored_matches(output / _MATCHES, stories, task, context.alone()))
         if team.is_leader:
-            write_file(output / TEST_STORIES, b"\n".join(map(msgspec.json.encode, stories["test"])))
+            write_file(output / _TEST_STORIES, b"\n".join(map(msgspec.json.encode, stories["test"])))
         note(", ".join(f"{len(each)} {split} stories" for split, each in stories.items()) + ".")
-        lessons = _Lessons(task, context, stories["train"], stories["val"])
-        folders = [lessons.teach(kind, output / kind, identity) for kind in task.models]
+        trainer = _Trainer(task, context, text_model, stories["train"], stories["val"])
+        folders = [trainer.train(kind, output / kind, identity) for kind in task.models]
     return folders[0]
 
 
-class _Lessons:
-    def __init__(self, task: StoryTask, context: TrainContext, train: list[Story], val: list[Story]) -> None:
-        self._task, self._team, self._train, self._val = task, context.team, train, val
+class _Trainer:
+    def __init__(
+        self, task: StoryTask, context: TrainContext, text_model: TextModel, train: list[Story], val: list[Story]
+    ) -> None:
+        self._task, self._context, self._bert, self._train, self._val = task, context, text_model, train, val
         self._captioner = find_checkpoint(task.captioner)
         self._rows = {
             photo: row for row, photo in enumerate(dict.fromkeys(p for story in train + val for p in story.photos))
         }
-        self._regions = regions_of(load_checkpoint(self._captioner), list(map(Path, self._rows)), context)
+        self._regions = _regions_of(load_checkpoint(self._captioner), list(map(Path, self._rows)), context)
         self._sentences = [sentence for story in train for sentence in story.sentences]
         self._vocabulary = Vocabulary().extended(self._sentences, task.min_word_count)
-        self._bert = Bert(task.text_model)
 
-    def teach(self, kind: str, path: Path, identity: str) -> Path:
-        task, team = self._task, self._team
+    def train(self, kind: str, path: Path, identity: str) -> Path:
+        task, team = self._task, self._context.team
         settings = StorySettings(kind, task.width, task.captioner, alignment_checksum(self._captioner))
         torch.manual_seed(task.seed)
         model = Storyteller(settings, self._vocabulary)
-        self._start_from_bert(model)
-        model.to(team.device).decoder.dropout.p = task.dropout
+        model.decoder.dropout.p = task.dropout
 
         def loss(own: Sequence[Story], batch: Sequence[Story]) -> Tensor:
             return self._loss(model.train(), own, 0.1) / sum(len(story.sentences) for story in batch)
@@ -84,12 +109,15 @@ class _Lessons:
         def after_epoch() -> str:
             total = sum(float(self._loss(model.eval(), chunk, 0)) for chunk in in_chunks(self._val))
             words = sum(len(self._vocabulary.encode(text)) for story in self._val for text in story.sentences)
-            return loop.keep_best(
-                -total / words, lambda best: write_model(best, settings, self._vocabulary.words, stored(model))
+            return keep_best(
+                self._context, folder.best, -total / words, settings, self._vocabulary.words, model.state_dict()
             )
 
         with claim(team, path) as folder:
             loop = Loop(model, folder, team, [identity, settings], task.seed, 0.1)
+            if not loop.resumed:
+                self._start_from_bert(model)
+            model.to(team.device)
             loop.run_stage(kind, task.stage, self._train, loss, after_epoch)
         return folder.best
 
@@ -112,3 +140,83 @@ class _Lessons:
             )
             fitted = torch.linalg.solve(bags.T @ bags + _RIDGE * torch.eye(width), bags.T @ wanted)
             planner.embed_sentence.weight.copy_(fitted.T)
+
+
+def _aligner_of(model: CaptionModel) -> AlignmentModel:
+    if model.alignment is None:
+        raise EdgecapError("Stories need a captioner with an alignment model.", "Name a shipped one.")
+    return model.alignment
+
+
+@torch.no_grad()
+def _regions_of(model: CaptionModel, paths: Sequence[Path], context: TrainContext) -> Tensor:
+    """The alignment's regions, [photos, windows, width], in half precision."""
+    photos = [CaptionedPhoto(path.name, path, ()) for path in paths]
+    features, aligner = context.reader(context.cache(model, photos)), _aligner_of(model).to(context.team.device)
+    return torch.cat(
+        [aligner.regions(features(chunk).float()).half() for chunk in track(in_chunks(photos), "Reading regions")]
+    )
+
+
+def _with_own_photos(stories: Stories, folder: Path) -> Stories:
+    by_id = {path.stem: str(path.resolve()) for path in find_photos(folder)}
+    kept = {
+        split: [
+            dataclasses.replace(story, photos=tuple(map(by_id.__getitem__, story.photos)))
+            for story in each
+            if by_id.keys() >= set(story.photos)
+        ]
+        for split, each in stories.items()
+    }
+    if not all(kept.values()):
+        raise EdgecapError(
+            f"{folder} has the photos of too few stories.", "Each must be named by its id, as in 1741642.jpg."
+        )
+    if missing := sum(map(len, stories.values())) - sum(map(len, kept.values())):
+        note(f"{missing} stories lack a photo, and are left out.")
+    return kept
+
+
+def _stored_matches(path: Path, stories: Stories, task: StoryTask, context: TrainContext) -> Stories:
+    """Matching is slow, and a resumed run must go on with the same pairs."""
+    if not path.exists():
+        pool, matcher = context.corpus.train[: task.pool], load_checkpoint(find_checkpoint(task.matcher))
+        write_file(path, msgspec.json.encode(_with_matched_photos(stories, pool, matcher, context)))
+    return msgspec.json.decode(path.read_bytes(), type=Stories)
+
+
+@torch.no_grad()
+def _with_matched_photos(stories: Stories, pool: Photos, matcher: CaptionModel, context: TrainContext) -> Stories:
+    """Model-labelled pairs. Each split draws on photos of its own, and no story shows one twice."""
+    matched: Stories = {}
+    end, draw = 0, random.Random(0)
+    for split, tenths in SPLITS.items():
+        start, end = end, end + len(pool) * tenths // 10
+        paths = [photo.path for photo in pool[start:end]]
+        if len(paths) < max(len(story.sentences) for story in stories[split]):
+            raise EdgecapError(
+                f"{len(pool)} photos are too few to match with stories.", "Add photos to `data`, or name `images`."
+            )
+        rank = _ranker(_aligner_of(matcher), _regions_of(matcher, paths, context))
+        matched[split] = []
+        for chunk in track(in_chunks(stories[split], 20), f"Matching {split} stories"):
+            rankings = iter(rank([sentence for story in chunk for sentence in story.sentences]))
+            for story in chunk:
+                rows: list[int] = []
+                for _ in story.sentences:
+                    rows.append(draw.choice([row for row in next(rankings) if row not in rows][:_DRAWN_FROM]))
+                matched[split].append(dataclasses.replace(story, photos=tuple(str(paths[row]) for row in rows)))
+    return matched
+
+
+def _ranker(aligner: AlignmentModel, regions: Tensor) -> Callable[[list[str]], list[list[int]]]:
+    wholes = regions[:, -1].float()
+
+    def rank(sentences: list[str]) -> list[list[int]]:
+        words = aligner.words([aligner.vocabulary.ids(text) or [UNKNOWN] for text in sentences])
+        shortlist = (words.sum(dim=1) @ wholes.T).topk(min(_SHORTLIST, len(wholes))).indices  # [sentences, photos]
+        dots = regions[shortlist].float().flatten(1, 2) @ words.mT
+        scores = dots.unflatten(1, (shortlist.shape[1], -1)).amax(dim=2).sum(dim=2)
+        return shortlist.gather(1, scores.argsort(dim=1, descending=True)).tolist()
+
+    return rank

@@ -4,12 +4,14 @@ import math
 import random
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
 import msgspec
+import numpy as np
 
+from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.data.json_lines import read_json_lines
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.system.files import read_text
@@ -84,6 +86,23 @@ def read_sentence_pairs(kind: Kind, folder: Path, split: Split) -> list[Group]:
     if not (groups := _READERS[kind](folder, split)):
         raise EdgecapError(f"{folder} has too few {kind} pairs for a {split} split.", "Add more.")
     return groups
+
+
+def flattened(groups: Sequence[Group]) -> list[Pair]:
+    return [pair for group in groups for pair in group]
+
+
+def caption_pairs(photos: Sequence[CaptionedPhoto]) -> list[Pair]:
+    """Each caption with the next of its own photo, labelled 1, and with one of another photo, labelled 0."""
+    usable, draw = [photo.captions for photo in photos if len(photo.captions) > 1], np.random.default_rng(0)
+    if len(usable) < 2:
+        raise EdgecapError("This needs at least 2 photos with 2 captions each.", "Name a larger set.")
+    pairs = []
+    for index, captions in enumerate(usable):
+        for number, caption in enumerate(captions):
+            others = usable[(index + draw.integers(1, len(usable))) % len(usable)]
+            pairs += [Pair(caption, captions[number - 1], 1), Pair(caption, others[number % len(others)], 0)]
+    return pairs
 
 
 def _number(text: str) -> float:

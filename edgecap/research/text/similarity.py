@@ -7,20 +7,21 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from edgecap.research.model_folder import read_model
+from edgecap.research.model_folder import SIMILARITY, read_model
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.vocabulary import tokenise
 
-MOST_CHARACTERS = 10_000
+MAX_CHARACTERS = 10_000
 
 
 class SimilaritySettings(msgspec.Struct, tag_field="task", tag="similarity"):
     unknown_length: float  # of the vector that stands in for a word that the model lacks
+    validation: float = 0.0
 
 
 class Similarity:
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    def __init__(self, folder: str | os.PathLike[str] = SIMILARITY) -> None:
         settings, words, tensors = read_model(Path(folder), SimilaritySettings)
         self._rows = {word: row for row, word in enumerate(words)}
         self._vectors, self._unknown_length = tensors["vectors"], settings.unknown_length
@@ -33,8 +34,8 @@ class Similarity:
         return float(np.clip(self._embed(one, "first") @ self._embed(other, "second"), -1, 1))
 
     def _embed(self, text: str, which: str) -> Floats:
-        if len(text) > MOST_CHARACTERS:
-            raise EdgecapError(f"The {which} text is over the limit of {MOST_CHARACTERS} characters.", "Shorten it.")
+        if len(text) > MAX_CHARACTERS:
+            raise EdgecapError(f"The {which} text is over the limit of {MAX_CHARACTERS} characters.", "Shorten it.")
         if not (words := tokenise(text)):
             raise EdgecapError(f"The {which} text has no words.", "Give two sentences.")
         if not (rows := [self._rows[word] for word in words if word in self._rows]):

@@ -1,4 +1,4 @@
-"""Trains the small model behind `edgecap similarity`: a bag of fused word vectors, compared by cosine.
+"""Trains and scores the small model behind `edgecap similarity`: a bag of fused word vectors, compared by cosine.
 
 Two captions of one photo are drawn together, and STS pairs towards their ratings.
 """
@@ -8,19 +8,20 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edgecap.evaluation.correlation import pearson
+from edgecap.evaluation.correlation import area_under_curve, pearson
+from edgecap.models.config import Size
 from edgecap.models.directions import reduced
-from edgecap.research.model_folder import write_model
-from edgecap.research.recipes import SimilarityTask
-from edgecap.research.text.contrast import in_both_directions
-from edgecap.research.text.data import Pair, read_sentence_pairs
-from edgecap.research.text.evaluation import area_under_curve, caption_pairs, flattened
-from edgecap.research.text.sentence_pairs import rarity
-from edgecap.research.text.similarity import SimilaritySettings
+from edgecap.research.model_folder import Row
+from edgecap.research.text.data import Pair, caption_pairs, flattened, read_sentence_pairs
+from edgecap.research.text.sentence_pairs import metrics, rarity, text_cosines
+from edgecap.research.text.similarity import Similarity, SimilaritySettings
 from edgecap.research.text.word_vectors import WordVectors
+from edgecap.research.text_model import MINILM, TextModel
+from edgecap.research.training import PhotoTask, contrastive_loss, keep_best
 from edgecap.training.context import TrainContext
 from edgecap.training.loop import Loop, claim
 from edgecap.weights import find_checkpoint
@@ -28,6 +29,13 @@ from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.vocabulary import tokenise
 
 _RATED_WEIGHT = 20.0
+
+
+class SimilarityTask(PhotoTask, frozen=True, kw_only=True, tag="similarity"):
+    word_vectors: str
+    folder: str | None = None  # of STS Benchmark
+    words: Size = 22_000
+    width: Size = 192
 
 
 class _Bag(nn.Module):
@@ -84,7 +92,7 @@ def train_similarity(task: SimilarityTask, context: TrainContext, output: Path) 
         word for word, count in Counter(word for text in texts for word in tokenise(text)).most_common() if count > 1
     ]
     words = list(dict.fromkeys([*used, *word_vectors.text_model.whole_words()]))[: task.words]
-    rarities = rarity(word_vectors.text_model.pieces(words))
+    rarities = rarity(word_vectors.text_model.token_ids(words))
     bag = _Bag(words, reduced(word_vectors.of(words), task.width), rarities).to(team.device)
     examples: list[tuple[str, str] | Pair] = [*alike, *rated, *rated]
 
@@ -92,22 +100,30 @@ def train_similarity(task: SimilarityTask, context: TrainContext, output: Path) 
         with torch.autocast(team.device.type, enabled=False):
             pairs, same = [each for each in own if isinstance(each, Pair)], [each for each in own if len(each) == 2]
             ratings = torch.tensor([pair.label / 5 for pair in pairs], device=team.device)
-            together = in_both_directions(bag([each[0] for each in same]), bag([each[1] for each in same]))
+            together = contrastive_loss(bag([each[0] for each in same]), bag([each[1] for each in same]))
             return (together + _RATED_WEIGHT * (bag.cosines(pairs) - ratings).square().sum()) / len(batch)
-
-    @torch.no_grad()
-    def save(best: Path) -> None:
-        vectors = bag.vectors(slice(None)).cpu()
-        rarest = float(vectors[rarities >= rarities.median()].norm(dim=1).median())
-        write_model(best, SimilaritySettings(round(rarest, 3)), words, {"vectors": vectors.numpy()})
 
     @torch.no_grad()
     def after_epoch() -> str:
         auc = area_under_curve(bag.cosines(val).tolist(), [pair.label for pair in val])
-        agreement = pearson(bag.cosines(rated_dev).tolist(), [pair.label for pair in rated_dev]) if rated_dev else 0
-        return f"; caption AUC {auc:.4f}, STS Pearson {agreement:.3f}{loop.keep_best(auc + agreement, save)}"
+        correlation = pearson(bag.cosines(rated_dev).tolist(), [pair.label for pair in rated_dev]) if rated_dev else 0
+        vectors = bag.vectors(slice(None)).cpu()
+        settings = SimilaritySettings(round(float(vectors[rarities >= rarities.median()].norm(dim=1).median()), 3))
+        kept = keep_best(context, folder.best, auc + correlation, settings, words, {"vectors": vectors})
+        return f"; caption AUC {auc:.4f}, STS Pearson {correlation:.3f}{kept}"
 
     with claim(team, output) as folder:
         loop = Loop(bag, folder, team, [task, corpus.fingerprint()], task.seed, 0.1)
         loop.run_stage("similarity", task.stage, examples, loss, after_epoch)
     return folder.best
+
+
+def similarity_report(folder: Path, pairs: Sequence[Pair], is_rated: bool) -> list[Row]:
+    """A pair that the model refuses, for want of a known word, scores 0."""
+    model, labels = Similarity(folder), [pair.label for pair in pairs]
+    ours = [model.score(*pair[:2]) if all(map(model.knows_any, pair[:2])) else 0.0 for pair in pairs]
+    rows: list[Row] = []
+    for name, scores in (("ours", np.array(ours)), ("MiniLM", text_cosines(TextModel(MINILM), pairs))):
+        found = metrics("sts", [tuple(pairs)], scores) if is_rated else {"auc": area_under_curve(scores, labels)}
+        rows.append({"model": name, "pairs": len(pairs), **found})
+    return rows

@@ -40,20 +40,20 @@ def no_photos(folder: Path) -> EdgecapError:
 
 
 def read_photo(path: str | os.PathLike[str]) -> Pixels:
-    too_large = f"{path} is over the limit of {MAX_MEGAPIXELS} megapixels. Shrink it first."
+    too_large = EdgecapError(f"{path} is over the limit of {MAX_MEGAPIXELS} megapixels.", "Shrink it first.")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow warns of odd metadata, and of sizes that we refuse below
             with Image.open(path, formats=_FORMATS) as image:
                 if image.width * image.height > MAX_MEGAPIXELS * 1_000_000:
-                    raise EdgecapError(too_large)
+                    raise too_large
                 ImageOps.exif_transpose(image, in_place=True)
                 if image.mode in ("F", "I"):  # neither says which value is white
                     raise EdgecapError(f"{path} has floating-point or 32-bit pixels.", "Save it with 8 or 16 bits.")
                 rgb = _as_rgb(image)
                 return np.frombuffer(bytearray(rgb.tobytes("raw", "BGR")), np.uint8).reshape(-1, rgb.width, 3)
     except Image.DecompressionBombError:
-        raise EdgecapError(too_large) from None
+        raise too_large from None
     except FileNotFoundError:
         raise EdgecapError(f"{path} does not exist.", "Check the path.") from None
     except UnidentifiedImageError:

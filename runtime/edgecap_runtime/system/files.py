@@ -35,7 +35,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return msgspec.toml.decode(read_text(path))
     except msgspec.DecodeError as error:
-        raise EdgecapError(f"{path} is not valid TOML: {error}.") from None
+        raise EdgecapError(f"{path} is not valid TOML: {error}.", "Mend it.") from None
 
 
 def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -56,7 +56,7 @@ def validate(values: dict[str, Any], schema: type[T], source: Path | None) -> T:
     except msgspec.ValidationError as error:
         place = f"{source} or the options" if source else "the options"
         problem = str(error).replace("$.", "")
-        raise EdgecapError(f"Bad setting in {place}: {problem}.{_choices(schema, problem)}") from None
+        raise EdgecapError(f"Bad setting in {place}: {problem}.", _choices(schema, problem)) from None
 
 
 def _choices(schema: type, problem: str) -> str:
@@ -70,7 +70,7 @@ def _choices(schema: type, problem: str) -> str:
             kind = getattr(kind, "value_type", None) or getattr(kind, "item_type", kind)
     for each in kind.types if isinstance(kind, msgspec.inspect.UnionType) else [kind]:
         if isinstance(each, msgspec.inspect.StructType):
-            return f" Its keys are {', '.join(field.name for field in each.fields)}."
+            return f"Its keys are {', '.join(field.name for field in each.fields)}."
         if isinstance(each, msgspec.inspect.LiteralType):
-            return f" Choose one of {', '.join(map(str, each.values))}."
-    return ""
+            return f"Choose one of {', '.join(map(str, each.values))}."
+    return "Change it, or leave it out."

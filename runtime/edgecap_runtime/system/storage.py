@@ -144,7 +144,7 @@ def check_replaceable(folder: Path, own_names: Collection[str]) -> None:
         return
     if not folder.is_dir():
         raise EdgecapError(f"{folder} is a file.", "Name a new or empty folder.")
-    own = {folder / part for name in own_names for part in (name, *Path(name).parents)}
+    own = {folder / part for name in map(Path, own_names) for part in (name, *name.parents)}
     own |= {entry for name in own_names if name.endswith("/") for entry in (folder / name).rglob("*")}
     if other := next((entry for entry in folder.rglob("*") if entry not in own), None):
         raise EdgecapError(f"{folder} holds other files, such as {other.name}.", "Name a new or empty folder.")
