@@ -1,13 +1,12 @@
-"""What `peers.py` compares edgecap with. Each runs in a process of its own: python peer_workers.py NAME THREADS FILE"""
+"""What `peers.py` compares edgecap with. Each runs in a process of its own."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from edgecap.evaluation.bench.worker import Work, captioning, serve
+from edgecap.evaluation.bench.worker_process import Work, captioning
 from edgecap_runtime import Captioner
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.model.backends import Floats, Step
@@ -111,9 +110,3 @@ class _OpenVinoBackend:
 
 def openvino_bundle(threads: int, bundle: Path) -> Work:
     return captioning(Captioner.load(bundle, backend=_OpenVinoBackend(bundle, threads)))
-
-
-if __name__ == "__main__":
-    name, thread_count, file = sys.argv[1:]
-    loaders = {each.__name__: each for each in (eager_resnet, int8_resnet, smolvlm, openvino_bundle)}
-    serve(lambda: loaders[name](int(thread_count), Path(file)))

@@ -1,8 +1,9 @@
 """The shipped INT8 bundles against their peers, taking turns on the same photos in one run."""
 
 import argparse
+import os
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,12 @@ from transformers import ResNetModel
 from edgecap.cli.bundles import find_bundle
 from edgecap.data.caption_sets import CaptionSet, spread
 from edgecap.evaluation.bench.benchmark import start
-from edgecap.evaluation.bench.contestant import PHOTOS_A_TURN, BenchWorker, take_turns
 from edgecap.evaluation.bench.results import Variant
 from edgecap.evaluation.bench.table import markdown
+from edgecap.evaluation.bench.worker import PHOTOS_PER_ROUND, BenchWorker, interleave
 from edgecap.evaluation.intervals import Scored
 from edgecap.weights import DEFAULT_MODEL, SHIPPED
-from edgecap_runtime.model.beam_search import DEFAULT_BEAM
+from edgecap_runtime.settings import DEFAULT_BEAM
 from edgecap_runtime.system.board import processor
 
 
@@ -47,10 +48,10 @@ def write_int8_resnet(folder: Path) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="reference captions")
-    parser.add_argument("--rounds", type=int, default=20, help=f"of {PHOTOS_A_TURN} photos each")
+    parser.add_argument("--rounds", type=int, default=20, help=f"of {PHOTOS_PER_ROUND} photos each")
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
-    photos = spread(CaptionSet(options.data).photos("test"), options.rounds * PHOTOS_A_TURN)
+    photos = spread(CaptionSet(options.data).photos("test"), options.rounds * PHOTOS_PER_ROUND)
     paths, bundles = [photo.path for photo in photos], {name: find_bundle(name).folder for name in SHIPPED}
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -60,16 +61,16 @@ def main() -> None:
             )
             for name, folder in bundles.items()
         }
-        peers = {
-            **{f"{name} in OpenVINO": ("openvino_bundle", folder) for name, folder in bundles.items()},
-            "ResNet-50 pass, INT8, ONNX Runtime": ("int8_resnet", write_int8_resnet(scratch)),
-            "ResNet-50 pass, eager PyTorch": ("eager_resnet", scratch),
-            "SmolVLM-256M-Instruct": ("smolvlm", scratch),
+        peers: dict[str, tuple[Any, Path]] = {
+            **{f"{name} in OpenVINO": (peer_workers.openvino_bundle, folder) for name, folder in bundles.items()},
+            "ResNet-50 pass, INT8, ONNX Runtime": (peer_workers.int8_resnet, write_int8_resnet(scratch)),
+            "ResNet-50 pass, eager PyTorch": (peer_workers.eager_resnet, scratch),
+            "SmolVLM-256M-Instruct": (peer_workers.smolvlm, scratch),
         }
-        for name, (worker, file) in peers.items():
-            arguments = [peer_workers.__file__, worker, str(options.threads), str(file)]
-            running[name] = stack.enter_context(BenchWorker(name, arguments, paths[0]))
-        take_turns(list(running.values()), paths, options.rounds)
+        os.environ["PYTHONPATH"] = str(Path(peer_workers.__file__).parent)  # where the workers import it from
+        for name, (load, file) in peers.items():
+            running[name] = stack.enter_context(closing(BenchWorker(name, paths[0], load, options.threads, file)))
+        interleave(list(running.values()), paths, options.rounds)
 
     ours, rows = running[DEFAULT_MODEL].latency_ms()["total"].median, []
     for name, each in running.items():

@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 from onnx import numpy_helper
 
-from edgecap.evaluation.bench.worker import YARDSTICK
+from edgecap.evaluation.bench.worker_process import YARDSTICK
 from edgecap_export.graph import Graph, ints, scalar
 
 

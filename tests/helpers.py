@@ -125,7 +125,11 @@ def running(bundle, *arguments, env=None, seconds=60, **options):
 
 
 def environment(changes):
-    return {**os.environ, **{name: str(value) for name, value in (changes or {}).items()}}
+    """A PYTHONPATH goes in front of ours, which may be how this checkout is found."""
+    changes = {name: str(value) for name, value in (changes or {}).items()}
+    if "PYTHONPATH" in changes and "PYTHONPATH" in os.environ:
+        changes["PYTHONPATH"] += f":{os.environ['PYTHONPATH']}"
+    return {**os.environ, **changes}
 
 
 def call(*command, **options):

@@ -23,8 +23,8 @@ from edgecap.cli import (
     train,
 )
 from edgecap.cli.output import report
-from edgecap.cli.signals import on_stop_signal
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.system.signals import on_stop_signal
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("run")(run.run)

@@ -16,12 +16,11 @@ from edgecap.progress import note
 from edgecap.weights import DEFAULT_MODEL, SHIPPED, find_checkpoint
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model import bundle
-from edgecap_runtime.model.backends import MAX_BEAM
-from edgecap_runtime.model.beam_search import DEFAULT_BEAM
+from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
 from edgecap_runtime.system.files import default_bundle_folder
 
 if TYPE_CHECKING:
-    from edgecap.evaluation.bench.benchmark import Source
+    from edgecap.evaluation.bench.benchmark import ModelFiles
 
 _MAX_VARIANTS = 32  # each is a process, and all are in memory at once
 _REPORT, _CHART = "bench.json", "bench.png"
@@ -122,7 +121,7 @@ def _sources(
     precisions: Sequence[bundle.Precision],
     beams: Sequence[int],
     threads: Sequence[int],
-) -> dict[Variant, "Source"]:
+) -> dict[Variant, "ModelFiles"]:
     """Combinations that come to the same thing, such as PyTorch at two precisions, are run once."""
     combinations = list(dict.fromkeys(itertools.product(models, backends, precisions)))
     if (count := len(combinations) * len(set(beams)) * len(set(threads))) > _MAX_VARIANTS:
@@ -141,10 +140,10 @@ def _sources(
 
 def _source(
     model: str | None, backend: BenchBackend, precision: bundle.Precision
-) -> tuple[str, bundle.Precision, "Source"]:
+) -> tuple[str, bundle.Precision, "ModelFiles"]:
     from edgecap.cli.build import build_engines
     from edgecap.cli.bundles import find_bundle
-    from edgecap.evaluation.bench.benchmark import Source
+    from edgecap.evaluation.bench.benchmark import ModelFiles
 
     if backend == "pytorch":
         from edgecap.models.checkpoint import load_checkpoint
@@ -156,7 +155,7 @@ def _source(
             )
         folder = find_checkpoint(model or DEFAULT_MODEL)
         size = sum(parameter.nbytes for parameter in load_checkpoint(folder).parameters())
-        return model or DEFAULT_MODEL, "fp32", Source(folder, size / 1e6)
+        return model or DEFAULT_MODEL, "fp32", ModelFiles(folder, size / 1e6)
     if backend == "cpu":
         found = find_bundle(model, precision="int8" if precision == "int8" else "fp32")
         precision, graphs = found.model.precision, (bundle.ENCODER, bundle.DECODER_STEP)
@@ -168,4 +167,4 @@ def _source(
     size = sum(
         (found.folder / name).stat().st_size for name in (*graphs, *bundle.HEAD_FILES) if name in found.checksums
     )
-    return model or found.model.name, precision, Source(found.folder, size / 1e6)
+    return model or found.model.name, precision, ModelFiles(found.folder, size / 1e6)

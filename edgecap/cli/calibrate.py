@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
-from edgecap.cli.options import Camera, Config, Rotation, Video, choose_source
+from edgecap.cli.options import Camera, Config, Rotation, Video, check_one_source
 from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError
 
@@ -25,10 +25,12 @@ def calibrate(
     """Save varied camera frames for `edgecap export --calib`."""
     from edgecap_runtime.camera.capture import Capture
     from edgecap_runtime.camera.collector import collect
+    from edgecap_runtime.camera.sources import open_source
     from edgecap_runtime.settings import load_settings
 
+    check_one_source(camera, video)
     settings = load_settings(config, {"camera": {"source": camera, "rotation": rotation}})
-    capture = Capture(choose_source(camera, video, settings), settings.camera.rotation)
+    capture = Capture(open_source(video, settings.camera), settings.camera.rotation)
     note(f"Saving up to {count} different views in {output}. Walk about, indoors and out. Ctrl-C stops.")
     saved = 0
     with suppress(SystemExit):  # Ctrl-C is a usual way to finish

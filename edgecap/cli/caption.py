@@ -11,7 +11,7 @@ from edgecap.cli.output import print_json
 from edgecap.cli.photos import Photos, each_photo
 from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.beam_search import DEFAULT_BEAM
+from edgecap_runtime.settings import DEFAULT_BEAM
 
 if TYPE_CHECKING:
     from PIL.Image import Image

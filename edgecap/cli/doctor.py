@@ -22,11 +22,11 @@ def doctor(
 
     options = {"camera": {"source": camera}, "model": {"bundle": model}, "speech": {"device": audio_device}}
     failed = False
-    for finding in Doctor(config, options, lambda name: find_bundle(name, may_export=False)).examine():
-        failed |= finding.status == "fail"
+    for result in Doctor(config, options, lambda name: find_bundle(name, may_export=False)).run_checks():
+        failed |= result.status == "fail"
         if as_json:
-            print_json(dataclasses.asdict(finding))
+            print_json(dataclasses.asdict(result))
         else:
-            print(f"{finding.status:<5}{finding.check:<12}{finding.detail} {finding.cure or ''}".rstrip(), flush=True)
+            print(f"{result.status:<5}{result.check:<12}{result.detail} {result.cure or ''}".rstrip(), flush=True)
     if failed:
         raise Exit(1)

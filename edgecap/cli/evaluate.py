@@ -13,7 +13,7 @@ from edgecap.cli.output import print_json, print_scores
 from edgecap.progress import note, track
 from edgecap.weights import find_checkpoint
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.beam_search import DEFAULT_BEAM
+from edgecap_runtime.settings import DEFAULT_BEAM
 
 if TYPE_CHECKING:
     from edgecap.data.caption_sets import CaptionedPhoto

@@ -5,10 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
-from edgecap_runtime.camera import sources
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.backends import MAX_BEAM, BackendName
-from edgecap_runtime.settings import Settings
+from edgecap_runtime.model.backends import BackendName
+from edgecap_runtime.settings import MAX_BEAM
 
 Model = Annotated[
     str | None,
@@ -29,7 +28,6 @@ Video = Annotated[Path | None, Option(help="A video file, played in real time in
 Config = Annotated[Path | None, Option(help="A TOML settings file. Options override it.")]
 
 
-def choose_source(camera: str | None, video: Path | None, settings: Settings) -> sources.Source:
+def check_one_source(camera: str | None, video: Path | None) -> None:
     if video and camera is not None:
-        raise EdgecapError("Give --camera or --video, not both.")
-    return sources.Video(video) if video else sources.Camera(settings.camera)
+        raise EdgecapError("There are two sources of frames.", "Give --camera or --video, not both.")

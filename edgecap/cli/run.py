@@ -1,25 +1,19 @@
 """`edgecap run`"""
 
-import math
-import os
 import sys
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Exit, Option
 
-from edgecap.cli.options import Beam, Camera, Config, Gendered, Json, Model, Rotation, Threads, Video, choose_source
+from edgecap.cli.options import Beam, Camera, Config, Gendered, Json, Model, Rotation, Threads, Video, check_one_source
 from edgecap.cli.output import print_json
-from edgecap.cli.signals import on_stop_signal
 from edgecap.progress import note
-from edgecap_runtime.errors import EdgecapError, StuckError
+from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.vocabulary import tokenise
-from edgecap_runtime.settings import Settings, Talkativeness, load_settings
-
-POWER_OFF_STATUS = 64  # device/edgecap.service powers the board off when it sees this
-_RESTARTED = "EDGECAP_RESTARTED"
+from edgecap_runtime.settings import Talkativeness
+from edgecap_runtime.system.signals import on_stop_signal
 
 
 def run(
@@ -52,13 +46,10 @@ def run(
     """Speak what a camera or a video shows."""
     on_stop_signal(lambda _: sys.exit(0))
     from edgecap.cli.bundles import find_bundle
-    from edgecap_runtime import messages
-    from edgecap_runtime.live.app import LiveRun, say_event, say_last_words
-    from edgecap_runtime.speech.outputs import Muted, Recording, SoundCard
-    from edgecap_runtime.speech.speaker import Speaker
-    from edgecap_runtime.speech.voice import Voice
+    from edgecap_runtime.camera.recorder import check_destination
+    from edgecap_runtime.live import startup
 
-    options = {
+    overrides = {
         "camera": {"source": camera, "rotation": rotation},
         "model": {"bundle": model, "backend": backend, "beam": beam, "threads": threads},
         "speech": {"voice": voice, "rate": rate, "volume": volume, "device": audio_device},
@@ -67,53 +58,11 @@ def run(
     }
     if find and not all(map(tokenise, find)):
         raise EdgecapError("There is nothing to look for.", 'Give --find a phrase, such as "a bench".')
+    check_one_source(camera, video)
     if annotate:
-        from edgecap_runtime.camera.recorder import check_destination
-
         check_destination(annotate, video)
-    emit = print_json if as_json else _print_plainly
-    with ExitStack() as stack:
-
-        def prepare(file: Path | None) -> tuple[Settings, Voice]:
-            settings = load_settings(file, options)
-            voice = stack.enter_context(closing(Voice(settings.speech)))
-            voice.render(messages.READY.text)  # an unknown voice is a mistake in the settings too
-            return settings, voice
-
-        notices = [messages.READY] if os.environ.pop(_RESTARTED, None) else []
-        try:
-            settings, spoken_by = prepare(config)
-        except EdgecapError as error:
-            if not fallback_config:
-                raise
-            note(f"{error} Using {fallback_config} instead.")
-            settings, spoken_by = prepare(fallback_config)
-            notices.append(messages.BAD_SETTINGS)
-        source = choose_source(camera, video, settings)
-        channels = 2 if settings.find.targets else 1  # only a find's tone is panned
-        recording = stack.enter_context(closing(Recording(audio_out, channels))) if audio_out else None
-        output = recording or (Muted() if mute else SoundCard(settings.speech.device, channels))
-        speaker = stack.enter_context(Speaker(spoken_by, output, settings.speech.volume, settings.speech.wait))
-        live = None
-        try:
-            live = LiveRun(source, find_bundle(settings.model.bundle), speaker, settings, emit, annotate)
-            for notice in notices:
-                live.post(notice)
-            on_stop_signal(lambda _: live.request_stop())
-            live.run(math.inf if seconds is None else seconds, recording.start if recording else None)
-        except Exception as error:
-            on_stop_signal(lambda _: sys.exit(1))
-            # A fresh start would replay a video, overwrite a recording, or outlast --seconds.
-            restarts = isinstance(error, StuckError) and not (video or audio_out or annotate or seconds)
-            words = messages.RESTARTING if restarts else messages.STOPPED
-            say_last_words(speaker, words, lambda: emit(say_event(words, live.elapsed_s if live else 0.0)))
-            if not restarts:
-                raise
-            note(f"{error} Starting again.")
-            stack.close()
-            os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, _RESTARTED: "1"})
-    if live.narrator.shutting_down and settings.controls.power_off:
-        raise Exit(POWER_OFF_STATUS)
+    options = startup.RunOptions(overrides, config, fallback_config, video, mute, audio_out, annotate, seconds)
+    raise Exit(startup.run(options, find_bundle, print_json if as_json else _print_plainly))
 
 
 def _print_plainly(event: Mapping[str, object]) -> None:

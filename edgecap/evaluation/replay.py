@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edgecap.data.things import mentioned, standard_lexicon
-from edgecap_runtime.camera.capture import Frame
-from edgecap_runtime.camera.motion import MotionGate
+from edgecap_runtime.camera.capture import Frame, with_frame
+from edgecap_runtime.camera.frame_filter import MotionGate
 from edgecap_runtime.camera.sources import Video
-from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.live.model_server import summarise
 from edgecap_runtime.model.captioner import Captioner
 from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.narration.narrator import Narrator
+from edgecap_runtime.scene.observation import Observation
 from edgecap_runtime.settings import Settings
 from edgecap_runtime.speech.voice import Voice, duration_s
 
@@ -32,13 +32,14 @@ class Said(NamedTuple):
 def replay(captioner: Captioner, path: Path, settings: Settings) -> list[Said]:
     """The model takes no time here, so each sentence starts one caption's latency earlier than it would."""
     narrator, gendered = Narrator(settings, now=0), settings.narrator.gendered_words
-    watcher = MotionGate(lambda pixels: summarise(captioner.caption(pixels), gendered))
+    gate = MotionGate(lambda pixels: summarise(captioner.caption(pixels), gendered))
     said: list[Said] = []
     speaking_until = -math.inf
     with closing(Voice(settings.speech)) as voice:
         for recent in _recent_frames(path):
             now = recent[-1].time
-            observation = watcher.watch(recent, now, 1 / settings.model.captions_per_s - 1e-6)
+            gated = gate.update(recent, now, 1 / settings.model.captions_per_s - 1e-6)
+            observation = Observation(*gated) if gated else None
             if utterance := narrator.next_utterance(now, Health(now), observation, now < speaking_until):
                 if now < speaking_until:
                     said[-1] = said[-1]._replace(cut_short=True)
@@ -49,13 +50,12 @@ def replay(captioner: Captioner, path: Path, settings: Settings) -> list[Said]:
     return said
 
 
-def _recent_frames(path: Path) -> Iterator[list[Frame]]:
-    video, recent = Video(path), list[Frame]()
-    for number, (pixels, due_s) in enumerate(video.timed_frames(), start=1):
-        recent = [*recent[-2:], Frame(number, due_s, pixels)]
-        yield recent
+def _recent_frames(path: Path) -> Iterator[tuple[Frame, ...]]:
+    video, recent = Video(path), tuple[Frame, ...]()
+    for pixels, due_s in video.timed_frames():
+        yield (recent := with_frame(recent, due_s, pixels))
     if not recent:
-        raise EdgecapError(video.no_picture)
+        raise video.no_picture
 
 
 def mention_delays(said: Sequence[Said], arrivals: Sequence[float]) -> list[float | None]:

@@ -3,13 +3,9 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
 
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
@@ -17,6 +13,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from edgecap.evaluation.java_scorers import Captions
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.system.child import PythonProcess
 
 _JAVA_OPTIONS = "-Duser.language=en -Duser.country=US -Dfile.encoding=UTF-8"  # METEOR fails on decimal commas
 _START_TIMEOUT_S, _TIMEOUT_PER_PHOTO_S = 300, 0.2
@@ -69,24 +66,20 @@ def _run_java(
     options = f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} {_JAVA_OPTIONS}"
     with (
         tempfile.TemporaryDirectory(prefix="edgecap-") as scratch,
-        subprocess.Popen(
-            [sys.executable, Path(__file__).with_name("java_scorers.py")],
+        PythonProcess(
+            "edgecap.evaluation.java_scorers",
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            text=True,
             cwd=scratch,
             env={**os.environ, "JAVA_TOOL_OPTIONS": options},
-            start_new_session=True,
         ) as child,
     ):
+        request = json.dumps([references, candidates, tokenised, with_meteor]).encode()
         try:
-            output, errors = child.communicate(json.dumps([references, candidates, tokenised, with_meteor]), timeout_s)
+            output, errors = (each.decode(errors="replace") for each in child.communicate(request, timeout_s))
         except subprocess.TimeoutExpired:
             output, errors = "", f"no answer in {timeout_s:.0f} s"
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)  # the group, so that no Java is left behind
     if child.returncode or not output:
         cause = errors.strip().rpartition("\n")[2]
         raise EdgecapError(

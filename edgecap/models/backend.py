@@ -10,10 +10,10 @@ from edgecap.models.captioner import CaptionModel
 from edgecap.models.checkpoint import load_checkpoint
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.model.backends import Backend, Floats, Step
-from edgecap_runtime.model.beam_search import DEFAULT_BEAM
 from edgecap_runtime.model.captioner import Captioner
 from edgecap_runtime.model.heads.presence import PresenceDetector
 from edgecap_runtime.model.lexicon import Lexicon
+from edgecap_runtime.settings import DEFAULT_BEAM
 
 Encode = Callable[[Pixels], torch.Tensor]  # gives [regions, features]
 

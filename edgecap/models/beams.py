@@ -9,8 +9,9 @@ from torch import Tensor
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.decoder import Decoder
 from edgecap_runtime.model.backends import BANNED_SCORE, Step
-from edgecap_runtime.model.beam_search import DEFAULT_BEAM, beam_search
+from edgecap_runtime.model.beam_search import beam_search
 from edgecap_runtime.model.vocabulary import END, SPECIAL_TOKENS, START
+from edgecap_runtime.settings import DEFAULT_BEAM
 
 
 class Beams:

@@ -14,8 +14,8 @@ from edgecap.progress import track
 from edgecap.training.distributed import ProcessGroup
 from edgecap.training.objective import Photos, caption_loss, count_words
 from edgecap.training.run_folder import EpochScores
-from edgecap_runtime.model.beam_search import DEFAULT_BEAM
 from edgecap_runtime.model.vocabulary import tokenise
+from edgecap_runtime.settings import DEFAULT_BEAM
 
 _BATCH_PHOTOS = 64
 

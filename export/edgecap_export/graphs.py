@@ -11,8 +11,8 @@ from edgecap_export.graph import Graph
 from edgecap_export.layers import FloatLayers, Int8Layers, TensorRtInt8Layers
 from edgecap_export.step_graph import step_graph
 from edgecap_export.tensorrt_rules import check_tensorrt_rules
-from edgecap_runtime.model.backends import MAX_BEAM
 from edgecap_runtime.model.bundle import Precision
+from edgecap_runtime.settings import MAX_BEAM
 
 _DECODER_PARTS = ("decoder.look", "decoder.attention", "decoder.lstm", "decoder.words")
 

@@ -6,8 +6,6 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from edgecap_runtime.model.backends import MAX_BEAM
-from edgecap_runtime.model.beam_search import DEFAULT_BEAM
 from edgecap_runtime.system.files import overlay, read_toml, validate
 
 Name = Annotated[str, Meta(min_length=1)]
@@ -16,6 +14,9 @@ Command = Literal["describe", "read", "find", "repeat", "recap", "pause", "talk"
 Talkativeness = Literal["normal", "chatty", "on-request"]
 SLOWEST_RATE, FASTEST_RATE = 80, 450  # espeak's limits, in words a minute
 HOLD_S = 0.8
+DEFAULT_BEAM = 3
+# TensorRT's graphs have fixed shapes: they always carry this many beams, and mask those that are not wanted.
+MAX_BEAM = 8
 
 
 class CameraSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

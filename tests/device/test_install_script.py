@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from edgecap.cli.run import POWER_OFF_STATUS
+from edgecap_runtime.live.startup import POWER_OFF_STATUS
 from tests.helpers import (
     CHECKOUT,
     call,

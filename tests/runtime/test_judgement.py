@@ -8,8 +8,7 @@ import pytest
 
 from edgecap_runtime import describe, read_photo
 from edgecap_runtime.camera.capture import Frame
-from edgecap_runtime.camera.frame_filter import Quality, assess
-from edgecap_runtime.camera.motion import MotionGate
+from edgecap_runtime.camera.frame_filter import MotionGate, Quality, assess
 from edgecap_runtime.camera.preprocess import preprocess
 from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu
 from edgecap_runtime.model.beam_search import beam_search
@@ -109,13 +108,13 @@ def test_unusable_views_are_told_apart_through_sensor_noise(pixels, flaw):
 
 def test_the_model_rests_while_nothing_changes_and_gets_the_sharpest_frame_when_it_does():
     shown = []
-    watcher = MotionGate(lambda pixels: shown.append(pixels) or len(shown))
-    observations = [watcher.watch([Frame(n, n, noisy(CAT))], n, 0.2) for n in range(20)]
-    assert [(each.seen, each.is_still, each.frame_time) for each in observations] == [(1, n > 0, n) for n in range(20)]
+    gate = MotionGate(lambda pixels: shown.append(pixels) or len(shown))
+    results = [gate.update([Frame(n, n, noisy(CAT))], n, 0.2) for n in range(20)]
+    assert results == [(1, n, n, n > 0) for n in range(20)]
     visited = CAT.copy()
     visited[100:130, 100:112] = 0
     shaken = cv2.blur(visited, (7, 1))
     frames = [Frame(20, 19.5, CAT), Frame(21, 19.95, visited), Frame(22, 20, shaken)]
-    assert watcher.watch(frames, 20, interval_s=30) is None
-    assert watcher.watch(frames, 20, 0.2).frame_time == 19.95
+    assert gate.update(frames, 20, interval_s=30) is None
+    assert gate.update(frames, 20, 0.2) == (2, 22, 19.95, False)
     assert shown[1] is visited

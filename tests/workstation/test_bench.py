@@ -10,14 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgecap.data.caption_sets import CaptionedPhoto
-from edgecap.evaluation.bench import contestant, worker
+from edgecap.evaluation.bench import live, worker, worker_process
 from edgecap.evaluation.bench.baseline import check_comparable, regressions
 from edgecap.evaluation.bench.benchmark import describe_data
 from edgecap.evaluation.bench.results import Data, Estimate, Machine, Report, Result, Variant, read_report
 from edgecap.evaluation.intervals import Scored
 from edgecap.evaluation.scores import score
 from edgecap_runtime import EdgecapError
-from tests.helpers import CHECKOUT, edgecap, json_lines, refusal
+from tests.helpers import CHECKOUT, edgecap, json_lines, refusal, write_toy_set
 
 
 def test_every_combination_is_scored_timed_tabled_and_drawn(checkpoint, world, tmp_path):
@@ -48,7 +48,7 @@ def test_a_wearable_gets_timings_and_watts_with_no_workstation_library(bundle, t
     (tmp_path / "sitecustomize.py").write_text(
         "import pathlib, sys\n"
         "sys.modules.update(dict.fromkeys(['torch', 'onnx', 'matplotlib', 'pycocoevalcap']))\n"
-        "from edgecap_runtime import board\n"
+        "from edgecap_runtime.system import board\n"
         "board.SYSFS = pathlib.Path(__file__).parent\n"
     )
     options = ["--threads", 1, "--rounds", 1, "--json", "-o", tmp_path / "out"]
@@ -58,13 +58,36 @@ def test_a_wearable_gets_timings_and_watts_with_no_workstation_library(bundle, t
     assert json.loads((tmp_path / "out/bench.json").read_text()) == report
 
 
-def test_variants_take_turns_on_the_same_photos_in_changing_order():
+@pytest.mark.slow
+def test_live_times_the_running_program_and_its_rest_on_a_still_scene(bundle, tmp_path):
+    captions = write_toy_set(tmp_path, per_colour=2)
+    options = ["--data", captions, "--threads", 1, "--rounds", 4, "--live", "-o", tmp_path / "out"]
+    result = edgecap("bench", "--model", bundle, *options)
+    assert result.returncode == 0, result.stderr
+    (measured,) = read_report(tmp_path / "out/bench.json").results
+    assert measured.live.utterances >= 2
+    assert measured.live.first_sound_ms > measured.latency_ms["encoder"].median
+    assert 0 < measured.live.still_cpu_percent < 100
+    assert "First sound" in result.stdout
+
+
+def test_the_live_measure_hears_each_new_scene(bundle, tmp_path, monkeypatch):
+    for name, value in {"_SCENES": 3, "_SCENE_S": 1.0, "_SETTLING_S": 0.1, "_STILL_S": 0.5}.items():
+        monkeypatch.setattr(live, name, value)
+    write_toy_set(tmp_path, per_colour=1)
+    measured = live.measure_live(Variant("tiny", "cpu", "int8", 3, 1), bundle, sorted(tmp_path.glob("photos/*")))
+    assert measured.utterances >= 2
+    assert measured.first_sound_ms > 0
+    assert 0 < measured.still_cpu_percent < 100
+
+
+def test_variants_are_interleaved_on_the_same_photos_in_changing_order():
     class Recorder(str):
-        def take_turn(self, photos):
+        def measure(self, photos):
             turns.append((self, tuple(photos)))
 
     turns = []
-    contestant.take_turns([Recorder(name) for name in "abc"], range(7), rounds=6)
+    worker.interleave([Recorder(name) for name in "abc"], range(7), rounds=6)
     rounds = [turns[start : start + 3] for start in range(0, 18, 3)]
     assert all(sorted(name for name, _ in each) == list("abc") and len({p for _, p in each}) == 1 for each in rounds)
     assert len({each[0][0] for each in rounds}) > 1
@@ -122,7 +145,7 @@ def test_the_order_of_rows_does_not_make_other_data():
 
 
 def test_the_yardstick_is_what_its_script_writes():
-    assert runpy.run_path(CHECKOUT / "benchmarks/yardstick.py")["yardstick"]() == worker.YARDSTICK.read_bytes()
+    assert runpy.run_path(CHECKOUT / "benchmarks/yardstick.py")["yardstick"]() == worker_process.YARDSTICK.read_bytes()
 
 
 def test_estimates_are_the_official_scores_inside_their_intervals():

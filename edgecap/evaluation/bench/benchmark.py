@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,14 +10,14 @@ import msgspec
 from msgspec.structs import replace
 
 from edgecap.data.caption_sets import CaptionedPhoto, spread
-from edgecap.evaluation.bench import worker
-from edgecap.evaluation.bench.contestant import PHOTOS_A_TURN, BenchWorker, take_turns
 from edgecap.evaluation.bench.live import measure_live
 from edgecap.evaluation.bench.results import FORMAT_VERSION, Data, Estimate, Machine, Report, Result, Variant
+from edgecap.evaluation.bench.worker import PHOTOS_PER_ROUND, BenchWorker, interleave
+from edgecap.evaluation.bench.worker_process import load_variant, load_yardstick
 from edgecap_runtime.system import board
 
 
-class Source(NamedTuple):
+class ModelFiles(NamedTuple):
     folder: Path  # a bundle, or for PyTorch a checkpoint
     size_mb: float
 
@@ -27,47 +27,46 @@ def describe_data(photos: Sequence[CaptionedPhoto]) -> Data | None:
     return Data(len(photos), hashlib.sha256(content).hexdigest()[:16]) if photos else None
 
 
-def start(variant: Variant, folder: Path, first_photo: Path) -> BenchWorker:
-    arguments = ["-m", worker.__name__, str(folder.absolute()), msgspec.json.encode(variant).decode()]
-    return BenchWorker(str(variant), arguments, first_photo)
+def start(variant: Variant, folder: Path, first_photo: Path) -> "closing[BenchWorker]":
+    return closing(BenchWorker(str(variant), first_photo, load_variant, folder.absolute(), variant))
 
 
 def benchmark(
-    sources: Mapping[Variant, Source],
+    models: Mapping[Variant, ModelFiles],
     captioned: Sequence[CaptionedPhoto],
     samples: Sequence[Path],
     rounds: int,
     live: bool = False,
 ) -> Report:
     """Times the captioned photos and scores them, or with none, times the samples."""
-    timed = [photo.path for photo in spread(captioned, rounds * PHOTOS_A_TURN)] or samples
+    timed = [photo.path for photo in spread(captioned, rounds * PHOTOS_PER_ROUND)] or samples
     with ExitStack() as stack:
         running = {
-            variant: stack.enter_context(start(variant, source.folder, timed[0])) for variant, source in sources.items()
+            variant: stack.enter_context(start(variant, files.folder, timed[0])) for variant, files in models.items()
         }
         yardsticks = {
-            threads: stack.enter_context(BenchWorker("The yardstick", ["-m", worker.__name__, str(threads)], timed[0]))
-            for threads in {variant.threads for variant in sources}
+            threads: stack.enter_context(closing(BenchWorker("The yardstick", timed[0], load_yardstick, threads)))
+            for threads in {variant.threads for variant in models}
         }
-        take_turns([*running.values(), *yardsticks.values()], timed, rounds)
+        interleave([*running.values(), *yardsticks.values()], timed, rounds)
         results = [
             Result(
                 variant,
-                contestant.latency_ms(),
-                contestant.quiet_ms() / yardsticks[variant.threads].quiet_ms(),
-                contestant.startup_ms,
-                contestant.peak_memory_mb,
-                sources[variant].size_mb,
-                contestant.measure_watts(timed[:PHOTOS_A_TURN]),
+                worker.latency_ms(),
+                worker.p25_ms() / yardsticks[variant.threads].p25_ms(),
+                worker.startup_ms,
+                worker.peak_memory_mb,
+                models[variant].size_mb,
+                worker.measure_watts(timed[:PHOTOS_PER_ROUND]),
             )
-            for variant, contestant in running.items()
+            for variant, worker in running.items()
         ]
         if captioned:
             scores = _score(running, captioned)
             results = [replace(result, **scores[replace(result.variant, threads=0)]) for result in results]
     for index, result in enumerate(results):
         if live and result.variant.backend in ("cpu", "tensorrt"):  # `run` has no other
-            results[index] = replace(result, live=measure_live(result.variant, sources[result.variant].folder, timed))
+            results[index] = replace(result, live=measure_live(result.variant, models[result.variant].folder, timed))
     machine = Machine(board.board_name(), board.processor(), board.power_mode())
     return Report(FORMAT_VERSION, machine, describe_data(captioned), results)
 
@@ -79,9 +78,9 @@ def _score(
     from edgecap.evaluation.intervals import Scored
 
     scores = {}
-    for variant, contestant in sorted(running.items(), key=lambda item: item[1].quiet_ms()):
+    for variant, worker in sorted(running.items(), key=lambda item: item[1].p25_ms()):
         if (key := replace(variant, threads=0)) not in scores:
-            texts = contestant.caption([photo.path for photo in photos])
+            texts = worker.caption([photo.path for photo in photos])
             scored = Scored.of(texts, [photo.captions for photo in photos])
             scores[key] = {"cider": scored.cider(), "bleu_4": scored.bleu(4)}
     return scores

@@ -24,7 +24,7 @@ _SCENE_S, _SETTLING_S, _STILL_S = 0.7, 1.0, 5.0
 _SCENES = 20
 
 
-class _NoWait:
+class _InstantOutput:
     """An output that is done at once, so that speech is always idle."""
 
     channels = 1
@@ -33,10 +33,10 @@ class _NoWait:
         pass
 
 
-class _Walk:
+class _PanningCamera:
     """A camera that pans across one photo after another, and then rests on the last, with a sensor's noise."""
 
-    no_picture: str | None = None
+    no_picture = None
 
     def __init__(self, photos: Sequence[Path]) -> None:
         self._photos = [cv2.resize(read_photo(path), _SIZE) for path in photos[:_SCENES]]
@@ -74,11 +74,14 @@ def _read(path: Path) -> str:
 
 def measure_live(variant: Variant, folder: Path, photos: Sequence[Path]) -> Live:
     model = ModelSettings(None, "cpu" if variant.backend == "cpu" else "auto", variant.beam, variant.threads)
-    settings, walk = Settings(model=model, narrator=NarratorSettings("chatty", repeat_after_s=0)), _Walk(photos)
+    settings, camera = (
+        Settings(model=model, narrator=NarratorSettings("chatty", repeat_after_s=0)),
+        _PanningCamera(photos),
+    )
     events: list[Event] = []
-    with closing(Voice(settings.speech)) as voice, Speaker(voice, _NoWait()) as speaker:
-        LiveRun(walk, open_bundle(folder), speaker, settings, events.append).run()
+    with closing(Voice(settings.speech)) as voice, Speaker(voice, _InstantOutput()) as speaker:
+        LiveRun(camera, open_bundle(folder), speaker, settings, events.append).run()
     ages = [age for event in events if isinstance(age := event.get("frame_age_ms"), int)]
     if not ages:
         raise EdgecapError(f"{variant} said nothing of these photos, so --live has nothing to time.", "Give it --data.")
-    return Live(len(ages), float(np.percentile(ages, 95)), 100 * walk.still_share)
+    return Live(len(ages), float(np.percentile(ages, 95)), 100 * camera.still_share)

@@ -1,90 +1,83 @@
-"""The child process that one variant runs in, so that its start-up time and memory are its own.
+"""A worker process as the benchmark sees it, and interleaved timing."""
 
-It reads a request a line, and answers each with a line. All are JSON.
-"""
-
-import json
-import os
-import re
-import sys
+import math
+import random
+import statistics
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import cv2
 import numpy as np
 
-from edgecap.evaluation.bench.results import Variant
-from edgecap_runtime.camera.photos import read_photo
-from edgecap_runtime.camera.preprocess import Pixels
-from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.backends.onnxruntime import open_session
-from edgecap_runtime.model.captioner import Captioner
+from edgecap.evaluation.bench import worker_process
+from edgecap.evaluation.bench.results import Latency
+from edgecap.progress import track
+from edgecap_runtime.system.board import watts
+from edgecap_runtime.system.child import Child
 
-YARDSTICK = Path(__file__).with_name("yardstick.onnx")
-_CAMERA_SIZE = (640, 480)
-Work = Callable[[Pixels], tuple[str, dict[str, float]]]  # gives a caption, and the milliseconds of its stages
-
-
-def serve(load: Callable[[], Work]) -> None:
-    with os.fdopen(os.dup(1), "w") as answers:
-        os.dup2(2, 1)  # what libraries print must not pass for an answer
-        try:
-            work = load()
-            for line in sys.stdin:
-                print(json.dumps(_answer(work, **json.loads(line))), file=answers, flush=True)
-        except EdgecapError as error:
-            print(json.dumps({"error": str(error)}), file=answers, flush=True)
+PHOTOS_PER_ROUND = 5
+_PAUSE_S = 0.02  # lets one library's threads stop spinning before the next one's start
+_POWER_S, _POWER_SAMPLE_S = 3.0, 0.1
 
 
-def _answer(work: Work, photos: list[str], as_camera: bool) -> dict[str, object]:
-    frames = [read_photo(photo) for photo in photos]
-    texts, times = [], []
-    for frame in [np.asarray(cv2.resize(each, _CAMERA_SIZE), np.uint8) for each in frames] if as_camera else frames:
+class BenchWorker:
+    def __init__(
+        self, name: str, first_photo: Path, load: Callable[..., worker_process.Work], *arguments: object
+    ) -> None:
+        """`load(*arguments)` is called in the new process."""
+        self.name, self.peak_memory_mb = name, 0.0
+        self.texts: list[str] = []
+        self.times: list[dict[str, float]] = []
+        self._child = Child(name, worker_process.__name__, load, *arguments)
         started = time.perf_counter()
-        text, stages = work(frame)
-        times.append({"total": (time.perf_counter() - started) * 1000, **stages})
-        texts.append(text)
-    # Not getrusage, whose peak starts at the parent's.
-    (peak_kb,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return {"texts": texts, "times": times, "peak_memory_mb": int(peak_kb) * 1024 / 1e6}
+        self._child.start(math.inf)
+        self._ask([first_photo])
+        self.startup_ms = (time.perf_counter() - started) * 1000
+
+    def close(self) -> None:
+        self._child.close()
+
+    def measure(self, photos: Sequence[Path]) -> None:
+        time.sleep(_PAUSE_S)
+        texts, times, self.peak_memory_mb = self._ask(photos)
+        self.texts += texts
+        self.times += times
+
+    def caption(self, photos: Sequence[Path]) -> list[str]:
+        return [self._ask([photo], as_camera=False)[0][0] for photo in track(photos, self.name)]
+
+    def latency_ms(self) -> dict[str, Latency]:
+        stages = {stage: [times[stage] for times in self.times] for stage in self.times[0]}
+        return {stage: Latency(*np.percentile(times, [50, 95]).tolist()) for stage, times in stages.items()}
+
+    def p25_ms(self) -> float:
+        """Other programs only ever add time, so this moves less than the median."""
+        return float(np.percentile([times["total"] for times in self.times], 25))
+
+    def measure_watts(self, photos: Sequence[Path]) -> float | None:
+        """The whole board's draw while captioning without pause. A round is too short for the sensors."""
+        if watts() is None:
+            return None
+        readings: list[float | None] = []
+        deadline = time.monotonic() + _POWER_S
+        with ThreadPoolExecutor(1) as pool:
+            while time.monotonic() < deadline:
+                job = pool.submit(self._ask, photos)
+                while not job.done():
+                    time.sleep(_POWER_SAMPLE_S)
+                    readings.append(watts())
+                job.result()
+        settled = [reading for reading in readings[len(readings) // 3 :] if reading is not None]
+        return statistics.median(settled) if settled else None
+
+    def _ask(self, photos: Sequence[Path], as_camera: bool = True) -> worker_process.Reply:
+        return self._child.ask(math.inf, [photo.absolute() for photo in photos], as_camera)
 
 
-def _load(folder: Path, variant: Variant, held: ExitStack) -> Work:
-    cv2.setNumThreads(variant.threads)
-    if variant.backend == "pytorch":
-        from edgecap.models.backend import load_torch_captioner
-
-        captioner = load_torch_captioner(folder, variant.beam, variant.threads)
-    else:
-        captioner = Captioner.load(folder, beam=variant.beam, threads=variant.threads, backend=variant.backend)
-    return captioning(held.enter_context(captioner))
-
-
-def captioning(captioner: Captioner) -> Work:
-    def work(frame: Pixels) -> tuple[str, dict[str, float]]:
-        caption = captioner.caption(frame)
-        return caption.text, caption.stage_ms
-
-    return work
-
-
-def _load_yardstick(threads: int) -> Work:
-    session = open_session(YARDSTICK, threads)
-    inputs = {each.name: np.zeros(each.shape, np.uint8) for each in session.get_inputs()}
-
-    def work(_frame: Pixels) -> tuple[str, dict[str, float]]:
-        session.run(None, inputs)
-        return "", {}
-
-    return work
-
-
-if __name__ == "__main__":
-    match sys.argv[1:]:
-        case [threads]:
-            serve(lambda: _load_yardstick(int(threads)))
-        case [folder, variant]:
-            with ExitStack() as held:
-                serve(lambda: _load(Path(folder), Variant(**json.loads(variant)), held))
+def interleave(workers: Sequence[BenchWorker], photos: Sequence[Path], rounds: int) -> None:
+    """Each round gives every worker the same few photos, in a new order of workers, so that noise hits all alike."""
+    for number in track(range(rounds), "Timing"):
+        chosen = [photos[(number * PHOTOS_PER_ROUND + index) % len(photos)] for index in range(PHOTOS_PER_ROUND)]
+        for worker in random.Random(number).sample(workers, len(workers)):
+            worker.measure(chosen)

@@ -10,7 +10,6 @@ import numpy as np
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.camera.sources import OPEN_TIMEOUT_S, Source
-from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.system.worker import Worker
 
 _KEPT_FRAMES = 3
@@ -31,14 +30,18 @@ class Frame:
         return np.asarray(cv2.rotate(self.pixels, _ROTATIONS[self.rotation]), np.uint8)
 
 
+def with_frame(recent: tuple[Frame, ...], time: float, pixels: Pixels, rotation: int = 0) -> tuple[Frame, ...]:
+    """The sliding window of recent frames, after one more. The newest comes last."""
+    return (*recent[1 - _KEPT_FRAMES :], Frame(recent[-1].number + 1 if recent else 1, time, pixels, rotation))
+
+
 class Capture(Worker):
     def __init__(self, source: Source, rotation: int = 0) -> None:
         super().__init__()
         self._source, self._rotation = source, rotation
         self._arrival = threading.Condition()
         self._deadline = math.inf
-        self.recent: tuple[Frame, ...] = ()  # the newest comes last
-        self.newest: Frame | None = None
+        self.recent: tuple[Frame, ...] = ()
         self.started_at: float | None = None
 
     def work(self) -> None:
@@ -46,20 +49,23 @@ class Capture(Worker):
         for pixels in self._source.frames(self.stopping):
             self.beat()
             if pixels is not None:
-                frame = Frame(self.newest.number + 1 if self.newest else 1, time.monotonic(), pixels, self._rotation)
-                self.started_at = self.started_at or frame.time
                 with self._arrival:
-                    self.recent, self.newest = (*self.recent[1 - _KEPT_FRAMES :], frame), frame
+                    self.recent = with_frame(self.recent, time.monotonic(), pixels, self._rotation)
+                    self.started_at = self.started_at or self.recent[-1].time
                     self._arrival.notify_all()
             if self.stopping.is_set():
                 return
+
+    @property
+    def newest(self) -> Frame | None:
+        return self.recent[-1] if self.recent else None
 
     @property
     def finished(self) -> bool:
         """Whether a video has ended. Raises if the source never gave a frame."""
         finished = super().finished
         if self.newest is None and self._source.no_picture and (finished or time.monotonic() > self._deadline):
-            raise EdgecapError(self._source.no_picture)
+            raise self._source.no_picture
         return finished
 
     def frame_after(self, number: int, timeout_s: float = 0.1) -> Frame | None:

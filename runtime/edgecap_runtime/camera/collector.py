@@ -12,7 +12,6 @@ from edgecap_runtime.camera.capture import Capture
 from edgecap_runtime.camera.photos import find_photos, read_photo
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.system.storage import write_file
 
 _THUMBNAIL_SIZE = 16
@@ -21,9 +20,9 @@ _MIN_CONTRAST, _MIN_DIFFERENCE = 8.0, 10.0
 _STALL_TIMEOUT_S = 10.0
 
 
-class VariedViews:
+class Deduplicator:
     def __init__(self) -> None:
-        self._thumbnails: list[Floats] = []
+        self._thumbnails: list[np.ndarray] = []
 
     def accept(self, pixels: Pixels) -> bool:
         """Remember a view if it shows something, and differs from all that came before."""
@@ -38,7 +37,7 @@ class VariedViews:
 
 def collect(capture: Capture, folder: Path, seconds: float) -> Iterator[Path]:
     """Add views that the folder lacks, and yield each new file, until the source ends or time is up."""
-    views = VariedViews()
+    views = Deduplicator()
     for photo in find_photos(folder, allow_none=True) if folder.exists() else []:
         with suppress(EdgecapError):
             views.accept(read_photo(photo))

@@ -1,12 +1,16 @@
-"""Whether a view is fit to describe. docs/narrator.md says how the limits were chosen."""
+"""Which frames are worth the model's time: those that are fit to describe, and that show a change."""
 
-from typing import Literal, NamedTuple
+import math
+from collections.abc import Callable, Sequence
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import cv2
 import numpy as np
 
+from edgecap_runtime.camera.capture import Frame
 from edgecap_runtime.camera.preprocess import Pixels
 
+T = TypeVar("T")
 Flaw = Literal["dark", "bright", "covered", "blurred"]
 _SIZE = 192  # all is measured at one size, near the encoder's, whatever the camera's
 # In grey levels.
@@ -15,6 +19,10 @@ _MOST_WHITE = 0.85
 _BLURRIEST = 0.33
 CRISP_FROM = 0.37  # the sharpness of the blurriest validation photo
 _STRONGEST_EDGES = _SIZE * _SIZE // 200
+_SAMPLED_SIDE, _CELLS = 160, (32, 24)
+# In grey levels of a cell, which averages a sensor's noise away.
+_LOCAL_CHANGE, _OVERALL_CHANGE = 14, 4
+_RECENT_S = 0.07  # the oldest frame that is worth its delay
 
 
 class Quality(NamedTuple):
@@ -68,3 +76,53 @@ def _is_skin_glow(pixels: Pixels) -> bool:
     """Light through a finger is red."""
     blue, green, red = cv2.mean(pixels)[:3]
     return red > 1.8 * max(blue, green)
+
+
+def _sampled(pixels: Pixels) -> Pixels:
+    step = max(1, min(pixels.shape[:2]) // _SAMPLED_SIDE)
+    size = (pixels.shape[1] // step, pixels.shape[0] // step)
+    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_NEAREST), np.uint8)
+
+
+def _thumbnail(frame: Frame) -> Pixels:
+    return np.asarray(cv2.resize(_sampled(frame.pixels), _CELLS, interpolation=cv2.INTER_AREA), np.uint8)
+
+
+def sharpest(frames: Sequence[Frame]) -> Frame:
+    """Of views of one scene. The newest wins unless another is clearly better."""
+
+    def detail(frame: Frame) -> float:
+        edges = cv2.Laplacian(_sampled(frame.pixels), cv2.CV_16S)
+        return cv2.norm(edges) * (1.1 if frame is frames[-1] else 1)
+
+    return max(reversed(frames), key=detail) if len(frames) > 1 else frames[0]
+
+
+class MotionGate(Generic[T]):
+    """Runs `infer` on the sharpest recent frame while things move, and reuses its result while they do not."""
+
+    def __init__(self, infer: Callable[[Pixels], T]) -> None:
+        self._infer = infer
+        self._last: tuple[Pixels, T] | None = None
+        self._inferred_at = -math.inf
+
+    def reset(self) -> None:
+        self._last = None
+
+    def update(self, recent: Sequence[Frame], now: float, interval_s: float) -> tuple[T, int, float, bool] | None:
+        """The result, the newest frame's number, the time that it holds for, and whether it is reused.
+
+        None if the view has changed but the model is not due yet.
+        """
+        newest = recent[-1]
+        if self._last:
+            thumbnail, result = self._last
+            changes = cv2.absdiff(_thumbnail(newest), thumbnail)
+            if changes.max() < _LOCAL_CHANGE and changes.mean() < _OVERALL_CHANGE:
+                return result, newest.number, newest.time, True
+        if now - self._inferred_at < interval_s:
+            return None
+        frame = sharpest([each for each in recent if each is newest or now - each.time <= _RECENT_S])
+        self._inferred_at, result = now, self._infer(frame.upright())
+        self._last = _thumbnail(frame), result
+        return result, newest.number, frame.time, False

@@ -17,21 +17,24 @@ import numpy as np
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.settings import CameraSettings
+from edgecap_runtime.system.worker import Backoff
 
 _log = logging.getLogger(__name__)
 CAMERAS_BY_ID = Path("/dev/v4l/by-id")
-NO_GSTREAMER = "This OpenCV has no GStreamer, so it cannot open a pipeline. Use the system's OpenCV, not pip's."
+NO_GSTREAMER = ("This OpenCV has no GStreamer, so it cannot open a pipeline.", "Use the system's OpenCV, not pip's.")
 OPEN_TIMEOUT_S = 10
 STALLED_S = 2.0  # with no new picture
 _STREAM_READ_TIMEOUT_S = 5
 _FLAT = 8  # grey levels
-_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 4.0
+_LONGEST_RETRY_S = 4.0
 # FFmpeg keeps several frames for each thread, and by default starts a thread for each core.
 _DECODER_THREADS = 2
 
 
 class Source(Protocol):
-    no_picture: str | None  # the error for when no first frame comes; None to wait for ever
+    @property
+    def no_picture(self) -> EdgecapError | None:
+        """The error for when no first frame comes; None to wait for ever."""
 
     def frames(self, stopping: threading.Event) -> Iterator[Pixels | None]:
         """Yield each frame when it is due, and None after each failed try. May end with no frame at all."""
@@ -41,7 +44,7 @@ class Source(Protocol):
 class _Address:
     location: str
     api: int
-    no_picture: str
+    no_picture: EdgecapError
     parameters: Sequence[int] = ()
 
 
@@ -55,21 +58,22 @@ def _resolve(name: int | str) -> _Address:
             *(cv2.CAP_PROP_READ_TIMEOUT_MSEC, _STREAM_READ_TIMEOUT_S * 1000),
             *_thread_limit(1),  # each further thread would delay frames by one
         ]
-        no_picture = f"The stream {shown} gives no picture. Check the address, and that it is on."
+        no_picture = EdgecapError(f"The stream {shown} gives no picture.", "Check the address, and that it is on.")
         return _Address(location, cv2.CAP_FFMPEG, no_picture, parameters)
     if "!" in location:
         if not has_gstreamer():
-            raise EdgecapError(NO_GSTREAMER)
-        return _Address(location, cv2.CAP_GSTREAMER, "The pipeline gives no picture. Try it with gst-launch-1.0.")
+            raise EdgecapError(*NO_GSTREAMER)
+        no_picture = EdgecapError("The pipeline gives no picture.", "Try it with gst-launch-1.0.")
+        return _Address(location, cv2.CAP_GSTREAMER, no_picture)
     if location == "usb":  # on a board, /dev/video0 is often the CSI port's raw sensor data
         webcam = min(CAMERAS_BY_ID.glob("usb-*-video-index0"), default=None)
         if webcam is None:
             raise EdgecapError("There is no USB camera.", "Plug one in.")
         location = str(webcam.resolve())
     _check_device(Path(location))
-    no_picture = (
-        f"The camera {location} gives no picture: it is busy, or is no capture device. "
-        f"Close the program that `fuser -v {location}` names, or choose another --camera."
+    no_picture = EdgecapError(
+        f"The camera {location} gives no picture: it is busy, or is no capture device.",
+        f"Close the program that `fuser -v {location}` names, or choose another --camera.",
     )
     return _Address(location, cv2.CAP_V4L2, no_picture)
 
@@ -88,33 +92,34 @@ class Camera:
 
     def __init__(self, settings: CameraSettings) -> None:
         self._names = settings.source if isinstance(settings.source, list) else [settings.source]
-        self._complaints: list[str] = []
+        self._errors: dict[str, EdgecapError] = {}  # by cause, so that each is logged once
+        self._logged = 0
         self._last: Pixels | None = None
         addresses = list(self._addresses())
+        errors = [*self._errors.values(), *(address.no_picture for address in addresses)]
+        joined = EdgecapError(" ".join(each.cause for each in errors), " ".join(each.fix for each in errors))
         if not addresses and not settings.wait:
-            raise EdgecapError(" ".join(self._complaints))
-        problems = [*self._complaints, *(address.no_picture for address in addresses)]
-        self.no_picture: str | None = None if settings.wait else " ".join(problems)
+            raise joined
+        self.no_picture = None if settings.wait else joined
 
     def frames(self, stopping: threading.Event) -> Iterator[Pixels | None]:
-        keep_trying, retry_s, logged = self.no_picture is None, _FIRST_RETRY_S, 0
+        keep_trying, backoff = self.no_picture is None, Backoff(_LONGEST_RETRY_S)
         while True:
             for address in self._addresses():
-                for pixels in self._new_pictures(address):
-                    keep_trying, retry_s = True, _FIRST_RETRY_S
-                    logged = self._log_complaints(logged)
+                for pixels in self._distinct_frames(address):
+                    keep_trying = True
+                    self._log_errors()
                     yield pixels
-                self._complain(address.no_picture)
+                self._record(address.no_picture)
                 yield None
             if not keep_trying:
                 return
-            logged = self._log_complaints(logged)
+            self._log_errors()
             yield None
-            if stopping.wait(retry_s):
+            if stopping.wait(backoff.next_delay_s()):
                 return
-            retry_s = min(retry_s * 2, _LONGEST_RETRY_S)
 
-    def _new_pictures(self, address: _Address) -> Iterator[Pixels]:
+    def _distinct_frames(self, address: _Address) -> Iterator[Pixels]:
         """Some drivers repeat their last frame for ever once the camera is gone. A live sensor never does."""
         changed_at = time.monotonic()
         with closing(_read_all(cv2.VideoCapture(address.location, address.api, address.parameters))) as frames:
@@ -123,7 +128,7 @@ class Camera:
                     self._last, changed_at = pixels, time.monotonic()
                     yield pixels
                 elif time.monotonic() - changed_at > STALLED_S:
-                    self._complain("The camera repeats one frame. Opening it again.")
+                    self._record(EdgecapError("The camera repeats one frame, so it is opened again."))
                     return
 
     def _addresses(self) -> Iterator[_Address]:
@@ -131,16 +136,15 @@ class Camera:
             try:
                 yield _resolve(name)
             except EdgecapError as error:
-                self._complain(str(error))
+                self._record(error)
 
-    def _complain(self, text: str) -> None:
-        if text not in self._complaints:
-            self._complaints.append(text)
+    def _record(self, error: EdgecapError) -> None:
+        self._errors.setdefault(error.cause, error)
 
-    def _log_complaints(self, already_logged: int) -> int:
-        for text in self._complaints[already_logged:]:
-            _log.warning("%s", text)
-        return len(self._complaints)
+    def _log_errors(self) -> None:
+        for error in list(self._errors.values())[self._logged :]:
+            _log.warning("%s", error)
+        self._logged = len(self._errors)
 
 
 class Video:
@@ -148,8 +152,8 @@ class Video:
         if not path.is_file():
             raise EdgecapError(f"There is no video at {path}.", "Check the path.")
         self._path = path.absolute()  # FFmpeg would take the start of "12:30.mp4" for a protocol
-        self.no_picture: str | None = (
-            f"{path} is not a video that can be read. Check that it is whole, or convert it to MP4."
+        self.no_picture = EdgecapError(
+            f"{path} is not a video that can be read.", "Check that it is whole, or convert it to MP4."
         )
 
     def frames(self, stopping: threading.Event) -> Iterator[Pixels]:
@@ -177,6 +181,10 @@ class Video:
             _log.warning("%s ended after %.0f of its %.0f seconds. It may be cut short.", self._path, due_s, length_s)
 
 
+def open_source(video: Path | None, settings: CameraSettings) -> Source:
+    return Video(video) if video else Camera(settings)
+
+
 def _is_repeat(pixels: Pixels, last: Pixels | None) -> bool:
     """Darkness and glare can drown a working sensor's noise. They get a hint, and are no fault."""
     if last is None or last.shape != pixels.shape or not np.array_equal(pixels[::16], last[::16]):
@@ -187,8 +195,8 @@ def _is_repeat(pixels: Pixels, last: Pixels | None) -> bool:
 def _check_device(device: Path) -> None:
     if not device.exists():
         others = ", ".join(sorted(str(path) for path in Path("/dev").glob("video*")))
-        cure = f"Choose one of {others} with --camera." if others else "Plug one in, or use --video FILE."
-        raise EdgecapError(f"There is no camera at {device}.", cure)
+        fix = f"Choose one of {others} with --camera." if others else "Plug one in, or use --video FILE."
+        raise EdgecapError(f"There is no camera at {device}.", fix)
     if not device.is_char_device():
         raise EdgecapError(f"{device} is not a camera.", "To play a file, use --video.")
     if not os.access(device, os.R_OK | os.W_OK):

@@ -1,22 +1,17 @@
 """The wearer's commands, from keys, GPIO buttons and the terminal."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from edgecap_runtime.messages import Utterance
-from edgecap_runtime.scene.observation import Observation
 from edgecap_runtime.settings import HOLD_S, Binding, Command
 
 _NEXT_TAP_S = 0.35
 
 
-class OcrResult(NamedTuple):
-    passages: list[Utterance]
-
-
 # "down" comes first, the moment that a button moves. The command follows once it is clear.
-Message = Literal["down"] | Command | Utterance | Observation | OcrResult
-Post = Callable[[Message], None]
+Input = Literal["down"] | Command | Utterance
+Post = Callable[[Input], None]
 
 
 class Button:

@@ -10,13 +10,14 @@ from pathlib import Path
 
 from edgecap_runtime import messages
 from edgecap_runtime.camera.capture import Capture
+from edgecap_runtime.camera.recorder import Annotator
 from edgecap_runtime.camera.sources import Source
-from edgecap_runtime.controls import Message, OcrResult, terminal
+from edgecap_runtime.controls import Input, terminal
 from edgecap_runtime.controls.gpio import Gpio
 from edgecap_runtime.controls.keys import Keys
 from edgecap_runtime.errors import EdgecapError, StuckError
 from edgecap_runtime.live.model_client import ModelClient
-from edgecap_runtime.live.reader import Reader
+from edgecap_runtime.live.reader import OcrResult, Reader
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.narration.faults import Health
@@ -24,27 +25,17 @@ from edgecap_runtime.narration.narrator import Narrator
 from edgecap_runtime.scene.observation import Observation
 from edgecap_runtime.settings import Settings
 from edgecap_runtime.speech.speaker import Speaker
-from edgecap_runtime.system.board import BoardWatch
+from edgecap_runtime.system.board import BoardMonitor
 from edgecap_runtime.system.systemd import SystemdNotifier
 from edgecap_runtime.system.worker import Worker
 
 Event = dict[str, object]
 _log = logging.getLogger(__name__)
-_TICK_S = 0.05
+TICK_S = 0.05
 _HOT_INTERVAL_S = 2.0
-_LAST_WORDS_S = 5.0
 # A thread that has not come round for this long is stuck in a native call, which only a restart can end.
 # Opening a camera, and a slow sentence, each take a good while.
 _STUCK_AFTER_S = {Capture: 30.0, Speaker: 60.0}
-
-
-def say_last_words(speaker: Speaker, words: Utterance, on_start: Callable[[], None] | None = None) -> None:
-    """The wearer cannot read the error that is about to be printed."""
-    deadline = time.monotonic() + _LAST_WORDS_S
-    speaker.say(words, on_start)
-    with suppress(EdgecapError, OSError):  # the fault may be the sound card's
-        while speaker.speaking and time.monotonic() < deadline:
-            time.sleep(_TICK_S)
 
 
 class LiveRun:
@@ -59,17 +50,13 @@ class LiveRun:
     ) -> None:
         """The speaker must be running."""
         self._settings, self._speaker, self._emit = settings, speaker, emit
-        self._inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[Input | Observation | OcrResult] = queue.SimpleQueue()
         self.post = self._inbox.put
         self._capture = Capture(source, settings.camera.rotation)
         self._model = ModelClient(bundle, settings, self._capture, self.post)
         self._reader = Reader(self._capture, settings.model.threads, self.post)
-        self._board = BoardWatch(settings.board.hot_celsius, self.post)
-        self._annotator = None
-        if annotate:
-            from edgecap_runtime.camera.recorder import Annotator
-
-            self._annotator = Annotator(annotate, self._capture, lambda: speaker.speaking)
+        self._board = BoardMonitor(settings.board.hot_celsius, self.post)
+        self._annotator = Annotator(annotate, self._capture, lambda: speaker.speaking) if annotate else None
         self.narrator = Narrator(settings, time.monotonic())
         self._systemd = SystemdNotifier()
         self._utterances = self._cuts = self._greetings = self._narrated_frame = 0
@@ -132,7 +119,7 @@ class LiveRun:
             yield terminal.Terminal(self.post)
 
     def _narrate(self, observation: Observation | None) -> bool:
-        """Let the narrator look once. Returns whether there is more to do."""
+        """Give the narrator one turn. Returns whether there is more to do."""
         narrator, speaker = self.narrator, self._speaker
         ended, speaking = self._capture.finished, speaker.speaking
         has_device, connections = speaker.has_device, speaker.connections
@@ -159,10 +146,10 @@ class LiveRun:
         self._systemd.feed_watchdog()
 
     def _read_inbox(self) -> Observation | None:
-        """Waits a tick for the first message, so that it is acted on at once. Returns the newest sighting."""
+        """Waits a tick for the first message, so that it is acted on at once. Returns the newest observation."""
         observation, narrator = None, self.narrator
         with suppress(queue.Empty):
-            message = self._inbox.get(timeout=_TICK_S)
+            message = self._inbox.get(timeout=TICK_S)
             while True:
                 now = time.monotonic()
                 if isinstance(message, Observation):
@@ -202,6 +189,5 @@ class LiveRun:
 
 
 def say_event(utterance: Utterance, t: float) -> Event:
-    seen = utterance.frame_time
-    age_ms = None if seen is None else round((time.monotonic() - seen) * 1000)
+    age_ms = None if utterance.frame_time is None else round((time.monotonic() - utterance.frame_time) * 1000)
     return {"event": "say", "kind": utterance.kind, "text": utterance.text, "t": t, "frame_age_ms": age_ms}

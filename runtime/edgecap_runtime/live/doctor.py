@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import platform
-import re
 import shutil
 import threading
 from collections.abc import Callable, Iterator
@@ -36,14 +35,14 @@ _TEST_WORD = "EXIT"
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     check: str
     status: Literal["ok", "warn", "fail"]  # a warning does not stop captions
     detail: str
     cure: str | None = None
 
 
-class _CaveatError(EdgecapError):
+class _NonFatalError(EdgecapError):
     """Worth knowing, but the wearer would still hear captions."""
 
 
@@ -55,7 +54,7 @@ class Doctor:
         self._settings = Settings()
         self._bundle: Bundle | None = None
 
-    def examine(self) -> Iterator[Finding]:
+    def run_checks(self) -> Iterator[CheckResult]:
         checks: dict[str, Callable[[], str]] = {
             "board": self._board,
             "power": self._power,
@@ -72,14 +71,13 @@ class Doctor:
         }
         for name, check in checks.items():
             try:
-                yield Finding(name, "ok", check())
+                yield CheckResult(name, "ok", check())
             except EdgecapError as error:
-                # Our errors give the cause in their first sentence, and then the cure.
-                cause, *cure = re.split(r"(?<=\.)\s+(?=[A-Z`])", str(error), maxsplit=1)
-                status: Literal["warn", "fail"] = "warn" if isinstance(error, _CaveatError) else "fail"
-                yield Finding(name, status, cause, cure[0] if cure else "Correct that, and run this again.")
+                status: Literal["warn", "fail"] = "warn" if isinstance(error, _NonFatalError) else "fail"
+                fix = error.fix or "Correct that, and run this again."
+                yield CheckResult(name, status, error.cause, f"{fix}\n{error.details}".rstrip())
             except OSError as error:
-                yield Finding(name, "fail", f"{error}.", "Check that this user may read and write there.")
+                yield CheckResult(name, "fail", f"{error}.", "Check that this user may read and write there.")
 
     def _board(self) -> str:
         celsius = board.hottest_celsius()
@@ -106,7 +104,7 @@ class Doctor:
 
     def _gstreamer(self) -> str:
         if not has_gstreamer():
-            raise _CaveatError(f"{NO_GSTREAMER} Only CSI cameras need it.")
+            raise _NonFatalError(f"{NO_GSTREAMER[0]} Only CSI cameras need it.", NO_GSTREAMER[1])
         return "OpenCV has it"
 
     def _camera(self) -> str:
@@ -145,7 +143,7 @@ class Doctor:
     def _java(self) -> str:
         if path := shutil.which("java"):
             return path
-        raise _CaveatError("Java is missing, which only `eval` and `score` need.", "Install default-jre-headless.")
+        raise _NonFatalError("Java is missing, which only `eval` and `score` need.", "Install default-jre-headless.")
 
     def _open_bundle(self) -> str:
         bundle = self._bundle = self._find_bundle(self._settings.model.bundle)
@@ -159,12 +157,12 @@ class Doctor:
         device = gpu.Gpu()
         found = f"TensorRT {device.trt.__version__} on {device.name}"
         if not self._bundle or not self._bundle.model.tensorrt:
-            raise _CaveatError(f"{found} has no graphs to run.", "Export with --target tensorrt.")
+            raise _NonFatalError(f"{found} has no graphs to run.", "Export with --target tensorrt.")
         engines = EngineCache(self._bundle)
         try:
             engines.load().close()
         except NoEnginesError as error:
             if failure := engines.remembered_failure:
-                raise EdgecapError("The last build failed.", f"`edgecap build` tries again.\n{failure}") from None
-            raise _CaveatError(str(error)) from None
+                raise EdgecapError("The last build failed.", "`edgecap build` tries again.", failure) from None
+            raise _NonFatalError(*error.args) from None
         return f"{found}, and the engines pass their self-check"

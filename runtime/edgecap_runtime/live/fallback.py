@@ -1,10 +1,10 @@
 """Captions on the CPU from the first frame, on TensorRT once engines have passed their check, and back on failure."""
 
 import logging
-import subprocess
-import sys
+import math
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import replace
 
 from edgecap_runtime import messages
 from edgecap_runtime.camera.preprocess import Pixels
@@ -15,6 +15,7 @@ from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache, No
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.model.captioner import Caption, Captioner
 from edgecap_runtime.settings import ModelSettings
+from edgecap_runtime.system.child import Child, ChildFailedError
 from edgecap_runtime.system.worker import Worker
 
 _log = logging.getLogger(__name__)
@@ -27,7 +28,8 @@ class FallbackCaptioner(Worker):
         self._bundle, self._settings, self._announce = bundle, settings, announce
         self._on_cpu = Captioner.load(bundle, beam=settings.beam, threads=settings.threads)
         self._on_gpu: Captioner | None = None
-        self._builder: subprocess.Popen[str] | None = None
+        builder = "edgecap_runtime.model.backends.tensorrt"
+        self._builder = Child("The engine builder", builder, replace(bundle, folder=bundle.folder.absolute()))
         self.backend = "cpu"  # of the latest caption
 
     def caption(self, frame: Pixels) -> Caption:
@@ -59,8 +61,7 @@ class FallbackCaptioner(Worker):
 
     def stop(self) -> None:
         super().stop()
-        if self._builder:
-            self._builder.kill()
+        self._builder.interrupt()
 
     def _load_engines(self) -> Captioner:
         engines = EngineCache(self._bundle)
@@ -68,28 +69,20 @@ class FallbackCaptioner(Worker):
             backend = engines.load()
         except NoEnginesError as reason:
             if failure := engines.remembered_failure:
-                raise EdgecapError("An earlier build failed.", f"`edgecap build` tries again.\n{failure}") from None
+                raise EdgecapError("An earlier build failed.", "`edgecap build` tries again.", failure) from None
             _log.warning("%s\nBuilding engines in the background, which takes minutes.", reason)
             self._build_in_child(engines)
             backend = engines.load()
         return Captioner.load(self._bundle, beam=self._settings.beam, backend=backend)
 
     def _build_in_child(self, engines: EngineCache) -> None:
-        folder = self._bundle.folder.absolute()
-        command = [sys.executable, "-m", "edgecap_runtime.model.backends.tensorrt", str(folder)]
-        # `-m` imports from the working folder, so it must be neither the user's nor the bundle's.
-        self._builder = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd="/"
-        )
-        if self.stopping.is_set():
-            self._builder.kill()
-        output, status = self._builder.communicate()[0].strip(), self._builder.returncode
-        if status < 0:
-            output = f"The builder was killed by signal {-status}, perhaps for lack of memory.\n{output}"
-        if status:
+        try:
+            with closing(self._builder):
+                self._builder.ask(math.inf)
+        except ChildFailedError as error:
             if not self.stopping.wait(_POLL_S):  # a build cut short by our own stop has not failed
-                engines.remember_failure(output)
-            raise EdgecapError(output)
+                engines.remember_failure(error.cause)
+            raise
 
     def _fall_back(self, error: Exception) -> None:
         if not self.stopping.is_set():

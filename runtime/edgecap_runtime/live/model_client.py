@@ -1,46 +1,48 @@
-"""Shows the camera's frames to the model's process, and starts another when that one hangs or dies."""
+"""Sends the camera's frames to the model's process, and starts another when that one hangs or dies."""
 
 import logging
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 from edgecap_runtime.camera.capture import Capture
-from edgecap_runtime.camera.motion import MotionGate
+from edgecap_runtime.camera.frame_filter import MotionGate
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
-from edgecap_runtime.controls import Post
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.bundle import Bundle
-from edgecap_runtime.scene.observation import Query, Seen
+from edgecap_runtime.scene.observation import Observation, Query, Seen
 from edgecap_runtime.settings import Settings
 from edgecap_runtime.system.child import Child
-from edgecap_runtime.system.worker import Worker
+from edgecap_runtime.system.worker import Backoff, Worker
 
 _log = logging.getLogger(__name__)
 _DEADLINE_S = 4.0
-_GLANCE_S = 0.05  # between comparisons of frames
-_CHECK_UP_S = 1.0  # an idle model is asked this often whether it is well
-_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 8.0
+_POLL_S = 0.05  # between comparisons of frames
+_PING_S = 1.0  # between health checks of an idle model
+_LONGEST_RETRY_S = 8.0
 
 
 class Reply(NamedTuple):
-    seen: Seen | None  # None for a check-up
+    seen: Seen | None  # None for a health check
     backend: str
     notices: list[Utterance]
 
 
 class ModelClient(Worker):
-    def __init__(self, bundle: Bundle, settings: Settings, capture: Capture, post: Post) -> None:
-        """Returns once the model is loaded. Each sighting is posted."""
+    def __init__(
+        self, bundle: Bundle, settings: Settings, capture: Capture, post: Callable[[Observation | Utterance], None]
+    ) -> None:
+        """Returns once the model is loaded. Each observation is posted."""
         super().__init__()
         self._capture, self._post, self._size = capture, post, bundle.model.preprocessing.size
         self._model = Child(
             "The model", "edgecap_runtime.live.model_server", replace(bundle, folder=bundle.folder.absolute()), settings
         )
         self._model.start()
-        self._motion_gate, self._asked_at = MotionGate(self._look), time.monotonic()
+        self._motion_gate, self._asked_at = MotionGate(self._infer), time.monotonic()
         self.interval_s = 0.0  # between captions. The owner may change it at any time; infinity pauses.
         self.query = self._answered = Query()  # the owner may change this too
         self.frame_number = 0  # the newest that is accounted for
@@ -50,45 +52,40 @@ class ModelClient(Worker):
         self.total_ms = 0.0
 
     def work(self) -> None:
-        retry_s, failed_at = _FIRST_RETRY_S, -math.inf
+        backoff = Backoff(_LONGEST_RETRY_S)
         while not self.stopping.is_set():
             try:
-                self._glance()
+                self._poll()
             except EdgecapError as error:
                 if self.stopping.is_set():
                     return
                 _log.warning("%s", error)
                 self.is_down = True
-                self._motion_gate.forget()
-                is_again = time.monotonic() - failed_at < 2 * _LONGEST_RETRY_S
-                retry_s, failed_at = (
-                    min(2 * retry_s, _LONGEST_RETRY_S) if is_again else _FIRST_RETRY_S,
-                    time.monotonic(),
-                )
-                self.stopping.wait(retry_s)
+                self._motion_gate.reset()
+                self.stopping.wait(backoff.next_delay_s())
 
     def close(self) -> None:
         self.stop()
         self._model.close()
 
-    def _glance(self) -> None:
+    def _poll(self) -> None:
         started = time.monotonic()
-        if self.is_down or started - self._asked_at > _CHECK_UP_S:
+        if self.is_down or started - self._asked_at > _PING_S:
             self._ask(None)
         if self.query != self._answered:
             self._answered = self.query
-            self._motion_gate.forget()
+            self._motion_gate.reset()
         if self.interval_s == math.inf:
             self.is_down = False
         elif self._capture.frame_after(self.frame_number):
             started = time.monotonic()
-            if observation := self._motion_gate.watch(self._capture.recent, started, self.interval_s):
+            if gated := self._motion_gate.update(self._capture.recent, started, self.interval_s):
                 self.is_down = False
-                self._post(observation)
+                self._post(observation := Observation(*gated))
                 self.frame_number = observation.frame_number
-        self.stopping.wait(started + min(_GLANCE_S, self.interval_s or _GLANCE_S) - time.monotonic())
+        self.stopping.wait(started + min(_POLL_S, self.interval_s or _POLL_S) - time.monotonic())
 
-    def _look(self, frame: Pixels) -> Seen:
+    def _infer(self, frame: Pixels) -> Seen:
         started = time.perf_counter()
         seen = self._ask(preprocess(frame, self._size))
         assert seen

@@ -4,13 +4,13 @@ import logging
 import textwrap
 import threading
 import time
+from collections.abc import Callable
+from typing import NamedTuple
 
 from edgecap_runtime import messages
 from edgecap_runtime.camera.capture import Capture
-from edgecap_runtime.camera.frame_filter import assess
-from edgecap_runtime.camera.motion import sharpest
+from edgecap_runtime.camera.frame_filter import assess, sharpest
 from edgecap_runtime.camera.preprocess import Pixels
-from edgecap_runtime.controls import OcrResult, Post
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.system.child import Child
@@ -21,6 +21,10 @@ _DEADLINE_S = 30.0
 _KEPT_S = 60.0  # its models take a second to load, and hundreds of megabytes to keep
 _STEADY_S = 0.2  # the press itself shakes the camera
 _PASSAGE_LENGTH = 160  # in characters, so that a long page starts at once
+
+
+class OcrResult(NamedTuple):
+    passages: list[Utterance]
 
 
 def passages(lines: list[str], frame: Pixels) -> list[Utterance]:
@@ -36,7 +40,7 @@ def passages(lines: list[str], frame: Pixels) -> list[Utterance]:
 
 
 class Reader(Worker):
-    def __init__(self, capture: Capture, threads: int | None, post: Post) -> None:
+    def __init__(self, capture: Capture, threads: int | None, post: Callable[[OcrResult], None]) -> None:
         super().__init__()
         self._capture, self._post = capture, post
         self._engine = Child("The text reader", "edgecap_runtime.scene.ocr", threads)
@@ -66,7 +70,7 @@ class Reader(Worker):
     def work(self) -> None:
         while not self.stopping.is_set():
             if not self._wanted.wait(_KEPT_S):
-                self._engine.rest()
+                self._engine.stop()
                 continue
             self._wanted.clear()
             if request := self._request:
@@ -88,4 +92,4 @@ class Reader(Worker):
         finally:
             self._is_busy = False
             if self._request is not request:  # it may have been killed just after it answered
-                self._engine.rest()
+                self._engine.stop()

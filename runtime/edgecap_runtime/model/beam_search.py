@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from edgecap_runtime.model.backends import MAX_BEAM, Floats, Stepper
+from edgecap_runtime.model.backends import Floats, Stepper
 from edgecap_runtime.model.vocabulary import MAX_WORDS, QUALIFIERS, SPECIAL_TOKENS, Vocabulary
+from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
 
-DEFAULT_BEAM = 3
 # Sentences are ranked by score / length ** this. At 0, the shortest sentence nearly always wins.
 _LENGTH_EXPONENT = 0.7
 Reranker = Callable[[Sequence[int]], float]  # how well a sentence's words fit the photo

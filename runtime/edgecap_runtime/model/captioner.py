@@ -13,10 +13,10 @@ import numpy as np
 from edgecap_runtime.camera.frame_filter import Quality, assess
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.backends import MAX_BEAM, Backend, BackendName, Floats
+from edgecap_runtime.model.backends import Backend, BackendName, Floats
 from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu, open_graph
 from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache
-from edgecap_runtime.model.beam_search import DEFAULT_BEAM, Reranker, beam_search
+from edgecap_runtime.model.beam_search import Reranker, beam_search
 from edgecap_runtime.model.bundle import (
     DECODER_STEP,
     ENCODER,
@@ -30,6 +30,7 @@ from edgecap_runtime.model.bundle import (
 from edgecap_runtime.model.heads.alignment import Aligner
 from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Curve, Detections, PresenceDetector, Signals
 from edgecap_runtime.model.vocabulary import Vocabulary
+from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
 
 
 @dataclass(frozen=True)

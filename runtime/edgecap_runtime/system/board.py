@@ -26,7 +26,7 @@ def _read(path: Path) -> str:
         return ""
 
 
-def _ask(*command: str) -> str:
+def _output_of(*command: str) -> str:
     try:
         return subprocess.run(command, capture_output=True, text=True, timeout=5, check=False).stdout
     except (OSError, subprocess.TimeoutExpired):
@@ -46,7 +46,9 @@ def processor() -> str:
 
 def power_mode() -> str:
     """A Jetson's nvpmodel mode, or else the CPU's frequency governor."""
-    modes = [line.partition(":")[2].strip() for line in _ask("nvpmodel", "-q").splitlines() if "Power Mode" in line]
+    modes = [
+        line.partition(":")[2].strip() for line in _output_of("nvpmodel", "-q").splitlines() if "Power Mode" in line
+    ]
     return modes[0] if modes else _read(SYSFS / "devices/system/cpu/cpu0/cpufreq/scaling_governor")
 
 
@@ -59,7 +61,7 @@ def watts() -> float | None:
         if _read(label) in _JETSON_RAILS and millivolts.isdecimal() and milliamps.isdecimal():
             rails.append(int(millivolts) * int(milliamps) / 1e6)
     if not rails:
-        readings = dict(re.findall(r"(\w+) \w+\(\d+\)=([\d.]+)", _ask("vcgencmd", "pmic_read_adc")))
+        readings = dict(re.findall(r"(\w+) \w+\(\d+\)=([\d.]+)", _output_of("vcgencmd", "pmic_read_adc")))
         names = [name.removesuffix("_A") for name in readings if name.endswith("_A")]
         rails = [float(readings[f"{name}_A"]) * float(readings.get(f"{name}_V", 0)) for name in names]
     return sum(rails) if rails else None
@@ -82,7 +84,7 @@ def battery_percent() -> int | None:
     return max((int(level) for level in levels if level.isdecimal()), default=None)
 
 
-class BoardWatch(Worker):
+class BoardMonitor(Worker):
     """On its own thread, because a sensor behind I2C can take its time."""
 
     def __init__(self, hot_celsius: float, announce: Callable[[Utterance], None]) -> None:
@@ -92,11 +94,11 @@ class BoardWatch(Worker):
         self.is_hot = False
 
     def work(self) -> None:
-        self.look()
+        self.poll()
         while not self.stopping.wait(_INTERVAL_S):
-            self.look()
+            self.poll()
 
-    def look(self) -> None:
+    def poll(self) -> None:
         celsius = hottest_celsius()
         if celsius is not None and self.is_hot != (celsius >= self._hot_celsius - _COOLING_MARGIN_C * self.is_hot):
             self.is_hot = not self.is_hot

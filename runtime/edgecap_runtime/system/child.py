@@ -1,5 +1,6 @@
 """Work in a child process, because a hung or crashed native call can only be mended by killing it."""
 
+import fcntl
 import logging
 import os
 import pickle
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import Any
@@ -14,11 +16,41 @@ from typing import Any
 from edgecap_runtime.errors import EdgecapError
 
 _START_DEADLINE_S = 60.0
-_EXIT_S = 0.3
+_EXIT_S = 0.3  # for a child to tidy up before it is killed
 
 
 class ChildFailedError(EdgecapError):
     """It died or hung. The next request starts another."""
+
+
+class PythonProcess(subprocess.Popen[bytes]):
+    """`python -m module`, with Popen's options. It and its own children end with the `with` block, or with us."""
+
+    def __init__(self, module: str, *arguments: str, cwd: str = "/", **options: Any) -> None:
+        reading, writing = os.pipe()
+        self._parent_pipe = os.fdopen(writing, "wb")
+        with os.fdopen(reading, "rb"):
+            # Its own session, so that Ctrl-C reaches us alone. `-m` imports from the working folder, so not the user's.
+            command = [sys.executable, "-m", module, *arguments]
+            super().__init__(command, cwd=cwd, start_new_session=True, pass_fds=[reading], **options)
+            if sys.platform == "linux":
+                # The kernel kills the group when our end closes, even if the child is stopped or stuck in native
+                # code. PR_SET_PDEATHSIG would follow the thread that started it, and spare its children.
+                fcntl.fcntl(reading, fcntl.F_SETOWN, -self.pid)
+                fcntl.fcntl(reading, fcntl.F_SETSIG, signal.SIGKILL)
+                fcntl.fcntl(reading, fcntl.F_SETFL, os.O_ASYNC)
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
+
+    def __exit__(self, *_: object) -> None:
+        self.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self.wait(_EXIT_S)
+        self.kill()
+        with self._parent_pipe, suppress(OSError):
+            super().__exit__(None, None, None)
 
 
 class Child:
@@ -26,26 +58,17 @@ class Child:
 
     def __init__(self, name: str, module: str, *arguments: object, quiet: bool = False) -> None:
         self._name, self._module, self._arguments, self._quiet = name, module, arguments, quiet
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: PythonProcess | None = None
         self._closed = False
 
-    def start(self) -> None:
+    def start(self, deadline_s: float = _START_DEADLINE_S) -> None:
         """Returns once it is ready. Raises if the last one has died unnoticed."""
         if self._process and self._process.poll() is not None:
             raise self._failure(self._process)
-        if self._process is None:
-            if self._closed:
-                raise ChildFailedError(f"{self._name} has been closed.")
-            # Its own session, so that Ctrl-C reaches us alone. `-m` imports from the working folder, so not the user's.
-            self._process = subprocess.Popen(
-                [sys.executable, "-m", self._module],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL if self._quiet else None,
-                cwd="/",
-                start_new_session=True,
-            )
-            self._exchange(self._process, self._arguments, _START_DEADLINE_S)
+        if self._process is None and not self._closed:
+            pipe, stderr = subprocess.PIPE, subprocess.DEVNULL if self._quiet else None
+            process = self._process = PythonProcess(self._module, stdin=pipe, stdout=pipe, stderr=stderr)
+            self._exchange(process, self._arguments, deadline_s)
 
     def ask(self, deadline_s: float, *request: object) -> Any:
         self.start()
@@ -55,27 +78,24 @@ class Child:
 
     def interrupt(self) -> None:
         if (process := self._process) and process.returncode is None:
-            _kill(process)
+            process.kill()
 
-    def rest(self) -> None:
-        """End the process, and give its memory back."""
+    def stop(self) -> None:
+        """End the process, and give its memory back. The next request starts another."""
         process, self._process = self._process, None
-        if process and process.stdin and process.stdout:
+        if process and process.stdin:
             os.set_blocking(process.stdin.fileno(), False)
-            with suppress(OSError, subprocess.TimeoutExpired):
+            with process, suppress(OSError, subprocess.TimeoutExpired):
                 os.write(process.stdin.fileno(), pickle.dumps(None))  # not `close`, which waits for a blocked writer
                 process.wait(_EXIT_S)
-            _kill(process)
-            with suppress(OSError), process:  # leaving closes the pipes and waits
-                pass
 
     def close(self) -> None:
         self._closed = True
-        self.rest()
+        self.stop()
 
-    def _exchange(self, process: subprocess.Popen[bytes], request: object, deadline_s: float) -> Any:
+    def _exchange(self, process: PythonProcess, request: object, deadline_s: float) -> Any:
         assert process.stdin and process.stdout
-        watchdog = threading.Timer(deadline_s, _kill, [process])
+        started, watchdog = time.monotonic(), threading.Timer(min(deadline_s, threading.TIMEOUT_MAX), process.kill)
         watchdog.daemon = True
         watchdog.start()
         try:
@@ -83,27 +103,23 @@ class Child:
             process.stdin.flush()
             reply = pickle.load(process.stdout)  # from our own child
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
-            raise self._failure(process) from None
+            raise self._failure(process, timed_out=time.monotonic() - started >= deadline_s) from None
         finally:
             watchdog.cancel()
-        if isinstance(reply, EdgecapError):  # its last
-            self.rest()
+        if isinstance(reply, EdgecapError):  # its last reply
+            self.stop()
             raise reply
         return reply
 
-    def _failure(self, process: subprocess.Popen[bytes]) -> ChildFailedError:
-        self.rest()
-        ending = "hung or was killed" if process.returncode == -signal.SIGKILL else "crashed"
+    def _failure(self, process: PythonProcess, timed_out: bool = False) -> ChildFailedError:
+        self.stop()
+        killed = process.returncode == -signal.SIGKILL
+        ending = "hung" if timed_out else "was killed, perhaps for lack of memory" if killed else "crashed"
         return ChildFailedError(f"{self._name} {ending}.", "If that goes on, run `edgecap doctor`.")
 
 
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)  # the group, so that its own children go too
-
-
 def serve(open_work: Callable[..., AbstractContextManager[Callable[..., object]]]) -> None:
-    """The child's main. It ends when it is told to, or when its parent is gone."""
+    """The child's main. An EdgecapError ends it, and is raised in the parent with its class and fields."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what libraries print must not pass for a reply
     logging.basicConfig(format="%(message)s")
@@ -119,4 +135,4 @@ def serve(open_work: Callable[..., AbstractContextManager[Callable[..., object]]
                 while (request := pickle.load(sys.stdin.buffer)) is not None:
                     reply(work(*request))
         except EdgecapError as error:
-            reply(EdgecapError(str(error)))
+            reply(error)

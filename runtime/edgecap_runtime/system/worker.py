@@ -1,11 +1,26 @@
-"""A background thread whose failure reaches the thread that owns it."""
+"""A background thread whose failure reaches the thread that owns it, and the pace of its retries."""
 
+import math
 import threading
 import time
 from types import TracebackType
 from typing import TypeVar
 
 W = TypeVar("W", bound="Worker")
+_FIRST_DELAY_S = 0.25
+
+
+class Backoff:
+    """Exponential. It starts again once twice its longest delay has passed with no failure."""
+
+    def __init__(self, longest_s: float) -> None:
+        self._longest_s, self._delay_s, self._failed_at = longest_s, _FIRST_DELAY_S, -math.inf
+
+    def next_delay_s(self) -> float:
+        now = time.monotonic()
+        is_repeat, self._failed_at = now - self._failed_at < 2 * self._longest_s, now
+        self._delay_s = min(2 * self._delay_s, self._longest_s) if is_repeat else _FIRST_DELAY_S
+        return self._delay_s
 
 
 class WorkerThread(threading.Thread):

@@ -16,7 +16,7 @@ class StandIn:
         self._monkeypatch, self._faults = monkeypatch, folder / "faults"
         self.break_with()
         monkeypatch.syspath_prepend(STAND_IN)
-        monkeypatch.setenv("PYTHONPATH", str(STAND_IN))
+        monkeypatch.setenv("PYTHONPATH", str(STAND_IN), prepend=":")
         monkeypatch.setenv("STAND_IN_FAULTS", str(self._faults))
         self.cuda = importlib.import_module("pycuda.driver")
         self.use("10.3.0")

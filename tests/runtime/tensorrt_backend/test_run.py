@@ -56,7 +56,7 @@ def test_a_gpu_that_fails_in_use_is_announced_and_the_cpu_takes_over(stand_in, b
     assert "illegal memory access" in log
 
 
-@pytest.mark.parametrize(("fault", "message"), [("reverse-regions", "self-check"), ("crash", "killed by signal 9")])
+@pytest.mark.parametrize(("fault", "message"), [("reverse-regions", "self-check"), ("crash", "builder was killed")])
 def test_a_failed_build_is_announced_and_not_repeated_at_the_next_start(stand_in, bundle, stream, fault, message):
     stand_in.break_with(fault)
     for builds in (True, False):

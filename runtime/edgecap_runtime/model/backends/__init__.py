@@ -7,14 +7,13 @@ from numpy.typing import NDArray
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.model.vocabulary import START
+from edgecap_runtime.settings import MAX_BEAM
 
 BackendName = Literal["cpu", "tensorrt", "tensorrt-on-cpu"]
 Floats = NDArray[np.float32]
 NO_FEATURES = np.zeros((0, 0), np.float32)
 # Added to the scores of the special tokens, so that no beam is continued with one.
 BANNED_SCORE = -1e9
-# TensorRT's graphs have fixed shapes: they always carry this many beams, and mask those that are not wanted.
-MAX_BEAM = 8
 
 
 class Step(NamedTuple):

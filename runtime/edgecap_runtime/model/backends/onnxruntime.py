@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.backends import MAX_BEAM, NO_FEATURES, Floats, Step, beam_mask, first_beam_slots
+from edgecap_runtime.model.backends import NO_FEATURES, Floats, Step, beam_mask, first_beam_slots
+from edgecap_runtime.settings import MAX_BEAM
 
 Buffers = dict[str, NDArray[Any]]
 _CARRIED = ("hidden", "cell", "words", "scores")

@@ -33,10 +33,11 @@ def build_plan(gpu: Gpu, graph: Path, precision: Precision, timing_cache: Path, 
                     traceback.clear_frames(error.__traceback__)  # or they would keep the builder past its context
                     raise
         except TensorRtError as error:
-            failures.append(str(error))
+            failures.append(error)
         finally:
             session.close()
-    raise TensorRtError("\n".join(failures))
+    first, *others = failures
+    raise TensorRtError(first.cause, first.fix, "\n".join([first.details, *map(str, others)]))
 
 
 def _build(

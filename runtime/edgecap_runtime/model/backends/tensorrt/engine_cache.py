@@ -59,7 +59,7 @@ class EngineCache:
         try:
             return self._checked(encoder, step)
         except TensorRtError as error:
-            raise NoEnginesError(str(error)) from None
+            raise NoEnginesError(*error.args) from None
 
     def build(self) -> None:
         """Takes minutes. Engines that fail the check are never written."""

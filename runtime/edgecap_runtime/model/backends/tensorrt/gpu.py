@@ -14,7 +14,7 @@ _INSTALL = "On a Jetson, run device/install.sh; elsewhere, pip install '.[tensor
 
 
 class TensorRtError(EdgecapError):
-    """Its first line names the cause and the cure. TensorRT's own words follow, in full."""
+    """Its details are TensorRT's own words, in full."""
 
 
 def is_installed() -> bool:
@@ -80,13 +80,13 @@ class Session:
             finally:
                 self._cuda.Context.pop()
 
-    def check(self, result: T | None, action: str, *details: str) -> T:
+    def check(self, result: T | None, action: str, *details: str, fix: str = "") -> T:
         """TensorRT reports failure with None or False, and gives the reason only to the log."""
         if result is None or result is False:
             said = [*details, *self._said]
             out_of_memory = any("outofmemory" in line.lower().replace(" ", "") for line in said)
-            cause = ": the GPU is out of memory. Close other programs" if out_of_memory else ""
-            raise TensorRtError("\n".join([f"TensorRT could not {action}{cause}.", *said]))
+            reason, fix = (": the GPU is out of memory", "Close other programs.") if out_of_memory else ("", fix)
+            raise TensorRtError(f"TensorRT could not {action}{reason}.", fix, "\n".join(said))
         return result
 
     def create(self, factory: Any) -> Any:
@@ -94,7 +94,7 @@ class Session:
         try:
             return factory(self.logger)
         except TypeError as error:
-            return self.check(None, "start. Check that NVIDIA's driver fits this TensorRT", str(error))
+            return self.check(None, "start", str(error), fix="Check that NVIDIA's driver fits this TensorRT.")
 
     def close(self) -> None:
         """Only after everything that was made in the context is gone."""
