@@ -145,7 +145,7 @@ def test_the_order_of_rows_does_not_make_other_data():
 
 
 def test_the_yardstick_is_what_its_script_writes():
-    assert runpy.run_path(CHECKOUT / "benchmarks/yardstick.py")["yardstick"]() == worker_process.YARDSTICK.read_bytes()
+    assert runpy.run_path(f"{CHECKOUT}/benchmarks/yardstick.py")["yardstick"]() == worker_process.YARDSTICK.read_bytes()
 
 
 def test_estimates_are_the_official_scores_inside_their_intervals():
