@@ -14,6 +14,7 @@ from edgecap.cli import (
     evaluate,
     export,
     find,
+    label,
     read,
     run,
     score,
@@ -34,6 +35,7 @@ app.command("find")(find.find)
 app.command("search")(search.search)
 app.command("similarity")(similarity.similarity)
 app.command("story")(story.story)
+app.command("label")(label.label)
 app.command("train")(train.train)
 app.command("export")(export.export)
 app.command("calibrate")(calibrate.calibrate)
