@@ -13,7 +13,7 @@ from edgecap.models.checkpoint import load_checkpoint
 from edgecap.training.distributed import ProcessGroup
 from edgecap.training.validation import caption_all
 from edgecap.weights import find_checkpoint
-from edgecap_export.int8_features import Int8Features
+from edgecap_export.graphs import Int8Features
 from edgecap_runtime.system.files import cache_folder
 
 RUNS = ("multimodal-rnn", "show-and-tell", "lstm", "mogrifier", "se-mogrifier", "se-mogrifier-self-critical")

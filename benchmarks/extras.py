@@ -11,14 +11,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgecap.cli.bundles import find_bundle
+from edgecap.bundles import find_bundle
 from edgecap.evaluation.bench.table import markdown
 from edgecap.research.text.similarity import Similarity
 from edgecap_runtime.camera.photos import find_photos, read_photo
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.live.model_server import Answers
 from edgecap_runtime.model.captioner import Captioner
-from edgecap_runtime.model.heads.alignment import Aligner
 from edgecap_runtime.scene.observation import Query
 from edgecap_runtime.scene.photo_index import PhotoIndex
 
@@ -28,7 +27,8 @@ _CAPTIONS = ("A person riding a bicycle down a busy street", "Two people with a 
 
 def main(folder: Path, model: str | None) -> None:
     bundle = find_bundle(model)
-    captioner, aligner, answers = Captioner.load(bundle), Aligner(bundle), Answers(bundle, gendered=False)
+    captioner = Captioner.load(bundle)
+    aligner, answers = captioner.aligner, Answers(captioner, gendered=False)
     similarity = Similarity()
     photos = find_photos(folder)[:_TIMED]
     frames = [np.asarray(cv2.resize(read_photo(path), (640, 480)), np.uint8) for path in photos]

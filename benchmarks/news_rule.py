@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from edgecap.cli.bundles import find_bundle
+from edgecap.bundles import find_bundle
 from edgecap.data.caption_sets import CaptionSet
 from edgecap.data.things import mentioned, standard_lexicon
 from edgecap.evaluation.bench.table import markdown

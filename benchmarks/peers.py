@@ -12,7 +12,7 @@ import torch
 from onnxruntime import quantization
 from transformers import ResNetModel
 
-from edgecap.cli.bundles import find_bundle
+from edgecap.bundles import find_bundle
 from edgecap.data.caption_sets import CaptionSet, spread
 from edgecap.evaluation.bench.benchmark import start
 from edgecap.evaluation.bench.results import Variant

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from edgecap.cli.bundles import find_bundle
+from edgecap.bundles import find_bundle
 from edgecap.data.caption_sets import CaptionSet, spread
 from edgecap.evaluation.bench.table import markdown
 from edgecap.weights import DEFAULT_MODEL

@@ -22,7 +22,7 @@ import cv2
 import numpy as np
 import psutil
 
-from edgecap.cli.bundles import find_bundle
+from edgecap.bundles import find_bundle
 from edgecap.evaluation.bench.table import markdown
 from edgecap_runtime import messages
 from edgecap_runtime.camera.sources import Video

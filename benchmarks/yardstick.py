@@ -10,26 +10,28 @@ import numpy as np
 from onnx import numpy_helper
 
 from edgecap.evaluation.bench.worker_process import YARDSTICK
-from edgecap_export.graph import Graph, ints, scalar
+from edgecap_export.quantize import GraphBuilder, declare, scalar
 
 
 def yardstick() -> bytes:
-    graph, numbers = Graph("yardstick"), itertools.count(1)
+    graph, numbers = GraphBuilder(), itertools.count(1)
     scale, zero, weight_zero = map(graph.constant, (scalar(1), scalar(0, np.uint8), scalar(0, np.int8)))
 
     def conv(x: str, inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> str:
         fill = numpy_helper.from_array(np.array([next(numbers)], np.int8))  # equal weights would be stored once
-        weight = graph.op("ConstantOfShape", ints(outputs, inputs, kernel, kernel), value=fill)
+        weight = graph.op("ConstantOfShape", np.array([outputs, inputs, kernel, kernel]), value=fill)
         operands = (x, scale, zero, weight, scale, weight_zero, scale, zero)
         return graph.op("QLinearConv", *operands, strides=[stride] * 2, pads=[kernel // 2] * 4)
 
-    x, channels = graph.input("x", np.uint8, [1, 64, 56, 56]), 64
+    x, channels = "x", 64
+    graph.graph.input.append(declare(x, np.uint8, [1, channels, 56, 56]))
     for stage, blocks in enumerate((3, 4, 6, 3)):
         width = 64 << stage
         for block in range(blocks):
             x = conv(conv(x, channels, width), width, width, 3, stride=2 if stage and not block else 1)
             x, channels = conv(x, width, 4 * width), 4 * width
-    return graph.finish({"y": (x, np.uint8, [1, channels, 7, 7])})
+    graph.graph.output.append(declare(x, np.uint8, [1, channels, 7, 7]))
+    return graph.finish().SerializeToString()
 
 
 if __name__ == "__main__":

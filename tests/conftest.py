@@ -60,14 +60,11 @@ def world(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def run_training(world):
-    from edgecap.training.context import Quantiser
     from edgecap.training.recipe import load_recipe
     from edgecap.training.trainer import train
-    from edgecap_export.calibration import calibrate
-    from edgecap_export.int8_features import Int8Features
 
     def run(output, recipe=world / "recipe.toml", **options):
-        return train(load_recipe(recipe, options), output, world / "features", Quantiser(calibrate, Int8Features))
+        return train(load_recipe(recipe, options), output, world / "features")
 
     return run
 
@@ -75,13 +72,8 @@ def run_training(world):
 @pytest.fixture(scope="session")
 def run_task(world):
     from edgecap.research.tasks import load_task, train_task
-    from edgecap.training.context import Quantiser
-    from edgecap_export.calibration import calibrate
-    from edgecap_export.int8_features import Int8Features
 
-    return lambda output, **recipe: train_task(
-        load_task(None, recipe), output, world / "features", Quantiser(calibrate, Int8Features)
-    )
+    return lambda output, **recipe: train_task(load_task(None, recipe), output, world / "features")
 
 
 @pytest.fixture(scope="session")

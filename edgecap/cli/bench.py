@@ -141,8 +141,8 @@ def _sources(
 def _source(
     model: str | None, backend: BenchBackend, precision: bundle.Precision
 ) -> tuple[str, bundle.Precision, "ModelFiles"]:
+    from edgecap.bundles import find_bundle
     from edgecap.cli.build import build_engines
-    from edgecap.cli.bundles import find_bundle
     from edgecap.evaluation.bench.benchmark import ModelFiles
 
     if backend == "pytorch":

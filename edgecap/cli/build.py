@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from typer import Argument, Option
 
-from edgecap.cli.bundles import find_bundle
+from edgecap.bundles import find_bundle
 from edgecap.cli.options import Json
 from edgecap.cli.output import describe_parity, print_json
 from edgecap.progress import note

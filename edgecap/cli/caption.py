@@ -31,11 +31,10 @@ def caption(
     as_json: Json = False,
 ) -> None:
     """Caption photos. A bad one is reported, and the rest are still done."""
-    from edgecap.cli.bundles import find_bundle
+    from edgecap.bundles import find_bundle
     from edgecap.evaluation.attention_maps import draw_attention
     from edgecap.evaluation.region_maps import draw_regions
     from edgecap_runtime.model.captioner import Captioner
-    from edgecap_runtime.model.heads.alignment import Aligner
     from edgecap_runtime.scene.describe import describe
     from edgecap_runtime.scene.regions import RegionDescriber
 
@@ -54,7 +53,7 @@ def caption(
         if captioner is None:  # this late, so that a mistyped path is not answered with a download and an export
             bundle = find_bundle(model)
             captioner = Captioner.load(bundle, beam=beam or DEFAULT_BEAM, threads=threads, backend=backend)
-            describer = RegionDescriber(bundle, Aligner(bundle), gendered) if regions or draw else None
+            describer = RegionDescriber(captioner, gendered) if regions or draw else None
         result = captioner.caption(frame)
         heard, parts = describe(result, gendered), describer.describe(result) if describer else []
         if as_json:

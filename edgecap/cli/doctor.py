@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from edgecap.cli.bundles import find_bundle
+from edgecap.bundles import find_bundle
 from edgecap.cli.options import Camera, Config, Json, Model
 from edgecap.cli.output import print_json
 

@@ -1,13 +1,12 @@
 """`edgecap eval`"""
 
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-from edgecap.cli.bundles import find_bundle
+from edgecap.bundles import find_bundle
 from edgecap.cli.options import Backend, Beam, Images, Json, Model, SkipMissing, Threads
 from edgecap.cli.output import print_json, print_scores
 from edgecap.progress import note, track
@@ -63,8 +62,6 @@ def evaluate(
     from edgecap.data.caption_sets import CaptionSet
     from edgecap.evaluation import finding, narration, reading, retrieval
     from edgecap_runtime.model.captioner import Captioner
-    from edgecap_runtime.model.heads.alignment import Aligner
-    from edgecap_runtime.scene.find import Finder
 
     if checkpoint and (model or backend != "cpu"):
         raise EdgecapError("--checkpoint runs in PyTorch, so it cannot go with --model or --backend.", "Choose one.")
@@ -76,7 +73,6 @@ def evaluate(
 
     if report == "find" and not boxes:
         raise EdgecapError("--report find is judged by boxes.", "Name them with --boxes.")
-    bundle = functools.cache(lambda: find_bundle(model))
 
     def captioner() -> "Captioner":
         if checkpoint:
@@ -84,7 +80,7 @@ def evaluate(
             from edgecap.models.backend import load_torch_captioner
 
             return load_torch_captioner(folder, beam or DEFAULT_BEAM, threads)
-        return Captioner.load(bundle(), beam=beam or DEFAULT_BEAM, threads=threads, backend=backend)
+        return Captioner.load(find_bundle(model), beam=beam or DEFAULT_BEAM, threads=threads, backend=backend)
 
     def photos() -> Sequence["CaptionedPhoto"]:
         if report == "narrator" and data.suffix.lower() == ".jsonl":
@@ -100,14 +96,14 @@ def evaluate(
     elif report == "video":
         _print_transcript(captioner(), data, arrival or [], as_json)
     elif report == "ratings":
-        print_scores(retrieval.ratings_report(captioner(), Aligner(bundle()), data, images), as_json)
+        print_scores(retrieval.ratings_report(captioner(), data, images), as_json)
     elif report == "retrieval":
         chosen = photos()
-        print_scores(retrieval.retrieval_report(captioner(), Aligner(bundle()), chosen), as_json)
+        print_scores(retrieval.retrieval_report(captioner(), chosen), as_json)
     elif report in ("narrator", "find"):
         found = boxes_of([boxes] if boxes else [], chosen := photos())
         if report == "find":
-            figures = finding.finding_report(captioner(), Finder(Aligner(bundle()), bundle().lexicon), chosen, found)
+            figures = finding.finding_report(captioner(), chosen, found)
         else:
             figures = narration.narration_report(captioner(), chosen, found)
         print_scores(figures, as_json)

@@ -21,18 +21,18 @@ def find(
     as_json: Json = False,
 ) -> None:
     """Say whether each photo shows something, and on which side."""
-    from edgecap.cli.bundles import find_bundle
+    from edgecap.bundles import find_bundle
     from edgecap_runtime.model.captioner import Captioner
-    from edgecap_runtime.model.heads.alignment import Aligner, words_of
+    from edgecap_runtime.model.heads.alignment import words_of
     from edgecap_runtime.scene.find import Finder
 
     asked = " ".join(words_of(phrase))
-    bundle = find_bundle(model)
-    finder = Finder(Aligner(bundle), bundle.lexicon, gendered)
+    captioner = Captioner.load(find_bundle(model), threads=threads, backend=backend)
+    finder = Finder(captioner, gendered)
     target = finder.target(phrase)
     if not asked.endswith(target.name):
         note(f'Looking for "{target.name}", which is as much of that as can be told by sight.')
-    with Captioner.load(bundle, threads=threads, backend=backend) as captioner:
+    with captioner:
         for photo, frame in each_photo(paths):
             view = captioner.look(frame)
             finding, flaw = finder.find(target, view), view.quality.flaw

@@ -45,7 +45,7 @@ def run(
 ) -> None:
     """Speak what a camera or a video shows."""
     on_stop_signal(lambda _: sys.exit(0))
-    from edgecap.cli.bundles import find_bundle
+    from edgecap.bundles import find_bundle
     from edgecap_runtime.camera.recorder import check_destination
     from edgecap_runtime.live import startup
 

@@ -21,18 +21,19 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Rank a folder's photos by how well they match a phrase."""
-    from edgecap.cli.bundles import find_bundle
+    from edgecap.bundles import find_bundle
     from edgecap_runtime.camera.photos import no_photos, read_photo
     from edgecap_runtime.model.bundle import ALIGN_REGIONS, ENCODER
     from edgecap_runtime.model.captioner import Captioner
-    from edgecap_runtime.model.heads.alignment import Aligner, unknown_words, words_of
+    from edgecap_runtime.model.heads.alignment import unknown_words, words_of
     from edgecap_runtime.model.vocabulary import DANGLING_WORDS, UNKNOWN
     from edgecap_runtime.scene.find import NEGATIONS
     from edgecap_runtime.scene.photo_index import Levels, PhotoIndex
 
     words = words_of(phrase)
     bundle = find_bundle(model)
-    aligner = Aligner(bundle)
+    captioner = Captioner.load(bundle, threads=threads)
+    aligner = captioner.aligner
     unknown = [word for word in words if aligner.vocabulary.ids(word) == [UNKNOWN]]
     if not set(words) - set(unknown) - DANGLING_WORDS:
         raise unknown_words(unknown or words)
@@ -45,7 +46,7 @@ def search(
         note(f"Dropped from the index, as deleted or moved: {gone[0]}" + f" and {len(gone) - 1} more" * (len(gone) > 1))
 
     def encode() -> Iterator[tuple[str, Levels]]:
-        with Captioner.load(bundle, threads=threads) as captioner:
+        with captioner:
             for name in track(index.missing, "Indexing"):
                 try:
                     yield name, aligner.levels(captioner.look(read_photo(folder / name)).features)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from edgecap.cli.bundles import find_bundle
+from edgecap.bundles import find_bundle
 from edgecap.cli.options import Gendered, Json
 from edgecap.cli.output import print_json
 from edgecap.weights import find_checkpoint

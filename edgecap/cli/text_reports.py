@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from edgecap.cli.bundles import find_bundle
+from edgecap.bundles import find_bundle
 from edgecap.cli.output import print_json
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.evaluation.bench.table import markdown

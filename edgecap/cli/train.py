@@ -42,11 +42,8 @@ def train(
 ) -> None:
     """Train or fine-tune a captioner, or the model that a recipe's `task` names. Repeat the command to resume it."""
     from edgecap.training import trainer
-    from edgecap.training.context import Quantiser
     from edgecap.training.recipe import given_values, load_recipe
     from edgecap.weights import BEST_OF_RUN
-    from edgecap_export.calibration import calibrate
-    from edgecap_export.int8_features import Int8Features
 
     options: dict[str, object] = {
         "data": _sources(data, images, "--data", "--images"),
@@ -56,13 +53,13 @@ def train(
         "seed": seed,
         "skip_missing": skip_missing or None,
     }
-    quantiser, features = Quantiser(calibrate, Int8Features), cache or cache_folder() / "features"
+    features = cache or cache_folder() / "features"
     if "task" in given_values(recipe, {}):
         from edgecap.research.tasks import load_task, train_task
 
         options |= {"epochs": epochs, "learning_rate": learning_rate, "batch_size": batch_photos}
         options |= {"self_critical": self_critical}  # like any other of the captioner's options, to be refused
-        kept = train_task(load_task(recipe, options), output, features, quantiser)
+        kept = train_task(load_task(recipe, options), output, features)
     else:
         options["decoder"] = {"epochs": epochs, "learning_rate": learning_rate, "batch_photos": batch_photos}
         chosen = load_recipe(recipe, options | {"self_critical": {"epochs": self_critical}})
@@ -70,7 +67,7 @@ def train(
             raise EdgecapError(
                 "--learning-rate sets the decoder stage, which this run sweeps or skips.", "Use the recipe."
             )
-        progress, kept = trainer.train(chosen, output, features, quantiser), output / BEST_OF_RUN
+        progress, kept = trainer.train(chosen, output, features), output / BEST_OF_RUN
         if progress.validation:
             epoch, cider = chosen.judged_epochs()[progress.best_epoch - 1], progress.best_scores.cider
             note(f"Kept {epoch}, with validation CIDEr {cider:.1f}, as the checkpoint:")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON, Lexicon, Thing
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS, tokenise
+from edgecap_runtime.model.vocabulary import DANGLING_WORDS, indefinite_article, tokenise
 from edgecap_runtime.system.files import read_toml
 
 # Nouns that name a position, an amount or the photo itself, and so cannot be looked for.
@@ -68,10 +68,7 @@ def _other_nouns(photos: Sequence[CaptionedPhoto], lexicon: Lexicon) -> list[Thi
         for word, count in sorted(photos_with.items(), key=lambda item: (-item[1], item[0]))
         if count >= fewest and as_noun[word] >= _NOUN_SHARE * uses[word] and word not in taken | _NOT_THINGS
     ]
-    return [
-        Thing(f"{'an' if word[0] in 'aeiou' else 'a'} {word}", (word, f"{word}s"), vague=True)
-        for word in nouns[:_MOST_FOUND]
-    ]
+    return [Thing(f"{indefinite_article(word)} {word}", (word, f"{word}s"), vague=True) for word in nouns[:_MOST_FOUND]]
 
 
 def _phrase_heads(words: Sequence[str]) -> Iterable[str]:

@@ -15,8 +15,9 @@ from edgecap_runtime.scene.find import Finder
 _CLASSES, _LEAST_AREA = 20, 0.02
 
 
-def finding_report(captioner: Captioner, finder: Finder, photos: Sequence[CaptionedPhoto], boxes: Boxes) -> Figures:
+def finding_report(captioner: Captioner, photos: Sequence[CaptionedPhoto], boxes: Boxes) -> Figures:
     """Over the commonest classes. A photo with only smaller objects of a class is left out, except when `strict`."""
+    finder = Finder(captioner)
     boxed = [photo.path for photo in photos if photo.path in boxes]
     counts = Counter(label for path in boxed for label in {box.label for box in boxes[path] if box.area >= _LEAST_AREA})
     targets = {

@@ -16,7 +16,6 @@ from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.captioner import Captioner
-from edgecap_runtime.model.heads.alignment import Aligner
 from edgecap_runtime.system.files import read_text
 
 _MOST_PHOTOS = 5000
@@ -34,20 +33,24 @@ def retrieval_figures(scores: Floats, photo_of_sentence: NDArray[np.int64]) -> d
     return figures
 
 
-def _levels(captioner: Captioner, aligner: Aligner, photos: Sequence[Path]) -> NDArray[np.uint8]:
-    return np.stack([aligner.levels(captioner.look(read_photo(path)).features) for path in track(photos, "Encoding")])
+def _levels(captioner: Captioner, photos: Sequence[Path]) -> NDArray[np.uint8]:
+    return np.stack(
+        [captioner.aligner.levels(captioner.look(read_photo(path)).features) for path in track(photos, "Encoding")]
+    )
 
 
-def retrieval_report(captioner: Captioner, aligner: Aligner, photos: Sequence[CaptionedPhoto]) -> Figures:
+def retrieval_report(captioner: Captioner, photos: Sequence[CaptionedPhoto]) -> Figures:
     if len(photos) > _MOST_PHOTOS:
         raise EdgecapError(f"Every photo is scored against every sentence, so the limit is {_MOST_PHOTOS} photos.")
-    levels = _levels(captioner, aligner, [photo.path for photo in photos])
+    levels = _levels(captioner, [photo.path for photo in photos])
     owners, texts = zip(*((index, text) for index, photo in enumerate(photos) for text in photo.captions), strict=True)
-    scores = np.stack([aligner.scores(levels, aligner.sentence(text)) for text in track(texts, "Ranking")], axis=1)
+    scores = np.stack(
+        [captioner.aligner.scores(levels, captioner.aligner.sentence(text)) for text in track(texts, "Ranking")], axis=1
+    )
     return {"photos": len(photos), **retrieval_figures(scores, np.array(owners))}
 
 
-def ratings_report(captioner: Captioner, aligner: Aligner, file: Path, images: Path | None) -> Figures:
+def ratings_report(captioner: Captioner, file: Path, images: Path | None) -> Figures:
     """Flickr8k's ExpertAnnotations.txt: a photo, a caption's id, and three people's ratings of the pair."""
     tokens = next(iter(sorted(file.parent.glob("*[0-9]k.token.txt"))), None)
     if tokens is None:
@@ -67,6 +70,8 @@ def ratings_report(captioner: Captioner, aligner: Aligner, file: Path, images: P
     if not pairs:
         raise EdgecapError(f"{file} is empty.", "Name Flickr8k's ExpertAnnotations.txt.")
     paths = list(dict.fromkeys(path for path, _ in pairs))
-    levels = dict(zip(paths, _levels(captioner, aligner, paths), strict=True))
-    scores = [float(aligner.scores(levels[path][None], aligner.sentence(text))[0]) for path, text in pairs]
+    levels = dict(zip(paths, _levels(captioner, paths), strict=True))
+    scores = [
+        float(captioner.aligner.scores(levels[path][None], captioner.aligner.sentence(text))[0]) for path, text in pairs
+    ]
     return {"pairs": len(pairs), "spearman": 100 * spearman(scores, ratings)}

@@ -1,19 +1,67 @@
-"""PyTorch behind the runtime's backend interface, so that checkpoints and bundles share one search."""
+"""PyTorch behind the runtime's backend interface, so that checkpoints and bundles share one beam search."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
-from edgecap.models.beams import Beams
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.checkpoint import load_checkpoint
+from edgecap.models.decoder import Decoder
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.model.backends import Backend, Floats, Step
+from edgecap_runtime.model.beam_search import beam_search
 from edgecap_runtime.model.captioner import Captioner
-from edgecap_runtime.model.heads.presence import PresenceDetector
-from edgecap_runtime.model.lexicon import Lexicon
+from edgecap_runtime.model.vocabulary import SPECIAL_TOKENS, START
 from edgecap_runtime.settings import DEFAULT_BEAM
+
+
+class Beams:
+    @torch.inference_mode()
+    def __init__(self, decoder: Decoder, features: Tensor) -> None:  # [photos, 49, features]
+        self._decoder, self.state = decoder, decoder.init_state(features)
+        self.words = torch.full((len(features),), START, device=features.device)  # [photos * beams]
+        self._scores = torch.zeros(len(features), device=features.device)
+        self.logit_bias = torch.zeros(len(decoder.embedding), device=features.device)
+
+    @torch.inference_mode()
+    def step(self, width: int) -> list[Step]:
+        """One for each photo."""
+        found = self._decoder.beam_step(self.state, self.words, self._scores, self.logit_bias, width)
+        self.state = self.state._replace(hidden=found["next_hidden"], cell=found["next_cell"])
+        self.words, self._scores, self.log_probs = found["next_words"], found["next_scores"], found["log_probs"]
+        photos = len(self.state.regions)
+        lists = (
+            found[name].view(photos, -1).tolist() for name in ("next_words", "parents", "next_scores", "end_scores")
+        )
+        return list(map(Step, *lists, found["attention"].unflatten(0, (photos, -1)).cpu().numpy()))
+
+
+class _OneOfMany:
+    def __init__(self, steps: Iterator[list[Step]], index: int) -> None:
+        self._steps, self._index = steps, index
+
+    def step(self, width: int) -> Step:
+        return next(self._steps)[self._index]
+
+
+class OnePhoto:
+    def __init__(self, beams: Beams) -> None:
+        self._beams = beams
+
+    def step(self, width: int) -> Step:
+        return self._beams.step(width)[0]
+
+
+def caption_batch(model: CaptionModel, features: Tensor, width: int = DEFAULT_BEAM) -> list[str]:
+    """The captions that each photo would get alone. A step is computed when the first search asks for it."""
+    beams, vocabulary = Beams(model.decoder, features), model.vocabulary
+    steps = map(beams.step, itertools.repeat(min(width, len(vocabulary) - len(SPECIAL_TOKENS))))
+    photos = (_OneOfMany(copy, index) for index, copy in enumerate(itertools.tee(steps, len(features))))
+    return [vocabulary.decode(beam_search(photo, vocabulary, width).words) for photo in photos]
+
 
 Encode = Callable[[Pixels], torch.Tensor]  # gives [regions, features]
 
@@ -25,7 +73,9 @@ def best_device() -> torch.device:
 class TorchBackend:
     def __init__(self, model: CaptionModel, encode: Encode | None = None) -> None:
         self._model, self._device = model, model.decoder.embedding.device
-        self._encode = encode or (lambda pixels: model.encoder(torch.from_numpy(pixels)[None].to(self._device))[0])
+        self._encode = encode or (
+            lambda pixels: model.encoder(torch.from_numpy(pixels)[None].to(self._device))["features"][0]
+        )
 
     @torch.inference_mode()
     def encode(self, pixels: Pixels) -> None:
@@ -35,17 +85,17 @@ class TorchBackend:
     def features(self) -> Floats:
         return self._features.cpu().numpy()
 
-    def set_logit_bias(self, penalties: Floats) -> None:
-        self._beams.penalties = torch.from_numpy(penalties).to(self._device)
+    def set_logit_bias(self, bias: Floats) -> None:
+        self._beams.logit_bias = torch.from_numpy(bias).to(self._device)
 
     def step(self, width: int) -> Step:
         return self._beams.step(width)[0]
 
     def regions(self) -> Floats:
-        return self._beams.scene.regions[0].cpu().numpy()
+        return self._beams.state.regions[0].cpu().numpy()
 
     def force(self, word: int) -> Floats:
-        self._beams.words = torch.tensor([[word]], device=self._device)
+        self._beams.words = torch.tensor([word], device=self._device)
         self.step(1)
         return self._beams.log_probs[0].cpu().numpy()
 
@@ -55,12 +105,9 @@ class TorchBackend:
 
 def captioner_on(backend: Backend, model: CaptionModel, beam: int = DEFAULT_BEAM) -> Captioner:
     """With the model's heads in PyTorch, whatever runs the rest."""
-    vocabulary, head, aligner = model.vocabulary, model.presence, model.alignment
-    detector, curve = (
-        (PresenceDetector(head.inspect, Lexicon(head.things), vocabulary), head.curve) if head else (None, None)
-    )
-    matcher = aligner.matcher if aligner and len(aligner.vocabulary) == len(vocabulary) else None
-    return Captioner(backend, vocabulary, model.config.image_size, beam, detector, curve, matcher)
+    example = model.example_features()
+    graphs = {name: graph.run for head in model.heads.values() for name, graph in head.graphs(example).items()}
+    return Captioner(backend, model.info(), graphs.__getitem__, beam)
 
 
 def torch_captioner(model: CaptionModel, beam: int = DEFAULT_BEAM, encode: Encode | None = None) -> Captioner:

@@ -1,21 +1,21 @@
 """The whole model: an encoder, a decoder, the words that it knows, and the heads beside it."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import msgspec
+import torch
 from torch import Tensor, nn
 
 from edgecap.models.baselines import MultimodalRnn, ShowAndTell
 from edgecap.models.config import ModelConfig
-from edgecap.models.decoder import AttentionDecoder, Decoder
+from edgecap.models.decoder import AttentionDecoder, Decoder, DecoderShape
 from edgecap.models.encoders.se_resnet import SEResNet, SqueezeExcitation
-from edgecap.models.encoders.vit import Dinov2
-from edgecap.models.heads.alignment import AlignmentModel
-from edgecap.models.heads.presence import PresenceHead
-from edgecap.models.trunk import load_trunk
+from edgecap.models.registry import encoder_type
+from edgecap_runtime.model.bundle import ModelInfo, Preprocessing
 from edgecap_runtime.model.vocabulary import Vocabulary
 
-_DECODERS: dict[str, Callable[[ModelConfig, int], Decoder]] = {
+_DECODERS: dict[str, Callable[[DecoderShape, int], Decoder]] = {
     "attention": AttentionDecoder,
     "show-and-tell": ShowAndTell,
     "multimodal-rnn": MultimodalRnn,
@@ -35,28 +35,34 @@ class CaptionModel(nn.Module):
         self.config = config
         self.vocabulary = vocabulary
         self.calibration = Calibration()
-        self.encoder = (
-            Dinov2(config.trunk_blocks[0], config.trunk_width, config.image_size)
-            if config.encoder == "dinov2"
-            else SEResNet(config.trunk_blocks, config.trunk_width)
-        )
-        self.trunk_sha256 = load_trunk(self.encoder, config.trunk, trunk_sha256)
-        self.decoder = _DECODERS[config.decoder](config, len(vocabulary))
-        self.presence: PresenceHead | None = None
-        self.alignment: AlignmentModel | None = None
+        encoder = self.encoder = encoder_type(config.encoder)(config)
+        self.trunk_sha256 = encoder.load_trunk(trunk_sha256)
+        sizes = config.width, config.attention_width, config.mogrifier_rounds, config.mogrifier_rank
+        shape = DecoderShape(encoder.feature_width, encoder.grid**2, *sizes)
+        self.decoder = _DECODERS[config.decoder](shape, len(vocabulary))
+        self.heads: Any = nn.ModuleDict()  # by name. They fit only the features that they learned from
         self.eval()
 
-    def drop_heads(self) -> None:
-        """They fit only the features that they learned from."""
-        self.presence = self.alignment = None
+    def info(self) -> ModelInfo:
+        """What the runtime needs to know, apart from the graphs."""
+        configs = {name: head.config for name, head in self.heads.items()}
+        own = {name: configs.pop(name) for name in ("presence", "alignment") if name in configs}
+        return ModelInfo(Preprocessing(self.config.image_size), self.vocabulary.words, heads=configs, **own)
+
+    def example_features(self) -> Tensor:
+        return torch.ones(self.encoder.grid**2, self.encoder.feature_width, device=self.decoder.embedding.device)
+
+    def head(self, name: str) -> Any:
+        """None if the model has no such head."""
+        return dict(self.heads).get(name)
 
     def gates(self, stages: Sequence[int] = (1, 2, 3, 4)) -> list[SqueezeExcitation]:
         return self.encoder.gates(stages) if isinstance(self.encoder, SEResNet) else []
 
     def own_tensors(self) -> dict[str, Tensor]:
-        """The gates and the decoder, sharing the model's memory: everything but the pretrained trunk."""
-        state = self.state_dict()
-        return {name: state[name] for name in state if name.startswith("decoder.") or ".gate." in name}
+        """The encoder's and the decoder's, sharing the model's memory, but not the pretrained trunk's."""
+        own = {f"encoder.{name}": tensor for name, tensor in self.encoder.own_tensors().items()}
+        return own | self.decoder.state_dict(prefix="decoder.")
 
     def load_own_tensors(self, tensors: dict[str, Tensor]) -> None:
         self.load_state_dict({name: tensors[name] for name in self.own_tensors()}, strict=False)

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import msgspec
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
+from torch import Tensor
 
 from edgecap.models.captioner import Calibration, CaptionModel
 from edgecap.models.config import ModelConfig
-from edgecap.models.stored_heads import HEAD_FILES, head_files, in_half_precision, load_heads
+from edgecap.models.registry import head_type
 from edgecap.weights import CHECKPOINT_CONFIG, CHECKPOINT_WEIGHTS
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.vocabulary import Vocabulary
@@ -26,18 +27,18 @@ class _Config(msgspec.Struct):
     checksums: dict[str, str]
 
 
-CHECKPOINT = FolderFormat(
-    CHECKPOINT_CONFIG, _Config, FORMAT_VERSION, "Copy the checkpoint again.", _CAPTIONER_FILES, HEAD_FILES
-)
+CHECKPOINT = FolderFormat(CHECKPOINT_CONFIG, _Config, FORMAT_VERSION, "Copy the checkpoint again.", _CAPTIONER_FILES)
 
 
 def save_checkpoint(model: CaptionModel, folder: Path) -> None:
     files = {
-        CHECKPOINT_WEIGHTS: in_half_precision(model.own_tensors()),
+        CHECKPOINT_WEIGHTS: _in_half_precision(model.own_tensors()),
         _VOCABULARY: to_json(model.vocabulary.words),
         _CALIBRATION: msgspec.json.encode(model.calibration),
-        **head_files(model),
     }
+    for name, head in model.heads.items():
+        files[f"{name}.json"] = msgspec.json.encode(head.config)
+        files[f"{name}.safetensors"] = _in_half_precision(head.state_dict())
     CHECKPOINT.write(folder, files, model=model.config, trunk_sha256=model.trunk_sha256)
 
 
@@ -48,7 +49,16 @@ def load_checkpoint(folder: Path) -> CaptionModel:
     model.calibration = msgspec.json.decode((folder / _CALIBRATION).read_bytes(), type=Calibration)
     try:
         model.load_own_tensors(load_file(folder / CHECKPOINT_WEIGHTS))
-        load_heads(model, folder, config.checksums)
+        for file in sorted(config.checksums.keys() - _CAPTIONER_FILES):
+            if file.endswith(".json"):
+                kind = head_type(file.removesuffix(".json"))
+                head_config = msgspec.json.decode((folder / file).read_bytes(), type=kind.config_type)
+                model.heads[kind.name] = kind(head_config, model.encoder, model.vocabulary)
+                model.heads[kind.name].load_state_dict(load_file(folder / f"{kind.name}.safetensors"))
     except (SafetensorError, KeyError, RuntimeError):
         raise EdgecapError(f"The weights in {folder} do not fit its {CHECKPOINT_CONFIG}.", CHECKPOINT.fix) from None
     return model.eval()
+
+
+def _in_half_precision(tensors: dict[str, Tensor]) -> bytes:
+    return save({name: tensor.half().cpu() for name, tensor in tensors.items()})

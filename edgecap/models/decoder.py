@@ -8,7 +8,26 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from edgecap.models.config import DecoderShape, ModelConfig
+from edgecap.models.graph import Graph
+from edgecap_runtime.model.backends import BANNED_SCORE
+from edgecap_runtime.model.vocabulary import END, SPECIAL_TOKENS
+from edgecap_runtime.settings import MAX_BEAM
+
+
+class DecoderShape(NamedTuple):
+    feature_width: int
+    region_count: int
+    width: int
+    attention_width: int
+    mogrifier_rounds: int
+    mogrifier_rank: int
+
+
+class ChannelDropout(nn.Dropout):
+    """Drops whole channels of [photos, regions, channels]: neighbouring regions are too alike to miss single values."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features * super().forward(torch.ones_like(features[:, :1])) if self.training else features
 
 
 class SoftAttention(nn.Module):
@@ -24,8 +43,8 @@ class SoftAttention(nn.Module):
         self, regions: Tensor, keys: Tensor, query: Tensor, is_real: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """`regions` and `keys` are [photos, 49, width]. `query` has the same number of rows for each photo."""
-        queries = self.query(query).view(len(keys), -1, 1, keys.shape[2])
-        e = self.energy((keys[:, None] + queries).tanh_()).squeeze(3)  # [photos, captions of each, 49]
+        queries = self.query(query).unflatten(0, (len(keys), -1))
+        e = self.energy((keys[:, None] + queries[:, :, None]).tanh_()).squeeze(3)  # [photos, captions of each, 49]
         if is_real is not None:  # [photos, regions]: false for padding
             e = e.masked_fill(~is_real[:, None], -torch.inf)
         alpha = torch.softmax(e, dim=2)
@@ -94,39 +113,60 @@ class Decoder(nn.Module):
         self.embedding_gain = width**0.5 / 2  # brings words to the size of the regions beside them
         self.readout = nn.Linear(2 * width, width)
         self.dropout = nn.Dropout(0.0)  # the trainer sets both rates
-        self.feature_dropout = nn.Dropout(0.0)
+        self.feature_dropout = ChannelDropout(0.0)
 
-    def look(self, features: Tensor) -> DecoderState:  # [photos, 49, features]
+    def init_state(self, features: Tensor) -> DecoderState:  # [photos, 49, features]
         raise NotImplementedError
 
-    def step(self, scene: DecoderState, word: Tensor) -> tuple[DecoderState, Tensor, Tensor]:
-        """Read one embedded word. Returns the new state, what was seen, and the attention [captions, 49]."""
+    def step(self, state: DecoderState, word: Tensor) -> tuple[DecoderState, Tensor, Tensor]:
+        """Read one embedded word. Returns the new state, the context vector, and the attention [captions, 49]."""
         raise NotImplementedError
-
-    def drop_channels(self, features: Tensor) -> Tensor:
-        """Whole channels, since neighbouring regions are too alike for single values to be missed."""
-        return features * self.feature_dropout(torch.ones_like(features[:, :1])) if self.training else features
 
     def embed(self, words: Tensor) -> Tensor:
         return self.dropout(nn.functional.embedding(words, self.embedding) * self.embedding_gain)
 
-    def logits(self, hidden: Tensor, seen: Tensor) -> Tensor:
+    def logits(self, hidden: Tensor, context: Tensor) -> Tensor:
         """The deep output layer of Xu et al. 2015, equation 7. Returns [captions, vocabulary]."""
-        summary = torch.tanh(self.readout(torch.cat([self.dropout(hidden), seen], dim=1)))
+        summary = torch.tanh(self.readout(torch.cat([self.dropout(hidden), context], dim=1)))
         return nn.functional.linear(self.dropout(summary), self.embedding, self.word_bias)
 
     def forward(self, features: Tensor, photo_of_caption: Tensor, previous_words: PackedSequence) -> Tensor:
         """Teacher forcing, longest caption first. Returns logits in the order of `previous_words.data`."""
-        scene = DecoderState(*(part.index_select(0, photo_of_caption) for part in self.look(features)))
-        words = self.embed(previous_words.data).to(scene.regions.dtype)
-        hiddens, seens = [], []
+        state = DecoderState(*(part.index_select(0, photo_of_caption) for part in self.init_state(features)))
+        words = self.embed(previous_words.data).to(state.regions.dtype)
+        hiddens, contexts = [], []
         for word in words.split(previous_words.batch_sizes.tolist()):
-            if len(word) < len(scene.hidden):  # captions that have ended drop out
-                scene = DecoderState(*(part[: len(word)] for part in scene))
-            scene, seen, _ = self.step(scene, word)
-            hiddens.append(scene.hidden)
-            seens.append(seen)
-        return self.logits(torch.cat(hiddens), torch.cat(seens))
+            if len(word) < len(state.hidden):  # captions that have ended drop out
+                state = DecoderState(*(part[: len(word)] for part in state))
+            state, context, _ = self.step(state, word)
+            hiddens.append(state.hidden)
+            contexts.append(context)
+        return self.logits(torch.cat(hiddens), torch.cat(contexts))
+
+    def beam_step(
+        self, state: DecoderState, words: Tensor, scores: Tensor, logit_bias: Tensor, width: int
+    ) -> dict[str, Tensor]:
+        """Advance every beam by one word, and keep each photo's best `width`. `words` and `scores` are [beams]."""
+        photos, size = len(state.regions), len(self.embedding)
+        state, context, attention = self.step(state, self.embed(words))
+        log_probs = self.logits(state.hidden, context).log_softmax(dim=1)  # [beams, vocabulary]
+        totals = log_probs + scores[:, None]
+        banned = logit_bias.new_tensor([BANNED_SCORE] * len(SPECIAL_TOKENS) + [0] * (size - len(SPECIAL_TOKENS)))
+        next_scores, best = (totals + (logit_bias + banned)).view(photos, -1).topk(width)
+        best = best.flatten().to(words.dtype)
+        rows = parents = ((best.float() + 0.5) / size).to(best.dtype)  # within each photo. `//` traces to seven nodes
+        if photos > 1:
+            rows = parents + torch.arange(0, len(words), len(words) // photos).to(parents).repeat_interleave(width)
+        return {
+            "next_hidden": state.hidden.index_select(0, rows),
+            "next_cell": state.cell.index_select(0, rows),
+            "next_words": best - parents * size,
+            "next_scores": next_scores.flatten(),
+            "parents": parents,
+            "end_scores": totals[:, END],
+            "attention": attention,
+            "log_probs": log_probs,
+        }
 
     @torch.no_grad()
     def grow_vocabulary(self, size: int) -> None:
@@ -138,7 +178,7 @@ class Decoder(nn.Module):
 
 
 class AttentionDecoder(Decoder):
-    def __init__(self, config: ModelConfig | DecoderShape, vocabulary_size: int) -> None:
+    def __init__(self, config: DecoderShape, vocabulary_size: int) -> None:
         width = config.width
         super().__init__(width, vocabulary_size)
         self.config = config
@@ -150,16 +190,42 @@ class AttentionDecoder(Decoder):
         self.attention = SoftAttention(width, 2 * width, config.attention_width)
         self.lstm = MogrifierLSTMCell(2 * width, width, config.mogrifier_rounds, config.mogrifier_rank)
 
-    def look(self, features: Tensor) -> DecoderState:
-        features = self.drop_channels(features)
+    def init_state(self, features: Tensor) -> DecoderState:
+        features = self.feature_dropout(features)
         whole = self.project_whole(features.mean(dim=1, keepdim=True))  # tells each region its surroundings
         regions = self.project_region(features) + whole
         regions = torch.relu(self.region_norm(regions + self.position.to(regions.dtype)))
         hidden, cell = torch.tanh(self.first_state(regions.mean(dim=1))).chunk(2, dim=1)
         return DecoderState(regions, self.attention.key(regions), hidden, cell)
 
-    def step(self, scene: DecoderState, word: Tensor) -> tuple[DecoderState, Tensor, Tensor]:
-        seen, alpha = self.attention(scene.regions, scene.keys, torch.cat([word, scene.hidden], dim=1))
-        seen = self.dropout(seen)
-        hidden, cell = self.lstm(torch.cat([word, seen], dim=1), scene.hidden, scene.cell)
-        return scene._replace(hidden=hidden, cell=cell), seen, alpha
+    def step(self, state: DecoderState, word: Tensor) -> tuple[DecoderState, Tensor, Tensor]:
+        context, alpha = self.attention(state.regions, state.keys, torch.cat([word, state.hidden], dim=1))
+        context = self.dropout(context)
+        hidden, cell = self.lstm(torch.cat([word, context], dim=1), state.hidden, state.cell)
+        return state._replace(hidden=hidden, cell=cell), context, alpha
+
+    def graphs(self, features: Tensor, fixed_shapes: bool = False) -> tuple[Graph, Graph]:
+        """`init_state` and `beam_step` for one photo, [regions, features]. A step always gives its best MAX_BEAM.
+
+        TensorRT wants `fixed_shapes`: its step also reads that many beam slots, and a mask sinks the unwanted ones.
+        """
+        size, slots = len(self.embedding), MAX_BEAM if fixed_shapes else 1
+
+        def start(features: Tensor) -> dict[str, Tensor]:
+            regions, keys, hidden, cell = self.init_state(features[None])
+            hidden, cell = hidden.expand(slots, -1), cell.expand(slots, -1)
+            return {"regions": regions[0], "keys": keys[0], "hidden": hidden, "cell": cell}
+
+        def step(*inputs: Tensor) -> dict[str, Tensor]:
+            regions, keys, hidden, cell, words, scores, logit_bias, *mask = inputs
+            state = DecoderState(regions[None], keys[None], hidden, cell)
+            outputs = self.beam_step(state, words, scores, logit_bias, min(MAX_BEAM, size * slots))
+            return outputs | {"next_scores": outputs["next_scores"] + mask[0]} if mask else outputs
+
+        with torch.no_grad():
+            inputs, beams = start(features), torch.arange(MAX_BEAM, device=features.device)
+        inputs |= {name: inputs[name][:1] * beams.cos()[:, None] for name in ("hidden", "cell")}
+        inputs |= {"words": (beams % size).int(), "scores": -beams.float(), "penalties": features.new_zeros(size)}
+        if fixed_shapes:
+            return Graph(start, {"features": features}), Graph(step, inputs | {"lane_mask": beams.float()})
+        return Graph(start, {"features": features}), Graph(step, inputs, ("hidden", "cell", "words", "scores"), "beams")

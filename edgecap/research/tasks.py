@@ -9,7 +9,7 @@ from edgecap.research.text.sentence_pairs import PairTask, train_pair_models
 from edgecap.research.text.train_similarity import SimilarityTask, train_similarity
 from edgecap.research.text.word_vectors import WordVectorTask, train_word_vectors
 from edgecap.research.training import Task
-from edgecap.training.context import Quantiser, TrainContext
+from edgecap.training.context import TrainContext
 from edgecap.training.distributed import join_process_group
 from edgecap.training.recipe import given_values
 from edgecap_runtime.errors import EdgecapError
@@ -32,7 +32,7 @@ def load_task(file: Path | None, options: dict[str, Any]) -> Task:
     return validate(values, _TASKS[name], file)
 
 
-def train_task(task: Task, output: Path, cache_root: Path, quantiser: Quantiser) -> Path:
+def train_task(task: Task, output: Path, cache_root: Path) -> Path:
     """Returns the folder of the model that was kept."""
     with join_process_group() as processes:
-        return _TRAINERS[type(task)](task, TrainContext(task.corpus(), processes, cache_root, quantiser), output)
+        return _TRAINERS[type(task)](task, TrainContext(task.corpus(), processes, cache_root), output)

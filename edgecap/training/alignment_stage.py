@@ -15,6 +15,7 @@ from edgecap.training.objective import Photos
 from edgecap.training.recipe import Recipe
 from edgecap.training.run_folder import RunFolder
 from edgecap.training.word_curves import fit_word_curves
+from edgecap_runtime.model.bundle import Alignment
 from edgecap_runtime.model.vocabulary import UNKNOWN, Vocabulary
 
 _VALIDATION_PHOTOS = 500
@@ -27,15 +28,13 @@ def sentences_of(vocabulary: Vocabulary, photos: Photos) -> tuple[list[list[int]
     return [ids or [UNKNOWN] for _, ids in pairs], torch.tensor([index for index, _ in pairs])
 
 
-def train_alignment(
-    model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder, inherited: AlignmentModel | None
-) -> AlignmentModel:
+def train_alignment(model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
     stage, device = recipe.alignment, context.team.device
     photos = context.corpus.for_epoch(stage.photos, recipe.empty_room_weight)
     val = spread(context.corpus.val, _VALIDATION_PHOTOS)
     features = context.reader(context.cache(model, [*photos, *val]))
     torch.manual_seed(recipe.seed)
-    aligner = _first_model(model, inherited).to(device)
+    aligner = _first_model(model).to(device)
     aligner.dropout.p, aligner.feature_dropout.p = recipe.dropout, recipe.feature_dropout
 
     def loss(own: Photos, batch: Photos) -> Tensor:
@@ -50,18 +49,16 @@ def train_alignment(
     aligner.half().float().eval()  # as a checkpoint stores it
     chunks = ((chunk, features(chunk).float()) for chunk in in_chunks(list(dict.fromkeys(photos))))
     aligner.word_curves.copy_(context.team.from_leader(lambda: fit_word_curves(aligner, chunks).cpu()))
-    return aligner
+    model.heads["alignment"] = aligner
 
 
 @torch.no_grad()
-def _first_model(model: CaptionModel, inherited: AlignmentModel | None) -> AlignmentModel:
-    aligner = AlignmentModel(model.config.feature_width, model.config.grid, model.vocabulary)
+def _first_model(model: CaptionModel) -> AlignmentModel:
+    aligner = AlignmentModel(Alignment(model.encoder.grid, len(model.vocabulary), []), model.encoder, model.vocabulary)
     # Where the paper starts from word2vec, we start from the main directions of the captioner's word vectors.
     aligner.embedding.weight.copy_(reduced(model.decoder.embedding.cpu(), aligner.embedding.embedding_dim) / 2)
-    if inherited:
-        tensors = inherited.state_dict()
-        for name, tensor in aligner.state_dict().items():
-            tensor[: len(tensors[name])] = tensors[name]
+    if earlier := model.head("alignment"):
+        aligner.inherit(earlier)
     return aligner
 
 

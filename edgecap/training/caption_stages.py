@@ -110,7 +110,7 @@ class CaptionStages:
 
     def _encode(self, photos: Photos) -> Tensor:
         pixels = np.stack([preprocess(read_photo(photo.path), self.model.config.image_size) for photo in photos])
-        return self.model.encoder(torch.from_numpy(pixels).to(self.team.device))
+        return self.model.encoder(torch.from_numpy(pixels).to(self.team.device))["features"]
 
     def _run_judged_stage(self, name: str, stage: Stage, photos: Photos, objective: Objective | None = None) -> None:
         cache = self._cache([*photos, *self.corpus.val])

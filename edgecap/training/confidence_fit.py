@@ -29,8 +29,8 @@ def worse_copies(pixels: Pixels, random: np.random.Generator) -> Iterator[Pixels
 
 
 def fit_confidence(model: CaptionModel, encoder: FeatureEncoder, photos: Photos, boxes: Boxes) -> Curve:
-    assert model.presence
-    lexicon, random = Lexicon(model.presence.things), np.random.default_rng(0)
+    presence = model.heads["presence"].config
+    lexicon, random = Lexicon(presence.things), np.random.default_rng(0)
     captioner = torch_captioner(model, encode=lambda pixels: dequantise(encoder, torch.from_numpy(encoder(pixels))))
 
     def examples(photo: CaptionedPhoto) -> Iterator[tuple[tuple[float, ...], bool]]:
@@ -42,8 +42,8 @@ def fit_confidence(model: CaptionModel, encoder: FeatureEncoder, photos: Photos,
 
     found = [each for photo in track(spread(photos, _MOST_PHOTOS), "Calibrating") for each in examples(photo)]
     if not found:
-        return model.presence.curve
+        return presence.curve
     signals, right = (np.array(part, np.float64) for part in zip(*found, strict=True))
     note(f"Calibrated the confidence on {len(right)} captions, of which {right.mean():.0%} were right.")
-    weights = logistic_fit(signals, right, np.array(model.presence.curve.weights))
+    weights = logistic_fit(signals, right, np.array(presence.curve.weights))
     return Curve(tuple(weights.round(4).tolist()))

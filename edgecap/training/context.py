@@ -1,27 +1,21 @@
 """What the models of one run share: the photos, the team and the feature cache."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torch import Tensor
 
-from edgecap.data.feature_cache import FeatureCache, FeatureEncoder
-from edgecap.models.captioner import Calibration, CaptionModel
+from edgecap.data.feature_cache import FeatureCache
+from edgecap.models.captioner import CaptionModel
 from edgecap.training.corpus import Corpus
 from edgecap.training.distributed import ProcessGroup
 from edgecap.training.loop import training_dtype
 from edgecap.training.objective import Photos
+from edgecap_export.calibration import calibrate
+from edgecap_export.graphs import Int8Features
 
 FeatureSource = Callable[[Photos], Tensor]
-
-
-@dataclass(frozen=True)
-class Quantiser:
-    """What the trainer borrows from export, which is a layer above it."""
-
-    calibrate: Callable[[CaptionModel, Sequence[Path]], Calibration]
-    encoder: Callable[[CaptionModel], FeatureEncoder]
 
 
 @dataclass(frozen=True)
@@ -29,7 +23,6 @@ class TrainContext:
     corpus: Corpus
     team: ProcessGroup
     cache_root: Path
-    quantiser: Quantiser
 
     def alone(self) -> "TrainContext":
         """For work that the leader does while the others wait."""
@@ -39,8 +32,8 @@ class TrainContext:
         """Filled for these photos. Calibrates the model, if it is not yet."""
         if not model.calibration.ranges:
             paths = [photo.path for photo in self.corpus.train]
-            model.calibration = self.team.from_leader(lambda: self.quantiser.calibrate(model, paths))
-        cache = FeatureCache(self.cache_root, self.quantiser.encoder(model))
+            model.calibration = self.team.from_leader(lambda: calibrate(model, paths))
+        cache = FeatureCache(self.cache_root, Int8Features(model))
         cache.fill(self.team.share_on_machine(list(dict.fromkeys(photo.path for photo in photos))))
         self.team.wait()
         return cache

@@ -2,14 +2,10 @@
 
 from collections.abc import Iterable
 
+from edgecap.data.things import mentioned, standard_lexicon
+from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.model.vocabulary import tokenise
 
-_PEOPLE = frozenset(
-    """person persons people man mans men woman womans women lady ladies guy guys boy boys girl girls child childs
-    children kid kids baby toddler adult adults someone somebody couple family crowd chef chefs cook cooks worker
-    workers student students player players customer customers male female gentleman teenager friends mother father
-    hand hands he she his her himself herself""".split()  # noqa: SIM905
-)
 _ROOMS = frozenset(
     """room kitchen bathroom restroom bedroom livingroom office hallway corridor lobby apartment toilet sink shower
     bathtub stove oven refrigerator fridge microwave counter cabinets couch sofa bed desk fireplace furniture
@@ -23,7 +19,7 @@ def _words(captions: Iterable[str]) -> set[str]:
 
 
 def names_a_person(caption: str) -> bool:
-    return not _PEOPLE.isdisjoint(tokenise(caption.lower().replace("couple of", "")))
+    return PERSON in mentioned(standard_lexicon(), [caption])
 
 
 def is_empty_room(captions: Iterable[str]) -> bool:

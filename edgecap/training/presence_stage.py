@@ -21,7 +21,9 @@ from edgecap.training.loop import Loop
 from edgecap.training.objective import Photos
 from edgecap.training.recipe import Recipe
 from edgecap.training.run_folder import RunFolder
+from edgecap_export.graphs import Int8Features
 from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.bundle import Presence
 from edgecap_runtime.model.heads.presence import Curve
 from edgecap_runtime.model.lexicon import PEOPLE, Lexicon
 
@@ -48,13 +50,15 @@ class PresenceLoss:
 
     def __init__(self, head: PresenceHead, taught: Collection[str], boxes: Boxes, grid: int) -> None:
         self._head, self._boxes, self._grid = head, boxes, grid
-        self._lexicon = Lexicon(head.things)
-        self._column = {thing.name: index for index, thing in enumerate(head.things)}
-        self._taught = np.array([thing.name in taught for thing in head.things])
+        self._lexicon = Lexicon(head.config.things)
+        self._column = {thing.name: index for index, thing in enumerate(head.config.things)}
+        self._taught = np.array([thing.name in taught for thing in head.config.things])
         labels = {box.label for each in boxes.values() for box in each}
-        self._column_of_label = {thing.box: self._column[thing.name] for thing in head.things if thing.box in labels}
-        self._located = np.array([thing.box in labels for thing in head.things])
-        self._counted = self._located | [thing.name == PEOPLE and "person" in labels for thing in head.things]
+        self._column_of_label = {
+            thing.box: self._column[thing.name] for thing in head.config.things if thing.box in labels
+        }
+        self._located = np.array([thing.box in labels for thing in head.config.things])
+        self._counted = self._located | [thing.name == PEOPLE and "person" in labels for thing in head.config.things]
 
     def __call__(self, features: Tensor, own: Photos) -> Tensor:
         """Summed over the photos."""
@@ -92,35 +96,35 @@ _FEWEST_STEPS = 150  # a small set is shown more often, since rare things need t
 _FEWEST_BOXES = 10  # for a thing's side to be spoken
 
 
-def train_presence(
-    model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder, inherited: PresenceHead | None
-) -> None:
-    corpus, stage = context.corpus, recipe.presence
+def train_presence(model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
+    corpus, stage, inherited = context.corpus, recipe.presence, model.head("presence")
+    earlier = inherited.config if inherited else Presence([], Curve())
     photos = corpus.for_epoch(stage.photos, recipe.empty_room_weight)
     boxes = boxes_of([Path(name) for name in recipe.boxes], [*corpus.train, *corpus.val])
     labels = [box.label for photo in corpus.train for box in boxes.get(photo.path, [])]
     things = [
         replace(thing, located=thing.located or labels.count(thing.box or "") >= _FEWEST_BOXES)
-        for thing in things_to_learn(corpus.train, inherited.things if inherited else ())
+        for thing in things_to_learn(corpus.train, earlier.things)
     ]
     if not things and not inherited:
         note("The captions name no thing often enough to check it, so this model will hedge all that it says.")
         return
     features = context.reader(context.cache(model, photos))
     torch.manual_seed(recipe.seed)
+    merged = {thing.name: thing for thing in (*earlier.things, *things)}
+    head = PresenceHead(replace(earlier, things=list(merged.values())), model.encoder, model.vocabulary)
+    head.to(context.team.device)
     if inherited:  # only the rows of things in this data move, so that a few photos cannot erase the rest
-        head = inherited.with_things(things).to(context.team.device)
+        head.inherit(inherited)
         for layer in (head.project, head.surroundings, head.norm):
             layer.requires_grad_(False)
     else:
-        head = PresenceHead(model.config.feature_width, things).to(context.team.device)
         head.centre.copy_(features(spread(photos, _CENTRE_PHOTOS)).float().mean(dim=(0, 1)))
-    loss = PresenceLoss(head, {thing.name for thing in things}, boxes, model.config.grid)
+    loss = PresenceLoss(head, {thing.name for thing in things}, boxes, model.encoder.grid)
     repeats = math.ceil(_FEWEST_STEPS * stage.batch_photos / (stage.epochs * len(photos)))
     identity = [recipe.for_captioner(), stage, recipe.boxes, things]
     loop = Loop(head, folder, context.team, identity, recipe.seed, 0.0 if inherited else recipe.weight_decay)
     loop.run_stage("presence", stage, photos * repeats, lambda own, batch: loss(features(own), own) / len(batch))
-    model.presence = head.half().float().eval()  # as a checkpoint stores it
-    head.curve = inherited.curve if inherited else Curve()
-    encoder = context.quantiser.encoder(model)
-    head.curve = context.team.from_leader(lambda: fit_confidence(model, encoder, corpus.val, boxes))
+    model.heads["presence"] = head.half().float().eval()  # as a checkpoint stores it
+    curve = context.team.from_leader(lambda: fit_confidence(model, Int8Features(model), corpus.val, boxes))
+    head.config = replace(head.config, curve=curve)

@@ -7,15 +7,16 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from edgecap.models.config import DINOV2_SMALL, ModelConfig, Size
-from edgecap.models.trunk import is_local_trunk
+from edgecap.models.config import ModelConfig, Size
+from edgecap.models.encoders import is_local_trunk
+from edgecap.models.registry import encoder_type, head_type
 from edgecap.weights import SHIPPED
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.system.files import overlay, read_toml, validate
 
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Rate = Annotated[float, Meta(gt=0, le=1)]
-_FOR_HEADS = ("boxes", "presence", "alignment", "regions", "phrase_affinity")
+_FOR_HEADS = ("boxes", "presence", "alignment", "regions", "phrase_affinity", "heads")
 
 
 class Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -59,6 +60,7 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     presence: Stage = Stage(epochs=4, learning_rate=3e-3, batch_photos=64)
     alignment: Stage = Stage(epochs=5, learning_rate=3e-3, batch_photos=128)
     regions: Stage = Stage(epochs=3, learning_rate=4e-3, batch_photos=64)
+    heads: dict[str, Stage] = {}  # for each other head, by its name
 
     @property
     def keeps_encoder(self) -> bool:
@@ -84,7 +86,6 @@ _FINE_TUNING = {
     "alignment": {"epochs": 0},
     "regions": {"epochs": 0},
 }
-_DINOV2 = {"model": DINOV2_SMALL, "warmup": {"epochs": 0}, "gates": {"epochs": 0}}
 
 
 def given_values(file: Path | None, options: dict[str, Any], path_keys: Collection[str] = ()) -> dict[str, Any]:
@@ -102,9 +103,13 @@ def load_recipe(file: Path | None, options: dict[str, Any]) -> Recipe:
             "Remove [model] and decoder_from, also from any recipe that this one extends.",
         )
     defaults = overlay(msgspec.to_builtins(Recipe()), _FINE_TUNING if given.get("start_from") else {})
-    if isinstance(given.get("model"), dict) and given["model"].get("encoder") == "dinov2":
-        defaults = overlay(defaults, _DINOV2)
+    if isinstance(model := given.get("model"), dict) and model.get("encoder", "se-resnet") != "se-resnet":
+        no_gates = {"warmup": {"epochs": 0}, "gates": {"epochs": 0}}
+        defaults = overlay(defaults, {"model": encoder_type(str(model["encoder"])).defaults, **no_gates})
     recipe = validate(overlay(defaults, given), Recipe, file)
+    for name in recipe.heads:
+        if head_type(name).name in _FOR_HEADS:
+            raise EdgecapError(f"[heads.{name}] is not a stage.", f"Call it [{name}].")
     if not recipe.data:
         raise EdgecapError("There is nothing to train on.", "Pass --data with a caption file, or a recipe.")
     if not recipe.judged_epochs() and not (recipe.keeps_encoder and not recipe.warmup.epochs):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from torch import Tensor, nn
 
 from edgecap.data.caption_sets import CaptionedPhoto
@@ -20,7 +21,14 @@ from edgecap.training.recipe import Recipe
 from edgecap.training.run_folder import RunFolder
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.lexicon import Lexicon
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS, SPECIAL_TOKENS, UNKNOWN, Vocabulary
+from edgecap_runtime.model.vocabulary import (
+    DANGLING_WORDS,
+    SPECIAL_TOKENS,
+    UNKNOWN,
+    Vocabulary,
+    indefinite_article,
+    is_plural,
+)
 
 
 def best_alignment(scores: Floats, beta: float) -> list[int]:
@@ -56,7 +64,7 @@ def tidy(words: list[str], start: int, end: int, lexicon: Lexicon) -> str:
     article = words[start - 1] if start and words[start - 1] in _ARTICLES else ""
     if article == "the":  # nothing has been mentioned before
         noun = words[spans[0][1] - 1]
-        article = "" if noun.endswith("s") and noun != "bus" else "an" if words[start][0] in "aeiou" else "a"
+        article = "" if is_plural(noun) else indefinite_article(words[start])
     return " ".join([article, *words[start:end]]).strip()
 
 
@@ -77,13 +85,13 @@ def phrases_of(
             start = end
 
 
-def train_generator(
-    model: CaptionModel, aligner: AlignmentModel, recipe: Recipe, context: TrainContext, folder: RunFolder
-) -> RegionGenerator | None:
-    stage = recipe.regions
+def train_generator(model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
+    aligner, presence, stage = model.head("alignment"), model.head("presence"), recipe.regions
+    if not aligner:
+        return
     photos = context.corpus.most_captioned(stage.photos)
     features = context.reader(context.cache(model, photos))
-    lexicon = Lexicon(model.presence.things) if model.presence else standard_lexicon()
+    lexicon = Lexicon(presence.config.things) if presence else standard_lexicon()
     pairs: dict[CaptionedPhoto, list[tuple[int, str]]] = {}
     for chunk in track(in_chunks(photos), "Aligning phrases"):
         for photo, window, phrase in phrases_of(
@@ -93,7 +101,7 @@ def train_generator(
     texts = [phrase for each in pairs.values() for _, phrase in each]
     if not texts:
         note("No short phrase names a thing, so this model will not describe regions.")
-        return None
+        return
     note(f"{len(texts)} phrases, of {sum(len(text.split()) for text in texts) / len(texts):.1f} words on average.")
     torch.manual_seed(recipe.seed)
     generator = RegionGenerator(Vocabulary().extended(texts, round(_RAREST_SHARE * len(texts)))).to(context.team.device)
@@ -111,4 +119,5 @@ def train_generator(
 
     identity = [recipe.for_captioner(), recipe.alignment, stage, recipe.phrase_affinity]
     Loop(generator, folder, context.team, identity, recipe.seed).run_stage("regions", stage, list(pairs), loss)
-    return generator.eval()
+    aligner.generator = generator.eval()
+    aligner.config = replace(aligner.config, region_vocabulary=generator.vocabulary.words)

@@ -124,13 +124,13 @@ def _sample(model: CaptionModel, features: Tensor) -> list[list[tuple[int, ...]]
     """For each photo, its samples' words, with END if they ended."""
     decoder = model.decoder
     photo_of_sample = torch.arange(len(features), device=features.device).repeat_interleave(_SAMPLES)
-    scene, word = decoder.look(features).with_captions(photo_of_sample), torch.full_like(photo_of_sample, START)
+    state, word = decoder.init_state(features).with_captions(photo_of_sample), torch.full_like(photo_of_sample, START)
     words: list[Tensor] = []
     has_ended = torch.zeros_like(word, dtype=torch.bool)
     while len(words) <= MAX_WORDS and not has_ended.all():
-        scene, seen, _ = decoder.step(scene, decoder.embed(word))
+        state, context, _ = decoder.step(state, decoder.embed(word))
         # One random number a caption: torch.multinomial draws one for every word of the vocabulary.
-        running = _policy(decoder.logits(scene.hidden, seen)).softmax(dim=1).cumsum(dim=1)
+        running = _policy(decoder.logits(state.hidden, context)).softmax(dim=1).cumsum(dim=1)
         word = torch.searchsorted(running, (1 - torch.rand_like(running[:, -1:])) * running[:, -1:]).squeeze(1)
         words.append(word)
         has_ended |= word == END

@@ -2,26 +2,34 @@
 
 from pathlib import Path
 
+import torch
+from torch import Tensor
+
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.checkpoint import load_checkpoint, save_checkpoint
+from edgecap.models.registry import head_type
 from edgecap.training.alignment_stage import train_alignment
 from edgecap.training.caption_stages import CaptionStages
-from edgecap.training.context import Quantiser, TrainContext
+from edgecap.training.context import TrainContext
 from edgecap.training.corpus import load_corpus
 from edgecap.training.distributed import join_process_group
-from edgecap.training.loop import claim
+from edgecap.training.loop import Loop, claim
+from edgecap.training.objective import Photos
 from edgecap.training.presence_stage import train_presence
 from edgecap.training.recipe import Recipe
 from edgecap.training.region_stage import train_generator
-from edgecap.training.run_folder import Progress
+from edgecap.training.run_folder import Progress, RunFolder
 from edgecap.training.sweep import sweep
 from edgecap.weights import BEST_OF_RUN, find_checkpoint
 
+# These need more than `Head.loss`: boxes, a validation, or curves that are fitted afterwards.
+_OWN_STAGES = {"presence": train_presence, "alignment": train_alignment, "regions": train_generator}
 
-def train(recipe: Recipe, output: Path, cache_root: Path, quantiser: Quantiser) -> Progress:
+
+def train(recipe: Recipe, output: Path, cache_root: Path) -> Progress:
     corpus = load_corpus(recipe)
     with join_process_group() as team:
-        context = TrainContext(corpus, team, cache_root, quantiser)
+        context = TrainContext(corpus, team, cache_root)
 
         def train_captioner(recipe: Recipe, path: Path) -> Progress:
             with claim(context.team, path) as folder:
@@ -34,22 +42,28 @@ def train(recipe: Recipe, output: Path, cache_root: Path, quantiser: Quantiser) 
 
 
 def _train_heads(model: CaptionModel, recipe: Recipe, context: TrainContext, output: Path) -> None:
-    def save() -> None:
-        if context.team.is_leader:
-            save_checkpoint(model, output / BEST_OF_RUN)
-
     # Not the model's own heads, which a finished run has replaced.
-    first = load_checkpoint(find_checkpoint(recipe.start_from or "")) if recipe.keeps_encoder else None
-    model.alignment = first.alignment if first else None
-    if recipe.presence.epochs:
-        with claim(context.team, output / "presence") as folder:
-            train_presence(model, recipe, context, folder, first.presence if first else None)
-        save()
-    if recipe.alignment.epochs:
-        with claim(context.team, output / "alignment") as folder:
-            model.alignment = train_alignment(model, recipe, context, folder, first.alignment if first else None)
-        save()
-    if recipe.regions.epochs and model.alignment:
-        with claim(context.team, output / "regions") as folder:
-            model.alignment.generator = train_generator(model, model.alignment, recipe, context, folder)
-        save()
+    earlier = dict(load_checkpoint(find_checkpoint(recipe.start_from or "")).heads) if recipe.keeps_encoder else {}
+    model.heads.update({name: head.to(context.team.device) for name, head in earlier.items()})
+    stages = {"presence": recipe.presence, "alignment": recipe.alignment, "regions": recipe.regions, **recipe.heads}
+    for name, stage in stages.items():
+        if stage.epochs:
+            with claim(context.team, output / name) as folder:
+                _OWN_STAGES.get(name, _train_by_loss)(model, recipe, context, folder)
+            if context.team.is_leader:
+                save_checkpoint(model, output / BEST_OF_RUN)
+
+
+def _train_by_loss(model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
+    kind, stage = head_type(folder.path.name), recipe.heads[folder.path.name]
+    photos = context.corpus.most_captioned(stage.photos)
+    features = context.reader(context.cache(model, photos))
+    torch.manual_seed(recipe.seed)
+    head = (model.head(kind.name) or kind(kind.config_type(), model.encoder, model.vocabulary)).to(context.team.device)
+
+    def loss(own: Photos, batch: Photos) -> Tensor:
+        return head.train().loss(features(own), [photo.captions for photo in own]) / len(batch)
+
+    loop = Loop(head, folder, context.team, [recipe.for_captioner(), stage], recipe.seed, recipe.weight_decay)
+    loop.run_stage(kind.name, stage, photos, loss)
+    model.heads[kind.name] = head.eval()

@@ -8,7 +8,7 @@ from pycocoevalcap.cider.cider import Cider
 from torch import Tensor
 
 from edgecap.data.feature_cache import FeatureCache
-from edgecap.models.beams import caption_batch
+from edgecap.models.backend import caption_batch
 from edgecap.models.captioner import CaptionModel
 from edgecap.progress import track
 from edgecap.training.distributed import ProcessGroup

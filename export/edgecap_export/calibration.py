@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +27,7 @@ _COVERED_SHARE = 0.9
 class _Probe(NamedTuple):
     module: nn.Module
     name: str
-    view: Callable[[Tensor], Tensor] = torch.detach  # what the graph makes of the module's output
+    view: Callable[[Any], Tensor] = torch.detach  # what the graph makes of the module's output
     feeds_convolution: bool = False
 
 
@@ -55,7 +55,7 @@ def calibrate(model: CaptionModel, photos: Sequence[Path]) -> Calibration:
             except EdgecapError as error:
                 note(f"Left out of calibration: {error}")
                 continue
-            model.encoder(torch.from_numpy(pixels)[None].to(model.encoder.stem.weight.device))
+            model.encoder(torch.from_numpy(pixels)[None].to(model.decoder.embedding.device))
     if not extremes:
         raise EdgecapError("None of the calibration photos can be read.", "Collect some with `edgecap calibrate`.")
 
@@ -70,8 +70,8 @@ def calibrate(model: CaptionModel, photos: Sequence[Path]) -> Calibration:
 
 def _probes(model: CaptionModel) -> Iterator[_Probe]:
     encoder = model.encoder
-    yield _Probe(encoder, FEATURES)
-    if not isinstance(encoder, SEResNet):  # the transformer's graph measures its activations as it runs
+    yield _Probe(encoder, FEATURES, lambda outputs: outputs[FEATURES])
+    if not isinstance(encoder, SEResNet):  # other graphs measure their activations as they run
         return
     yield _Probe(encoder.stem, "stem", lambda output: nn.functional.max_pool2d(output.relu(), 3, 2, 1), True)
     for name, block in encoder.named_blocks():

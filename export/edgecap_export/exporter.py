@@ -1,22 +1,24 @@
 """Checkpoint, graphs, checks, bundle."""
 
 import statistics
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
+from msgspec.structs import replace
+
 from edgecap.models.backend import captioner_on, torch_captioner
-from edgecap.models.captioner import CaptionModel
 from edgecap.models.checkpoint import load_checkpoint
-from edgecap.models.stored_heads import describe_alignment
+from edgecap.models.heads import Head
 from edgecap.progress import note
 from edgecap.weights import BEST_OF_RUN
-from edgecap_export.alignment_graphs import alignment_graphs
 from edgecap_export.budget import Budget, BudgetReport, meet_budget
 from edgecap_export.calibration import calibrate
-from edgecap_export.graphs import cpu_graphs, int8_parts, tensorrt_graphs
-from edgecap_export.parity import check_parity, engine_tolerance, record_references, sample_frames
-from edgecap_export.presence_graph import check_presence, presence_graph
+from edgecap_export.graphs import CaptionerGraphs
+from edgecap_export.parity import check_graph, check_parity, engine_tolerance, record_references, sample_frames
+from edgecap_export.quantize import to_int8
+from edgecap_export.trace import trace
 from edgecap_runtime.camera.photos import find_photos
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
@@ -26,8 +28,6 @@ from edgecap_runtime.model.bundle import Precision
 from edgecap_runtime.model.captioner import Captioner
 from edgecap_runtime.model.parity import Parity, serialise
 from edgecap_runtime.system.storage import check_replaceable
-
-WriteGraphs = Callable[[CaptionModel, Precision, Collection[str]], list[bytes]]
 
 
 @dataclass(frozen=True)
@@ -61,41 +61,36 @@ def export(
         )
     if photos:
         model.calibration = calibrate(model, photos)
-        if model.config.encoder == "dinov2":
+        if not model.gates():
             note("This encoder measures its activations as it runs, so --calib changes nothing.")
     frames = sample_frames()
     references = record_references(model, frames)
     budgets: dict[str, BudgetReport] = {}
+    writer = CaptionerGraphs(model)
 
-    def graphs(target: str, write: WriteGraphs, runner: type[OnnxRuntimeBackend], precision: Precision) -> list[bytes]:
+    def graphs(target: str, runner: type[OnnxRuntimeBackend], precision: Precision) -> list[bytes]:
+        for_tensorrt = target == "tensorrt"
+
         def open_backend(float_parts: Collection[str]) -> OnnxRuntimeBackend:
-            encoder, step = write(model, precision, float_parts)
+            encoder, step = writer.write(precision, for_tensorrt, float_parts)
             return runner(encoder, step)
 
         if budget and precision == "int8":
-            parts = int8_parts(model, for_tensorrt=target == "tensorrt")
-            budgets[target] = meet_budget(model, budget, parts, open_backend)
-        return write(model, precision, budgets[target].float_parts if target in budgets else ())
+            budgets[target] = meet_budget(model, budget, writer.int8_parts(for_tensorrt), open_backend)
+        return writer.write(precision, for_tensorrt, budgets[target].float_parts if target in budgets else ())
 
     cpu_precision: Precision = "int8" if precision == "int8" else "fp32"  # a CPU gains nothing from FP16
-    encoder, step = graphs("cpu", cpu_graphs, OnnxRuntimeBackend, cpu_precision)
+    encoder, step = graphs("cpu", OnnxRuntimeBackend, cpu_precision)
     backend = OnnxRuntimeBackend(encoder, step)
     parity = check_parity(backend, model.vocabulary, references, cpu_precision)
     files = {bundle.ENCODER: encoder, bundle.DECODER_STEP: step}
-    samples = [captioner_on(backend, model).look(frame).features for frame in frames]
-    presence = alignment = None
-    if head := model.presence:
-        files[bundle.PRESENCE] = presence_graph(head, model.config.region_count, cpu_precision)
-        check_presence(head, files[bundle.PRESENCE], samples)
-        presence = bundle.Presence(head.things, head.curve)
-    if model.alignment:
-        files |= alignment_graphs(model.alignment, cpu_precision, samples)
-        alignment = describe_alignment(model.alignment)
+    for head in model.heads.values():
+        files |= _head_graphs(head, torch.from_numpy(backend.features()), cpu_precision)
     for_gpu, gpu_files = None, {}
     if tensorrt:
-        if precision == "int8" and not int8_parts(model, for_tensorrt=True):
+        if precision == "int8" and not writer.int8_parts(for_tensorrt=True):
             precision = "fp16"
-        encoder, step = graphs("tensorrt", tensorrt_graphs, TensorRtGraphsOnCpu, precision)
+        encoder, step = graphs("tensorrt", TensorRtGraphsOnCpu, precision)
         measured = check_parity(TensorRtGraphsOnCpu(encoder, step), model.vocabulary, references, precision)
         for_gpu = bundle.TensorRtGraphs(precision, measured, engine_tolerance(measured, precision))
         gpu_files = {
@@ -104,7 +99,6 @@ def export(
             bundle.TENSORRT_REFERENCE: serialise(references),
         }
 
-    size = model.config.image_size
     report = ExportReport(
         precision=cpu_precision,
         pytorch_mb=sum(parameter.nbytes for parameter in model.parameters()) / 1e6,
@@ -118,12 +112,19 @@ def export(
     )
     source = checkpoint.resolve()
     name = source.parent.name if source.name == BEST_OF_RUN else source.name
-    words, float_parts = model.vocabulary.words, {target: list(each.float_parts) for target, each in budgets.items()}
-    description = bundle.Description(
-        name, cpu_precision, bundle.Preprocessing(size), parity, words, for_gpu, float_parts, presence, alignment
-    )
-    bundle.write_bundle(folder, description, files | gpu_files)
+    float_parts = {target: list(each.float_parts) for target, each in budgets.items()}
+    facts = {"precision": cpu_precision, "parity": parity, "tensorrt": for_gpu, "float_parts": float_parts}
+    bundle.BUNDLE.write(folder, files | gpu_files, model=replace(model.info(), name=name, **facts))
     return report
+
+
+def _head_graphs(head: Head, features: torch.Tensor, precision: Precision) -> dict[str, bytes]:
+    files = {}
+    for name, graph in head.graphs(features).items():
+        traced = trace(head, graph)
+        files[name] = (to_int8(traced, graph.int8.__contains__) if precision == "int8" else traced).SerializeToString()
+        check_graph(name, files[name], graph)
+    return files
 
 
 def _median_ms(captioner: Captioner, frames: Sequence[Pixels]) -> float:

@@ -1,49 +1,139 @@
-"""A model's two graphs for each target and precision, and the parts that can be kept out of INT8."""
+"""A model's graphs for each target and precision, and the parts of it that can be kept out of INT8."""
 
+import hashlib
+import threading
 from collections.abc import Collection
+from functools import cached_property
+from importlib.metadata import version
 
+import msgspec
 import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+from onnxruntime import InferenceSession
 
 from edgecap.models.captioner import CaptionModel
+from edgecap.models.decoder import AttentionDecoder
 from edgecap.models.encoders.se_resnet import SEResNet
-from edgecap_export.encoder_graph import encoder_graph, int8_calibration
-from edgecap_export.graph import Graph
-from edgecap_export.layers import FloatLayers, Int8Layers, TensorRtInt8Layers
-from edgecap_export.step_graph import step_graph
+from edgecap.models.graph import Graph
+from edgecap_export.calibration import FEATURES
+from edgecap_export.quantize import to_fp16, to_int8, uint8_grid
+from edgecap_export.resnet_int8 import TensorRtInt8Layers, write_resnet
 from edgecap_export.tensorrt_rules import check_tensorrt_rules
+from edgecap_export.trace import trace
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.model.backends.onnxruntime import open_session
 from edgecap_runtime.model.bundle import Precision
-from edgecap_runtime.settings import MAX_BEAM
 
-_DECODER_PARTS = ("decoder.look", "decoder.attention", "decoder.lstm", "decoder.words")
-
-
-def cpu_graphs(model: CaptionModel, precision: Precision, float_parts: Collection[str] = ()) -> list[bytes]:
-    """The encoder and the decoder step."""
-    return [
-        build(model, _layers(Int8Layers, Graph(build.__name__), model, precision, float_parts))
-        for build in (encoder_graph, step_graph)
-    ]
+_DECODER_PARTS = ("decoder.init_state", "decoder.attention", "decoder.lstm", "decoder.words")
+_FP32_INPUTS = ("scores", "penalties", "lane_mask")
 
 
-def tensorrt_graphs(model: CaptionModel, precision: Precision, float_parts: Collection[str] = ()) -> list[bytes]:
-    graphs = []
-    for build in (encoder_graph, step_graph):
-        graph = Graph(build.__name__, np.float32 if precision == "fp32" else np.float16)
-        graphs.append(build(model, _layers(TensorRtInt8Layers, graph, model, precision, float_parts), MAX_BEAM))
-        check_tensorrt_rules(graphs[-1])
-    return graphs
+class CaptionerGraphs:
+    def __init__(self, model: CaptionModel) -> None:
+        self._model = model
+        self._decoder_traces: dict[bool, list[onnx.ModelProto]] = {}
+
+    def int8_parts(self, for_tensorrt: bool) -> list[str]:
+        """TensorRT takes only fixed ranges, and we calibrate those for convolutions alone."""
+        encoder = self._model.encoder
+        if not for_tensorrt:
+            return [*encoder.parts(), *_DECODER_PARTS]
+        parts = encoder.parts() if isinstance(encoder, SEResNet) else []
+        return [name for name in parts if not TensorRtInt8Layers.stays_float(name)]
+
+    def write(self, precision: Precision, for_tensorrt: bool, float_parts: Collection[str] = ()) -> list[bytes]:
+        """The encoder, which ends in the decoder's first state, and the decoder's step."""
+        start, step = self._trace_decoder(for_tensorrt)
+        if for_tensorrt and precision != "fp32":
+            start, step = to_fp16(start), to_fp16(step, _FP32_INPUTS)
+        elif precision == "int8":
+            start = to_int8(start, lambda _: "decoder.init_state" not in float_parts)
+            step = to_int8(step, lambda module: _part_of_step(module) not in float_parts)
+        encoder = _join(self.features(precision, for_tensorrt, float_parts), start)
+        graphs = [encoder.SerializeToString(), step.SerializeToString()]
+        for graph in graphs if for_tensorrt else ():
+            check_tensorrt_rules(graph)
+        return graphs
+
+    def features(self, precision: Precision, for_tensorrt: bool, float_parts: Collection[str] = ()) -> onnx.ModelProto:
+        """From pixels to the encoder's outputs."""
+        encoder = self._model.encoder
+        if precision == "fp32":
+            return self._encoder_trace
+        if precision == "int8" and isinstance(encoder, SEResNet):
+            return write_resnet(encoder, self._model.calibration, float_parts, for_tensorrt)
+        if for_tensorrt:
+            return to_fp16(self._encoder_trace)
+        parts = tuple(f"{part}." for part in encoder.parts() if part not in float_parts)
+        return to_int8(self._encoder_trace, lambda module: f"{module}.".startswith(parts), encoder.per_token_int8)
+
+    @cached_property
+    def _encoder_trace(self) -> onnx.ModelProto:
+        encoder, size = self._model.encoder.traceable(), self._model.config.image_size
+        example = {"pixels": self._model.example_features().new_zeros((1, size, size, 3), dtype=torch.uint8)}
+        return trace(encoder, Graph(lambda pixels: {name: each[0] for name, each in encoder(pixels).items()}, example))
+
+    def _trace_decoder(self, fixed_shapes: bool) -> list[onnx.ModelProto]:
+        decoder = self._model.decoder
+        assert isinstance(decoder, AttentionDecoder)
+        if fixed_shapes not in self._decoder_traces:
+            graphs = decoder.graphs(self._model.example_features(), fixed_shapes)
+            self._decoder_traces[fixed_shapes] = [trace(decoder, graph) for graph in graphs]
+        return self._decoder_traces[fixed_shapes]
 
 
-def _layers(
-    int8: type[FloatLayers], graph: Graph, model: CaptionModel, precision: Precision, float_parts: Collection[str]
-) -> FloatLayers:
-    return int8(graph, int8_calibration(model), float_parts) if precision == "int8" else FloatLayers(graph)
+def _part_of_step(module: str) -> str:
+    part = f"decoder.{module.partition('.')[0]}"
+    return part if part in _DECODER_PARTS else "decoder.words"
 
 
-def int8_parts(model: CaptionModel, for_tensorrt: bool = False) -> list[str]:
-    """TensorRT takes only fixed ranges, and we calibrate those for convolutions alone."""
-    encoder = ["stem", *(name for name, _ in model.encoder.named_blocks())]
-    if not for_tensorrt:
-        return [*encoder, *_DECODER_PARTS]
-    parts = encoder if isinstance(model.encoder, SEResNet) else []
-    return [name for name in parts if not TensorRtInt8Layers.stays_float(name)]
+def _join(first: onnx.ModelProto, second: onnx.ModelProto) -> onnx.ModelProto:
+    """`second` reads an output of `first`. The outputs of both are kept."""
+    joined = onnx.ModelProto()
+    joined.CopyFrom(first)
+    public = {"", *(each.name for each in (*second.graph.input, *second.graph.output))}
+
+    def renamed(name: str) -> str:
+        return name if name in public else f"decoder.{name}"
+
+    for tensor in second.graph.initializer:
+        joined.graph.initializer.append(tensor)
+        joined.graph.initializer[-1].name = renamed(tensor.name)
+    for original in second.graph.node:
+        joined.graph.node.append(original)
+        node = joined.graph.node[-1]
+        node.name, node.input[:], node.output[:] = (
+            renamed(node.name),
+            map(renamed, node.input),
+            map(renamed, node.output),
+        )
+    joined.graph.output.extend(second.graph.output)
+    return joined
+
+
+class Int8Features:
+    """The INT8 encoder as the trainer's source of features: quick, and the very features that a bundle gives.
+
+    It uses one thread a call, since photos side by side are quicker than threads that share one photo.
+    """
+
+    def __init__(self, model: CaptionModel) -> None:
+        self._model, self._lock, encoder = model, threading.Lock(), model.encoder
+        self._session: InferenceSession | None = None
+        self.scale, self.zero_point = uint8_grid(*model.calibration.ranges[FEATURES])
+        self.image_size, self.shape = model.config.image_size, (encoder.grid**2, encoder.feature_width)
+        facts = [version("edgecap"), model.config.encoder, model.trunk_sha256, self.image_size, model.calibration]
+        digest = hashlib.sha256(msgspec.json.encode(facts))
+        for tensor in encoder.own_tensors().values():
+            digest.update(tensor.cpu().numpy().tobytes())
+        self.fingerprint = digest.hexdigest()[:16]
+
+    def __call__(self, pixels: Pixels) -> NDArray[np.uint8]:
+        with self._lock:  # this late, since a full cache needs no graph
+            if self._session is None:
+                graph = CaptionerGraphs(self._model).features("int8", for_tensorrt=False)
+                self._session = open_session(graph.SerializeToString(), threads=1)
+        (features,) = self._session.run([FEATURES], {"pixels": pixels[np.newaxis]})
+        return (features / self.scale + self.zero_point).round().clip(0, 255).astype(np.uint8)

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from edgecap.models.backend import TorchBackend
 from edgecap.models.captioner import CaptionModel
+from edgecap.models.graph import Graph
 from edgecap.progress import track
 from edgecap_runtime.camera.photos import find_photos, read_photo
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.backends import Backend
+from edgecap_runtime.model.backends.onnxruntime import open_graph
 from edgecap_runtime.model.bundle import Precision
 from edgecap_runtime.model.parity import Parity, Reference, Tolerance, compare, record
 from edgecap_runtime.model.vocabulary import Vocabulary
@@ -45,10 +46,14 @@ def check_parity(
     return parity
 
 
-def check_close(part: str, found: ArrayLike, expected: ArrayLike, largest_error: float) -> None:
-    error = np.abs(np.subtract(found, expected)).max()
-    if not error <= largest_error:
-        raise EdgecapError(f"No bundle was written: its {part} is {error:.2f} away from PyTorch's.", "Try --fp32.")
+def check_graph(name: str, exported: bytes, graph: Graph) -> None:
+    """On its example, and at a second length where that is variable: a trace can keep its example's in silence."""
+    run = open_graph(exported)
+    for length in (None, 3) if graph.variable_inputs else (None,):
+        inputs = graph.examples(length)
+        for found, expected in zip(run(*inputs), graph.run(*inputs), strict=True):
+            if not (found.shape == expected.shape and np.allclose(found, expected, atol=graph.tolerance)):
+                raise EdgecapError(f"No bundle was written: its {name} disagrees with PyTorch.", "Try --fp32.")
 
 
 def engine_tolerance(measured: Parity, precision: Precision) -> Tolerance:

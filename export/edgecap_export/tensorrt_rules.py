@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import NodeProto, TensorProto, numpy_helper
 
+from edgecap_export.quantize import attribute
 from edgecap_runtime.errors import EdgecapError
 
 _OPSETS = range(9, 21)
 # The operators of ours that onnx-tensorrt's table lists as supported. Look a new one up before adding it.
 _OPERATORS = frozenset(
-    """Add Cast Concat Conv DequantizeLinear Div Erf Expand Gather Gemm GlobalAveragePool Identity LayerNormalization
-    LogSoftmax MatMul MaxPool Mul QuantizeLinear ReduceMean Relu Reshape Sigmoid Softmax Split Sub Tanh TopK
-    Transpose Unsqueeze""".split()  # noqa: SIM905
+    """Add Cast Clip Concat Conv DequantizeLinear Div Erf Expand Gather Gelu Gemm GlobalAveragePool Identity
+    LayerNormalization LogSoftmax MatMul MaxPool Mul QuantizeLinear ReduceL2 ReduceMean ReduceSum Relu Reshape Sigmoid
+    Slice Softmax Split Squeeze Sub Tanh TopK Transpose Unsqueeze""".split()  # noqa: SIM905
 )
 _WEIGHTED = ("Conv", "Gemm", "MatMul")
 _SECOND_INPUT_IS_CONSTANT = ("Expand", "ReduceMean", "Reshape", "TopK", "Unsqueeze")
@@ -33,11 +34,7 @@ def check_tensorrt_rules(serialised: bytes) -> None:
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         problem = " ".join(str(error).split())
     if problem:
-        raise EdgecapError(f"No bundle was written: {model.graph.name} breaks a TensorRT rule.", f"{problem}.")
-
-
-def _attribute(node: NodeProto, name: str, default: int) -> Any:
-    return next((helper.get_attribute_value(each) for each in node.attribute if each.name == name), default)
+        raise EdgecapError("No bundle was written: a graph breaks a TensorRT rule.", f"{problem}.")
 
 
 class _Rules:
@@ -65,13 +62,13 @@ class _Rules:
     def _general(self, node: NodeProto) -> Iterator[str]:
         if node.op_type not in _OPERATORS:
             yield "the operator is not known to be supported"
-        casts_to_float = node.op_type == "Cast" and _attribute(node, "to", 0) in _FLOATS
+        casts_to_float = node.op_type == "Cast" and attribute(node, "to", 0) in _FLOATS
         if self._types.get(node.input[0]) == TensorProto.UINT8 and not casts_to_float:
             yield "uint8 must be cast to a float before anything else"
         if node.op_type in _SECOND_INPUT_IS_CONSTANT and any(name not in self._constants for name in node.input[1:]):
             yield "its second input must be a constant"
         elif node.op_type == "TopK":
-            if self._constants[node.input[1]].max() >= _TOP_K_LIMIT or not _attribute(node, "sorted", 1):
+            if self._constants[node.input[1]].max() >= _TOP_K_LIMIT or not attribute(node, "sorted", 1):
                 yield f"it must be sorted, with K below {_TOP_K_LIMIT}"
             if self._types.get(node.input[0]) != TensorProto.FLOAT:
                 yield "beam scores must be FP32"
@@ -102,8 +99,8 @@ class _Rules:
             yield "the bias must stay a float"
         if bool(data) != bool(weight):
             yield "its input and its weights must be quantised together, or it will not run in INT8"
-        output_axis = int(node.op_type == "MatMul" or (node.op_type == "Gemm" and not _attribute(node, "transB", 0)))
-        if weight and self._constants[weight.input[1]].size > 1 and _attribute(weight, "axis", 1) != output_axis:
+        output_axis = int(node.op_type == "MatMul" or (node.op_type == "Gemm" and not attribute(node, "transB", 0)))
+        if weight and self._constants[weight.input[1]].size > 1 and attribute(weight, "axis", 1) != output_axis:
             yield f"its weights' scales must run along the output channels, axis {output_axis}"
 
     def _residual(self, node: NodeProto) -> Iterator[str]:

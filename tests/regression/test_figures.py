@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from edgecap.cli.bundles import find_bundle
+from edgecap.bundles import find_bundle
 from edgecap.data.boxes import boxes_of
 from edgecap.data.caption_sets import CaptionSet
 from edgecap.evaluation.correlation import area_under_curve
@@ -16,9 +16,7 @@ from edgecap.research.text.data import caption_pairs
 from edgecap.research.text.similarity import Similarity
 from edgecap.weights import SHIPPED
 from edgecap_runtime import Captioner, read_photo
-from edgecap_runtime.model.heads.alignment import Aligner
 from edgecap_runtime.model.heads.presence import side_at
-from edgecap_runtime.scene.find import Finder
 from edgecap_runtime.scene.regions import RegionDescriber
 from edgecap_runtime.settings import Settings
 
@@ -39,6 +37,9 @@ class Remembering:
         return self._captions[key]
 
     look = caption
+
+    def __getattr__(self, name):
+        return getattr(self.captioner, name)
 
 
 @pytest.fixture(scope="module", params=SHIPPED)
@@ -81,15 +82,15 @@ def test_each_person_who_enters_is_mentioned_at_once_and_little_else_is(model, r
 
 
 def test_things_are_found_on_the_right_side(model, coco):
-    found = finding_report(model, Finder(Aligner(model.bundle), model.bundle.lexicon), *coco)
+    found = finding_report(model, *coco)
     assert found["precision"] >= 85
     assert found["recall"] >= 60
     assert found["side_right"] >= 85
 
 
 def test_regions_name_what_is_there_from_left_to_right(model, coco):
-    (photos, boxes), lexicon = coco, model.bundle.lexicon
-    describer, right = RegionDescriber(model.bundle, Aligner(model.bundle)), []
+    (photos, boxes), lexicon = coco, model.lexicon
+    describer, right = RegionDescriber(model), []
     for photo in photos[::10]:
         regions = describer.describe(model.look(read_photo(photo.path)))
         assert [each.where for each in regions] == sorted(

@@ -14,8 +14,6 @@ from hypothesis.extra.numpy import arrays
 
 from edgecap.training.region_stage import best_alignment
 from edgecap_runtime import Captioner, EdgecapError
-from edgecap_runtime.model.bundle import open_bundle
-from edgecap_runtime.model.heads.alignment import Aligner
 from edgecap_runtime.model.heads.windows import pooling, windows
 from edgecap_runtime.model.lexicon import PERSON, Lexicon, Thing
 from edgecap_runtime.scene import photo_index as index_module
@@ -59,7 +57,12 @@ def finder():
         Thing("a couch", ("couch", "sofa"), "couch"),
         Thing("oranges", ("oranges",), "orange"),
     ]
-    return Finder(SimpleNamespace(word_test=lambda word, _: None if word == "zorp" else (word, 0)), Lexicon(things))
+    return Finder(
+        SimpleNamespace(
+            aligner=SimpleNamespace(word_test=lambda word, _: None if word == "zorp" else (word, 0)),
+            lexicon=Lexicon(things),
+        )
+    )
 
 
 @pytest.mark.parametrize(
@@ -106,7 +109,8 @@ def test_what_is_said_to_be_found_claims_no_owner_and_no_gender(finder):
 
 
 def test_the_integer_ranking_is_the_sum_of_each_words_best_region(bundle):
-    aligner, captioner = Aligner(open_bundle(bundle)), Captioner.load(bundle)
+    captioner = Captioner.load(bundle)
+    aligner = captioner.aligner
     features = [captioner.look(toy_photo(colour, 50)).features for colour in COLOURS]
     words = aligner.sentence("a blue box")
     exact = [(aligner.regions(each) @ words.T).max(axis=0).sum() for each in features]

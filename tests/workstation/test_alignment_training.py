@@ -53,7 +53,7 @@ def test_eval_reports_retrieval(bundle, tmp_path, world):
 
 def test_a_model_from_before_the_heads_still_captions_and_says_that_it_cannot_find(checkpoint, world, tmp_path):
     model = load_checkpoint(checkpoint)
-    model.drop_heads()
+    model.heads.clear()
     save_checkpoint(model, tmp_path / "bare")
     export(tmp_path / "bare", tmp_path / "bundle", "int8")
     assert (

@@ -8,9 +8,9 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pack_sequence
 
 from edgecap.models.checkpoint import load_checkpoint, save_checkpoint
+from edgecap.models.config import ModelConfig
 from edgecap.models.decoder import MogrifierLSTMCell
 from edgecap.models.encoders.se_resnet import SEResNet
-from edgecap.models.trunk import load_trunk
 from edgecap_runtime import EdgecapError
 from tests.helpers import TINY_MODEL, toy_photo
 
@@ -36,12 +36,14 @@ def plain_resnet(weights, bgr):
 
 
 def test_new_gates_folding_and_equalising_leave_the_pretrained_network_as_it_was(world):
-    encoder = SEResNet(TINY_MODEL["trunk_blocks"], TINY_MODEL["trunk_width"])
-    load_trunk(encoder, str(world / "trunk.safetensors"))
+    encoder = SEResNet(ModelConfig(trunk=str(world / "trunk.safetensors"), **TINY_MODEL))
+    encoder.load_trunk()
     for gate in encoder.gates():
         gate.requires_grad_(True)  # so that they are computed, not skipped
     pixels = torch.from_numpy(toy_photo("red"))[None]
-    assert torch.allclose(encoder(pixels), plain_resnet(load_file(world / "trunk.safetensors"), pixels), atol=1e-3)
+    assert torch.allclose(
+        encoder(pixels)["features"], plain_resnet(load_file(world / "trunk.safetensors"), pixels), atol=1e-3
+    )
 
 
 def test_mogrifier_rounds_follow_the_paper():

@@ -8,8 +8,7 @@ import pytest
 import torch
 
 from edgecap.data.caption_sets import CaptionedPhoto
-from edgecap.models.backend import torch_captioner
-from edgecap.models.beams import caption_batch
+from edgecap.models.backend import caption_batch, torch_captioner
 from edgecap.models.checkpoint import load_checkpoint
 from edgecap.research.tasks import load_task
 from edgecap.training.corpus import Corpus
@@ -48,7 +47,7 @@ def test_a_baseline_trains_carries_the_photo_to_later_words_and_is_not_exported(
 @pytest.mark.parametrize("width", [1, 3, 8])
 def test_a_batch_gets_the_captions_that_each_photo_gets_alone(checkpoint, width):
     model = load_checkpoint(checkpoint)
-    model.drop_heads()  # a batch is not steered
+    model.heads.clear()  # a batch is not steered
     torch.manual_seed(0)
     for tensor in model.decoder.state_dict().values():
         tensor += 0.15 * torch.randn_like(tensor)  # so that beams disagree and end at different steps

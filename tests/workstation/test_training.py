@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from edgecap_export.int8_features import Int8Features
 from safetensors.torch import load_file
 
 from edgecap.data.feature_cache import FeatureCache
@@ -15,7 +16,6 @@ from edgecap.models.backend import torch_captioner
 from edgecap.models.checkpoint import load_checkpoint
 from edgecap.training import caption_stages, loop
 from edgecap.training.run_folder import EpochScores, RunFolder
-from edgecap_export.int8_features import Int8Features
 from edgecap_runtime import EdgecapError
 from tests.helpers import COLOURS, EDGECAP, describe, edgecap, toy_photo, wait_for, write_toy_set
 
@@ -118,7 +118,7 @@ def test_fine_tuning_adds_words_and_keeps_the_encoder(run_training, checkpoint, 
     assert after.vocabulary.words == [*before.vocabulary.words, "purple"]
     assert torch_captioner(after).caption(toy_photo(purple, 77)).text == describe("purple")
     assert Int8Features(after).fingerprint == Int8Features(before).fingerprint
-    assert torch.equal(after.presence.project.weight, before.presence.project.weight)
+    assert torch.equal(after.heads["presence"].project.weight, before.heads["presence"].project.weight)
 
 
 def test_broken_photos_are_all_named_before_training(run_training, tmp_path, capsys):

@@ -1,97 +1,225 @@
-"""DINOv2's vision transformer (Oquab et al. 2023), frozen.
+"""Frozen vision transformers: DINOv2 (Oquab et al. 2023) and SigLIP 2 (Tschannen et al. 2025).
 
-As in the ResNet, whatever only scales and shifts is folded into the layer beside it when the weights are loaded.
+Both load from the layout of Hugging Face's transformers.
 """
 
+import itertools
 import math
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from edgecap.models.encoders.se_resnet import PIXEL_MEAN, PIXEL_STD
+from edgecap.models.config import ModelConfig
+from edgecap.models.encoders import Encoder
+from edgecap_runtime.camera.preprocess import Pixels
 
-PATCH = 14
-HEAD_WIDTH = 64
-NORM_EPSILON = 1e-6
+Weights = dict[str, Tensor]
+_HEAD_WIDTH, _NORM_EPSILON = 64, 1e-6
 
 
-def _normalise(x: Tensor) -> Tensor:
-    return nn.functional.layer_norm(x, x.shape[-1:], eps=NORM_EPSILON)
+def _layer(weights: Weights, name: str) -> Weights:
+    return {part: weights[f"{name}.{part}"] for part in ("weight", "bias")}
+
+
+def _fold(norm: nn.LayerNorm, linear: nn.Linear) -> None:
+    """Move the norm's gain and shift into the layer after it."""
+    linear.bias.add_(linear.weight @ norm.bias)
+    linear.weight.mul_(norm.weight)
+    norm.reset_parameters()
+
+
+def _scaled(linear: Weights, gains: Tensor) -> Weights:
+    return {"weight": linear["weight"] * gains.view(-1, 1), "bias": linear["bias"] * gains}
+
+
+class Mlp(nn.Module):
+    """With the layer norm before it."""
+
+    def __init__(self, width: int, gelu: str) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width, _NORM_EPSILON)
+        self.fc1, self.gelu, self.fc2 = nn.Linear(width, 4 * width), nn.GELU(gelu), nn.Linear(4 * width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.fc2(self.gelu(self.fc1(self.norm(x))))
+
+    def load(self, weights: Weights, name: str, norm: str) -> None:
+        self.norm.load_state_dict(_layer(weights, norm))
+        self.fc1.load_state_dict(_layer(weights, f"{name}.fc1"))
+        self.fc2.load_state_dict(_layer(weights, f"{name}.fc2"))
 
 
 class TransformerBlock(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, gelu: str = "none") -> None:
         super().__init__()
-        self.heads = max(1, width // HEAD_WIDTH)
-        self.queries_keys_values = nn.Linear(width, 3 * width)
-        self.mix_heads = nn.Linear(width, width)
-        self.widen = nn.Linear(width, 4 * width)
-        self.narrow = nn.Linear(4 * width, width)
+        self.heads = max(1, width // _HEAD_WIDTH)
+        self.norm = nn.LayerNorm(width, _NORM_EPSILON)
+        self.qkv, self.proj, self.mlp = nn.Linear(width, 3 * width), nn.Linear(width, width), Mlp(width, gelu)
 
     def forward(self, x: Tensor) -> Tensor:  # [photos, tokens, width]
-        parts = self.queries_keys_values(_normalise(x)).unflatten(2, (3, self.heads, -1))
-        queries, keys, values = parts.permute(2, 0, 3, 1, 4)  # each [photos, heads, tokens, 64]
-        attended = nn.functional.scaled_dot_product_attention(queries, keys, values, scale=1.0)
-        x = x + self.mix_heads(attended.transpose(1, 2).flatten(2))
-        return x + self.narrow(nn.functional.gelu(self.widen(_normalise(x))))
+        photos, tokens, width = x.shape
+        # Heads and photos share one axis, since ONNX Runtime transposes three axes far quicker than four.
+        parts = self.qkv(self.norm(x)).unflatten(2, (3 * self.heads, -1)).permute(1, 2, 0, 3).flatten(1, 2)
+        queries, keys, values = parts.transpose(0, 1).split(self.heads * photos)  # each [heads * photos, tokens, 64]
+        attended = ((queries @ keys.mT).softmax(dim=2) @ values).transpose(0, 1)
+        x = x + self.proj(attended.unflatten(1, (-1, photos)).permute(2, 0, 1, 3).reshape(photos, tokens, width))
+        return x + self.mlp(x)
+
+    def load(self, weights: Weights, source: str, attention: Sequence[str], norms: Sequence[str]) -> None:
+        """`attention` names the query, key, value and output layers."""
+        query, key, value, proj = (_layer(weights, f"{source}.{name}") for name in attention)
+        self.norm.load_state_dict(_layer(weights, f"{source}.{norms[0]}"))
+        query = _scaled(query, torch.tensor(len(query["bias"]) / self.heads).rsqrt())
+        self.qkv.load_state_dict({part: torch.cat([query[part], key[part], value[part]]) for part in query})
+        self.proj.load_state_dict(proj)
+        self.mlp.load(weights, f"{source}.mlp", f"{source}.{norms[1]}")
 
 
-class Dinov2(nn.Module):
-    def __init__(self, depth: int, width: int, image_size: int) -> None:
-        super().__init__()
-        self.side = image_size // PATCH
-        self.stem = nn.Conv2d(3, width, PATCH, stride=PATCH)
-        self.class_token = nn.Parameter(torch.zeros(1, width))  # with its position added
+def siglip_blocks(depth: int, width: int) -> nn.Sequential:
+    return nn.Sequential(*(TransformerBlock(width, gelu="tanh") for _ in range(depth)))
+
+
+def load_siglip_blocks(blocks: nn.Sequential, weights: Weights, tower: str) -> None:
+    attention = [f"self_attn.{role}_proj" for role in ("q", "k", "v", "out")]
+    for source, block in _sources(blocks, weights, f"{tower}.encoder.layers"):
+        block.load(weights, source, attention, ("layer_norm1", "layer_norm2"))
+
+
+def _sources(blocks: nn.Sequential, weights: Weights, prefix: str) -> list[tuple[str, Any]]:
+    if any(name.startswith(f"{prefix}.{len(blocks)}.") for name in weights):
+        raise KeyError("it has more blocks")
+    return [(f"{prefix}.{index}", block) for index, block in enumerate(blocks)]
+
+
+class VisionTransformer(Encoder):
+    """A region is the mean of 2x2 patches, beside a vector for the whole photo."""
+
+    def __init__(self, config: ModelConfig, blocks: nn.Sequential) -> None:
+        super().__init__(config)
+        width, patch = config.trunk_width, self.region_pixels // 2
+        self.feature_width, self.whole_width, self.patch, self.side = 2 * width, width, patch, 2 * self.grid
+        self.stem = nn.Linear(3 * patch**2, width)  # patches do not overlap, so their convolution is a matrix product
         self.position = nn.Parameter(torch.zeros(self.side**2, width))
-        self.blocks = nn.Sequential(*(TransformerBlock(width) for _ in range(depth)))
-        self.norm = nn.LayerNorm(width, eps=NORM_EPSILON)
-        self.requires_grad_(False)
+        self.blocks, self.norm = blocks, nn.LayerNorm(width, _NORM_EPSILON)
 
-    def named_blocks(self) -> list[tuple[str, TransformerBlock]]:
-        return [(name, module) for name, module in self.named_modules() if isinstance(module, TransformerBlock)]
+    def parts(self) -> list[str]:
+        return ["stem", *(f"blocks.{index}" for index in range(len(self.blocks)))]
 
-    def forward(self, pixels: Tensor) -> Tensor:  # uint8 [photos, 196, 196, 3]
-        """A region is the mean of four patches, beside the class token, which sums up the photo."""
-        x = pixels.float()
-        x = ((x - x.new_tensor(PIXEL_MEAN)) / x.new_tensor(PIXEL_STD)).permute(0, 3, 1, 2)
-        x = self.stem(x).flatten(2).transpose(1, 2) + self.position
-        x = self.norm(self.blocks(torch.cat([self.class_token.expand(len(x), 1, -1), x], dim=1)))
-        patches = x[:, 1:].unflatten(1, (self.side // 2, 2, self.side // 2, 2))
-        regions = patches.mean(dim=(2, 4)).flatten(1, 2)  # [photos, 49, 384]
-        return torch.cat([regions, x[:, :1].expand_as(regions)], dim=2)
+    def embed_patches(self, pixels: Tensor) -> Tensor:
+        rows = self.normalise(pixels).reshape(-1, self.side, self.patch, self.side, 3 * self.patch)
+        return self.stem(rows.transpose(2, 3).reshape(len(rows), self.side**2, -1)) + self.position
 
-    @torch.no_grad()
-    def fill(self, weights: dict[str, Tensor]) -> None:
-        """From a file in the layout of Hugging Face's transformers."""
+    def to_features(self, patches: Tensor, whole: Tensor) -> Tensor:  # [photos, patches, width], [photos, 1, width]
+        regions = patches.unflatten(1, (self.grid, 2, self.grid, 2)).mean(dim=(2, 4)).flatten(1, 2)
+        return torch.cat([regions, whole.expand_as(regions)], dim=2)
 
-        def layer(name: str) -> dict[str, Tensor]:
-            return {part: weights[f"{name}.{part}"] for part in ("weight", "bias")}
-
-        def after_norm(name: str, norm: str) -> dict[str, Tensor]:
-            (weight, bias), (gain, shift) = layer(name).values(), layer(norm).values()
-            return {"weight": weight * gain, "bias": bias + weight @ shift}
-
-        def scaled(linear: dict[str, Tensor], gains: Tensor) -> dict[str, Tensor]:
-            return {"weight": linear["weight"] * gains.view(-1, 1), "bias": linear["bias"] * gains}
-
-        stem = layer("embeddings.patch_embeddings.projection")
-        self.stem.load_state_dict({**stem, "weight": stem["weight"].flip(1)})  # trained on RGB; cameras give BGR
-        positions = weights["embeddings.position_embeddings"][0]
-        self.class_token.copy_(weights["embeddings.cls_token"][0] + positions[0])
-        grid = positions[1:].T.unflatten(1, (math.isqrt(len(positions) - 1), -1))
+    def load_stem(self, convolution: Weights, positions: Tensor) -> None:
+        kernels = convolution["weight"].flip(1).permute(0, 2, 3, 1)  # trained on RGB; cameras give BGR
+        self.stem.load_state_dict({**convolution, "weight": kernels.flatten(1)})
+        grid = positions.T.unflatten(1, (math.isqrt(len(positions)), -1))
         self.position.copy_(nn.functional.interpolate(grid[None], self.side, mode="bicubic")[0].flatten(1).T)
-        self.norm.load_state_dict(layer("layernorm"))
-        if f"encoder.layer.{len(self.blocks)}.norm1.weight" in weights:
-            raise KeyError("it has more blocks")
-        for index, (_, block) in enumerate(self.named_blocks()):
-            source = f"encoder.layer.{index}"
-            query, key, value = (
-                after_norm(f"{source}.attention.attention.{role}", f"{source}.norm1")
-                for role in ("query", "key", "value")
-            )
-            query = scaled(query, torch.tensor(len(query["bias"]) / block.heads).rsqrt())
-            block.queries_keys_values.load_state_dict({k: torch.cat([query[k], key[k], value[k]]) for k in query})
-            gains = [weights[f"{source}.layer_scale{number}.lambda1"] for number in (1, 2)]
-            block.mix_heads.load_state_dict(scaled(layer(f"{source}.attention.output.dense"), gains[0]))
-            block.widen.load_state_dict(after_norm(f"{source}.mlp.fc1", f"{source}.norm2"))
-            block.narrow.load_state_dict(scaled(layer(f"{source}.mlp.fc2"), gains[1]))
+
+
+class Dinov2(VisionTransformer):
+    defaults: ClassVar = {"trunk": "facebook/dinov2-small", "trunk_blocks": [12], "trunk_width": 384, "image_size": 196}
+    revision = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+    region_pixels = 28
+
+    def __init__(self, config: ModelConfig) -> None:
+        blocks = (TransformerBlock(config.trunk_width) for _ in range(config.trunk_blocks[0]))
+        super().__init__(config, nn.Sequential(*blocks))
+        self.class_token = nn.Parameter(torch.zeros(1, config.trunk_width))  # with its position added
+
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
+        x = torch.cat([self.class_token.expand(len(pixels), 1, -1), self.embed_patches(pixels)], dim=1)
+        whole, patches = self.norm(self.blocks(x)).split([1, self.side**2], dim=1)
+        return {"features": self.to_features(patches, whole)}
+
+    def load_pretrained(self, weights: Weights) -> None:
+        positions = weights["embeddings.position_embeddings"][0]
+        self.load_stem(_layer(weights, "embeddings.patch_embeddings.projection"), positions[1:])
+        self.class_token.copy_(weights["embeddings.cls_token"][0] + positions[0])
+        self.norm.load_state_dict(_layer(weights, "layernorm"))
+        attention = [*(f"attention.attention.{role}" for role in ("query", "key", "value")), "attention.output.dense"]
+        for source, block in _sources(self.blocks, weights, "encoder.layer"):
+            block.load(weights, source, attention, ("norm1", "norm2"))
+            _fold(block.norm, block.qkv)  # it evens out DINOv2's channels for INT8, as it would not SigLIP's
+            _fold(block.mlp.norm, block.mlp.fc1)
+            for number, linear in enumerate((block.proj, block.mlp.fc2), start=1):
+                linear.load_state_dict(_scaled(linear.state_dict(), weights[f"{source}.layer_scale{number}.lambda1"]))
+
+
+class AttentionPool(nn.Module):
+    """SigLIP's pooling head. Its one query is a constant, so the keys and the query are folded into `scores`."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.heads = max(1, width // _HEAD_WIDTH)
+        self.scores = nn.Linear(width, self.heads, bias=False)
+        self.values, self.proj, self.mlp = nn.Linear(width, width), nn.Linear(width, width), Mlp(width, "tanh")
+
+    def forward(self, x: Tensor) -> Tensor:  # [photos, patches, width] to [photos, 1, width]
+        means = self.scores(x).mT.softmax(dim=2) @ x  # [photos, heads, width]: a mean commutes with `values`
+        values = self.values(means).unflatten(2, (self.heads, -1))
+        x = self.proj((values * torch.eye(self.heads, device=x.device)[:, :, None]).sum(dim=1).flatten(1)[:, None])
+        return x + self.mlp(x)
+
+    def load(self, weights: Weights, source: str) -> None:
+        matrices, biases = (weights[f"{source}.attention.in_proj_{part}"].chunk(3) for part in ("weight", "bias"))
+        query = (matrices[0] @ weights[f"{source}.probe"].flatten() + biases[0]).view(self.heads, 1, -1)
+        self.scores.weight.copy_((query @ matrices[1].unflatten(0, (self.heads, -1)))[:, 0] / query.shape[2] ** 0.5)
+        self.values.load_state_dict({"weight": matrices[2], "bias": biases[2]})
+        self.proj.load_state_dict(_layer(weights, f"{source}.attention.out_proj"))
+        self.mlp.load(weights, f"{source}.mlp", f"{source}.layernorm")
+
+
+class Siglip2(VisionTransformer):
+    """The whole photo's vector is its embedding, in the space that it shares with text."""
+
+    defaults: ClassVar = {
+        "trunk": "google/siglip2-base-patch16-224",
+        "trunk_blocks": [12],
+        "trunk_width": 768,
+        "image_size": 224,
+    }
+    revision = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
+    trunk_prefix = "vision_model."
+    region_pixels = 32
+    pixel_mean = pixel_std = (127.5, 127.5, 127.5)
+    per_token_int8 = True
+    feature_mean: Tensor
+    feature_std: Tensor
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config, siglip_blocks(config.trunk_blocks[0], config.trunk_width))
+        self.pool = AttentionPool(config.trunk_width)
+        # A few channels are tens of times larger than the rest, which would cost the others their 8 bits.
+        self.register_buffer("feature_mean", torch.zeros(self.feature_width))
+        self.register_buffer("feature_std", torch.ones(self.feature_width))
+
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
+        patches = self.norm(self.blocks(self.embed_patches(pixels)))
+        embedding = nn.functional.normalize(self.pool(patches), dim=2)
+        features = (self.to_features(patches, embedding) - self.feature_mean) / self.feature_std
+        return {"features": features, "embedding": embedding[:, 0]}
+
+    def parts(self) -> list[str]:
+        return super().parts()[1:]  # the stem alone would cause half of INT8's error
+
+    def own_tensors(self) -> dict[str, Tensor]:
+        return {"feature_mean": self.feature_mean, "feature_std": self.feature_std}
+
+    def fit(self, photos: Iterator[Pixels]) -> None:
+        features = torch.cat([self(torch.from_numpy(each)[None])["features"] for each in itertools.islice(photos, 64)])
+        deviations = features.std(dim=(0, 1)) * self.feature_std
+        self.feature_mean = (features.mean(dim=(0, 1)) * self.feature_std + self.feature_mean).half().float()
+        self.feature_std = deviations.clamp(min=0.01).half().float()
+
+    def load_pretrained(self, weights: Weights) -> None:
+        positions = weights["vision_model.embeddings.position_embedding.weight"]
+        self.load_stem(_layer(weights, "vision_model.embeddings.patch_embedding"), positions)
+        load_siglip_blocks(self.blocks, weights, "vision_model")
+        self.norm.load_state_dict(_layer(weights, "vision_model.post_layernorm"))
+        self.pool.load(weights, "vision_model.head")

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 
-from edgecap.models.config import DecoderShape
-from edgecap.models.decoder import AttentionDecoder
-from edgecap_runtime.model.backends import Floats
-from edgecap_runtime.model.beam_search import Reranker
+from edgecap.models.decoder import AttentionDecoder, ChannelDropout, DecoderShape
+from edgecap.models.encoders import Encoder
+from edgecap.models.graph import Graph
+from edgecap.models.heads import Head
+from edgecap_runtime.model import bundle
 from edgecap_runtime.model.heads.windows import pooling
 from edgecap_runtime.model.vocabulary import Vocabulary
 
@@ -18,31 +19,31 @@ _CELL_WIDTH, _WORD_WIDTH = 320, 128
 _MARGIN, _SOFTNESS = 0.05, 0.04
 
 
-class AlignmentModel(nn.Module):
+class AlignmentModel(Head):
+    name, config_type = "alignment", bundle.Alignment
+    config: bundle.Alignment
     pooling: Tensor
     word_curves: Tensor
 
-    def __init__(self, feature_width: int, grid: int, vocabulary: Vocabulary) -> None:
-        super().__init__()
-        self.vocabulary, self.grid = vocabulary, grid
-        self.project_cell = nn.Linear(feature_width, _CELL_WIDTH)
+    def __init__(self, config: bundle.Alignment, encoder: Encoder, vocabulary: Vocabulary) -> None:
+        super().__init__(config, encoder, vocabulary)
+        vocabulary = self.vocabulary = Vocabulary(vocabulary.words[: config.words])
+        self.project_cell = nn.Linear(encoder.feature_width, _CELL_WIDTH)
         self.cell_norm = nn.LayerNorm(_CELL_WIDTH)
         self.project_window = nn.Linear(_CELL_WIDTH, WIDTH)
         self.embedding = nn.Embedding(len(vocabulary), _WORD_WIDTH)
         self.recurrent = nn.GRU(_WORD_WIDTH, _WORD_WIDTH, batch_first=True, bidirectional=True)
         self.project_word = nn.Linear(3 * _WORD_WIDTH, WIDTH)
-        self.feature_dropout, self.dropout = nn.Dropout(0.0), nn.Dropout(0.0)  # the trainer sets both rates
-        self.register_buffer("pooling", torch.from_numpy(pooling(grid)), persistent=False)
+        self.feature_dropout, self.dropout = ChannelDropout(0.0), nn.Dropout(0.0)  # the trainer sets both rates
+        self.register_buffer("pooling", torch.from_numpy(pooling(config.grid)), persistent=False)
         # For each word: the logit that a unit of cosine with a region is worth, and the cosines from which it is
         # found alone and as a thing's qualifier. A slope of zero marks a word that cannot be looked for.
         self.register_buffer("word_curves", torch.zeros(len(vocabulary), 3))
-        self.generator: RegionGenerator | None = None
+        self.generator = RegionGenerator(Vocabulary(config.region_vocabulary)) if config.region_vocabulary else None
 
     def regions(self, features: Tensor) -> Tensor:
         """v_i, equation 1: from [photos, cells, features] to unit vectors [photos, windows, width]."""
-        if self.training:
-            features = features * self.feature_dropout(torch.ones_like(features[:, :1]))
-        cells = torch.relu(self.cell_norm(self.project_cell(features)))
+        cells = torch.relu(self.cell_norm(self.project_cell(self.feature_dropout(features))))
         return nn.functional.normalize(self.project_window(self.pooling @ cells).float(), dim=2)
 
     def words(self, sentences: Sequence[Sequence[int]]) -> Tensor:
@@ -57,14 +58,36 @@ class AlignmentModel(nn.Module):
         with torch.autocast(device.type, enabled=False):
             packed = pack_padded_sequence(embedded, lengths, batch_first=True, enforce_sorted=False)
             context, _ = pad_packed_sequence(self.recurrent(packed)[0], batch_first=True)
-            vectors = self.project_word(torch.cat([embedded, self.dropout(context)], dim=2))
-        vectors = vectors * (torch.arange(ids.shape[1]) < lengths[:, None]).to(device)[:, :, None]
-        return vectors / vectors.norm(dim=2, keepdim=True).sum(dim=1, keepdim=True)
+            is_word = (torch.arange(ids.shape[1]) < lengths[:, None]).to(device)[:, :, None]
+            return _lengths_to_one(self._project_words(embedded, context) * is_word)
 
-    def matcher(self, features: Floats) -> Reranker:
-        with torch.inference_mode():
-            regions = self.regions(torch.from_numpy(features)[None].to(self.pooling.device))
-        return torch.inference_mode()(lambda ids: float(pair_scores(regions, self.words([ids]))))
+    def _project_words(self, embedded: Tensor, context: Tensor) -> Tensor:
+        return self.project_word(torch.cat([embedded, self.dropout(context)], dim=2))
+
+    def _sentence(self, ids: Tensor) -> dict[str, Tensor]:
+        """`words` for one sentence, which needs no packing."""
+        embedded = self.embedding(ids)[None]
+        vectors = _lengths_to_one(self._project_words(embedded, self.recurrent(embedded)[0]))
+        return {"vectors": vectors[0], "curves": self.word_curves.index_select(0, ids)}
+
+    def graphs(self, features: Tensor) -> dict[str, Graph]:
+        ids = torch.arange(len(self.vocabulary), device=features.device)[-8:]
+        graphs = {
+            bundle.ALIGN_REGIONS: Graph(
+                lambda features: {"regions": self.regions(features[None])[0]},
+                {"features": features},
+                int8=("project_cell",),
+            ),
+            bundle.ALIGN_WORDS: Graph(self._sentence, {"ids": ids}, ("ids",), "words", tolerance=0.001),
+        }
+        if self.generator:
+            region = self.regions(features[None])[0, :1].detach()
+            graphs[bundle.REGION_ENCODER], graphs[bundle.REGION_STEP] = self.generator.decoder.graphs(region)
+        return graphs
+
+
+def _lengths_to_one(vectors: Tensor) -> Tensor:
+    return vectors / vectors.norm(dim=2, keepdim=True).sum(dim=1, keepdim=True)
 
 
 def pair_scores(regions: Tensor, words: Tensor) -> Tensor:

@@ -1,26 +1,29 @@
 """The presence head: which things a photo shows, and where. It reads the encoder's features, beside the decoder."""
 
 import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from edgecap_runtime.model.backends import Floats
-from edgecap_runtime.model.heads.presence import Curve
-from edgecap_runtime.model.lexicon import Thing
+from edgecap.models.decoder import ChannelDropout
+from edgecap.models.encoders import Encoder
+from edgecap.models.graph import Graph
+from edgecap.models.heads import Head
+from edgecap_runtime.model.bundle import PRESENCE, Presence
+from edgecap_runtime.model.vocabulary import Vocabulary
 
 _WIDTH = 256
 _FIRST_BIAS = -4.0  # most things are absent from most photos
 
 
-class PresenceHead(nn.Module):
+class PresenceHead(Head):
+    name, config_type = "presence", Presence
+    config: Presence
     centre: Tensor
 
-    def __init__(self, feature_width: int, things: Sequence[Thing]) -> None:
-        super().__init__()
-        self.things = list(things)
-        self.curve = Curve()
+    def __init__(self, config: Presence, encoder: Encoder, vocabulary: Vocabulary) -> None:
+        super().__init__(config, encoder, vocabulary)
+        feature_width, things = encoder.feature_width, config.things
         self.project = nn.Linear(feature_width, _WIDTH)
         self.surroundings = nn.Linear(_WIDTH, _WIDTH, bias=False)
         self.norm = nn.LayerNorm(_WIDTH)
@@ -29,33 +32,22 @@ class PresenceHead(nn.Module):
         # How often one caption names a thing that is there, as a logit. Only training uses it.
         self.mention_rate = nn.Parameter(torch.zeros(len(things)))
         self.register_buffer("centre", torch.zeros(feature_width))  # the average photo's mean feature
-        self.feature_dropout, self.dropout = nn.Dropout(0.2), nn.Dropout(0.1)
+        self.feature_dropout, self.dropout = ChannelDropout(0.2), nn.Dropout(0.1)
         nn.init.constant_(self.locate.bias, _FIRST_BIAS)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """From [photos, regions, features], the logits for each photo [photos, things] and each of its regions."""
-        if self.training:
-            features = features * self.feature_dropout(torch.ones_like(features[:, :1]))
-        regions = self.project(features)
+        regions = self.project(self.feature_dropout(features))
         hidden = torch.relu(self.norm(regions + self.surroundings(regions.mean(dim=1, keepdim=True))))
         maps = self.locate(hidden).float()  # [photos, regions, things]
         # One region is enough to show an object, while a place shows in all of them together.
         anywhere = maps.logsumexp(dim=1) - math.log(maps.shape[1]) / 2
         return anywhere + self.from_whole(self.dropout(hidden.mean(dim=1))), maps
 
-    @torch.inference_mode()
-    def inspect(self, features: Floats) -> list[Floats]:
-        """What presence.onnx gives for one photo: chances, maps and the gist."""
-        regions = torch.from_numpy(features).to(self.centre.device)
-        logits, maps = self(regions[None])
-        embedding = nn.functional.normalize(regions.mean(dim=0) - self.centre, dim=0)
-        return [each.cpu().numpy() for each in (logits[0].sigmoid(), maps[0].sigmoid(), embedding)]
+    def detect(self, features: Tensor) -> dict[str, Tensor]:  # [regions, features]
+        logits, maps = self(features[None])
+        embedding = nn.functional.normalize(features.mean(dim=0) - self.centre, dim=0)
+        return {"probabilities": logits[0].sigmoid(), "maps": maps[0].sigmoid(), "embedding": embedding}
 
-    @torch.no_grad()
-    def with_things(self, things: Sequence[Thing]) -> "PresenceHead":
-        """A copy that also has rows for those of `things` that are new."""
-        merged = {thing.name: thing for thing in (*self.things, *things)}
-        grown = PresenceHead(len(self.centre), list(merged.values())).to(self.centre.device)
-        for old, new in zip(self.state_dict().values(), grown.state_dict().values(), strict=True):
-            new[: len(old)] = old
-        return grown
+    def graphs(self, features: Tensor) -> dict[str, Graph]:
+        return {PRESENCE: Graph(self.detect, {"features": features}, int8=("project",), tolerance=0.15)}

@@ -12,12 +12,10 @@ import msgspec
 import torch
 from torch import Tensor, nn
 
+from edgecap.models.backend import Beams, OnePhoto
 from edgecap.models.baselines import ShowAndTell
-from edgecap.models.beams import Beams, OnePhoto
-from edgecap.models.config import DecoderShape
-from edgecap.models.decoder import AttentionDecoder, SoftAttention
+from edgecap.models.decoder import AttentionDecoder, DecoderShape, SoftAttention
 from edgecap.models.heads.alignment import WIDTH
-from edgecap.models.stored_heads import ALIGNMENT_WEIGHTS
 from edgecap.research.model_folder import STORY, read_model
 from edgecap.weights import CHECKPOINT_CONFIG, find_checkpoint
 from edgecap_runtime.errors import EdgecapError
@@ -39,7 +37,7 @@ class StorySettings(msgspec.Struct, tag_field="task", tag="story", omit_defaults
 
 
 def alignment_checksum(checkpoint: Path) -> str:
-    return json.loads((checkpoint / CHECKPOINT_CONFIG).read_bytes())["checksums"].get(ALIGNMENT_WEIGHTS, "")
+    return json.loads((checkpoint / CHECKPOINT_CONFIG).read_bytes())["checksums"].get("alignment.safetensors", "")
 
 
 class Planner(nn.Module):
@@ -115,7 +113,7 @@ class Storyteller(nn.Module):
     def tell(self, regions: Tensor, reword: Callable[[str], str] = str) -> list[str]:
         """A sentence for each of [photos, windows, width]. No two are the same, even after `reword`."""
         regions, told = regions * _GAIN, list[tuple[int, ...]]()
-        penalties = torch.zeros(len(self.vocabulary))
+        logit_bias = torch.zeros(len(self.vocabulary))
         texts: list[str] = []
 
         def is_new(words: tuple[int, ...]) -> bool:
@@ -129,13 +127,13 @@ class Storyteller(nn.Module):
                 state = self.planner.step(photos, places[index], last_bag, state)
                 shown = _beside(shown, state[0])
             beams = Beams(self.decoder, shown)
-            beams.penalties = penalties
+            beams.logit_bias = logit_bias
             told.append(
                 beam_search(OnePhoto(beams), self.vocabulary, allows=is_new, length_exponent=_LENGTH_EXPONENT).words
             )
             texts.append(reword(self.vocabulary.decode(told[-1])))
             for word in told[-1]:
-                penalties[word] = _USED_WORD_PENALTY * (self.vocabulary.words[word] not in DANGLING_WORDS)
+                logit_bias[word] = _USED_WORD_PENALTY * (self.vocabulary.words[word] not in DANGLING_WORDS)
         return texts
 
 

@@ -20,7 +20,6 @@ from edgecap_runtime.camera.sources import Video
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.model.captioner import Captioner, View
-from edgecap_runtime.model.heads.alignment import Aligner
 from edgecap_runtime.scene.wording import without_gender, without_safety_claims
 
 _KEY_FRAMES = 5
@@ -35,14 +34,14 @@ class KeyFrame(NamedTuple):
 
 def tell_story(teller: Storyteller, bundle: Bundle, source: Sequence[Path] | Path, gendered: bool) -> list[str]:
     """A sentence for each of some photos, or for each key frame of a video."""
-    captioner, aligner = Captioner.load(bundle), Aligner(bundle)
+    captioner = Captioner.load(bundle)
     views = _views_of_video(source, captioner) if isinstance(source, Path) else _views_of_photos(source, captioner)
 
     def reword(text: str) -> str:
         safe = without_safety_claims(text)
         return safe if gendered else without_gender(safe)
 
-    told = teller.tell(torch.from_numpy(np.stack([aligner.regions(view.features) for view in views])), reword)
+    told = teller.tell(torch.from_numpy(np.stack([captioner.aligner.regions(view.features) for view in views])), reword)
     return [messages.as_sentence(re.sub(r"\bi\b", "I", text)) for text in told if text]
 
 
@@ -90,10 +89,10 @@ def key_frames(path: Path, captioner: Captioner, most: int) -> list[KeyFrame]:
 
 def story_report(tellers: list[Storyteller], bundle: Bundle, file: Path) -> list[Row]:
     """A story is scored whole, against its one reference. Each further row is followed by the first one's lead."""
-    stories, captioner, aligner = read_stories(file), Captioner.load(bundle), Aligner(bundle)
+    stories, captioner = read_stories(file), Captioner.load(bundle)
     paths = list(dict.fromkeys(photo for story in stories for photo in story.photos))
     regions = {
-        path: aligner.regions(captioner.look(read_photo(file.parent / path)).features)
+        path: captioner.aligner.regions(captioner.look(read_photo(file.parent / path)).features)
         for path in track(paths, "Encoding")
     }
     own = [torch.from_numpy(np.stack([regions[path] for path in story.photos])) for story in stories]

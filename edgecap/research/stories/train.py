@@ -143,9 +143,9 @@ class _Trainer:
 
 
 def _aligner_of(model: CaptionModel) -> AlignmentModel:
-    if model.alignment is None:
+    if "alignment" not in model.heads:
         raise EdgecapError("Stories need a captioner with an alignment model.", "Name a shipped one.")
-    return model.alignment
+    return model.heads["alignment"]
 
 
 @torch.no_grad()

@@ -167,8 +167,8 @@ def _regions(photos: Photos, task: WordVectorTask, context: TrainContext, text: 
     """Unit vectors [regions, width], along the features' main directions. These are evened out halfway, since the
     strongest tell of the scene and not of the thing."""
     captioner = load_checkpoint(find_checkpoint(task.captioner))
-    cache, config = context.cache(captioner, photos), captioner.config
-    own_width = config.trunk_width if config.encoder == "dinov2" else config.feature_width  # without the class token
+    cache, encoder = context.cache(captioner, photos), captioner.encoder
+    own_width = encoder.feature_width - encoder.whole_width
 
     def features(chunk: Photos) -> Tensor:
         return cache.load([photo.path for photo in chunk], torch.device("cpu"))[:, :, :own_width]

@@ -26,7 +26,7 @@ class FallbackCaptioner(Worker):
     def __init__(self, bundle: Bundle, settings: ModelSettings, announce: Callable[[Utterance], None]) -> None:
         super().__init__()
         self._bundle, self._settings, self._announce = bundle, settings, announce
-        self._on_cpu = Captioner.load(bundle, beam=settings.beam, threads=settings.threads)
+        self.on_cpu = Captioner.load(bundle, beam=settings.beam, threads=settings.threads)
         self._on_gpu: Captioner | None = None
         builder = "edgecap_runtime.model.backends.tensorrt"
         self._builder = Child("The engine builder", builder, replace(bundle, folder=bundle.folder.absolute()))
@@ -41,7 +41,7 @@ class FallbackCaptioner(Worker):
                 self._on_gpu = None
                 self._fall_back(error)
         self.backend = "cpu"
-        return self._on_cpu.caption(frame)
+        return self.on_cpu.caption(frame)
 
     def work(self) -> None:
         """Loads the engines, then waits to release them: pycuda frees a context only on the thread that took it."""

@@ -14,8 +14,7 @@ from edgecap_runtime.live.fallback import FallbackCaptioner
 from edgecap_runtime.live.model_client import Reply
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.bundle import Bundle
-from edgecap_runtime.model.captioner import Caption
-from edgecap_runtime.model.heads.alignment import Aligner
+from edgecap_runtime.model.captioner import Caption, Captioner
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.scene.describe import PERSON_FROM, describe, sure_part
 from edgecap_runtime.scene.find import Finder, Target
@@ -41,23 +40,19 @@ def summarise(caption: Caption, gendered: bool) -> Seen:
 
 
 class Answers:
-    """Loads the alignment model only when it is first asked for."""
+    """Answers a query about a view."""
 
-    def __init__(self, bundle: Bundle, gendered: bool) -> None:
-        self._bundle, self._gendered = bundle, gendered
+    def __init__(self, captioner: Captioner, gendered: bool) -> None:
+        self._captioner, self._gendered = captioner, gendered
         self._targets: dict[str, Target] = {}
 
     @cached_property
-    def _aligner(self) -> Aligner:
-        return Aligner(self._bundle)
-
-    @cached_property
     def _finder(self) -> Finder:
-        return Finder(self._aligner, self._bundle.lexicon, self._gendered)
+        return Finder(self._captioner, self._gendered)
 
     @cached_property
     def _describer(self) -> RegionDescriber:
-        return RegionDescriber(self._bundle, self._aligner, self._gendered)
+        return RegionDescriber(self._captioner, self._gendered)
 
     def to(self, query: Query, caption: Caption) -> Seen:
         seen = replace(summarise(caption, self._gendered), query=query)
@@ -70,19 +65,19 @@ class Answers:
                 return replace(seen, finding=self._finder.find(self._targets[query.target], caption))
         except PhraseError as error:
             _log.warning("%s", error)
-            return replace(seen, refusal=str(error).partition(". ")[0] + ".")
+            return replace(seen, refusal=error.cause)
         return seen
 
 
 @contextmanager
 def _open(bundle: Bundle, settings: Settings) -> Iterator[Callable[[Pixels | None, Query], Reply]]:
     notices: queue.SimpleQueue[Utterance] = queue.SimpleQueue()
-    answers = Answers(bundle, settings.narrator.gendered_words)
-    with FallbackCaptioner(bundle, settings.model, notices.put) as accelerator:
+    with FallbackCaptioner(bundle, settings.model, notices.put) as captioner:
+        answers = Answers(captioner.on_cpu, settings.narrator.gendered_words)
 
         def look(pixels: Pixels | None, query: Query) -> Reply:
-            seen = None if pixels is None else answers.to(query, accelerator.caption(pixels))
-            return Reply(seen, accelerator.backend, [notices.get() for _ in range(notices.qsize())])
+            seen = None if pixels is None else answers.to(query, captioner.caption(pixels))
+            return Reply(seen, captioner.backend, [notices.get() for _ in range(notices.qsize())])
 
         # Loading the graphs leaves tens of megabytes that are free, but that the C library would keep.
         getattr(ctypes.CDLL(None), "malloc_trim", int)(0)

@@ -11,7 +11,7 @@ from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
 # Sentences are ranked by score / length ** this. At 0, the shortest sentence nearly always wins.
 _LENGTH_EXPONENT = 0.7
 Reranker = Callable[[Sequence[int]], float]  # how well a sentence's words fit the photo
-_MATCH_WEIGHT, _NEAR_MISS, _MOST_MATCHED = 5.0, 3.0, 5  # chosen on validation photos. A near miss is in nats
+_RERANK_WEIGHT, _NEAR_MISS, _MOST_RERANKED = 5.0, 3.0, 5  # chosen on validation photos. A near miss is in nats
 
 
 class Hypothesis(NamedTuple):
@@ -25,13 +25,13 @@ def beam_search(
     vocabulary: Vocabulary,
     width: int = DEFAULT_BEAM,
     allows: Callable[[tuple[int, ...]], bool] = bool,
-    match: Reranker | None = None,
+    reranker: Reranker | None = None,
     length_exponent: float = _LENGTH_EXPONENT,
 ) -> Hypothesis:
     """The best whole sentence about the image that `backend` has encoded; no words if there is none.
 
     If no beam chooses to end within MAX_WORDS, the answer is the prefix after which an end was likeliest.
-    `allows` may rule sentences out, and `match` has a say among those that came close.
+    `allows` may rule sentences out, and `reranker` has a say among those that came close.
     """
 
     def rank(hypothesis: Hypothesis) -> float:
@@ -49,7 +49,7 @@ def beam_search(
                 ended = beam._replace(score=end_score)
                 if end_score >= step.scores[-1] and rank(ended) > rank(finished):
                     finished = ended
-                # The match likes a colour that it sees, and would stop at "in front of a red".
+                # The reranker likes a colour that it sees, and would stop at "in front of a red".
                 margin = 0 if vocabulary.words[beam.words[-1]] in QUALIFIERS else _NEAR_MISS
                 if end_score >= step.scores[-1] - margin:
                     close.append(ended)
@@ -61,7 +61,7 @@ def beam_search(
         ]
         if rank(finished) >= rank(beams[0]):
             break
-    if match and finished.words and len(close) > 1:
-        best = sorted(close, key=lambda each: -rank(each))[:_MOST_MATCHED]
-        return max(best, key=lambda each: rank(each) + _MATCH_WEIGHT * match(each.words))
+    if reranker and finished.words and len(close) > 1:
+        best = sorted(close, key=lambda each: -rank(each))[:_MOST_RERANKED]
+        return max(best, key=lambda each: rank(each) + _RERANK_WEIGHT * reranker(each.words))
     return finished if finished.words else cut_short

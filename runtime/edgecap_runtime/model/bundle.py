@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.heads.presence import Curve
-from edgecap_runtime.model.lexicon import Lexicon, Thing
+from edgecap_runtime.model.lexicon import Thing
 from edgecap_runtime.model.parity import Parity, Tolerance
 from edgecap_runtime.system.storage import FolderFormat
 
@@ -17,10 +17,10 @@ MANIFEST, ENCODER, DECODER_STEP = "manifest.json", "encoder.onnx", "decoder_step
 TENSORRT_ENCODER, TENSORRT_DECODER_STEP = f"tensorrt/{ENCODER}", f"tensorrt/{DECODER_STEP}"
 TENSORRT_REFERENCE = "tensorrt/reference.npz"
 PRESENCE = "presence.onnx"
-ALIGN_REGIONS, ALIGN_WORDS, ALIGN_RANK = "alignment/regions.onnx", "alignment/words.onnx", "alignment/rank.onnx"
+ALIGN_REGIONS, ALIGN_WORDS = "alignment/regions.onnx", "alignment/words.onnx"
 REGION_ENCODER, REGION_STEP = f"alignment/{ENCODER}", f"alignment/{DECODER_STEP}"
 _CPU_FILES = (ENCODER, DECODER_STEP)
-HEAD_FILES = (PRESENCE, ALIGN_REGIONS, ALIGN_WORDS, ALIGN_RANK, REGION_ENCODER, REGION_STEP)
+HEAD_FILES = (PRESENCE, ALIGN_REGIONS, ALIGN_WORDS, REGION_ENCODER, REGION_STEP)
 _TENSORRT_FILES = (TENSORRT_ENCODER, TENSORRT_DECODER_STEP, TENSORRT_REFERENCE)
 BUNDLE_FILES = (MANIFEST, *_CPU_FILES, *HEAD_FILES, *_TENSORRT_FILES)
 Precision = Literal["int8", "fp16", "fp32"]
@@ -49,24 +49,25 @@ class Alignment(msgspec.Struct, frozen=True):
     region_vocabulary: list[str]  # empty if it cannot describe regions
 
 
-class Description(msgspec.Struct, frozen=True):
+class ModelInfo(msgspec.Struct, frozen=True):
     """What the manifest says about the graphs."""
 
-    name: str
-    precision: Precision  # of the CPU's graphs
     preprocessing: Preprocessing
-    parity: Parity
     vocabulary: list[str]
+    name: str = ""
+    precision: Precision = "fp32"  # of the CPU's graphs
+    parity: Parity | None = None
     tensorrt: TensorRtGraphs | None = None
     float_parts: dict[str, list[str]] = {}  # by target: what an accuracy budget kept out of INT8
     presence: Presence | None = None
     alignment: Alignment | None = None
+    heads: dict[str, Any] = {}  # the config of each other head
 
 
 class _Manifest(msgspec.Struct):
     format_version: int
     checksums: dict[str, str]
-    model: Description
+    model: ModelInfo
 
 
 BUNDLE = FolderFormat(
@@ -84,12 +85,8 @@ BUNDLE = FolderFormat(
 @dataclass(frozen=True)
 class Bundle:
     folder: Path
-    model: Description
+    model: ModelInfo
     checksums: dict[str, str]
-
-    @property
-    def lexicon(self) -> Lexicon:
-        return Lexicon(self.model.presence.things if self.model.presence else ())
 
     @property
     def tensorrt(self) -> TensorRtGraphs:
@@ -100,10 +97,6 @@ class Bundle:
 
 def is_bundle(folder: Path) -> bool:
     return any((folder / name).exists() for name in BUNDLE_FILES)
-
-
-def write_bundle(folder: Path, model: Description, files: dict[str, bytes]) -> None:
-    BUNDLE.write(folder, files, model=model)
 
 
 def open_bundle(folder: Path) -> Bundle:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 from typing import get_args
 
@@ -13,10 +14,10 @@ import numpy as np
 from edgecap_runtime.camera.frame_filter import Quality, assess
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.backends import Backend, BackendName, Floats
+from edgecap_runtime.model.backends import Backend, BackendName, Floats, GraphFunction
 from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu, open_graph
 from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache
-from edgecap_runtime.model.beam_search import Reranker, beam_search
+from edgecap_runtime.model.beam_search import beam_search
 from edgecap_runtime.model.bundle import (
     DECODER_STEP,
     ENCODER,
@@ -24,13 +25,17 @@ from edgecap_runtime.model.bundle import (
     TENSORRT_DECODER_STEP,
     TENSORRT_ENCODER,
     Bundle,
+    ModelInfo,
+    is_bundle,
     open_bundle,
     verify_tensorrt_files,
 )
 from edgecap_runtime.model.heads.alignment import Aligner
 from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Curve, Detections, PresenceDetector, Signals
+from edgecap_runtime.model.lexicon import Lexicon
 from edgecap_runtime.model.vocabulary import Vocabulary
 from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
+from edgecap_runtime.system.files import default_bundle_folder
 
 
 @dataclass(frozen=True)
@@ -59,41 +64,51 @@ class Caption(View):
 
 class Captioner:
     def __init__(
-        self,
-        backend: Backend,
-        vocabulary: Vocabulary,
-        size: int,
-        beam: int = DEFAULT_BEAM,
-        detector: PresenceDetector | None = None,
-        curve: Curve | None = None,
-        matcher: Callable[[Floats], Reranker] | None = None,
+        self, backend: Backend, model: ModelInfo, open_graph: Callable[[str], GraphFunction], beam: int = DEFAULT_BEAM
     ) -> None:
+        """Use `load`. `open_graph` gives a head's graph by its path in a bundle."""
         if not 1 <= beam <= MAX_BEAM:
-            raise EdgecapError(f"The beam width must be from 1 to {MAX_BEAM}, not {beam}.")
-        self._backend, self._vocabulary, self._size, self._beam = backend, vocabulary, size, beam
-        self._detector, self._curve, self._matcher = detector, curve or Curve(), matcher
+            raise EdgecapError(f"There is no beam width {beam}.", f"The beam width must be from 1 to {MAX_BEAM}.")
+        self._backend, self.model, self._open_graph, self._beam = backend, model, cache(open_graph), beam
+        self._vocabulary, self._size = Vocabulary(model.vocabulary), model.preprocessing.size
+        self.lexicon = Lexicon(model.presence.things if model.presence else ())
+        self._curve = model.presence.curve if model.presence else Curve()
+        self._detector = (
+            PresenceDetector(open_graph(PRESENCE), self.lexicon, self._vocabulary) if model.presence else None
+        )
+        # An alignment from before a fine-tuning would count the new words against a caption.
+        self._reranks = beam > 1 and model.alignment and model.alignment.words == len(self._vocabulary)
         self._one_caption_at_a_time = threading.Lock()  # the backend holds the state of the search
+        self.bundle: Bundle | None = None
 
     @classmethod
     def load(
         cls,
-        bundle: str | os.PathLike[str] | Bundle,
+        bundle: str | os.PathLike[str] | Bundle | None = None,
         *,
         beam: int = DEFAULT_BEAM,
         threads: int | None = None,
         backend: BackendName | Backend = "cpu",
     ) -> "Captioner":
-        """The "tensorrt" backend needs engines from `edgecap build`, and checks them before use."""
-        opened = bundle if isinstance(bundle, Bundle) else open_bundle(Path(bundle))
-        model, vocabulary = opened.model, Vocabulary(opened.model.vocabulary)
-        detector = curve = None
-        if model.presence:
-            head = open_graph(opened.folder / PRESENCE)
-            detector, curve = PresenceDetector(head, opened.lexicon, vocabulary), model.presence.curve
-        # An alignment from before a fine-tuning would count the new words against a caption.
-        matcher = Aligner(opened).matcher if model.alignment and model.alignment.words == len(vocabulary) else None
+        """`bundle` is whatever `--model` takes: a bundle, a checkpoint, a shipped name, or nothing for the default.
+
+        All but a bundle need edgecap installed in full. The "tensorrt" backend needs engines from `edgecap build`.
+        """
+        opened = bundle if isinstance(bundle, Bundle) else _find_bundle(os.fspath(bundle) if bundle else None)
         runner = _open_backend(opened, backend, threads) if isinstance(backend, str) else backend
-        return cls(runner, vocabulary, model.preprocessing.size, beam, detector, curve, matcher)
+        captioner = cls(runner, opened.model, lambda name: open_graph(opened.folder / name), beam)
+        captioner.bundle = opened
+        return captioner
+
+    @cached_property
+    def aligner(self) -> Aligner:
+        return Aligner(self.model, self._open_graph)
+
+    def run_head(self, name: str, view: View) -> list[Floats]:
+        """The outputs of a head that edgecap itself does not know."""
+        if name not in self.model.heads:
+            raise EdgecapError(f"This model has no head {name!r}.", f"Train it with [heads.{name}] in its recipe.")
+        return self._open_graph(f"{name}.onnx")(view.features)
 
     def close(self) -> None:
         with self._one_caption_at_a_time:
@@ -114,8 +129,8 @@ class Captioner:
             resized = time.perf_counter()
             view = self._encode(pixels, quality)
             encoded = time.perf_counter()
-            match = self._matcher(view.features) if self._matcher and self._beam > 1 else None
-            best = beam_search(self._backend, self._vocabulary, self._beam, match=match)
+            reranker = self.aligner.reranker(view.features) if self._reranks else None
+            best = beam_search(self._backend, self._vocabulary, self._beam, reranker=reranker)
         text = self._vocabulary.decode(best.words)
         signals = Signals.of(text.split(), best.score / (len(best.words) + 1), view.detections, quality)
         ended = time.perf_counter()
@@ -141,9 +156,19 @@ class Captioner:
         self._backend.encode(pixels)
         features, detections = self._backend.features(), NO_DETECTIONS
         if self._detector:
-            detections, penalties = self._detector.inspect(features)
-            self._backend.set_logit_bias(penalties)
+            detections, bias = self._detector.inspect(features)
+            self._backend.set_logit_bias(bias)
         return View(quality, detections, features)
+
+
+def _find_bundle(model: str | None) -> Bundle:
+    """The runtime never imports the workstation's packages, which offer their search through an entry point."""
+    if not (model and is_bundle(Path(model))):
+        from importlib.metadata import entry_points
+
+        for resolver in entry_points(group="edgecap_runtime", name="find_bundle"):
+            return resolver.load()(model)
+    return open_bundle(Path(model) if model else default_bundle_folder())
 
 
 def _open_backend(bundle: Bundle, name: BackendName, threads: int | None) -> Backend:

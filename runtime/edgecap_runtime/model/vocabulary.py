@@ -29,6 +29,15 @@ def tokenise(caption: str) -> list[str]:
     return re.findall(r"[^\W_]+", text)
 
 
+def indefinite_article(next_word: str) -> str:
+    """By its sound, as far as spelling shows that."""
+    return "an" if re.match(r"[aei]|o(?!ne)|u(?!ni|s[eu]|t[ei]|r[ia]|k)|hour|honest", next_word) else "a"
+
+
+def is_plural(noun: str) -> bool:
+    return noun.endswith("s") and not noun.endswith(("ss", "us"))
+
+
 class Vocabulary:
     def __init__(self, words: Sequence[str] = SPECIAL_TOKENS) -> None:
         self.words = list(words)

@@ -9,12 +9,12 @@ import numpy as np
 
 from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.model.backends import Floats
-from edgecap_runtime.model.captioner import View
-from edgecap_runtime.model.heads.alignment import Aligner, unknown_words, words_of
+from edgecap_runtime.model.captioner import Captioner, View
+from edgecap_runtime.model.heads.alignment import unknown_words, words_of
 from edgecap_runtime.model.heads.presence import side_at
 from edgecap_runtime.model.heads.windows import Window, pooling
 from edgecap_runtime.model.lexicon import Lexicon, Thing
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS
+from edgecap_runtime.model.vocabulary import DANGLING_WORDS, indefinite_article, is_plural
 from edgecap_runtime.scene.observation import FOUND_FROM, Finding
 from edgecap_runtime.scene.wording import without_safety_claims
 
@@ -51,7 +51,7 @@ def askable(phrase: str, gendered: bool) -> str:
 
 
 def _indefinite(word: str) -> str:
-    return word if word.endswith("s") and word != "bus" else f"{'an' if word[0] in 'aeiou' else 'a'} {word}"
+    return word if is_plural(word) else f"{indefinite_article(word)} {word}"
 
 
 _FILLERS = DANGLING_WORDS | {"any", "this", "nearest", "pair", "group"}
@@ -87,8 +87,8 @@ class Finder:
     """The presence head answers for the things that it knows, having learned from boxes, and the alignment for all
     other words: the colour of a thing, or a noun that no box has named."""
 
-    def __init__(self, aligner: Aligner, lexicon: Lexicon, gendered: bool = False) -> None:
-        self._aligner, self._gendered = aligner, gendered
+    def __init__(self, captioner: Captioner, gendered: bool = False) -> None:
+        self._aligner, self._gendered, lexicon = captioner.aligner, gendered, captioner.lexicon
         self._exact = {phrase: thing for thing in lexicon.things.values() for phrase in _exact_phrases(thing)}
         self._lexicon = Lexicon(
             [Thing(name, (*thing.phrases, *_exact_phrases(thing))) for name, thing in lexicon.things.items()]

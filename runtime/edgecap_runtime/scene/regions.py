@@ -7,9 +7,8 @@ import numpy as np
 from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend
 from edgecap_runtime.model.beam_search import beam_search
-from edgecap_runtime.model.bundle import REGION_ENCODER, REGION_STEP, Bundle
-from edgecap_runtime.model.captioner import View
-from edgecap_runtime.model.heads.alignment import Aligner
+from edgecap_runtime.model.bundle import REGION_ENCODER, REGION_STEP
+from edgecap_runtime.model.captioner import Captioner, View
 from edgecap_runtime.model.heads.presence import side_at
 from edgecap_runtime.model.heads.windows import pooling, windows
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
@@ -32,10 +31,13 @@ class _Candidate(NamedTuple):
 
 
 class RegionDescriber:
-    def __init__(self, bundle: Bundle, aligner: Aligner, gendered: bool = False) -> None:
-        if not (bundle.model.alignment and bundle.model.alignment.region_vocabulary and bundle.model.presence):
+    def __init__(self, captioner: Captioner, gendered: bool = False) -> None:
+        bundle = captioner.bundle
+        if not (
+            bundle and bundle.model.alignment and bundle.model.alignment.region_vocabulary and bundle.model.presence
+        ):
             raise PhraseError("This model cannot describe regions.", "Train it with [presence] and [regions].")
-        self._aligner, self._gendered = aligner, gendered
+        self._aligner, self._gendered = captioner.aligner, gendered
         self._vocabulary = Vocabulary(bundle.model.alignment.region_vocabulary)
         self._generator = OnnxRuntimeBackend(bundle.folder / REGION_ENCODER, bundle.folder / REGION_STEP, threads=1)
 

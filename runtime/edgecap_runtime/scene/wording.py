@@ -2,7 +2,7 @@
 
 import re
 
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS
+from edgecap_runtime.model.vocabulary import DANGLING_WORDS, indefinite_article
 
 _NEUTRAL = {
     "person": "man woman lady guy gentleman male female dude gal bride groom husband wife",
@@ -109,5 +109,4 @@ def _rewrite(text: str, rules: list[tuple[str, str]]) -> str:
 
 
 def _mend_articles(text: str) -> str:
-    text = re.sub(r"\ban (?=[^aeiouh])", "a ", text)
-    return re.sub(r"\ba (?=[aei]|o(?!ne)|um)", "an ", text)
+    return re.sub(r"\ban? (?=(\w+))", lambda found: f"{indefinite_article(found[1])} ", text)

@@ -1,5 +1,6 @@
 """What the search needs from whatever executes the model."""
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -11,6 +12,7 @@ from edgecap_runtime.settings import MAX_BEAM
 
 BackendName = Literal["cpu", "tensorrt", "tensorrt-on-cpu"]
 Floats = NDArray[np.float32]
+GraphFunction = Callable[..., list[Floats]]  # from its inputs to its outputs, in order
 NO_FEATURES = np.zeros((0, 0), np.float32)
 # Added to the scores of the special tokens, so that no beam is continued with one.
 BANNED_SCORE = -1e9
@@ -38,8 +40,8 @@ class Backend(Stepper, Protocol):
     def features(self) -> Floats:
         """The encoder's own output, [regions, features], which the heads read. Empty if there are none."""
 
-    def set_logit_bias(self, penalties: Floats) -> None:
-        """Add these to the words' log-probabilities, [vocabulary], until the next `encode`."""
+    def set_logit_bias(self, bias: Floats) -> None:
+        """Add this to the words' log-probabilities, [vocabulary], until the next `encode`."""
 
     def regions(self) -> Floats:
         """The encoded photo, [regions, width]. For checks: a caption does not need it on the host."""

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.backends import NO_FEATURES, Floats, Step, beam_mask, first_beam_slots
+from edgecap_runtime.model.backends import NO_FEATURES, Floats, GraphFunction, Step, beam_mask, first_beam_slots
 from edgecap_runtime.settings import MAX_BEAM
 
 Buffers = dict[str, NDArray[Any]]
@@ -40,7 +40,7 @@ def open_session(
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
-def open_graph(graph: Path | bytes) -> Callable[..., list[Floats]]:
+def open_graph(graph: Path | bytes) -> GraphFunction:
     """A small graph as a function from its inputs to its outputs. It has too little work for a second thread."""
     session = open_session(graph, threads=1)
     names = [tensor.name for tensor in session.get_inputs()]
@@ -72,15 +72,15 @@ class OnnxRuntimeBackend:
         self._encoder.run_with_iobinding(self._encoding)
         for name, values in first_beam_slots().items():
             self._shared[name][:] = values
-        if "penalties" in self._shared:  # a model with no presence head is not steered
+        if "penalties" in self._shared:  # an early bundle with no heads takes no logit bias
             self._shared["penalties"][:] = 0
         self._turn, self._beams = 0, 1
 
     def features(self) -> Floats:
         return self._shared.get("features", NO_FEATURES).astype(np.float32)
 
-    def set_logit_bias(self, penalties: Floats) -> None:
-        self._shared["penalties"][:] = penalties
+    def set_logit_bias(self, bias: Floats) -> None:
+        self._shared["penalties"][:] = bias
 
     def step(self, width: int) -> Step:
         beams, buffers = self._beams, self._advance(width)
@@ -107,7 +107,8 @@ class OnnxRuntimeBackend:
         return buffers
 
     def _set_width(self, width: int) -> None:
-        self._shared["width"][0] = width
+        if "width" in self._shared:  # otherwise the graph gives its best MAX_BEAM, and the first are used
+            self._shared["width"][0] = width
 
 
 class TensorRtGraphsOnCpu(OnnxRuntimeBackend):

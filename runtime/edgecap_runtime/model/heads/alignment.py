@@ -1,15 +1,14 @@
 """The alignment model's graphs. They are small, and run on the CPU beside either backend."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgecap_runtime.errors import PhraseError
-from edgecap_runtime.model.backends import Floats
-from edgecap_runtime.model.backends.onnxruntime import open_graph
+from edgecap_runtime.model.backends import Floats, GraphFunction
 from edgecap_runtime.model.beam_search import Reranker
-from edgecap_runtime.model.bundle import ALIGN_RANK, ALIGN_REGIONS, ALIGN_WORDS, Bundle
+from edgecap_runtime.model.bundle import ALIGN_REGIONS, ALIGN_WORDS, ModelInfo
 from edgecap_runtime.model.vocabulary import UNKNOWN, Vocabulary, tokenise
 
 # A region's unit vector as bytes, which is how an index stores it.
@@ -38,16 +37,11 @@ def unknown_words(words: Sequence[str]) -> PhraseError:
 
 
 class Aligner:
-    def __init__(self, bundle: Bundle) -> None:
-        if not (alignment := bundle.model.alignment):
-            raise PhraseError(
-                "This model cannot find things.",
-                f"{bundle.folder} has no alignment model: export it again from a checkpoint that has one.",
-            )
-        self.grid, self.vocabulary = alignment.grid, Vocabulary(bundle.model.vocabulary[: alignment.words])
-        self._regions, self._words, self._rank = (
-            open_graph(bundle.folder / name) for name in (ALIGN_REGIONS, ALIGN_WORDS, ALIGN_RANK)
-        )
+    def __init__(self, model: ModelInfo, open_graph: Callable[[str], GraphFunction]) -> None:
+        if not (alignment := model.alignment):
+            raise PhraseError("This model cannot find things.", "Export it from a checkpoint with an alignment model.")
+        self.grid, self.vocabulary = alignment.grid, Vocabulary(model.vocabulary[: alignment.words])
+        self._regions, self._words = open_graph(ALIGN_REGIONS), open_graph(ALIGN_WORDS)
 
     def regions(self, features: Floats) -> Floats:
         """A unit vector for each window, [windows, width]."""
@@ -60,7 +54,7 @@ class Aligner:
         """A vector for each word, [words, width]."""
         return self._words(np.array(self.vocabulary.ids(text) or [UNKNOWN]))[0]
 
-    def matcher(self, features: Floats) -> Reranker:
+    def reranker(self, features: Floats) -> Reranker:
         regions = self.regions(features).T
         return lambda ids: float((self._words(np.array(ids))[0] @ regions).max(axis=1).sum())
 
@@ -77,4 +71,4 @@ class Aligner:
 
     def scores(self, levels: NDArray[np.uint8], sentence: Floats) -> Floats:
         """For [photos, windows, width], the sum over the words of each word's best region."""
-        return self._rank(levels, sentence)[0]
+        return ((levels @ sentence.T).max(axis=1).sum(axis=1) - ZERO_LEVEL * sentence.sum()) / LEVELS_PER_UNIT

@@ -1,18 +1,22 @@
-"""The layers that differ by precision: floating point, INT8 for the CPU, and INT8 for TensorRT."""
+"""Writes the SE-ResNet's INT8 graph node by node, for the CPU and for TensorRT.
 
-from collections.abc import Callable, Collection
+A stock quantiser would lose the guard against overflow, the bias correction and the uint8 stem.
+"""
+
+import itertools
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
 from edgecap.models.captioner import Calibration
-from edgecap.models.encoders.se_resnet import PIXEL_MEAN, PIXEL_STD
-from edgecap_export.graph import Graph, Operand, scalar
+from edgecap.models.encoders.se_resnet import Bottleneck, SEResNet
+from edgecap_export.quantize import GraphBuilder, Operand, declare, pair_scales, quantise_rows, scalar, uint8_grid
 
 _MID_GREY = 114
-_SMALLEST_SCALE = 1e-8  # a dead channel or activation has no range, and a scale must not be zero
 
 
 class Activation(NamedTuple):
@@ -33,28 +37,19 @@ class Convolution(NamedTuple):
         return cls(weight, bias, module.stride[0], int(module.padding[0]))
 
 
-def uint8_grid(low: float, high: float) -> tuple[float, int]:
-    """The scale and zero point that cover a range and hold zero exactly."""
-    low, high = min(low, 0.0), max(high, 0.0)
-    scale = max((high - low) / 255, _SMALLEST_SCALE)
-    return scale, round(-low / scale)
-
-
 class FloatLayers:
+    """For the parts that stay out of INT8."""
+
     is_int8 = False
 
-    def __init__(self, graph: Graph, calibration: Calibration | None = None, float_parts: Collection[str] = ()) -> None:
+    def __init__(
+        self, graph: GraphBuilder, calibration: Calibration | None = None, float_parts: Collection[str] = ()
+    ) -> None:
         self.graph, self._calibration, self._float_parts = graph, calibration or Calibration(), float_parts
 
     def part(self, name: str) -> "FloatLayers":
         """The layers to build the model's part `name` with."""
         return FloatLayers(self.graph) if name in self._float_parts else self
-
-    def normalised(self, pixels: str, size: int) -> str:
-        """uint8 [1, size, size, 3] to floats of the same shape."""
-        # Whole rows at a time: broadcasting over three channels is several times slower.
-        mean, std = (np.tile(np.array(values, np.float32), (size, 1)) for values in (PIXEL_MEAN, PIXEL_STD))
-        return self.graph.op("Mul", self.graph.op("Sub", self.graph.cast(pixels, self.graph.float_type), mean), 1 / std)
 
     def activation(self, value: str, name: str) -> Activation:
         """Mark `value` as the output of the encoder's module `name`."""
@@ -66,8 +61,10 @@ class FloatLayers:
 
     def stem(self, pixels: str, size: int, conv: Convolution) -> str:
         """The ResNet's first convolution, on uint8 [1, size, size, 3]."""
-        planes = self.graph.op("Transpose", self.normalised(pixels, size), perm=[0, 3, 1, 2])
-        return self.conv(Activation(planes), conv)
+        op, statistics = self.graph.op, (SEResNet.pixel_mean, SEResNet.pixel_std)
+        mean, std = (np.array([values] * size, np.float32) for values in statistics)
+        x = op("Mul", op("Sub", self.graph.cast(pixels, self.graph.float_type), mean), 1 / std)
+        return self.conv(Activation(op("Transpose", x, perm=[0, 3, 1, 2])), conv)
 
     def conv(self, x: Activation, conv: Convolution) -> str:
         weight, bias = self._conv_constants(x, conv)
@@ -79,22 +76,11 @@ class FloatLayers:
     def doubled_sigmoid(self, logits: Activation, name: str) -> str:
         return self.graph.op("Mul", self.graph.op("Sigmoid", logits.value), scalar(2))
 
-    def linear(self, x: str, weight: Tensor, bias: Tensor | None = None) -> str:
-        product = self._product(x, weight)
-        return product if bias is None else self.graph.op("Add", product, bias)
-
-    def _product(self, x: str, weight: Tensor) -> str:
-        return self.graph.op("MatMul", x, weight.T)
-
-    def lookup(self, table: Tensor, rows: str) -> str:
-        return self.graph.op("Gather", table, rows)
-
 
 class Int8Layers(FloatLayers):
     """Weights are int8 with a scale for each output channel, and activations are uint8.
 
-    Convolutions use calibrated ranges, as Q/DQ pairs that ONNX Runtime fuses into integer kernels. Matrix
-    products measure their input as they run, so the decoder needs no calibration.
+    Calibrated ranges become Q/DQ pairs, which ONNX Runtime fuses into integer kernels.
     """
 
     is_int8 = True
@@ -106,12 +92,12 @@ class Int8Layers(FloatLayers):
 
     def stem(self, pixels: str, size: int, conv: Convolution) -> str:
         """Pixels are 8-bit already, so the normalisation moves into the weights. A border of the mean colour pads."""
-        op, mean, border = self.graph.op, torch.tensor(PIXEL_MEAN), conv.padding
+        op, mean, border = self.graph.op, torch.tensor(SEResNet.pixel_mean), conv.padding
         for axis, shape in ((2, (1, size, border, 3)), (1, (1, border, size + 2 * border, 3))):
             margin = mean.round().to(torch.uint8).expand(shape).contiguous()
             pixels = op("Concat", margin, pixels, margin, axis=axis)
         planes = op("Transpose", pixels, perm=[0, 3, 1, 2])  # the runtime works in the pixels' order, and drops this
-        weight = conv.weight / torch.tensor(PIXEL_STD).view(3, 1, 1)
+        weight = conv.weight / torch.tensor(SEResNet.pixel_std).view(3, 1, 1)
         bias = conv.bias + weight.sum(dim=(2, 3)) @ (_MID_GREY - mean)
         x = Activation(op("DequantizeLinear", planes, scalar(1), scalar(_MID_GREY, np.uint8)), 1.0)
         return self.conv(x, Convolution(weight, bias, conv.stride))
@@ -126,7 +112,7 @@ class Int8Layers(FloatLayers):
         assert x.scale
         # A nearly dead channel has so fine a scale that its bias would overflow the 32-bit accumulator.
         smallest = conv.bias.abs() / (x.scale * 2**30)
-        weight, scales = _quantise_rows(conv.weight, smallest.maximum(_pair_scales(conv.weight)).maximum)
+        weight, scales = quantise_rows(conv.weight, smallest.maximum(pair_scales(conv.weight)).maximum)
         bias_scales = scales * x.scale
         bias = (_corrected_bias(x, conv, weight, scales) / bias_scales).round().to(torch.int32)
         zero_points = np.zeros(len(scales), np.int8)
@@ -134,19 +120,6 @@ class Int8Layers(FloatLayers):
             self.graph.op("DequantizeLinear", weight, scales, zero_points, axis=0),
             self.graph.op("DequantizeLinear", bias, bias_scales, axis=0),
         )
-
-    def _product(self, x: str, weight: Tensor) -> str:
-        op = self.graph.op
-        integers, scales = _quantise_rows(weight, _pair_scales(weight).maximum)
-        quantised, scale, zero_point = self.graph.multi("DynamicQuantizeLinear", 3, x)
-        product = op("MatMulInteger", quantised, integers.T, zero_point, np.zeros(len(scales), np.int8))
-        return op("Mul", self.graph.cast(product, np.float32), op("Mul", scale, scales))
-
-    def lookup(self, table: Tensor, rows: str) -> str:
-        op = self.graph.op
-        integers, scales = _quantise_rows(table)
-        picked = self.graph.cast(op("Gather", integers, rows), np.float32)
-        return op("Mul", picked, op("Gather", scales[:, None], rows))
 
 
 class TensorRtInt8Layers(FloatLayers):
@@ -168,7 +141,7 @@ class TensorRtInt8Layers(FloatLayers):
         return Activation(rounded, scale, self._calibration.channel_means.get(name))
 
     def _conv_constants(self, x: Activation, conv: Convolution) -> tuple[str | Tensor, str | Tensor]:
-        weight, scales = _quantise_rows(conv.weight, _fp16_scales)
+        weight, scales = quantise_rows(conv.weight, _fp16_scales)
         bias = _corrected_bias(x, conv, weight, scales)
         return self.graph.op("DequantizeLinear", weight, scales, np.zeros(len(scales), np.int8), axis=0), bias
 
@@ -181,40 +154,78 @@ def _corrected_bias(x: Activation, conv: Convolution, integers: Tensor, scales: 
     return conv.bias + (lost.sum(dim=(2, 3)).double() @ torch.tensor(x.channel_means).double()).float()
 
 
-def _pair_scales(weight: Tensor) -> Tensor:
-    """The finest scales at which no two neighbouring weights add up to more than 128.
-
-    x86 processors without VNNI sum pairs of products in 16 bits, and silently clip there. The usual cures are
-    7-bit weights or kernels of half the speed. This one costs about a third of a bit.
-    """
-    rows = weight.detach().cpu().movedim(1, -1).flatten(1)  # in the kernels' order, with input channels innermost
-    pairs = nn.functional.pad(rows, (0, rows.shape[1] % 2)).unflatten(1, (-1, 2))
-    return pairs.sum(dim=2).abs().amax(dim=1) / 127  # rounding adds less than 2
-
-
 def _fp16_scales(scales: Tensor) -> Tensor:
     """As the graph will store them, and never subnormal, which a GPU may flush to zero."""
     return scales.clamp(min=torch.finfo(torch.float16).smallest_normal).half().float()
 
 
-def _round_trip(graph: Graph, value: str, scale: Operand, zero_point: Operand) -> str:
+def _round_trip(graph: GraphBuilder, value: str, scale: Operand, zero_point: Operand) -> str:
     return graph.op("DequantizeLinear", graph.op("QuantizeLinear", value, scale, zero_point), scale, zero_point)
 
 
-def _quantise_rows(weight: Tensor, adjust: Callable[[Tensor], Tensor] = torch.detach) -> tuple[Tensor, Tensor]:
-    rows = weight.detach().cpu().flatten(1)
-    scales = adjust(rows.abs().amax(dim=1) / 127).clamp(min=_SMALLEST_SCALE)
-    return _round_without_drift(rows / scales[:, None]).to(torch.int8).view(weight.shape), scales
+def write_resnet(
+    encoder: SEResNet, calibration: Calibration, float_parts: Collection[str], for_tensorrt: bool
+) -> onnx.ModelProto:
+    """From "pixels" to "features", [49, 2048]."""
+    graph, size = GraphBuilder(float_type=np.float16 if for_tensorrt else np.float32), encoder.config.image_size
+    layers = (TensorRtInt8Layers if for_tensorrt else Int8Layers)(graph, trim_ranges(encoder, calibration), float_parts)
+    op, blocks, pixels = graph.op, encoder.named_blocks(), "pixels"
+    graph.graph.input.append(declare(pixels, np.uint8, [1, size, size, 3]))
+    graph.graph.output.append(declare("features", graph.float_type, [encoder.grid**2, encoder.feature_width]))
+    part, source = layers.part("stem"), "stem"
+    stem = op("Relu", part.stem(pixels, size, Convolution.of(encoder.stem)))
+    x = op("MaxPool", part.activation(stem, source).value, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    for name, block in blocks:
+        reader = layers.part(name)
+        between = reader.operand(x, source) if reader.is_int8 else part.activation(x, source)
+        x, part, source = _bottleneck(reader, between, block, name), reader, name
+    x = part.activation(x, source).value
+    op("Reshape", op("Transpose", x, perm=[0, 2, 3, 1]), np.array([-1, encoder.feature_width]))
+    graph.name_last("features")
+    return graph.finish()
 
 
-def _round_without_drift(rows: Tensor) -> Tensor:
-    """Round, then send the closest calls the other way until each row's errors cancel (Guo et al. 2022).
+def trim_ranges(encoder: SEResNet, calibration: Calibration) -> Calibration:
+    """The calibrated ranges, less the values that cannot matter, so that the 8-bit steps are finer.
 
-    Inputs that follow a ReLU are all positive, so errors that lean one way would shift the whole output.
+    A block ends in relu(residual + skip). Once either is below minus the other's peak, the result is 0 anyway.
     """
-    rounded = rows.round()
-    errors = rows - rounded
-    drift = errors.sum(dim=1, keepdim=True).round()
-    closest = (errors * drift.sign()).topk(int(drift.abs().max()), dim=1).indices
-    nudges = drift.sign() * (torch.arange(closest.shape[1]) < drift.abs())
-    return rounded.scatter_add(1, closest, nudges).clamp(-127, 127)
+    ranges = dict(calibration.ranges)
+    for (previous, _), (name, block) in itertools.pairwise([("stem", encoder.stem), *encoder.named_blocks()]):
+        assert isinstance(block, Bottleneck)
+        residual = f"{name}.conv3" if block.gate.is_identity else f"{name}.gate"
+        skip = previous if block.shortcut is None else f"{name}.shortcut"
+        for one, other in ((residual, skip), (skip, residual)):
+            low, high = ranges[one]
+            ranges[one] = max(low, -ranges[other][1]), high
+    return Calibration(ranges, calibration.channel_means)
+
+
+def _bottleneck(layers: FloatLayers, x: Activation, block: Bottleneck, name: str) -> str:
+    op, activation = layers.graph.op, layers.activation
+
+    def conv(x: Activation, module: nn.Conv2d) -> str:
+        return layers.conv(x, Convolution.of(module))
+
+    inner = layers.operand(op("Relu", conv(x, block.conv1)), f"{name}.conv1")
+    inner = layers.operand(op("Relu", conv(inner, block.conv2)), f"{name}.conv2")
+    residual = activation(conv(inner, block.conv3), f"{name}.conv3")
+    if not block.gate.is_identity:
+        gains = _gate_gains(layers.part(f"{name}.gate"), inner, block, f"{name}.gate")
+        residual = activation(op("Mul", residual.value, gains), f"{name}.gate")
+    if block.shortcut is not None:
+        x = layers.operand(conv(x, block.shortcut), f"{name}.shortcut")
+    return op("Relu", op("Add", residual.value, x.value))
+
+
+def _gate_gains(layers: FloatLayers, inner: Activation, block: Bottleneck, name: str) -> str:
+    """A mean commutes with the 1x1 `conv3`, so we squeeze its input, which is a quarter of the size."""
+    op, gate = layers.graph.op, block.gate
+
+    def pointwise(x: Activation, weight: Tensor, bias: Tensor) -> str:
+        return layers.conv(x, Convolution(weight.detach().cpu()[:, :, None, None], bias.detach().cpu()))
+
+    mean = layers.activation(op("GlobalAveragePool", inner.value), f"{name}.mean")
+    reduced = pointwise(mean, gate.reduce.weight @ block.conv3.weight.flatten(1), gate.reduce(block.conv3.bias))
+    logits = pointwise(layers.activation(op("Relu", reduced), f"{name}.reduce"), gate.expand.weight, gate.expand.bias)
+    return layers.doubled_sigmoid(layers.activation(logits, f"{name}.expand"), f"{name}.gains")

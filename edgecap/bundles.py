@@ -1,20 +1,20 @@
 """Turns `--model` into a bundle, exporting a checkpoint on its first use."""
 
-import subprocess
-import sys
-from contextlib import suppress
+import hashlib
+import math
+import shutil
+from contextlib import closing, suppress
+from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
-
-import typer
 
 from edgecap.progress import note
 from edgecap.weights import CHECKPOINT_CONFIG, DEFAULT_MODEL, SHIPPED, find_checkpoint
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.bundle import FORMAT_VERSION, Bundle, Precision, is_bundle, open_bundle
+from edgecap_runtime.model.bundle import Bundle, Precision, is_bundle, open_bundle
+from edgecap_runtime.system.child import Child
 from edgecap_runtime.system.files import cache_folder, default_bundle_folder
 from edgecap_runtime.system.storage import sha256_of
-
-_TIDY_S = 0.5  # for a stopped export to remove its half-written bundle
 
 
 def find_bundle(
@@ -35,41 +35,27 @@ def find_bundle(
             f"Name a folder made by `edgecap export`, or a shipped model: {', '.join(SHIPPED)}.",
         ) from None
     # The config holds the checksums of the checkpoint's other files, so new weights get a new folder.
-    name = f"{sha256_of(checkpoint / CHECKPOINT_CONFIG)[:16]}-{FORMAT_VERSION}-{precision}"
-    cached = cache_folder() / "bundles" / (f"{name}-tensorrt" if tensorrt else name)
+    name = f"{sha256_of(checkpoint / CHECKPOINT_CONFIG)[:16]}-{precision}-{'tensorrt' if tensorrt else 'cpu'}"
+    cached = (cache_folder() / "bundles" / f"{name}-{_exporter_fingerprint()}").absolute()
     with suppress(EdgecapError):  # a copy of ours that is missing or damaged is made again
         return open_bundle(cached)
     if not may_export:
         raise EdgecapError(
             f"{model} is not exported yet.", "Run `edgecap export --int8` while online, or pass --model."
         )
+    if not find_spec("torch"):
+        raise EdgecapError(f"Exporting {model} needs the package torch.", "Install edgecap in full, or use a bundle.")
     note(f"Exporting {model} to {precision.upper()}. This happens once.")
-    _export_in_child(checkpoint, cached.absolute(), [f"--{precision}", *["--target=tensorrt"] * tensorrt])
+    with closing(Child("The export", "edgecap_export")) as child:  # PyTorch's memory is only freed when it ends
+        child.start(math.inf)
+        child.ask(math.inf, checkpoint, cached, precision, None, tensorrt)
+    for outdated in set(cached.parent.glob(f"{name}-*")) - {cached}:
+        shutil.rmtree(outdated, ignore_errors=True)
     return open_bundle(cached)
 
 
-def _export_in_child(checkpoint: Path, bundle: Path, options: list[str]) -> None:
-    """PyTorch's memory is only given back when its process ends."""
-    command = [
-        sys.executable,
-        "-m",
-        "edgecap",
-        "export",
-        f"--checkpoint={checkpoint}",
-        f"--output={bundle}",
-        "--no-build",
-        *options,
-    ]
-    # `-m` imports from the working folder, so it must be neither the user's nor the checkpoint's.
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd="/") as child:
-        try:
-            status = child.wait()
-        finally:
-            child.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                child.wait(_TIDY_S)
-            child.kill()
-    if status < 0:
-        raise EdgecapError("The export was killed, perhaps for lack of memory.", "Export on another machine.")
-    if status:
-        raise typer.Exit(status)  # it has printed the reason
+def _exporter_fingerprint() -> str:
+    """Of all that shapes a bundle, so that an upgrade does not keep old graphs."""
+    own = Path(__file__).parent
+    sources = [*Path(str(files("edgecap_export"))).glob("*.py"), *own.glob("models/**/*.py"), *own.glob("data/*.toml")]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()[:8]

@@ -1,0 +1,70 @@
+"""The vision transformers, as tiny random ones in the layout of Hugging Face's."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from edgecap.models.backend import torch_captioner
+from edgecap.models.checkpoint import load_checkpoint
+from edgecap.models.config import ModelConfig
+from edgecap.models.registry import ENCODERS
+from edgecap_export.exporter import export
+from edgecap_runtime import Captioner, EdgecapError
+from tests.fixtures import vit
+from tests.helpers import COLOURS, TINY_MODEL, describe, toy_photo
+
+
+@pytest.fixture(scope="module", params=[pytest.param("dinov2", marks=pytest.mark.slow), "siglip2"])
+def sizes(request, tmp_path_factory):
+    return TINY_MODEL | vit.write_trunk(request.param, tmp_path_factory.mktemp("trunk"))
+
+
+@pytest.fixture(scope="module")
+def trained(sizes, checkpoint, run_training, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    off = dict.fromkeys(("warmup", "gates", "presence", "alignment"), {"epochs": 0})  # noqa: RUF024
+    run_training(folder, model=sizes, decoder_from=str(checkpoint), decoder={"epochs": 3}, **off)
+    return folder / "best"
+
+
+@pytest.mark.parametrize("name", vit.SIZES)
+def test_it_gives_the_recorded_outputs_of_the_reference_implementation(name, tmp_path):
+    sizes, expected = vit.write_trunk(name, tmp_path), json.loads(vit.RECORDED.read_text())[name]
+    encoder = ENCODERS[name](ModelConfig(**sizes))
+    encoder.load_trunk()
+    region, whole = encoder(torch.from_numpy(vit.pixels(name)))["features"][0, 0].chunk(2)
+    assert region.tolist() == pytest.approx(expected["first_region"], abs=1e-3)
+    length = np.linalg.norm(expected["whole"]) if name == "siglip2" else 1
+    assert (whole * length).tolist() == pytest.approx(expected["whole"], abs=1e-3)
+    with pytest.raises(EdgecapError, match="not a trunk of this model's shape"):
+        ENCODERS[name](ModelConfig(**sizes | {"trunk_blocks": [1]})).load_trunk()
+
+
+def test_a_decoder_moves_to_it_and_its_checkpoint_holds_nothing_else(trained):
+    model = load_checkpoint(trained)
+    assert all(name.startswith(("decoder.", "encoder.feature_")) for name in model.own_tensors())
+    assert [torch_captioner(model).caption(toy_photo(c, 77)).text for c in COLOURS] == list(map(describe, COLOURS))
+
+
+@pytest.mark.parametrize(
+    ("precision", "on_tensorrt"), [("int8", "fp16"), pytest.param("fp32", "fp32", marks=pytest.mark.slow)]
+)
+def test_it_exports_for_both_targets(trained, tmp_path, precision, on_tensorrt):
+    assert export(trained, tmp_path / "bundle", precision, tensorrt=True).tensorrt.precision == on_tensorrt
+    for backend in ("cpu", "tensorrt-on-cpu"):
+        captioner = Captioner.load(tmp_path / "bundle", backend=backend)
+        assert [captioner.caption(toy_photo(c, 77)).text for c in COLOURS] == list(map(describe, COLOURS))
+
+
+def test_settings_that_do_not_fit_it_are_named(sizes, checkpoint, run_training, tmp_path):
+    for options, message in (
+        ({"model": sizes}, "has no gates"),
+        ({"model": sizes | {"image_size": 60}}, "must be a multiple of"),
+        ({"model": sizes | {"encoder": "vgg"}}, "no encoder 'vgg'. Choose one of se-resnet"),
+        ({"heads": {"depth": {"epochs": 1, "learning_rate": 0.1, "batch_photos": 1}}}, "no head 'depth'"),
+        ({"model": sizes | {"width": 32}, "decoder_from": str(checkpoint)}, "other sizes"),
+    ):
+        with pytest.raises(EdgecapError, match=message):
+            run_training(tmp_path, **options)
