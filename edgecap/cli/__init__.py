@@ -16,7 +16,8 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="surrogateescape")  # a file name need not be UTF-8
+        # Text that was read need not fit the locale's encoding, and a file name need not be UTF-8.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
 
     from edgecap.cli.app import run_app
     from edgecap_runtime.system.worker import WorkerThread

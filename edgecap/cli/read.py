@@ -8,14 +8,17 @@ from edgecap.progress import note
 
 def read(paths: Photos, threads: Threads = None, as_json: Json = False) -> None:
     """Print the text in photos, in reading order."""
+    from edgecap_runtime.messages import UNREADABLE
     from edgecap_runtime.scene.ocr import TextReader
 
     reader = None
     for photo, frame in each_photo(paths):
         reader = reader or TextReader(threads)
         lines = reader.read(frame)
+        unreadable = "".join(lines).count(UNREADABLE)
+        lines = [line.replace(UNREADABLE, "[unreadable]") for line in lines]
         if as_json:
-            print_json({"image": str(photo), "text": "\n".join(lines)})
+            print_json({"image": str(photo), "text": "\n".join(lines), "unreadable": unreadable})
         elif lines:
             print("\n".join(f"{photo}\t{line}" for line in lines), flush=True)
         else:

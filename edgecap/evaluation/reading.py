@@ -10,6 +10,7 @@ from edgecap.evaluation.narration import Figures
 from edgecap.progress import track
 from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.messages import UNREADABLE
 from edgecap_runtime.model.vocabulary import tokenise
 from edgecap_runtime.scene.ocr import TextReader
 
@@ -27,7 +28,8 @@ def reading_report(file: Path, images: Path | None, threads: int | None) -> Figu
         raise EdgecapError(f"{file} lists no words.", "Give each photo the words that it shows.")
     reader, right, said = TextReader(threads), 0, 0
     for label, words in zip(track(labels, "Reading"), wanted, strict=True):
-        found = Counter(tokenise(" ".join(reader.read(read_photo((images or file.parent) / label.image)))))
+        text = " ".join(reader.read(read_photo((images or file.parent) / label.image)))
+        found = Counter(tokenise(text.replace(UNREADABLE, " ")))
         right, said = right + (found & words).total(), said + found.total()
     precision = 100 * right / said if said else None
     return {"photos": len(labels), "words": total, "words_read": 100 * right / total, "read_words_listed": precision}

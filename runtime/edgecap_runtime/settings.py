@@ -10,7 +10,9 @@ from edgecap_runtime.system.files import overlay, read_toml, validate
 
 Name = Annotated[str, Meta(min_length=1)]
 CameraName = Annotated[int, Meta(ge=0)] | Name
-Command = Literal["describe", "read", "find", "repeat", "recap", "pause", "talk", "faster", "slower", "shutdown"]
+Command = Literal[
+    "describe", "read", "find", "repeat", "recap", "pause", "talk", "faster", "slower", "louder", "quieter", "shutdown"
+]
 Talkativeness = Literal["normal", "chatty", "on-request"]
 SLOWEST_RATE, FASTEST_RATE = 80, 450  # espeak's limits, in words a minute
 HOLD_S = 0.8
@@ -38,6 +40,7 @@ class SpeechSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     rate: Annotated[int, Meta(ge=SLOWEST_RATE, le=FASTEST_RATE)] = 200
     volume: Annotated[float, Meta(gt=0, le=1)] = 1.0
     device: Name = "default"
+    mixer_percent: Annotated[int, Meta(ge=0, le=100)] = 80  # of a card that `device` names. 0 leaves its mixer alone
     wait: bool = False
 
 

@@ -5,20 +5,27 @@ import pty
 import queue
 import re
 import struct
+import sys
 import termios
+import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import evdev
-import gpiozero
+import gpiozero.pins.local
 import numpy as np
 import pytest
 from gpiozero.pins.mock import MockFactory
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from edgecap_runtime import EdgecapError, messages
 from edgecap_runtime.controls import Button
 from edgecap_runtime.controls.gpio import Gpio
 from edgecap_runtime.controls.keys import Keys
-from edgecap_runtime.settings import Binding
+from edgecap_runtime.controls.terminal import commands_in
+from edgecap_runtime.narration.narrator import Narrator
+from edgecap_runtime.settings import Binding, ControlSettings, Settings
 from tests.helpers import noisy, read_wav, running, sign, spoken
 
 BOTH = Binding(tap="describe", hold="pause")
@@ -34,9 +41,13 @@ MANY = Binding(tap="read", double="repeat", triple="talk", hold="faster")
         (BOTH, [(False, 0)], []),
         (Binding(tap="faster"), [(True, 0)], ["down", "faster"]),
         (MANY, [(True, 0), (False, 0.1), (None, 0.4)], ["down"]),
-        (MANY, [(True, 0), (False, 0.1), (None, 0.5)], ["down", "read"]),
+        (MANY, [(True, 0), (False, 0.1), (None, 0.6)], ["down", "read"]),
         (MANY, [(True, 0), (False, 0.1), (True, 0.3), (False, 0.4), (None, 1)], ["down", "down", "repeat"]),
-        (MANY, [(True, 0), (False, 0.1), (True, 0.3), (False, 0.4), (True, 0.6)], ["down"] * 3 + ["talk"]),
+        (
+            MANY,
+            [(True, 0), (False, 0.1), (True, 0.3), (False, 0.4), (True, 0.6), (False, 0.7), (None, 2)],
+            ["down"] * 3 + ["talk"],
+        ),
         (MANY, [(True, 0), (False, 0.1), (True, 1), (None, 2), (False, 3)], ["down", "read", "down", "faster"]),
         (Binding(hold="shutdown"), [(True, 0), (False, 0.3), (None, 5)], ["down"]),
     ],
@@ -49,6 +60,66 @@ def test_taps_and_holds(binding, moves, expected):
     assert posted == expected
 
 
+VOLUME_DOWN = Binding(tap="find", double="talk", triple="shutdown", hold="slower")
+
+
+def commands(binding, presses, doubled=False, down_s=0.01):
+    """The (command, time) pairs that a key gives for presses at these times."""
+    pulses = [at + delay for at in presses for delay in (0, down_s + 0.002)[: 1 + doubled]]
+    moves = [(at + down_s * is_up, not is_up) for at in pulses for is_up in (False, True)]
+    moves += [(step / 20, None) for step in range(round(20 * presses[-1]) + 40)]
+    posted = []
+    button = Button(binding, lambda each: posted.append((each, now)))
+    for now, is_down in sorted(moves, key=lambda move: move[0]):
+        button.tick(now) if is_down is None else button.update(is_down, now)
+    return [each for each in posted if each[0] != "down"]
+
+
+def switches_off(timed_commands):
+    narrator = Narrator(Settings(controls=ControlSettings(power_off=True)), now=0)
+    for command, now in timed_commands:
+        narrator.on_command(command, now)
+    return narrator.shutting_down
+
+
+@pytest.mark.parametrize("doubled", [False, True])
+def test_a_headset_that_repeats_a_held_key_gives_one_hold_and_its_taps_still_count(doubled):
+    for count in (3, 4, 6, 30):
+        assert [each for each, _ in commands(VOLUME_DOWN, [n / 3 for n in range(count)], doubled)] == ["slower"]
+    for count, command in enumerate(["find", "talk", "shutdown"], start=1):
+        assert [each for each, _ in commands(VOLUME_DOWN, [n / 5 for n in range(count)], doubled)] == [command]
+    assert not switches_off(commands(VOLUME_DOWN, [at + n / 3 for at in (0, 3) for n in range(3)], doubled))
+    assert switches_off(commands(VOLUME_DOWN, [at + n / 5 for at in (0, 3) for n in range(3)], doubled))
+
+
+@settings(max_examples=200)
+@given(
+    binding=st.builds(Binding, *[st.sampled_from([None, "shutdown", "slower"])] * 4),
+    gaps=st.sampled_from([(0.02, 0.05), (0.08, 0.15), (0.3, 0.4), (0.45, 0.7)]).flatmap(
+        lambda span: st.lists(st.floats(*span), max_size=30)
+    ),
+    doubled=st.booleans(),
+)
+def test_no_held_or_doubled_key_switches_it_off_whatever_is_bound(binding, gaps, doubled):
+    assert not switches_off(commands(binding, np.cumsum([0, *gaps]), doubled, down_s=0.005))
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        (b"p ", ["pause", "describe"]),
+        (b"xT", ["read"]),
+        (b"++]]", ["faster", "faster", "louder", "louder"]),
+        (b"\x1b[C", []),
+        (b"\x1bOP\x1b[15~r", ["repeat"]),
+        (b"\x1bq", []),
+        (b"a quick paste", []),
+    ],
+)
+def test_terminal_keys_that_arrive_together_count_but_arrows_and_pastes_do_not(typed, expected):
+    assert commands_in(typed) == expected
+
+
 class Headset(evdev.eventio.EventIO):
     """A pipe in place of /dev/input/event*, read by evdev's own parser."""
 
@@ -56,10 +127,14 @@ class Headset(evdev.eventio.EventIO):
 
     def __init__(self):
         self.fd, self._wire = os.pipe()
-        self.plugged_in = True
+        self.plugged_in, self.grabbed = True, False
+        self.keys = [evdev.ecodes.KEY_PLAYPAUSE, evdev.ecodes.KEY_MUTE]
 
     def capabilities(self):
-        return {evdev.ecodes.EV_KEY: [evdev.ecodes.KEY_PLAYPAUSE, evdev.ecodes.KEY_MUTE]}
+        return {evdev.ecodes.EV_KEY: self.keys}
+
+    def grab(self):
+        self.grabbed = True
 
     def send(self, code, *values):
         os.write(self._wire, b"".join(struct.pack("llHHi", 0, 0, evdev.ecodes.EV_KEY, code, each) for each in values))
@@ -86,6 +161,43 @@ def test_keys_work_and_an_unplugged_device_is_announced_and_found_again(monkeypa
         assert posted.get(timeout=9) == messages.BUTTONS_LOST
         headset.plugged_in = True
         assert [posted.get(timeout=9) for _ in range(3)] == [messages.BUTTONS_BACK, "down", "pause"]
+
+
+@pytest.mark.parametrize("is_keyboard", [False, True])
+def test_a_headset_is_taken_from_the_desktop_but_a_keyboard_is_not(monkeypatch, is_keyboard):
+    device = Headset()
+    device.keys += [evdev.ecodes.KEY_A] * is_keyboard
+    monkeypatch.setattr(evdev, "list_devices", lambda: [device.path])
+    monkeypatch.setattr(evdev, "InputDevice", lambda _: device)
+    assert Keys({"KEY_PLAYPAUSE": BOTH}, print).scan() == ["Headset"]
+    assert device.grabbed != is_keyboard
+
+
+LGPIO = """
+import os
+from unittest.mock import Mock
+
+os.mkfifo(".lgd-nfy0")
+error, LABELS, claimed = KeyError, {0: "gpio-brcmstb", 4: "gpio-brcmstb", 15: "pinctrl-rp1"}, set()
+gpiochip_open = lambda chip: LABELS[chip] and chip
+gpio_get_chip_info = lambda handle: [0, 54, f"gpiochip{handle}", LABELS[handle]]
+gpio_claim_input = lambda handle, pin, *_: claimed.add((handle, pin))
+gpio_get_mode = lambda *_: 0
+__getattr__ = lambda name: Mock() if name.islower() else 0
+"""
+
+
+def test_the_headers_chip_is_found_by_its_label_from_a_folder_that_cannot_be_written(tmp_path, monkeypatch):
+    (tmp_path / "lgpio.py").write_text(LGPIO)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(gpiozero.pins.local.LocalPiFactory, "_get_revision", lambda _: 0xD04170)  # a Pi 5
+    monkeypatch.chdir("/proc")
+    try:
+        Gpio({"GPIO17": BOTH}, print).close()
+        assert sys.modules["lgpio"].claimed == {(15, 17)}
+    finally:
+        sys.modules.pop("lgpio", None)
+    assert Path.cwd() == Path("/proc")
 
 
 def test_gpio_buttons(monkeypatch):
@@ -133,6 +245,7 @@ def test_the_read_button_speaks_the_text_in_view(bundle, stream):
         assert press(b"t")["text"] == "Reading."
         answer = next(events)
         assert (answer["kind"], answer["text"]) == ("answer", "The text says: GATE 12, CLOSED")
+        assert next(events)["text"] == "End of text."
         assert press(b"r")["text"] == answer["text"]
 
 
@@ -155,7 +268,10 @@ def test_terminal_keys_interrupt_beep_act_and_leave_the_terminal_as_it_was(bundl
         assert [press(b"+")["text"] for _ in range(6)] == ["Faster."] * 6
         answer = press(b" ")
         assert (answer["kind"], answer["text"]) == ("answer", spoken("blue"))
-        assert [press(b"q")["text"] for _ in range(2)] == [messages.CONFIRM_SHUTDOWN.text, "Shutting down."]
+        assert press(b"[[")["text"] == "Quieter."
+        assert press(b"qq")["text"] == messages.CONFIRM_SHUTDOWN.text
+        time.sleep(1.5)
+        assert press(b"q")["text"] == "Shutting down."
         assert process.wait() == 64
     assert paused["text"] == "Paused."
     assert paused["t"] - first["t"] < len(first["text"].split()) / 80 * 60 / 3  # a third of that sentence

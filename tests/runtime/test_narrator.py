@@ -10,6 +10,7 @@ from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.narration.narrator import Narrator
+from edgecap_runtime.narration.passages import passages
 from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.observation import Observation, Seen
 from edgecap_runtime.settings import ControlSettings, NarratorSettings, Settings
@@ -193,6 +194,41 @@ def test_text_is_read_passage_by_passage_until_a_press(narrator):
     assert [ask(narrator, 7, "repeat"), hear(narrator, 8, DOG)] == ["One.", "Two."]
 
 
+LABEL = [
+    "Keep out of the sight and reach of children, in a cool and dry place, and away from any direct sunlight.",
+    "Do NOT, whatever you may have been told by your friends or by your family or by anyone else who is not",
+    "a doctor or a pharmacist or a nurse who knows your history, take this medicine if you are pregnant.",
+    "The camera is back.",
+]
+
+
+@pytest.mark.parametrize("trouble", ["camera_age", "model_is_down", "headset"])
+@pytest.mark.parametrize("cut", [True, False], ids=["within a passage", "between passages"])
+@pytest.mark.parametrize("heard_before", [1, 2, 3])
+def test_text_goes_on_after_a_fault_from_the_start_of_its_sentence(narrator, trouble, cut, heard_before):
+    ask(narrator, 0, "read")
+    narrator.on_text(page := passages(LABEL), 1)
+    assert [hear(narrator, 1, DOG) for _ in range(heard_before)] == [each.text for each in page[:heard_before]]
+    health = {} if trouble == "headset" else {trouble: 3}
+    if trouble == "headset":
+        narrator.on_audio_connected()
+        cut = True  # nobody knows how much of the last passage was heard
+    told = hear(narrator, 2, None, speaking=cut and bool(health), **health)
+    assert told in (CAMERA_STOPPED, messages.MODEL_STOPPED.text, messages.READY.text)
+    rest = " ".join(filter(None, (hear(narrator, 3, None, **health) for _ in range(6))))
+    from_line = {0: 0, 1: 1, 2: 1}.get(heard_before - cut)
+    assert rest == " ".join([messages.TEXT_SAYS, *LABEL[from_line:]] * (from_line is not None) + ["End of text."])
+    assert ask(narrator, 4, "repeat", None, **health) == page[0].text
+
+
+def test_a_camera_lost_just_after_the_press_does_not_lose_the_text(narrator):
+    assert [ask(narrator, 0, "read"), hear(narrator, 2, None, camera_age=2.1)] == ["Reading.", CAMERA_STOPPED]
+    assert hear(narrator, 3, None, camera_age=3) is None
+    narrator.on_text(passages(["EXIT"]), 4)
+    assert hear(narrator, 4, None, camera_age=4) == "The text says: EXIT"
+    assert (ask(narrator, 9, "read", None, camera_age=9), narrator.request) == (CAMERA_STOPPED, None)
+
+
 def test_recap_tells_the_last_distinct_scenes_once_each_and_forgets_old_ones(narrator):
     assert ask(narrator, 0, "recap") == messages.NOTHING_TO_RECAP.text
     for now, seen in ((10, view("a sink", 180)), (900, CAT), (910, DOG), (1000, view("a person with a dog", 5))):
@@ -225,6 +261,12 @@ def test_a_pause_stops_captions_but_not_answers_warnings_or_faults(narrator):
 def test_the_rate_has_ends(narrator):
     assert [ask(narrator, 0, "slower") for _ in range(6)] == ["Slower."] * 4 + ["Slowest."] * 2
     assert (ask(narrator, 0, "faster"), narrator.rate) == ("Faster.", 105)
+
+
+def test_the_volume_has_ends_and_is_never_silent(narrator):
+    assert [ask(narrator, 0, "louder") for _ in range(3)] == ["Louder.", "Loudest.", "Loudest."]
+    assert [ask(narrator, 0, "quieter") for _ in range(11)] == ["Quieter."] * 9 + ["Quietest."] * 2
+    assert narrator.volume == pytest.approx(1 / 16)
 
 
 def test_powering_off_takes_two_requests_in_a_row(narrator):

@@ -1,17 +1,23 @@
+import difflib
 import queue
+import random
+import shutil
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageDraw, ImageFont
 
 from edgecap_runtime import messages
 from edgecap_runtime.camera.capture import Frame
-from edgecap_runtime.live.reader import Reader, passages
+from edgecap_runtime.live.reader import Reader
+from edgecap_runtime.narration.passages import passages
 from edgecap_runtime.scene.ocr import TextReader, in_reading_order
-from tests.helpers import edgecap, offline, refusal, sign, wait_for
+from tests.helpers import CHECKOUT, edgecap, noisy, offline, refusal, sign, wait_for
 
 PAGE = [  # text, left, top and width, in reading order
     ("The headline over both", 0, 0, 420),
@@ -23,12 +29,30 @@ PAGE = [  # text, left, top and width, in reading order
 PRICES = [("Tea", 0, 0, 50), ("2.50", 300, 2, 50), ("Coffee", 0, 30, 90), ("3.10", 300, 29, 50)]
 
 
+LEAFLET = ["Keep it in a cool place", "Do NOT take this medicine", "if you are pregnant"]
+WORDS = """a bus cat is eating on the sink while two people sit near an open window with some flowers do not take this
+medicine if you are under 16 years old or have had 2 doses in one day. Keep out of sun, and swim no more"""
+
+
+@pytest.fixture(scope="module")
+def reader():
+    return TextReader(1)
+
+
+def printed(lines, size=24):
+    font = ImageFont.load_default(size)
+    page = Image.new("RGB", (round(max(map(font.getlength, lines))) + 60, size * 3 // 2 * len(lines) + 60), "#e0e0dc")
+    for number, line in enumerate(lines):
+        ImageDraw.Draw(page).text((30, 30 + size * 3 // 2 * number), line, "black", font)
+    return np.array(page)
+
+
 @pytest.mark.parametrize(
     ("pieces", "lines"), [(PAGE, [each[0] for each in PAGE]), (PRICES, ["Tea 2.50", "Coffee 3.10"])]
 )
-@given(degrees=st.floats(-25, 25), random=st.randoms())
-def test_columns_are_read_down_and_tables_across_at_any_slant(pieces, lines, degrees, random):
-    pieces = random.sample(pieces, len(pieces))
+@given(degrees=st.floats(-25, 25), shuffler=st.randoms())
+def test_columns_are_read_down_and_tables_across_at_any_slant(pieces, lines, degrees, shuffler):
+    pieces = shuffler.sample(pieces, len(pieces))
     corners = np.array([[(x, y), (x + width, y), (x + width, y + 24), (x, y + 24)] for _, x, y, width in pieces])
     slant = cv2.getRotationMatrix2D((0, 0), degrees, 1)[:, :2]
     assert in_reading_order([each[0] for each in pieces], corners @ slant) == lines
@@ -44,18 +68,96 @@ def test_the_command_reads_offline_and_reports_a_bad_photo(tmp_path):
     assert result.stderr.count("No text was found") == 2
 
 
-def test_a_packet_is_read_in_order_whichever_way_up_it_is():
-    lines, reader = ["Take one tablet", "twice a day", "with water"], TextReader(1)
+def test_the_command_prints_any_text_under_an_ascii_locale_and_marks_what_it_cannot_read(tmp_path):
+    shutil.copy(CHECKOUT / "tests/fixtures/prices-and-units.png", tmp_path / "a.png")
+    cv2.imwrite(str(tmp_path / "b.png"), smudged(printed(LEAFLET), 5))
+    result = edgecap("read", ".", cwd=tmp_path, env={"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0})
+    lines = [row.split("\t")[1] for row in result.stdout.splitlines()]
+    assert lines == ["Soup $4.50", "Dose 250 μg", "Take 1/2 tablet", LEAFLET[0], "[unreadable]", LEAFLET[2]]
+
+
+def test_a_packet_is_read_in_order_whichever_way_up_it_is(reader):
+    lines = ["Take one tablet", "twice a day", "with water"]
     for turns in range(4):
         assert reader.read(np.ascontiguousarray(np.rot90(sign(*lines), turns))) == lines
 
 
+def test_lines_that_run_another_way_than_the_page_are_read_too(reader):
+    page = np.full((400, 500, 3), (224, 224, 220), np.uint8)
+    parts = ["Keep this leaflet in a safe place"], ["Do not swallow"], ["Batch number"]
+    for turns, lines, top, left in zip((0, 2, 1), parts, (0, 90, 180), (0, 0, 380), strict=True):
+        part = np.rot90(printed(lines), turns)
+        page[top : top + part.shape[0], left : left + part.shape[1]] = part
+    assert reader.read(page) == [lines[0] for lines in parts]
+
+
+def smudged(page, sigma, columns=slice(None)):
+    """In its second line."""
+    page[64:100, columns] = cv2.GaussianBlur(page[64:100, columns], (0, 0), sigma)
+    return page
+
+
+@pytest.mark.parametrize("sigma", [2, 3, 5])
+@pytest.mark.parametrize("columns", [slice(None), slice(62, 118), slice(28, 118)], ids=["line", "NOT", "Do NOT"])
+def test_a_smudge_is_read_rightly_or_said_to_be_unreadable(reader, sigma, columns):
+    page = smudged(printed(LEAFLET), sigma, columns)
+    first, second, third = reader.read(np.ascontiguousarray(np.rot90(page, 2 * (sigma == 3))))
+    assert [first, third] == LEAFLET[::2]
+    assert messages.UNREADABLE in second or second.replace(" ", "").startswith("DoNOTtakethis")
+
+
+def test_a_smudge_within_one_detected_line_is_not_passed_over(reader):
+    box = np.array([(24, 64), (324, 64), (324, 98), (24, 98)], np.float32)
+    text, _ = reader._recognise(smudged(printed(LEAFLET), 6, slice(62, 118)), box)
+    assert text.split()[:3] == ["Do", messages.UNREADABLE, "take"]
+
+
+def test_borders_rules_and_noise_are_no_smudges(reader):
+    page = cv2.rectangle(printed(LEAFLET), (8, 8), (335, 160), (0, 0, 0), 2)
+    assert reader.read(noisy(cv2.line(page, (30, 96), (300, 96), (0, 0, 0), 2))) == LEAFLET
+
+
+def test_reading_gives_its_memory_back(reader):
+    reader.read(sign("EXIT"))
+    before = psutil.Process().memory_info().rss
+    for height in (700, 500, 600):
+        reader.read(sign("EXIT", size=(height, 800)))
+    assert psutil.Process().memory_info().rss - before < 30 * 2**20
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("turns", [0, 2], ids=["upright", "upside down"])
+def test_no_line_of_200_lines_of_clean_print_is_lost(reader, turns):
+    chooser, exact = random.Random(0), 0
+    for size in range(16, 36, 2):
+        lines = [" ".join(chooser.choices(WORDS.split(), k=chooser.randint(2, 12))) for _ in range(20)]
+        read = reader.read(np.ascontiguousarray(np.rot90(printed(lines, size), turns)))
+        for line, found in zip(lines, read, strict=True):
+            assert difflib.SequenceMatcher(None, line.replace(" ", ""), found.replace(" ", "")).ratio() > 0.9
+            exact += line == found
+    print(exact, "of 200 lines are exact")
+    assert exact >= 190
+
+
+def said(lines, flaw=None):
+    return [each.text for each in passages(lines, flaw)]
+
+
 def test_a_long_page_comes_in_passages_and_an_empty_one_says_why():
     lines = [f"This is line number {number} of a rather long letter" for number in range(30)]
-    spoken = [each.text for each in passages(lines, sign())]
-    assert " ".join(spoken) == " ".join([messages.TEXT_SAYS, *lines])
-    assert max(map(len, spoken)) <= 160
-    assert passages([], sign() * 0)[0].text.startswith("I found no text. Too dark.")
+    assert " ".join(said(lines)) == " ".join([messages.TEXT_SAYS, *lines, "End of text."])
+    assert max(map(len, said(lines))) <= 175
+    assert said([], "dark")[0].startswith("I found no text. Too dark.")
+
+
+def test_what_could_not_be_read_is_said_to_be_so():
+    lost = messages.UNREADABLE
+    assert said(["Take one", lost, lost, "a day"])[0] == "The text says: Take one, something that I cannot read, a day"
+    assert said([lost, lost]) == [messages.ALL_UNREADABLE]
+
+
+def test_figures_on_two_lines_are_not_run_together_and_a_figure_keeps_its_unit():
+    assert said(["Step 1", "1/2 tablet of 250", "mg"])[0] == "The text says: Step 1, half a tablet of 250 milligrams"
 
 
 def test_the_button_reads_the_view_and_a_press_ends_the_work():
@@ -65,6 +167,6 @@ def test_the_button_reads_the_view_and_a_press_ends_the_work():
         process = wait_for(lambda: reader._engine._process)
         capture.recent = [Frame(2, 0, sign("GATE 12", "CLOSED"))]
         reader.begin()
-        assert [each.text for each in posted.get(timeout=60).passages] == ["The text says: GATE 12, CLOSED"]
+        assert [each.text for each in posted.get(timeout=60).passages] == said(["GATE 12", "CLOSED"])
         assert process.poll() is not None
         reader.close()

@@ -1,3 +1,5 @@
+import functools
+import itertools
 import os
 import signal
 import threading
@@ -11,6 +13,7 @@ from edgecap_runtime import EdgecapError, messages
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.speech import outputs
+from edgecap_runtime.speech import speaker as speaker_module
 from edgecap_runtime.speech import voice as voice_module
 from edgecap_runtime.speech.outputs import Muted, Recording, SoundCard
 from edgecap_runtime.speech.speaker import Speaker
@@ -45,6 +48,19 @@ def test_voice_rate_and_volume_are_heard():
         render(voice="nobody")
 
 
+@pytest.mark.parametrize("name", ["es", "cmn", "fr+f3", "German"])
+def test_a_voice_of_another_language_is_refused(name):
+    with pytest.raises(EdgecapError, match="not an English one"):
+        render(voice=name)
+
+
+def test_every_step_of_the_volume_is_louder_and_none_clips(voice):
+    levels = [np.frombuffer(voice.render(SENTENCE, volume=2 ** (step / 2)), np.int16) for step in range(-8, 3)]
+    assert all(louder.std() > 1.15 * quieter.std() for quieter, louder in itertools.pairwise(levels))
+    assert levels[0].std() > 100
+    assert np.abs(levels[-1].astype(int)).max() < 32767
+
+
 def test_sentences_in_a_row_stay_whole_and_in_step(voice):
     lengths = np.array([duration_s(voice.render(text)) for text in [SENTENCE * 10, "Dog."] * 15])
     assert lengths[::2].min() > 0.95 * lengths.max() > 10 * lengths[1::2].max()
@@ -57,9 +73,77 @@ def test_a_broken_engine_is_announced_and_replaced(voice, monkeypatch, accident)
     with Speaker(voice, Muted()) as speaker:
         speaker.on_fault = heard.append
         os.kill(voice._engine._process.pid, accident)
-        speaker.say(Utterance("caption", SENTENCE), lambda: heard.append(SENTENCE))
+        speaker.say(Utterance("caption", SENTENCE), lambda said: heard.append(said.text))
         wait_for(lambda: SENTENCE in heard)
     assert heard == [messages.SPEECH_STOPPED, SENTENCE]
+
+
+@pytest.mark.parametrize("accident", [signal.SIGKILL, signal.SIGSTOP], ids=["crashed", "hung"])
+def test_a_broken_engine_is_noticed_with_nothing_to_say(voice, monkeypatch, accident):
+    assert speaker_module._CHECK_S + voice_module._CHECK_DEADLINE_S < 5
+    monkeypatch.setattr(speaker_module, "_CHECK_S", 0.05)
+    monkeypatch.setattr(voice_module, "_CHECK_DEADLINE_S", 0.5)
+    heard = []
+    with Speaker(voice, Muted()) as speaker:
+        speaker.on_fault = heard.append
+        os.kill(voice._engine._process.pid, accident)
+        assert wait_for(lambda: heard) == [messages.SPEECH_STOPPED]
+
+
+def test_printed_text_is_introduced_again_after_the_engine_has_failed(voice):
+    heard = []
+    with Speaker(voice, Muted()) as speaker:
+        os.kill(voice._engine._process.pid, signal.SIGKILL)
+        speaker.say(Utterance("answer", "Walk.", resumed="The text says: Walk."), heard.append)
+        assert wait_for(lambda: heard)[0].text == "The text says: Walk."
+
+
+def test_a_lost_sound_card_is_noticed_with_nothing_to_say_and_checking_plays_nothing(voice, tmp_path, monkeypatch):
+    monkeypatch.setattr(speaker_module, "_CHECK_S", 0.05)
+    use_alsa_file(monkeypatch, tmp_path, tmp_path / "heard.raw")
+    card = SoundCard("default")
+    assert card.opens()
+    assert not (tmp_path / "heard.raw").exists()
+    with Speaker(voice, card) as speaker:
+        (tmp_path / "alsa.conf").unlink()
+        (tmp_path / "empty.conf").touch()
+        monkeypatch.setenv("ALSA_CONFIG_PATH", str(tmp_path / "empty.conf"))
+        wait_for(lambda: not speaker.has_device)
+        use_alsa_file(monkeypatch, tmp_path, "/dev/null")
+        assert wait_for(lambda: speaker.connections) == 1
+
+
+MIXER = """Simple mixer control 'Headset',0
+  Capabilities: pvolume pswitch pswitch-joined
+Simple mixer control 'Mic',0
+  Capabilities: pvolume cvolume pswitch cswitch
+Simple mixer control 'Sidetone',0
+  Capabilities: pvolume pswitch
+Simple mixer control 'Auto Gain Control',0
+  Capabilities: pswitch
+"""
+
+
+@pytest.mark.parametrize(
+    ("device", "percent", "card"),
+    [("plughw:2,0", 80, "2"), ("plughw:CARD=Set,DEV=0", 80, "Set"), ("default", 80, None), ("plughw:2,0", 0, None)],
+)
+def test_a_named_cards_mixer_is_set_each_time_that_it_is_plugged_in(tmp_path, monkeypatch, device, percent, card):
+    log, unplugged = tmp_path / "log", tmp_path / "unplugged"
+    log.touch()
+    amixer = f'case "$*" in *scontents) echo "{MIXER}";; *) echo "$*" >> {log};; esac'
+    for name, script in {"aplay": f"[ ! -e {unplugged} ]", "amixer": amixer}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    play = functools.partial(SoundCard(device, mixer_percent=percent).play, bytes(99), threading.Event())
+    play(), play()
+    unplugged.touch()
+    with pytest.raises(outputs.NoSoundError):
+        play()
+    unplugged.unlink()
+    play()
+    assert log.read_text() == (f"-M -c {card} -q sset 'Headset',0 playback 80% unmute\n" * 2 if card else "")
 
 
 def test_the_samples_reach_the_sound_card(voice, tmp_path, monkeypatch):
@@ -101,9 +185,9 @@ def test_a_new_sentence_cuts_off_the_old(voice, tmp_path):
     started = []
     with closing(Recording(tmp_path / "heard.wav")) as recording, Speaker(voice, recording) as speaker:
         recording.start(time.monotonic())
-        speaker.say(Utterance("caption", SENTENCE * 10), lambda: started.append("long"))
+        speaker.say(Utterance("caption", SENTENCE * 10), lambda _: started.append("long"))
         wait_for(lambda: started)
-        speaker.say(Utterance("caption", "Stop."), lambda: started.append("short"))
+        speaker.say(Utterance("caption", "Stop."), lambda _: started.append("short"))
         wait_for(lambda: not speaker.speaking)
     assert started == ["long", "short"]
     assert 0.1 < loud_seconds(read_wav(tmp_path / "heard.wav")) < duration_s(voice.render(SENTENCE * 10)) / 4

@@ -1,13 +1,16 @@
 """The wearer's commands, from keys, GPIO buttons and the terminal."""
 
+import math
 from collections.abc import Callable
 from typing import Literal
 
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.settings import HOLD_S, Binding, Command
 
-_NEXT_TAP_S = 0.35
-
+_NEXT_TAP_S = 0.4
+# Some headsets send each press twice, and a held key as three presses a second (Linux commit f567d6ef8606).
+_DEBOUNCE_S = 0.04
+_QUICKEST_AUTO_REPEAT_S = 0.28
 
 # "down" comes first, the moment that a button moves. The command follows once it is clear.
 Input = Literal["down"] | Command | Utterance
@@ -15,33 +18,46 @@ Post = Callable[[Input], None]
 
 
 class Button:
-    """Tells taps from a hold, and counts them. It waits only for gestures that are bound."""
+    """Tells taps from a hold, and counts them. With no double or triple tap bound, a tap acts at once."""
 
     def __init__(self, binding: Binding, post: Post) -> None:
         self._hold, self._post = binding.hold, post
         self._by_taps = [binding.tap, binding.double, binding.triple][
             : 3 if binding.triple else 2 if binding.double else 1
         ]
-        self._taps, self._is_down, self._moved_at = 0, False, 0.0  # no taps while no outcome is open
+        self._taps = 0  # of the gesture that is not yet decided
+        self._is_down = self._is_auto_repeating = False
+        self._began_at = self._pressed_at = self._moved_at = -math.inf
 
     def update(self, is_down: bool, now: float) -> None:
         """Call at each change."""
         self.tick(now)
-        self._is_down, self._moved_at = is_down, now
-        if is_down:
+        if is_down and now - self._moved_at >= _DEBOUNCE_S and not self._is_auto_repeating:
             self._post("down")
-            self._taps += 1
-        if self._taps == len(self._by_taps) and not (is_down and self._may_be_hold):
-            self._decide(self._by_taps[-1])
+            self._began_at = self._began_at if self._taps else now
+            self._taps, self._pressed_at = self._taps + 1, now
+        self._is_down, self._moved_at = is_down, now
+        if self._taps and len(self._by_taps) == 1 and not (is_down and self._hold):
+            self._decide(self._by_taps[0])
+        elif self._taps > len(self._by_taps) and now - self._began_at >= HOLD_S:
+            self._is_auto_repeating = True
+            self._decide(self._hold)
 
     def tick(self, now: float) -> None:
         """Call often, so that a hold acts while the button is still down."""
-        if self._taps and now - self._moved_at >= (HOLD_S if self._is_down else _NEXT_TAP_S):
-            self._decide(self._hold if self._is_down and self._may_be_hold else self._by_taps[self._taps - 1])
+        if self._is_down:
+            if self._taps and now - self._pressed_at >= HOLD_S:
+                self._decide(self._hold if self._hold and self._taps == 1 else self._tapped())
+        elif self._taps and now - self._moved_at >= _NEXT_TAP_S:
+            self._decide(self._tapped())
+        elif now - self._moved_at >= 2 * _NEXT_TAP_S:
+            self._is_auto_repeating = False
 
-    @property
-    def _may_be_hold(self) -> bool:
-        return self._hold is not None and self._taps == 1
+    def _tapped(self) -> Command | None:
+        """A short hold on a key that auto-repeats looks like slow taps, so those never ask to shut down."""
+        command = self._by_taps[self._taps - 1] if self._taps <= len(self._by_taps) else None
+        is_slow = self._pressed_at - self._began_at > _QUICKEST_AUTO_REPEAT_S * (self._taps - 1)
+        return self._hold if is_slow and (command == "shutdown" or self._taps > len(self._by_taps)) else command
 
     def _decide(self, command: Command | None) -> None:
         self._taps = 0

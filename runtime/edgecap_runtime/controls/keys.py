@@ -25,7 +25,7 @@ class Keys(Worker):
         try:
             import evdev
         except ImportError:
-            raise EdgecapError("[controls.keys] needs evdev.", "Install it: pip install evdev-binary") from None
+            raise EdgecapError("[controls.keys] needs evdev.", "Install it: pip install 'edgecap[buttons]'") from None
         self._evdev: Any = evdev
         codes = self._evdev.ecodes.ecodes
         if unknown := [name for name in bindings if name not in codes or not name.startswith(("KEY_", "BTN_"))]:
@@ -59,11 +59,14 @@ class Keys(Worker):
             with suppress(OSError):  # it went away again
                 device = self._evdev.InputDevice(path)
                 self._known_paths.add(path)
-                if self._bindings.keys() & device.capabilities().get(self._evdev.ecodes.EV_KEY, []):
-                    self._devices[device.fd] = (
-                        device,
-                        {code: Button(each, self._post) for code, each in self._bindings.items()},
-                    )
+                keys = device.capabilities().get(self._evdev.ecodes.EV_KEY, [])
+                if self._bindings.keys() & keys:
+                    buttons = {code: Button(each, self._post) for code, each in self._bindings.items()}
+                    self._devices[device.fd] = device, buttons
+                    # Otherwise a desktop acts on the volume keys too. A keyboard must stay free for typing.
+                    if self._evdev.ecodes.KEY_A not in keys:
+                        with suppress(OSError):  # another edgecap has it
+                            device.grab()
                     added.append(device.name)
                 else:
                     device.close()

@@ -1,6 +1,7 @@
 """Single keys typed in the terminal that started edgecap."""
 
 import os
+import re
 import select
 import termios
 import tty
@@ -12,7 +13,8 @@ from edgecap_runtime.system.worker import Worker
 
 HELP = (
     "Keys: space describes now, t reads text, f finds the next target, r repeats, c recaps, "
-    "p pauses or resumes, m changes how much is said, + and - change the speed, q stops."
+    "p pauses or resumes, m changes how much is said, + and - change the speed, "
+    "] and [ the volume, q stops."
 )
 _COMMANDS: dict[bytes, Command] = {
     b" ": "describe",
@@ -25,9 +27,18 @@ _COMMANDS: dict[bytes, Command] = {
     b"+": "faster",
     b"=": "faster",
     b"-": "slower",
+    b"]": "louder",
+    b"[": "quieter",
     b"q": "shutdown",
 }
 _STDIN, _POLL_S = 0, 0.05
+
+
+def commands_in(typed: bytes) -> list[Command]:
+    """Keys can arrive together. An arrow key or a function key means nothing, and nor does pasted text."""
+    keys = re.findall(rb"(?s).", re.sub(rb"\x1b(?:\[+[0-9;]*|O)?.?", b"", typed).lower())
+    commands = [_COMMANDS[key] for key in keys if key in _COMMANDS]
+    return commands if len(keys) <= 2 or len(commands) == len(keys) else []
 
 
 def has_terminal() -> bool:
@@ -56,8 +67,8 @@ class Terminal(Worker):
     def _read_keys(self) -> None:
         while not self.stopping.wait(0 if has_terminal() else _POLL_S):
             if has_terminal() and select.select([_STDIN], [], [], _POLL_S)[0]:
-                if not (typed := os.read(_STDIN, 64)):
+                if not (typed := os.read(_STDIN, 4096)):
                     return
-                if command := _COMMANDS.get(typed.lower()):  # an arrow key or a paste is longer, and means nothing
+                for command in commands_in(typed):
                     self._post("down")
                     self._post(command)

@@ -133,7 +133,8 @@ class LiveRun:
         self._model.query, self._model.interval_s = narrator.query, self._caption_interval_s()
         if utterance:
             self._cuts += speaking
-            speaker.say(utterance, lambda: self._report(utterance), narrator.rate)
+            speaker.volume = narrator.volume
+            speaker.say(utterance, self._report, narrator.rate)
         elif not speaking:
             caught_up = frame and (self._narrated_frame == frame.number or self._model.interval_s == math.inf)
             return not (narrator.shutting_down or (ended and caught_up and narrator.request != "read"))

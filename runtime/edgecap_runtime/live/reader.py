@@ -1,7 +1,6 @@
 """Reads what the camera sees, on request, in a process that exists only while the wearer reads."""
 
 import logging
-import textwrap
 import threading
 import time
 from collections.abc import Callable
@@ -10,33 +9,20 @@ from typing import NamedTuple
 from edgecap_runtime import messages
 from edgecap_runtime.camera.capture import Capture
 from edgecap_runtime.camera.frame_filter import assess, sharpest
-from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.messages import Utterance
+from edgecap_runtime.narration.passages import passages
 from edgecap_runtime.system.child import Child
 from edgecap_runtime.system.worker import Worker
 
 _log = logging.getLogger(__name__)
 _DEADLINE_S = 30.0
-_KEPT_S = 60.0  # its models take a second to load, and hundreds of megabytes to keep
+_KEPT_S = 60.0  # its models take a moment to load, and over a hundred megabytes to keep
 _STEADY_S = 0.2  # the press itself shakes the camera
-_PASSAGE_LENGTH = 160  # in characters, so that a long page starts at once
 
 
 class OcrResult(NamedTuple):
     passages: list[Utterance]
-
-
-def passages(lines: list[str], frame: Pixels) -> list[Utterance]:
-    if not lines:
-        flaw = assess(frame).flaw
-        hint = f" {messages.as_sentence(messages.HINTS[flaw])}" if flaw in ("dark", "blurred") and flaw else ""
-        return [Utterance("answer", messages.NO_TEXT + hint)]
-    # The opening keeps a sign's "camera is back" or "walk" from passing for our own words.
-    text = " ".join(
-        [messages.TEXT_SAYS, *(line if len(line) > 30 or not line[-1].isalnum() else f"{line}," for line in lines)]
-    )
-    return [Utterance("answer", each) for each in textwrap.wrap(text.removesuffix(","), _PASSAGE_LENGTH)]
 
 
 class Reader(Worker):
@@ -84,7 +70,7 @@ class Reader(Worker):
             return [messages.NO_CAMERA]
         frame, self._is_busy = sharpest(self._capture.recent).upright(), True
         try:
-            return passages(self._engine.ask(_DEADLINE_S, frame), frame)
+            return passages(self._engine.ask(_DEADLINE_S, frame), assess(frame).flaw)
         except EdgecapError as error:
             if self._request is request:
                 _log.warning("%s", error)

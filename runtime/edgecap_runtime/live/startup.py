@@ -60,7 +60,9 @@ def run(options: RunOptions, find_bundle: Callable[[str | None], Bundle], emit: 
         source = open_source(options.video, settings.camera)
         channels = 2 if settings.find.targets else 1  # only a find's tone is panned
         recording = stack.enter_context(closing(Recording(options.audio_out, channels))) if options.audio_out else None
-        output = recording or (Muted() if options.mute else SoundCard(settings.speech.device, channels))
+        output = recording or (
+            Muted() if options.mute else SoundCard(settings.speech.device, channels, settings.speech.mixer_percent)
+        )
         speaker = stack.enter_context(Speaker(voice, output, settings.speech.volume, settings.speech.wait))
         live = None
         try:
@@ -74,7 +76,7 @@ def run(options: RunOptions, find_bundle: Callable[[str | None], Bundle], emit: 
             restarts = isinstance(error, StuckError) and options.may_restart
             words = messages.RESTARTING if restarts else messages.STOPPED
             # The wearer cannot read the error that is about to be printed.
-            speaker.say(words, lambda: emit(say_event(words, live.elapsed_s if live else 0.0)))
+            speaker.say(words, lambda _: emit(say_event(words, live.elapsed_s if live else 0.0)))
             _wait_until_said(speaker)
             if not restarts:
                 raise

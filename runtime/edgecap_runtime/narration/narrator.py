@@ -6,6 +6,7 @@ The owner reports events with the `on_` methods, and calls `next_utterance` seve
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, get_args
 
 from edgecap_runtime import messages
@@ -16,16 +17,19 @@ from edgecap_runtime.narration.target_tracker import TargetTracker
 from edgecap_runtime.scene.observation import Observation, Query
 from edgecap_runtime.settings import FASTEST_RATE, HOLD_S, SLOWEST_RATE, Command, Settings, Talkativeness
 
-_CONFIRM_WITHIN_S = 8.0
+_CONFIRM_AFTER_S, _CONFIRM_WITHIN_S = 1.0, 8.0  # a request that comes sooner is a held or doubled key
 _EARLIER_AFTER_S = 10.0  # an older sentence, repeated plainly, would pass for the present view
 _DETAIL_WITHIN_S = 3.0  # of the end of a description
 _RATE_STEPS = {"faster": 25, "slower": -25}  # words a minute
+_VOLUME_STEPS = {"louder": 2**0.5, "quieter": 2**-0.5}  # 3 dB
+_QUIETEST, _LOUDEST = 1 / 16, 2.0  # never silent, since the wearer could not hear their way back
+_CAMERA_FAULTS = messages.NO_CAMERA, messages.CAMERA_STOPPED
 
 
 class Narrator:
     def __init__(self, settings: Settings, now: float) -> None:
         self._settings, self._confirms_shutdown = settings.narrator, settings.controls.power_off
-        self.rate = settings.speech.rate
+        self.rate, self.volume = settings.speech.rate, settings.speech.volume
         self.talkativeness = settings.narrator.talkativeness
         self.paused = False
         self.shutting_down = False
@@ -33,8 +37,9 @@ class Narrator:
         self._scheduler, self._faults = CaptionScheduler(settings.narrator.repeat_after_s), FaultDetector(now)
         self._tracker = TargetTracker(settings.find.targets, settings.find.at_start)
         self._offers_detail = False  # whether the last thing said was the answer to `describe`
-        self._to_repeat: tuple[Sequence[str], float] | None = None
-        self._fault: Utterance | None = None
+        self._to_repeat: tuple[Sequence[Utterance], float] | None = None
+        self._fault: Utterance | None = None  # the last that was announced, until its end is
+        self._camera_fault: Utterance | None = None  # now
         self._saying: Utterance | None = None
         self._last_notice: Utterance | None = None
         self._replies: list[Utterance] = []
@@ -68,8 +73,9 @@ class Narrator:
     def on_audio_connected(self) -> None:
         """The wearer has just got sound, and has heard nothing of what came before."""
         self._reset_scene()
-        self._fault, self._replies, self.request = None, [], None
-        self._notices = [messages.READY, *[messages.PAUSED] * self.paused, *self._notices]
+        self._interrupt()
+        self._fault, greeting = None, [messages.READY, *[messages.PAUSED] * self.paused]
+        (self._replies if self._replies else self._notices)[:0] = greeting
 
     def on_button_down(self, now: float) -> None:
         """Keep quiet until it is clear what the press means. A warning that it cuts off is given again."""
@@ -82,7 +88,8 @@ class Narrator:
     def on_command(self, command: Command, now: float) -> None:
         if self.shutting_down:
             return
-        asked_before, self._shutdown_asked_at = now - self._shutdown_asked_at < _CONFIRM_WITHIN_S, -math.inf
+        asked_before = _CONFIRM_AFTER_S <= now - self._shutdown_asked_at < _CONFIRM_WITHIN_S
+        self._shutdown_asked_at, self._saying = -math.inf, None
         self._quiet_until, self._replies, self.request = now, [], None
         is_second_press, self._offers_detail = self._offers_detail and now - self._heard_at < _DETAIL_WITHIN_S, False
         if command == "describe":
@@ -90,6 +97,8 @@ class Narrator:
         elif command == "find":
             self._replies = list(filter(None, [self._tracker.next_target() or self._fault]))
             self.paused &= self._tracker.target is None
+        elif command == "read" and self._camera_fault:  # its last frame is no longer what the wearer holds up
+            self._replies = [self._camera_fault]
         elif command == "read":
             self.request, self._replies = command, [messages.READING]
         elif command == "repeat":
@@ -105,10 +114,9 @@ class Narrator:
             self.talkativeness, self.paused = levels[(levels.index(self.talkativeness) + 1) % len(levels)], False
             self._replies = [messages.TALKATIVENESS[self.talkativeness]]
             self._reset_scene()
-        elif command in _RATE_STEPS:
-            self.rate = min(max(self.rate + _RATE_STEPS[command], SLOWEST_RATE), FASTEST_RATE)
-            is_at_limit = self.rate in (SLOWEST_RATE, FASTEST_RATE)
-            self._replies = [(messages.AT_LIMIT if is_at_limit else messages.ADJUSTED)[command]]
+        elif command in messages.ADJUSTED:
+            is_at_limit = self._adjust(command)
+            self._replies = [Utterance("status", (messages.AT_LIMIT if is_at_limit else messages.ADJUSTED)[command])]
         elif command == "shutdown":
             self.shutting_down = asked_before or not self._confirms_shutdown
             self._replies = [messages.SHUTTING_DOWN if self.shutting_down else messages.CONFIRM_SHUTDOWN]
@@ -118,7 +126,7 @@ class Narrator:
         """The answer to `read`. It is dropped if the wearer has asked for something else since."""
         if self.request == "read":
             self.request, self._replies = None, list(passages)
-            self._to_repeat = [passage.text for passage in passages], now
+            self._to_repeat = passages, now
 
     def next_utterance(
         self, now: float, health: Health, observation: Observation | None, speaking: bool
@@ -143,8 +151,11 @@ class Narrator:
 
     def _choose(self, now: float, health: Health, observation: Observation | None, speaking: bool) -> Utterance | None:
         fault = self._faults.diagnose(now, health, observation is not None or not self.wants_observations)
+        self._camera_fault = fault if fault in _CAMERA_FAULTS else None
         if fault and fault != self._fault and not self.shutting_down:
-            self._fault, self.request, self._to_repeat = fault, None, ([fault.text], now)
+            self._saying = self._saying if speaking else None
+            self._interrupt()
+            self._fault, self._to_repeat = fault, self._to_repeat if self._replies else ([fault], now)
             self._scheduler.on_silence(now)
             self._reset_scene()
             return fault
@@ -163,27 +174,27 @@ class Narrator:
                 observation, CHATTY if self.talkativeness == "chatty" else NORMAL, may_start
             )
         if unasked and unasked.kind != "status":
-            self._to_repeat = [unasked.text], now
+            self._to_repeat = [unasked], now
         return unasked
 
     def _next_reply(
         self, now: float, health: Health, fault: Utterance | None, observation: Observation | None
     ) -> Utterance | None:
-        if fault and self.request and (self.request != "read" or fault != messages.MODEL_STOPPED):
+        if fault and self.request not in (None, "read"):
             self.request, self._replies = None, [fault]
         if self._replies or self.shutting_down:
             return self._replies.pop(0) if self._replies else None
         if self._fault and not fault and health.frame_time is not None:
             ended, self._fault = self._fault, None
             if ended in RECOVERIES:
-                self._to_repeat = [RECOVERIES[ended].text], now
+                self._to_repeat = [RECOVERIES[ended]], now
                 return RECOVERIES[ended]
         if self.request == "describe":
             return self._answer(now, observation) if observation else None
         if self.request == "detail":
             return self._detail(now, observation) if observation and observation.seen.query.detail else None
         if self._notices:
-            self._to_repeat = [self._notices[0].text], now
+            self._to_repeat = [self._notices[0]], now
             self._last_notice = self._notices.pop(0)
             return self._last_notice
         return None
@@ -193,7 +204,7 @@ class Narrator:
         answer = (
             self._scheduler.speak(observation, description, asked=True) if description.spoken else messages.CANNOT_TELL
         )
-        self._to_repeat = [answer.text], now
+        self._to_repeat = [answer], now
         return answer
 
     def _detail(self, now: float, observation: Observation) -> Utterance:
@@ -204,9 +215,23 @@ class Narrator:
             messages.detail(side, (region.text for region in regions))
             for side, regions in itertools.groupby(seen.regions, lambda region: region.where)
         ]
-        text = " ".join(sides) or seen.refusal or messages.NO_DETAIL
-        self.request, self._to_repeat = None, ([text], now)
-        return Utterance("answer", text, observation.frame_time)
+        answer = Utterance("answer", " ".join(sides) or seen.refusal or messages.NO_DETAIL, observation.frame_time)
+        self.request, self._to_repeat = None, ([answer], now)
+        return answer
+
+    def _interrupt(self) -> None:
+        """The device has cut in. Printed text goes on afterwards, from the passage that was cut; the rest is stale."""
+        passages = [each for each in (self._saying, *self._replies) if each and each.resumed]
+        self._replies = [replace(each, text=each.resumed) for each in passages[:1]] + passages[1:]
+        self._saying, self.request = None, "read" if self.request == "read" else None
+
+    def _adjust(self, command: Command) -> bool:
+        """Returns whether the rate or the volume has reached its limit."""
+        if command in _RATE_STEPS:
+            self.rate = min(max(self.rate + _RATE_STEPS[command], SLOWEST_RATE), FASTEST_RATE)
+            return self.rate in (SLOWEST_RATE, FASTEST_RATE)
+        self.volume = min(max(self.volume * _VOLUME_STEPS[command], min(self.volume, _QUIETEST)), _LOUDEST)
+        return self.volume > 0.99 * _LOUDEST if command == "louder" else self.volume < 1.01 * _QUIETEST
 
     def _reset_scene(self) -> None:
         self._scheduler.reset()
@@ -216,5 +241,5 @@ class Narrator:
         if self._to_repeat is None:
             return [messages.NOTHING_TO_REPEAT]
         (first, *rest), said_at = self._to_repeat
-        texts = [messages.earlier(first) if now - said_at > _EARLIER_AFTER_S else first, *rest]
-        return [Utterance("answer", text) for text in texts]
+        first = replace(first, text=messages.earlier(first.text)) if now - said_at > _EARLIER_AFTER_S else first
+        return [Utterance("answer", each.text, resumed=each.resumed) for each in (first, *rest)]

@@ -1,6 +1,7 @@
 """The child process that owns pyttsx3. It loads neither NumPy nor OpenCV."""
 
 import os
+import re
 import threading
 import time
 import wave
@@ -18,7 +19,7 @@ _SETTLE_S = 0.02
 
 
 class Engine:
-    def __init__(self, voice: str, volume: float) -> None:
+    def __init__(self, voice: str) -> None:
         try:
             self._engine = pyttsx3.init("espeak")
         except (OSError, RuntimeError, ValueError):
@@ -29,14 +30,25 @@ class Engine:
         self._engine.connect("finished-utterance", lambda **_: self._finished.set())
         self._engine.connect("error", self._on_error)
         self._engine.setProperty("voice", voice)
-        self._engine.setProperty("volume", volume)
         self._voice = voice
         self._file = os.memfd_create("speech")  # in memory: what the wearer hears is never stored
 
     def _on_error(self, exception: Exception, **_: object) -> None:
         self._bad_voice |= "voice" in str(exception).lower()
 
+    def _check_voice(self) -> None:
+        fix = "Choose an English voice, such as en or en-us, from `espeak-ng --voices=en`."
+        if self._bad_voice:
+            raise EdgecapError(f"There is no voice {self._voice!r}.", fix)
+        # The voice in use is named by its file, such as gmw/en-us+f3 or mb/mb-us1.
+        if not re.search(r"(?:^|/)(?:en\b|mb-(?:en|us)\d|mb-.*-en\b)", self._engine.getProperty("voice") or ""):
+            raise EdgecapError(
+                f"The voice {self._voice!r} is not an English one, and edgecap speaks only English.", fix
+            )
+
     def render(self, text: str, rate: int) -> bytes:
+        if not text:  # a check that this process is alive
+            return b""
         self._engine.setProperty("rate", rate)
         path = f"/proc/self/fd/{self._file}"
         for _ in range(_ATTEMPTS):
@@ -47,8 +59,7 @@ class Engine:
             self._engine.runAndWait()  # may return before the file is written
             self._finished.wait(_FINISH_TIMEOUT_S)
             self._rendered_at = time.monotonic()
-            if self._bad_voice:
-                raise EdgecapError(f"There is no voice {self._voice!r}.", "Choose a file from `espeak-ng --voices=en`.")
+            self._check_voice()
             with suppress(EOFError, wave.Error), wave.open(path) as clip:
                 if samples := clip.readframes(clip.getnframes()):
                     return samples
@@ -56,4 +67,4 @@ class Engine:
 
 
 if __name__ == "__main__":
-    serve(lambda voice, volume: nullcontext(Engine(voice, volume).render))
+    serve(lambda voice: nullcontext(Engine(voice).render))

@@ -1,6 +1,9 @@
 """Where speech goes. Every output takes as long as the speech lasts, so a test hears what a wearer would."""
 
+import ctypes
+import logging
 import os
+import re
 import subprocess
 import threading
 import time
@@ -11,10 +14,14 @@ from typing import Protocol
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.speech.voice import SAMPLE_BYTES, SAMPLE_RATE, duration_s
 
+_log = logging.getLogger(__name__)
 ALSA_CARDS = Path("/proc/asound")
-_POLL_S = 0.01
+_POLL_S, _MIXER_S = 0.01, 2.0
 _PLAYER_GRACE_S = 5.0  # a Bluetooth headset can take seconds to wake
 _LONGEST_RECORDING_H = 24  # a WAV file's 4 GB last 27, in mono
+_PCM_PLAYBACK, _PCM_NONBLOCK = 0, 1  # in ALSA's pcm.h
+_IGNORE_ALSA_ERROR = ctypes.CFUNCTYPE(None)(lambda: None)
+_INPUTS = "mic|sidetone|capture|line|aux|input|loopback|monitor"  # turning these up would feed noise into the ear
 
 
 class NoSoundError(EdgecapError):
@@ -36,8 +43,18 @@ class Muted:
 
 
 class SoundCard:
-    def __init__(self, device: str, channels: int = 1) -> None:
-        self._device, self.channels = device, channels
+    def __init__(self, device: str, channels: int = 1, mixer_percent: int = 0) -> None:
+        self._device, self.channels, self._mixer_percent = device, channels, mixer_percent
+        self._is_mixer_set = False
+
+    def opens(self) -> bool:
+        """A check that starts no process and no stream, so it neither drains the battery nor clicks."""
+        alsa, pcm = ctypes.CDLL("libasound.so.2"), ctypes.c_void_p()
+        alsa.snd_lib_error_set_handler(_IGNORE_ALSA_ERROR)
+        if alsa.snd_pcm_open(ctypes.byref(pcm), os.fsencode(self._alsa_name()), _PCM_PLAYBACK, _PCM_NONBLOCK) < 0:
+            return False
+        alsa.snd_pcm_close(pcm)
+        return True
 
     def play(self, samples: bytes, interrupted: threading.Event) -> None:
         deadline = time.monotonic() + duration_s(samples) / self.channels + _PLAYER_GRACE_S
@@ -53,6 +70,23 @@ class SoundCard:
             if player.returncode:
                 stderr = player.communicate()[1].decode(errors="replace").strip()
                 raise self._failure(stderr.rpartition("\n")[2] or "aplay was killed")
+        if not self._is_mixer_set:
+            self._set_mixer()
+
+    def _set_mixer(self) -> None:
+        """A card starts at any level, or muted. `default` names no card: its level belongs to the desktop."""
+        self._is_mixer_set = True
+        if not self._mixer_percent or not (card := re.search(r"(?:hw:|CARD=)(?!CARD=)(\w+)", self._alsa_name())):
+            return
+        amixer = ["amixer", "-M", "-c", card[1]]  # -M: percentages follow the ear, as alsamixer's do
+        try:
+            contents = subprocess.check_output([*amixer, "scontents"], text=True, errors="replace", timeout=_MIXER_S)
+            for control in re.findall(r"Simple mixer control (.+)\n +Capabilities:.*\bpvolume", contents):
+                if not re.search(_INPUTS, control, re.IGNORECASE):
+                    level = [control, "playback", f"{self._mixer_percent}%", "unmute"]
+                    subprocess.run([*amixer, "-q", "sset", *level], check=True, timeout=_MIXER_S)
+        except (OSError, subprocess.SubprocessError) as error:  # speech at the card's own level is better than none
+            _log.warning("The sound card's level could not be set (%s). Set it with alsamixer.", error)
 
     def _start_player(self, samples: bytes) -> subprocess.Popen[bytes]:
         command = ["aplay", "-q", f"--device={self._alsa_name()}", "-traw", "-fS16_LE", f"-r{SAMPLE_RATE}"]
@@ -78,6 +112,7 @@ class SoundCard:
         raise self._failure("no USB headset is plugged in")
 
     def _failure(self, cause: str) -> NoSoundError:
+        self._is_mixer_set = False  # a card that is plugged in again has forgotten its level
         return NoSoundError(
             f"No sound card works as {self._device!r} ({cause}).",
             "Connect one, choose one from `aplay -L` with --audio-device, or pass --mute or --audio-out FILE.wav.",

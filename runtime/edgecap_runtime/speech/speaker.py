@@ -3,18 +3,19 @@
 import logging
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from edgecap_runtime import messages
 from edgecap_runtime.errors import EdgecapError, StuckError
 from edgecap_runtime.messages import Utterance
-from edgecap_runtime.speech.outputs import NoSoundError, Output
-from edgecap_runtime.speech.voice import SAMPLE_RATE, Voice, in_every_channel, render_tone
+from edgecap_runtime.speech.outputs import NoSoundError, Output, SoundCard
+from edgecap_runtime.speech.voice import SAMPLE_RATE, Voice, at_volume, duration_s, in_every_channel, render_tone
 from edgecap_runtime.system.worker import Worker
 
 _log = logging.getLogger(__name__)
 _SILENCE = bytes(SAMPLE_RATE // 10 // 4 * 4)
 _RETRY_S = 0.5
+_CHECK_S = 1.0  # while idle, the engine and the sound card are checked this often
 _ENGINE_ATTEMPTS = 3
 
 
@@ -22,7 +23,7 @@ _ENGINE_ATTEMPTS = 3
 class _Sound:
     utterance: Utterance
     rate: int | None = None
-    on_start: Callable[[], None] | None = None
+    on_start: Callable[[Utterance], None] | None = None
     over: threading.Event = field(default_factory=threading.Event)  # heard to the end, or cut off
 
 
@@ -30,12 +31,15 @@ class Speaker(Worker):
     def __init__(self, voice: Voice, output: Output, volume: float = 1.0, wait_for_device: bool = False) -> None:
         """Raises if there is no sound now, unless it is to wait. A device that goes away later is always waited for."""
         super().__init__()
-        self._voice, self._output, self._volume = voice, output, volume
+        self._voice, self._output = voice, output
+        self.volume = volume  # the owner may change it
         if not wait_for_device:
             output.play(_SILENCE, self.stopping)
-        self._prepared = {each.text: voice.render(each.text) for each in messages.PREPARED}
+        self._prepared = {each.text: voice.render(each.text, volume=1) for each in messages.PREPARED}
         self._sound: _Sound | None = None
         self._wake = threading.Event()
+        self._playing_s = 0.0
+        self._has_warned = False  # of a dead engine, since the last utterance
         self.has_device = not wait_for_device
         self.connections = 0  # how often the device has appeared
         self.on_fault: Callable[[Utterance], None] = lambda _: None  # told of a fault that the speaker says itself
@@ -45,7 +49,14 @@ class Speaker(Worker):
         """Raises if speech has failed."""
         return not self.finished and self._sound is not None and not self._sound.over.is_set()
 
-    def say(self, utterance: Utterance, on_start: Callable[[], None] | None = None, rate: int | None = None) -> None:
+    @property
+    def idle_s(self) -> float:
+        """A long passage at a slow rate is no sign of a stuck thread."""
+        return super().idle_s - self._playing_s
+
+    def say(
+        self, utterance: Utterance, on_start: Callable[[Utterance], None] | None = None, rate: int | None = None
+    ) -> None:
         self._replace(_Sound(utterance, rate, on_start) if utterance.text or utterance.tone else None)
 
     def stop(self) -> None:
@@ -62,6 +73,7 @@ class Speaker(Worker):
         last_error = ""
         while not self.stopping.is_set():
             self.beat()
+            self._playing_s = 0.0
             try:
                 self._play_next() if self.has_device else self._find_device()
                 last_error = ""
@@ -74,36 +86,52 @@ class Speaker(Worker):
 
     def _find_device(self) -> None:
         self._output.play(_SILENCE, self.stopping)
+        self._replace(None)
         self.connections += 1
         self.has_device = True
 
     def _play_next(self) -> None:
-        self._wake.wait(1)
+        if not self._wake.wait(_CHECK_S):
+            self._check()
+            return
         self._wake.clear()
         sound = self._sound
         if sound is None or sound.over.is_set():
             return
-        tone, text = sound.utterance.tone, sound.utterance.text
-        samples = render_tone(tone, self._volume, self._output.channels) if tone else b""
-        samples += in_every_channel(self._render(text, sound.rate) if text else b"", self._output.channels)
+        utterance = sound.utterance
+        speech = self._render(utterance.text, sound.rate) if utterance.text else b""
+        if self._has_warned and utterance.resumed:
+            utterance = replace(utterance, text=utterance.resumed)
+            speech = self._render(utterance.text, sound.rate)
+        self._has_warned = False
         if not sound.over.is_set():
             if sound.on_start:
-                sound.on_start()
-            self._output.play(samples, sound.over)
+                sound.on_start(utterance)
+            self._play(speech, utterance.tone, sound.over)
             sound.over.set()
+
+    def _check(self) -> None:
+        if isinstance(self._output, SoundCard) and not self._output.opens():
+            self._output.play(_SILENCE, self.stopping)  # raises, with the cause
+        self._render("", None)
+
+    def _play(self, speech: bytes, tone: messages.Tone | None, interrupted: threading.Event) -> None:
+        channels, self._playing_s = self._output.channels, duration_s(speech)
+        samples = render_tone(tone, self.volume, channels) if tone else b""
+        self._output.play(samples + in_every_channel(at_volume(speech, self.volume), channels), interrupted)
 
     def _render(self, text: str, rate: int | None) -> bytes:
         for attempt in range(_ENGINE_ATTEMPTS):
             try:
-                return self._prepared.get(text) or self._voice.render(text, rate)
+                return self._prepared.get(text) or self._voice.render(text, rate, volume=1)
             except EdgecapError as error:
                 if self.stopping.is_set():
                     return b""
                 _log.warning("%s", error)
                 if not attempt:
+                    self._has_warned = True
                     self.on_fault(messages.SPEECH_STOPPED)
-                    warning = self._prepared[messages.SPEECH_STOPPED.text]
-                    self._output.play(in_every_channel(warning, self._output.channels), self.stopping)
+                    self._play(self._prepared[messages.SPEECH_STOPPED.text], None, self.stopping)
         raise StuckError(
             "The speech engine cannot be restarted.", "Reinstall it: sudo apt install --reinstall espeak-ng"
         )

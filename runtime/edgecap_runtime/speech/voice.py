@@ -7,7 +7,7 @@ from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.system.child import Child
 
 SAMPLE_RATE, SAMPLE_BYTES = 22050, 2  # mono, signed, little-endian: all that pyttsx3 writes
-_DEADLINE_S = 4.0
+_DEADLINE_S, _CHECK_DEADLINE_S = 4.0, 3.0
 _TONE_AMPLITUDE = 12000
 
 
@@ -26,14 +26,22 @@ def in_every_channel(samples: bytes, channels: int) -> bytes:
     return np.frombuffer(samples, "<i2").repeat(channels).tobytes()
 
 
+def at_volume(samples: bytes, volume: float) -> bytes:
+    """Above 1, peaks are compressed, since they would clip."""
+    wave = np.frombuffer(samples, "<i2") * (volume / 32768)
+    return ((np.tanh(wave) if volume > 1.01 else wave.clip(-1, 1)) * 32767).round().astype("<i2").tobytes()
+
+
 class Voice:
     def __init__(self, settings: SpeechSettings) -> None:
         module = "edgecap_runtime.speech.engine_process"
-        self._engine = Child("The speech engine", module, settings.voice, settings.volume, quiet=True)
-        self._rate = settings.rate
+        self._engine = Child("The speech engine", module, settings.voice, quiet=True)
+        self._settings = settings
 
-    def render(self, text: str, rate: int | None = None) -> bytes:
-        return self._engine.ask(_DEADLINE_S, text, rate or self._rate)
+    def render(self, text: str, rate: int | None = None, volume: float | None = None) -> bytes:
+        """An empty text only checks that the engine answers."""
+        samples = self._engine.ask(_DEADLINE_S if text else _CHECK_DEADLINE_S, text, rate or self._settings.rate)
+        return at_volume(samples, volume or self._settings.volume)
 
     def close(self) -> None:
         self._engine.close()

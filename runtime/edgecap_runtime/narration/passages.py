@@ -1,0 +1,48 @@
+"""Turns the lines that were read into utterances that can be interrupted and resumed."""
+
+import itertools
+import re
+import textwrap
+
+from edgecap_runtime import messages
+from edgecap_runtime.camera.frame_filter import Flaw
+from edgecap_runtime.messages import UNREADABLE, Utterance
+from edgecap_runtime.narration.text_normalization import normalize
+
+_PASSAGE_LENGTH = 160  # in characters, so that a long page starts at once
+_SHORT_LINE = 30  # a longer one is taken to run on into the next
+
+
+def passages(lines: list[str], flaw: Flaw | None = None) -> list[Utterance]:
+    """The opening and the ending keep a sign's "walk" or "camera is back" from passing for the device's own words."""
+    if not any(map(str.isalnum, "".join(lines))):
+        hint = f" {messages.as_sentence(messages.HINTS[flaw])}" if flaw and flaw in ("dark", "blurred") else ""
+        return [Utterance("answer", (messages.ALL_UNREADABLE if lines else messages.NO_TEXT) + hint)]
+    text = " ".join(line + "," * _ends_in_pause(line, after) for line, after in itertools.pairwise([*lines, ""]))
+    text = re.sub(rf",? ?{UNREADABLE}[{UNREADABLE}, ]*", f", {messages.PART_UNREADABLE}, ", text).strip(", ")
+    utterances, context = list[Utterance](), ""
+    for passage in _pack(normalize(text)):
+        # Resuming in the middle of a sentence could turn "Do NOT take this" into "take this".
+        resumed = " ".join(filter(None, [messages.TEXT_SAYS, context, passage]))
+        utterances.append(Utterance("answer", passage if utterances else resumed, resumed=resumed))
+        context = "" if passage.endswith((".", "!", "?")) else passage
+    return [*utterances, messages.END_OF_TEXT]
+
+
+def _ends_in_pause(line: str, after: str) -> bool:
+    if not after or not line[-1].isalnum():
+        return False
+    if line[-1].isdigit():  # two figures must not be heard as one, and a figure keeps its unit
+        return not after[0].islower()
+    return len(line) <= _SHORT_LINE and not after[0].islower()
+
+
+def _pack(text: str) -> list[str]:
+    """Whole sentences where they fit."""
+    packed: list[str] = []
+    for sentence in re.split(r"(?<=[.!?]) ", text):
+        if packed and packed[-1].endswith((".", "!", "?")) and len(packed[-1]) + len(sentence) < _PASSAGE_LENGTH:
+            packed[-1] += f" {sentence}"
+        else:
+            packed += textwrap.wrap(sentence, _PASSAGE_LENGTH, break_on_hyphens=False)
+    return packed
