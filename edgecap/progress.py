@@ -8,6 +8,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from edgecap_runtime.system.files import printable
+
 T = TypeVar("T")
 _LOG_INTERVAL_S = 30
 
@@ -16,7 +18,7 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, quiet
 
 
 def note(text: str) -> None:
-    console.print(text, soft_wrap=True)
+    console.print(printable(text), soft_wrap=True)
 
 
 def track(items: Sequence[T], description: str) -> Iterator[T]:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from edgecap.bundles import find_bundle
 from edgecap.cli.options import Json
-from edgecap.cli.output import describe_parity, print_json
+from edgecap.cli.output import describe_parity, print_json, print_row
 from edgecap.progress import note
 from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache, NoEnginesError
 from edgecap_runtime.model.backends.tensorrt.gpu import Gpu
@@ -27,7 +27,8 @@ def build(
     if as_json:
         print_json({"engines": str(engines.folder), "parity": msgspec.to_builtins(engines.parity)})
     else:
-        print(f"The engines passed their self-check: {describe_parity(engines.parity)}\nThey are in {engines.folder}")
+        print(f"The engines passed their self-check: {describe_parity(engines.parity)}")
+        print_row(f"They are in {engines.folder}")
 
 
 def build_engines(bundle: Bundle, force: bool = False) -> EngineCache:

@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from edgecap.cli.options import Camera, Config, Rotation, Video, check_one_source
+from edgecap.cli.output import print_row
 from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError
 
@@ -36,7 +37,7 @@ def calibrate(
     with suppress(SystemExit):  # Ctrl-C is a usual way to finish
         for path in itertools.islice(collect(capture, output, seconds), count):
             saved += 1
-            print(path, flush=True)
+            print_row(path)
     if not saved:
         raise EdgecapError(
             f"No new view was seen: all were blank, or already in {output}.", "Add light, or go elsewhere."

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from edgecap.cli.options import Backend, Beam, Gendered, Json, Model, Threads
-from edgecap.cli.output import print_json
+from edgecap.cli.output import print_json, print_row
 from edgecap.cli.photos import Photos, each_photo
 from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.settings import DEFAULT_BEAM
+from edgecap_runtime.system.storage import writing
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -44,9 +45,11 @@ def caption(
     drawn: Counter[Path] = Counter()
 
     def save(image: "Image", folder: Path, name: str) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
         drawn[folder / name] += 1
-        image.save(folder / (f"{name}.png" if drawn[folder / name] == 1 else f"{name}-{drawn[folder / name]}.png"))
+        path = folder / (f"{name}.png" if drawn[folder / name] == 1 else f"{name}-{drawn[folder / name]}.png")
+        with writing(path):
+            folder.mkdir(parents=True, exist_ok=True)
+            image.save(path)
 
     captioner = describer = None
     for photo, frame in each_photo(paths):
@@ -64,8 +67,9 @@ def caption(
             numbers = {"confidence": round(result.confidence, 4), "ms": round(result.ms, 1)}
             print_json({**line, **numbers, **({"regions": listed} if describer else {})})
         else:
-            lines = [f"{photo}\t{heard.spoken or '' if spoken else result.text}"]
-            print(*lines, *(f"  {each.where}\t{each.text}" for each in parts), sep="\n", flush=True)
+            print_row(photo, heard.spoken or "" if spoken else result.text)
+            for part in parts:
+                print_row(f"  {part.where}", part.text)
         if heard.kind == "hint" and not (as_json or spoken):
             note(f"The caption of {photo} is a guess. {heard.spoken}")
         if attention:

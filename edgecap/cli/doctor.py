@@ -7,7 +7,7 @@ from typer import Exit, Option
 
 from edgecap.bundles import find_bundle
 from edgecap.cli.options import Camera, Config, Json, Model
-from edgecap.cli.output import print_json
+from edgecap.cli.output import print_json, print_row
 
 
 def doctor(
@@ -27,6 +27,8 @@ def doctor(
         if as_json:
             print_json(dataclasses.asdict(result))
         else:
-            print(f"{result.status:<5}{result.check:<12}{result.detail} {result.cure or ''}".rstrip(), flush=True)
+            fix, *details = (result.cure or "").split("\n")
+            for line in (f"{result.status:<5}{result.check:<12}{result.detail} {fix}".rstrip(), *details):
+                print_row(line)
     if failed:
         raise Exit(1)

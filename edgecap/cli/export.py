@@ -9,7 +9,7 @@ from typer import Option
 
 from edgecap.cli.build import build_engines
 from edgecap.cli.options import Images, Json, SkipMissing
-from edgecap.cli.output import describe_parity, print_json
+from edgecap.cli.output import describe_parity, print_json, print_row
 from edgecap.progress import note
 from edgecap.weights import DEFAULT_MODEL, find_checkpoint
 from edgecap_runtime.errors import EdgecapError
@@ -70,7 +70,7 @@ def export(
         print_json({"bundle": str(folder), **msgspec.to_builtins(report)})
     else:
         _print_table(report)
-        print(f"Wrote {folder}" + ("" if output else ", which `run` and `caption` now use."), flush=True)
+        print_row(f"Wrote {folder}" + ("" if output else ", which `run` and `caption` now use."))
     if has_gpu and build:
         note(f"The engines are in {build_engines(open_bundle(folder)).folder}")
 

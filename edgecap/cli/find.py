@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from edgecap.cli.options import Backend, Gendered, Json, Model, Threads
-from edgecap.cli.output import print_json
+from edgecap.cli.output import print_json, print_row
 from edgecap.cli.photos import Photos, each_photo
 from edgecap.progress import note
 from edgecap_runtime import messages
@@ -41,7 +41,7 @@ def find(
                 found = {"found": None if flaw else finding.found, "score": round(finding.score, 4)}
                 print_json({"image": str(photo), **found, "where": finding.where, "box": box})
             elif flaw:
-                print(f"{photo}\tcannot tell: {messages.HINTS[flaw].partition('.')[0]}", flush=True)
+                print_row(photo, f"cannot tell: {messages.HINTS[flaw].partition('.')[0]}")
             else:
                 side = f", {messages.SIDES[finding.where]}" if finding.where else ""
-                print(f"{photo}\t{'found' if finding.found else 'not found'}{side}", flush=True)
+                print_row(photo, f"{'found' if finding.found else 'not found'}{side}")

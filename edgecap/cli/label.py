@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from edgecap.cli.output import report
+from edgecap.cli.output import print_row, report
 from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError
 
@@ -73,7 +73,7 @@ def label(
         captions = list(label_photos(wanted, file, labeller, on_error))
         if empty := captions.count(""):
             note(f"{empty} photos got no usable caption. Their cells are empty, and training leaves them out.")
-        print(f"Added {len(captions) - empty} captions to {output}.")
+        print_row(f"Added {len(captions) - empty} captions to {output}.")
         note(
             "They are model-labelled drafts, and some will be wrong. Read them over, then run: "
             f"edgecap train --data {shlex.quote(str(output))}"

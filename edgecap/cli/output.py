@@ -4,7 +4,14 @@ import json
 import sys
 from collections.abc import Mapping
 
+from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.parity import Parity
+from edgecap_runtime.system.files import printable
+
+
+def print_row(*cells: object) -> None:
+    """One line, with tabs between the cells. Use it for whatever holds a path, or text from a file or a photo."""
+    print("\t".join(map(printable, cells)), flush=True)
 
 
 def print_json(result: Mapping[str, object]) -> None:
@@ -22,7 +29,13 @@ def print_scores(scores: Mapping[str, float | None], as_json: bool) -> None:
 
 
 def report(error: Exception | str) -> None:
-    print("edgecap:", error, file=sys.stderr, flush=True)
+    if isinstance(error, OSError) and error.strerror:
+        place = f"Cannot use {error.filename}" if error.filename else "Reading or writing failed"
+        error = EdgecapError(f"{place}: {error.strerror}.", "Check the path, its permissions and the free space.")
+    lines = [str(error)]
+    if isinstance(error, EdgecapError):
+        lines = [f"{error.cause} {error.fix}".strip(), *error.details.splitlines()]
+    print("edgecap:", "\n".join(map(printable, lines)), file=sys.stderr, flush=True)
 
 
 def describe_parity(parity: Parity) -> str:

@@ -1,7 +1,7 @@
 """`edgecap read`"""
 
 from edgecap.cli.options import Json, Threads
-from edgecap.cli.output import print_json
+from edgecap.cli.output import print_json, print_row
 from edgecap.cli.photos import Photos, each_photo
 from edgecap.progress import note
 
@@ -20,6 +20,7 @@ def read(paths: Photos, threads: Threads = None, as_json: Json = False) -> None:
         if as_json:
             print_json({"image": str(photo), "text": "\n".join(lines), "unreadable": unreadable})
         elif lines:
-            print("\n".join(f"{photo}\t{line}" for line in lines), flush=True)
+            for line in lines:
+                print_row(photo, line)
         else:
             note(f"No text was found in {photo}.")

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from edgecap.cli.options import Json, Model, Threads
-from edgecap.cli.output import print_json, report
+from edgecap.cli.output import print_json, print_row, report
 from edgecap.progress import note, track
 from edgecap_runtime.errors import EdgecapError
 
@@ -64,6 +64,6 @@ def search(
         if as_json:
             print_json({"image": str(folder / name), "score": round(score, 4)})
         else:
-            print(f"{folder / name}\t{score:.3f}")
+            print_row(folder / name, f"{score:.3f}")
     if index.missing:
         raise Exit(1)

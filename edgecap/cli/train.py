@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from edgecap.cli.options import SkipMissing
+from edgecap.cli.output import print_row
 from edgecap.progress import console, note
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.system.files import cache_folder
@@ -72,7 +73,7 @@ def train(
             epoch, cider = chosen.judged_epochs()[progress.best_epoch - 1], progress.best_scores.cider
             note(f"Kept {epoch}, with validation CIDEr {cider:.1f}, as the checkpoint:")
     if not console.quiet:
-        print(kept)
+        print_row(kept)
 
 
 def _sources(

@@ -1,8 +1,11 @@
 """Joins a caption file to its photos on disk."""
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from edgecap.data.formats import Entry, read_entries
 from edgecap.progress import note
@@ -11,6 +14,8 @@ from edgecap_runtime.errors import EdgecapError
 # Where the Flickr archives unpack their photos, beside the folder of text files. The first typo is theirs.
 _FLICKR_FOLDERS = ("Flicker8k_Dataset", "Flickr8k_Dataset", "flickr30k-images")
 _NAMES_TRIED = 200  # enough to tell which folder is meant
+_FOREIGN_PATH = re.compile(r"(\.\.|[A-Za-z][\w+.-]*:)?[/\\]")  # absolute, above the folder, on a drive, or a URL
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts it before a file's name
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,8 +46,9 @@ class CaptionSet:
                 "Use one of those, or another file.",
             )
         folder = (self._images or self._find_folder(entries)).resolve()
-        photos = [CaptionedPhoto(entry.id, folder / entry.file_name, tuple(entry.captions)) for entry in entries]
-        missing = [photo.path for photo in photos if not photo.path.is_file()]
+        paths = self._locate(folder)
+        photos = [CaptionedPhoto(entry.id, paths[entry.file_name], tuple(entry.captions)) for entry in entries]
+        missing = [photo.path for photo in photos if not _is_file(photo.path)]
         if not missing:
             return photos
         problem = f"{len(missing)} of the {len(photos)} photos in {self._file} are missing, such as {missing[0]}."
@@ -51,15 +57,35 @@ class CaptionSet:
         if not self._skip_missing:
             raise EdgecapError(problem, "Put them back, or pass --skip-missing.")
         note(f"{problem} Going on without them.")
-        return [photo for photo in photos if photo.path.is_file()]
+        return [photo for photo in photos if _is_file(photo.path)]
+
+    def _locate(self, folder: Path) -> dict[str, Path]:
+        """By name. A path from another machine, as labelling tools export them, is found by its last parts."""
+        as_written = {entry.file_name: folder / entry.file_name.replace("\\", "/") for entry in self._entries}
+        all_moved = not any(map(_is_file, as_written.values()))
+        paths, owners = dict(as_written), dict[Path, str]()
+        for name, written in as_written.items():
+            is_overridden = self._images and not written.is_relative_to(folder)  # an absolute path ignores `folder`
+            if all_moved or is_overridden or (_FOREIGN_PATH.match(name) and not _is_file(written)):
+                paths[name] = _by_last_parts(folder, name) or written
+            if as_written[other := owners.setdefault(paths[name], name)] != written:
+                raise EdgecapError(
+                    f"{other} and {name} of {self._file} would both be {paths[name]}.",
+                    "With --images, name the folder that holds both, each in a folder of its own.",
+                )
+        return paths
 
     def _find_folder(self, entries: Sequence[Entry]) -> Path:
         """The file's own folder, one inside it, or the one beside it that COCO or Flickr would use."""
+        if self._file.is_dir():
+            return self._file
         home = self._file.absolute().parent
         beside = [home.parent / name for name in (self._file.stem.removeprefix("captions_"), *_FLICKR_FOLDERS)]
         names = [entry.file_name for entry in entries[:: max(1, len(entries) // _NAMES_TRIED)]]
         folders = dict.fromkeys(path.resolve() for path in (home, *sorted(home.iterdir()), *beside) if path.is_dir())
-        hits = {folder: sum(_is_readable_file(folder / name) for name in names) for folder in folders}
+        hits = {folder: sum(_is_file(folder / name.replace("\\", "/")) for name in names) for folder in folders}
+        if not any(hits.values()):
+            hits = {folder: sum(bool(_by_last_parts(folder, name)) for name in names) for folder in folders}
         best = [folder for folder, count in hits.items() if count == max(hits.values())]
         if len(best) > 1 and best[0] != home.resolve():
             raise EdgecapError(
@@ -68,8 +94,17 @@ class CaptionSet:
         return best[0]
 
 
-def _is_readable_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except PermissionError:  # somebody else's folder that happens to lie beside the captions
-        return False
+def _by_last_parts(folder: Path, name: str) -> Path | None:
+    """The photo in `folder` whose path is the longest ending of `name`."""
+    for spelling in dict.fromkeys((name, unquote(name))):
+        parts = [part for part in re.split(r"[/\\]|\?d=", spelling) if part not in ("", "..")]
+        endings = ["/".join(parts[start:]) for start in range(len(parts))]
+        for ending in (*endings, *(_UPLOAD_PREFIX.sub("", last) for last in parts[-1:])):
+            if _is_file(folder / ending):
+                return folder / ending
+    return None
+
+
+def _is_file(path: Path) -> bool:
+    """False, too, for a name that is too long, and in somebody else's folder beside the captions."""
+    return os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises for those

@@ -17,6 +17,7 @@ from torch import Tensor
 from edgecap.progress import track
 from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
+from edgecap_runtime.system.storage import writing
 
 
 class FeatureEncoder(Protocol):
@@ -69,7 +70,9 @@ class FeatureCache:
 
     def _compute(self, photo: Path) -> None:
         entry = self._entry(photo)
-        entry.parent.mkdir(parents=True, exist_ok=True)
+        levels = self._encoder(preprocess(read_photo(photo), self._encoder.image_size))
         draft = entry.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(self._encoder(preprocess(read_photo(photo), self._encoder.image_size)).tobytes())
-        draft.replace(entry)
+        with writing(entry):
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(levels.tobytes())
+            draft.replace(entry)

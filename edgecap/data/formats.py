@@ -3,24 +3,33 @@
 import csv
 import io
 import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from edgecap.progress import note
+from edgecap_runtime.camera.photos import photo_names
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.system.files import read_text
+from edgecap_runtime.system.files import decode_json, read_text
 
-# A spreadsheet may have added quotes, or changed the separator.
-_TOKEN_LINE = re.compile(r'\s*"?([^\t]+?)#\d+"?[\t ,;]+(.*)')
+# A tag such as #en may stand before the number. A spreadsheet may have added quotes, or changed the separator.
+_TOKEN_LINE = re.compile(r'\s*"?([^\t]+?)(#[A-Za-z][\w-]*)?#\d+"?[\s,;]+(.*)')
 _FLICKR_SPLIT_LISTS = {
     "train": ("*trainImages.txt", "train.txt"),
     "val": ("*devImages.txt", "val.txt"),
     "test": ("*testImages.txt", "test.txt"),
 }
-_IMAGE_HEADINGS = {"image", "imagename", "filename", "file", "photo"}
-_CAPTION_HEADINGS = {"caption", "comment"}
+_SPLIT_FOLDERS = {"train": "train", "validation": "val", "valid": "val", "val": "val", "dev": "val", "test": "test"}
+# The headings of columns, or the keys of records. A later group counts only if no earlier one is there.
+_HEADINGS = {
+    "image": ({"image"}, {"imagename", "filename", "file", "photo"}, {"imagepath", "filepath", "path", "img"}),
+    "caption": ({"caption"}, {"comment"}, {"captions", "text"}, {"description", "sentence"}),
+}
+_IMAGE_HEADINGS, _CAPTION_HEADINGS = (set[str]().union(*groups) for groups in _HEADINGS.values())
+_FLAGS = ("isrejected", "isprecanned")  # VizWiz's: spam, and the stock sentence for a photo that shows nothing
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
 _CaptionsById = dict[str, list[str]]
@@ -34,6 +43,13 @@ class Entry:
     file_name: str
     split: str | None = None
     captions: list[str] = field(default_factory=list)
+    flagged: int = 0  # captions that the file itself marks as unfit
+
+    def add(self, caption: str, flags: Iterable[object] = ()) -> None:
+        if any(str(flag).strip().lower() in ("true", "1", "yes") for flag in flags):
+            self.flagged += 1
+        elif caption.strip():
+            self.captions.append(" ".join(caption.split()))
 
 
 class _CocoImage(msgspec.Struct):
@@ -44,6 +60,8 @@ class _CocoImage(msgspec.Struct):
 class _CocoCaption(msgspec.Struct):
     image_id: int | str
     caption: str
+    is_rejected: bool | int | str | None = False
+    is_precanned: bool | int | str | None = False
 
 
 class _Coco(msgspec.Struct):
@@ -68,25 +86,16 @@ class _Karpathy(msgspec.Struct):
 
 
 def read_entries(path: Path) -> list[Entry]:
-    """The photos that have a caption, in the file's order, each caption on one line."""
-    text = read_text(path)
-    if text.lstrip().startswith(("{", "[")):
-        entries = _from_json(path, text)
-    elif header := _find_csv_header(text):
-        entries = _from_csv(path, text, *header)
-    elif any(_TOKEN_LINE.match(line) for line in _first_lines(text)):
-        entries = _from_tokens(path, text)
-    else:
-        raise EdgecapError(
-            f"{path} is not COCO JSON, Karpathy JSON or a Flickr token file.",
-            "If it is a CSV, give it the header line: image,caption",
-        )
-    for entry in entries:
-        entry.captions = [" ".join(caption.split()) for caption in entry.captions if caption.strip()]
-    entries = [entry for entry in entries if entry.captions]
-    if not entries:
+    """The photos of a file or a folder that have a caption, in its order. Whatever is left out is noted."""
+    entries = _from_folder(path) if path.is_dir() else _from_file(path)
+    if flagged := sum(entry.flagged for entry in entries):
+        note(f"{path}: left out {flagged} of the captions, marked is_rejected or is_precanned.")
+    bare = [entry.file_name or entry.id for entry in entries if not entry.captions]
+    if len(bare) == len(entries):
         raise EdgecapError(f"{path} holds no captions.", "Give each photo at least one.")
-    return entries
+    if bare:
+        note(f"{path}: left out {len(bare)} of the photos, which have no caption, such as {bare[0]}.")
+    return [entry for entry in entries if entry.captions]
 
 
 def read_results(path: Path) -> dict[str, str]:
@@ -104,26 +113,97 @@ def read_results(path: Path) -> dict[str, str]:
 
 
 def _decode(
-    path: Path, text: str, schema: Any, format_name: str, fix: str = "Mend it, or use an image,caption CSV."
+    path: Path | str, text: str, schema: Any, format_name: str, fix: str = "Mend it, or use an image,caption CSV."
 ) -> Any:
     try:
-        return msgspec.json.decode(text, type=schema)
+        return decode_json(text, schema)
     except msgspec.DecodeError as error:
         raise EdgecapError(f"{path} is not {format_name} JSON: {error}.", fix) from None
 
 
+def _from_folder(folder: Path) -> list[Entry]:
+    """Hugging Face's imagefolder layout, or else a text file beside each photo, with a caption on each line."""
+    entries = []
+    for home in (folder, *(each for each in sorted(folder.iterdir()) if each.name in _SPLIT_FOLDERS)):
+        if files := [file for file in (home / "metadata.jsonl", home / "metadata.csv") if file.is_file()]:
+            if files[1:]:
+                note(f"Reading {files[0]}, and not {files[1].name}.")
+            for entry in _from_file(files[0]):
+                entry.id = entry.file_name = str(home.relative_to(folder) / entry.file_name)
+                entry.split = _SPLIT_FOLDERS[home.name] if home != folder else None
+                entries.append(entry)
+            if home == folder:
+                break
+    if entries:
+        return entries
+    for name in sorted(photo_names(folder, allow_none=True)):
+        entries.append(Entry(name, name))
+        sidecars = (folder / f"{name}.txt", *((folder / name).with_suffix(suffix) for suffix in (".txt", ".caption")))
+        if sidecar := next(filter(Path.is_file, sidecars), None):
+            for line in read_text(sidecar).split("\n"):
+                entries[-1].add(line)
+    if not any(entry.captions for entry in entries):
+        raise EdgecapError(
+            f"{folder} is a folder with no metadata.jsonl or metadata.csv, and no .txt file beside a photo.",
+            "Name the caption file itself.",
+        )
+    return entries
+
+
+def _from_file(path: Path) -> list[Entry]:
+    text = read_text(path)
+    if text.lstrip().startswith("["):
+        records = _decode(path, text, list[dict[str, Any]], "a list of captioned photos in")
+        return _from_records(path, {f"item {number}": each for number, each in enumerate(records, start=1)})
+    if text.lstrip().startswith("{"):
+        if path.suffix.lower() != ".jsonl" and not re.match(r"\s*\{.*\}[ \t]*\n\s*\{", text):
+            return _from_json(path, text)
+        lines = {f"line {number}": line for number, line in enumerate(text.split("\n"), start=1) if line.strip()}
+        records = {at: _decode(f"{path}, {at},", line, dict[str, Any], "an object in") for at, line in lines.items()}
+        return _from_records(path, records)
+    if header := _find_csv_header(text):
+        return _from_csv(path, text, *header)
+    if any(_TOKEN_LINE.match(line) for line in _first_lines(text)):
+        return _from_tokens(path, text)
+    raise EdgecapError(
+        f"{path} is not COCO JSON, Karpathy JSON, JSON Lines or a Flickr token file.",
+        "If it is a CSV, give it the header line: image,caption. For a text file beside each photo, name their folder.",
+    )
+
+
+def _from_records(path: Path, records: Mapping[str, dict[str, Any]]) -> list[Entry]:
+    """`records` are by their place in the file. Each names a photo, and has a caption or a list of them."""
+    entries: dict[str, Entry] = {}
+    for place, record in records.items():
+        keys, values = list(map(_heading, record)), list(record.values())
+        name, texts = (values[_column(f"{path}, {place},", keys, kind)] for kind in _HEADINGS)
+        texts = texts if isinstance(texts, list) else [] if texts is None else [texts]
+        if not name or not all(isinstance(each, str) for each in (name, *texts)):
+            raise EdgecapError(f"{path}, {place}: the image or the caption is not text.", "Mend it, or remove it.")
+        entry = entries.setdefault(name, Entry(name, name))
+        for text in texts:
+            entry.add(text, _flags(keys, values))
+    return list(entries.values())
+
+
 def _from_json(path: Path, text: str) -> list[Entry]:
+    def entry(key: int | str, name: str, split: str | None, captions: Iterable[str]) -> Entry:
+        made = Entry(key, name, split)
+        for caption in captions:
+            made.add(caption)
+        return made
+
     keys = _decode(path, text, dict[str, msgspec.Raw], "COCO captions or Karpathy split")
     if "annotations" not in keys and "images" not in keys:
         captions = _decode(path, text, _CaptionsById, "COCO captions, Karpathy split or {id: [caption]}")
-        return [Entry(name, name, captions=captions[name]) for name in captions]
+        return [entry(name, name, None, captions[name]) for name in captions]
     if "annotations" not in keys:
         return [
-            Entry(
+            entry(
                 image.filename if image.cocoid is None else image.cocoid,
                 str(Path(image.filepath, image.filename)),
                 "train" if image.split == "restval" else image.split,
-                [sentence.raw for sentence in image.sentences],
+                (sentence.raw for sentence in image.sentences),
             )
             for image in _decode(path, text, _Karpathy, "COCO captions or Karpathy split").images
         ]
@@ -137,20 +217,26 @@ def _from_json(path: Path, text: str) -> list[Entry]:
             raise EdgecapError(
                 f"{path} has a caption for image {annotation.image_id}, but no such image.", "Add it to `images`."
             )
-        entries[str(annotation.image_id)].captions.append(annotation.caption)
+        entries[str(annotation.image_id)].add(annotation.caption, (annotation.is_rejected, annotation.is_precanned))
     return list(entries.values())
 
 
 def _from_tokens(path: Path, text: str) -> list[Entry]:
     entries: dict[str, Entry] = {}
+    tags = set()
     for number, line in enumerate(text.split("\n"), start=1):
         if match := _TOKEN_LINE.match(line):
-            caption = match[2].strip().strip('"')
+            name, tag, caption = match[1].strip(), match[2], match[3].strip().strip('"')
             if "\t" in caption:
                 raise EdgecapError(f"{path}, line {number}: a second tab.", "Remove it, or the column that follows it.")
-            entries.setdefault(match[1], Entry(match[1], match[1])).captions.append(caption)
-        elif entries and line.strip():  # lines above the first caption are a title
+            entries.setdefault(name, Entry(name, name)).add(caption)
+            tags.add(tag or "none")
+        elif entries and line.strip(_SEPARATORS + " "):
             raise EdgecapError(f"{path}, line {number}: expected a line like `photo.jpg#0<tab>caption`.", "Mend it.")
+        elif line.strip(_SEPARATORS + " "):
+            note(f"{path}, line {number}: left out as a title: {line[:80]}")
+    if len(tags) > 1:
+        note(f"{path} mixes the tags {', '.join(sorted(tags))}, and all are used. If they are languages, keep one.")
     splits = {
         Path(name).stem: split
         for split, patterns in _FLICKR_SPLIT_LISTS.items()
@@ -172,27 +258,37 @@ def _find_csv_header(text: str) -> tuple[int, str, list[str]] | None:
     """The header's line index, its separator and its headings."""
     for index, line in enumerate(_first_lines(text)):
         for separator in _SEPARATORS:
-            headings = [re.sub(r"[\W_]", "", cell).lower() for cell in line.split(separator)]
+            headings = list(map(_heading, line.split(separator)))
             if _IMAGE_HEADINGS & set(headings) and _CAPTION_HEADINGS & set(headings):
                 return index, separator, headings
     return None
 
 
-def _column(path: Path, headings: list[str], usual: str, accepted: set[str]) -> int:
-    wanted = {usual} if usual in headings else accepted
-    columns = [index for index, heading in enumerate(headings) if heading in wanted]
-    if len(columns) > 1:
-        raise EdgecapError(f"{path} has more than one {usual} column.", "Keep one, and use a row for each caption.")
-    return columns[0]
+def _heading(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell).lower()
+
+
+def _column(place: Path | str, headings: list[str], kind: str) -> int:
+    for group in _HEADINGS[kind]:
+        if columns := [index for index, heading in enumerate(headings) if heading in group]:
+            if columns[1:]:
+                raise EdgecapError(
+                    f"{place} has more than one {kind} column.", "Keep one, and use a row for each caption."
+                )
+            return columns[0]
+    raise EdgecapError(f"{place} has no {kind}.", 'Write each as {"image": "door.jpg", "caption": "A blue door."}.')
+
+
+def _flags(headings: Sequence[str], cells: Sequence[object]) -> list[object]:
+    return [cell for heading, cell in zip(headings, cells, strict=False) if heading in _FLAGS]
 
 
 def _from_csv(path: Path, text: str, header_index: int, separator: str, headings: list[str]) -> list[Entry]:
-    image = _column(path, headings, "image", _IMAGE_HEADINGS)
-    caption = _column(path, headings, "caption", _CAPTION_HEADINGS)
+    image, caption = (_column(path, headings, kind) for kind in _HEADINGS)
     body = io.StringIO("\n".join(text.split("\n")[header_index + 1 :]))
     reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
     entries: dict[str, Entry] = {}
-    line = header_index + 2
+    line, bare_lines = header_index + 2, []
     try:
         for row in reader:
             row += [""] * (len(headings) - len(row))
@@ -201,8 +297,11 @@ def _from_csv(path: Path, text: str, header_index: int, separator: str, headings
                     raise csv.Error("more cells than headings")
                 row[caption] = f"{separator} ".join(row[caption:])  # a comma that was typed without quotes
             name = row[image].strip().replace("\\", "/")
-            if name and name.lower() not in _IMAGE_HEADINGS:  # files that were joined repeat the header
-                entries.setdefault(name, Entry(name, name)).captions.append(row[caption])
+            if name and _heading(name) not in _IMAGE_HEADINGS:  # files that were joined repeat the header
+                if row[caption].strip():
+                    entries.setdefault(name, Entry(name, name)).add(row[caption], _flags(headings, row))
+                else:
+                    bare_lines.append(str(line))
             elif not name and row[caption].strip():
                 raise EdgecapError(f"{path}, line {line}: a caption has no image.", "Name the photo on every row.")
             line = header_index + 2 + reader.line_num
@@ -210,4 +309,7 @@ def _from_csv(path: Path, text: str, header_index: int, separator: str, headings
         raise EdgecapError(
             f"{path}, line {line}: {error}.", "Put the caption in double quotes, and double any inside it."
         ) from None
+    if bare_lines:
+        lines = f"line {', '.join(bare_lines[:10])}" + f" and {len(bare_lines) - 10} more" * (len(bare_lines) > 10)
+        note(f'{path}, {lines}: left out, with no caption. Is a "{separator}" missing?')
     return list(entries.values())

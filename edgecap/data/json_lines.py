@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.system.files import read_text
+from edgecap_runtime.system.files import decode_json, read_text
 
 T = TypeVar("T", bound=msgspec.Struct)
 
@@ -16,7 +16,7 @@ def read_json_lines(path: Path, schema: type[T]) -> list[T]:
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         try:
             if line.strip():
-                rows.append(msgspec.json.decode(line, type=schema))
+                rows.append(decode_json(line, schema))
         except msgspec.DecodeError as error:
             raise EdgecapError(f"Line {number} of {path} cannot be used ({error}).", fix) from None
     if not rows:

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.captioner import Caption
+from edgecap_runtime.model.vocabulary import tokenise
 
 _TILE, _LABEL_HEIGHT, _GAP, _MAX_COLUMNS = 200, 30, 4, 6
 _DIMMEST = 0.15
@@ -19,7 +20,7 @@ def draw_attention(frame: Pixels, caption: Caption) -> Image.Image:
     shrink = _TILE / max(frame.shape[:2])
     height, width = (max(1, round(side * shrink)) for side in frame.shape[:2])
     photo = np.asarray(cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA)[..., ::-1], np.uint8)
-    words = zip(caption.text.split(), caption.attention, strict=True)
+    words = zip(tokenise(caption.text), caption.attention, strict=True)
     tiles = [("", photo), *((word, _light(photo, weights)) for word, weights in words)]
     rows = math.ceil(len(tiles) / _MAX_COLUMNS)
     columns = math.ceil(len(tiles) / rows)

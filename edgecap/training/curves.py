@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from edgecap.training.run_folder import Progress
+from edgecap_runtime.system.storage import writing
 
 _POINTS_PER_STAGE = 60
 
@@ -33,7 +34,8 @@ def draw_curves(progress: Progress, path: Path) -> None:
     scores.legend()
     for axes in (training, validation, scores):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.savefig(path, dpi=100)
+    with writing(path):
+        figure.savefig(path, dpi=100)
 
 
 def draw_sweep(runs: dict[float, Progress], path: Path) -> None:
@@ -50,4 +52,5 @@ def draw_sweep(runs: dict[float, Progress], path: Path) -> None:
     by_rate.set(xlabel="learning rate", ylabel="best validation CIDEr")
     by_rate.set_xticks(list(runs), [f"{rate:g}" for rate in runs])
     by_rate.minorticks_off()
-    figure.savefig(path, dpi=100)
+    with writing(path):
+        figure.savefig(path, dpi=100)

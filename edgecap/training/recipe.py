@@ -141,4 +141,7 @@ def _with_absolute_paths(value: Any, base: Path, path_keys: Collection[str], key
         or (key in ("start_from", "decoder_from", "teacher", *path_keys) and value not in SHIPPED)
         or (key == "trunk" and is_local_trunk(value))
     )
-    return str((base / Path(value).expanduser()).resolve()) if is_path and value else value
+    try:
+        return str((base / Path(value).expanduser()).resolve()) if is_path and value else value
+    except (ValueError, RuntimeError, OSError) as error:  # a null byte, the home of no user, or a loop of links
+        raise EdgecapError(f"`{key}` is {value!r}, which is no path ({error}).", "Mend it.") from None

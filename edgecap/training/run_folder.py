@@ -14,7 +14,7 @@ from torch import Tensor
 from edgecap.models.captioner import Calibration
 from edgecap.weights import BEST_OF_RUN
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.system.storage import check_replaceable, to_json, write_file
+from edgecap_runtime.system.storage import check_replaceable, to_json, write_file, writing
 
 HEAD_FOLDERS = ("presence", "alignment", "regions")  # each is a run of its own, inside the captioner's
 _STATE, _LOCK = "state.safetensors", ".lock"
@@ -56,7 +56,8 @@ class RunFolder:
         drafts = list(self.path.glob(".*.draft"))
         if not (self.path / _STATE).exists():
             check_replaceable(self.path, [_LOCK, *(draft.name for draft in drafts)])
-        self.path.mkdir(parents=True, exist_ok=True)
+        with writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.path / _LOCK).acquire(timeout=0)
         except Timeout:

@@ -16,7 +16,7 @@ from edgecap.models.captioner import CaptionModel
 from edgecap.training.objective import teacher_force
 from edgecap.training.people import is_empty_room, names_a_person
 from edgecap_runtime.model.backends import BANNED_SCORE
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS, END, MAX_WORDS, SPECIAL_TOKENS, START, UNKNOWN, tokenise
+from edgecap_runtime.model.vocabulary import DANGLING_WORDS, END, SPECIAL_TOKENS, START, UNKNOWN, tokenise
 
 _ORDERS, _LENGTH_SIGMA = 4, 6.0
 END_MARK = SPECIAL_TOKENS[END]
@@ -101,7 +101,7 @@ class SelfCritical:
         model.eval()  # dropout would score the samples under another model than the one that drew them
         earned, advantages = 0.0, defaultdict[tuple[int, tuple[int, ...]], float](float)
         for index, (photo, samples) in enumerate(zip(own, _sample(model, features), strict=True)):
-            texts = [model.vocabulary.decode(words).split() for words in samples]
+            texts = [[model.vocabulary.words[word] for word in words] for words in samples]
             rewards = torch.tensor(self._reward(texts, photo.captions))
             earned += float(rewards.sum())
             for words, advantage in zip(samples, (rewards - rewards.mean()).tolist(), strict=True):
@@ -127,7 +127,7 @@ def _sample(model: CaptionModel, features: Tensor) -> list[list[tuple[int, ...]]
     state, word = decoder.init_state(features).with_captions(photo_of_sample), torch.full_like(photo_of_sample, START)
     words: list[Tensor] = []
     has_ended = torch.zeros_like(word, dtype=torch.bool)
-    while len(words) <= MAX_WORDS and not has_ended.all():
+    while len(words) <= model.vocabulary.max_tokens and not has_ended.all():
         state, context, _ = decoder.step(state, decoder.embed(word))
         # One random number a caption: torch.multinomial draws one for every word of the vocabulary.
         running = _policy(decoder.logits(state.hidden, context)).softmax(dim=1).cumsum(dim=1)

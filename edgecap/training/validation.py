@@ -39,7 +39,9 @@ def caption_all(
 @torch.inference_mode()
 def validate(model: CaptionModel, photos: Photos, cache: FeatureCache, team: ProcessGroup) -> EpochScores:
     """Uses our own tokeniser, so that training needs no Java. `edgecap eval` differs by a few tenths."""
-    candidates = {index: [text] for index, text in enumerate(caption_all(model, photos, cache, team))}
+    candidates = {
+        index: [" ".join(tokenise(text))] for index, text in enumerate(caption_all(model, photos, cache, team))
+    }
     references = {index: [" ".join(tokenise(text)) for text in photos[index].captions] for index in candidates}
     batches = _batches(photos, cache, team, "Validating")
     losses = team.gather([caption_loss(model, features, batch).item() for _, batch, features in batches])

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import msgspec
 import pytest
@@ -56,3 +58,28 @@ def test_a_listed_name_may_not_leave_the_folder(tmp_path, name):
     (tmp_path / "index.json").write_text(json.dumps({"format_version": 1, "checksums": {name: "0"}}))
     with pytest.raises(EdgecapError, match="not a name inside"):
         FORMAT.open(tmp_path)
+
+
+def test_a_killed_writers_draft_goes_with_the_next_write_but_a_live_one_stays(tmp_path):
+    code = "import sys, pathlib; from edgecap_runtime.system import storage as s\n"
+    code += "s._sync = lambda _: (print(flush=True), sys.stdin.read())\n"
+    code += "s.write_folder(pathlib.Path(sys.argv[1]), {'a': b'1'})"
+    pipe = subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-c", code, tmp_path / "first"], stdin=pipe, stdout=pipe) as writer:
+        writer.stdout.readline()
+        storage.write_file(tmp_path / "second", b"2")
+        assert len(list(tmp_path.glob(".first.*.draft/a"))) == 1
+        writer.kill()
+    storage.write_folder(tmp_path / "third", {"a": b"3"})
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["second", "third"]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [storage.write_file, storage.write_checksummed, lambda path, content: storage.write_folder(path, {"a": content})],
+)
+def test_a_cache_that_cannot_be_written_is_named_with_the_way_to_move_it(tmp_path, monkeypatch, write):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (tmp_path / "edgecap").touch()
+    with pytest.raises(EdgecapError, match=r"Cannot write .*/edgecap/in/it: .* XDG_CACHE_HOME"):
+        write(tmp_path / "edgecap/in/it", b"")

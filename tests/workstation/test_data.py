@@ -11,6 +11,7 @@ from edgecap.data.formats import read_entries
 from edgecap.training.corpus import load_corpus
 from edgecap.training.recipe import load_recipe
 from edgecap_runtime import EdgecapError
+from tests.helpers import toy_photo, write_video
 
 EXPECTED = {"a.jpg": ["A dog, running", "A café"], "b c.jpg": ["Two cats"]}
 COCO = {
@@ -39,6 +40,10 @@ FILES = {
     "tabs": '"image"\t"caption"\na.jpg\tA dog, running\na.jpg\tA café\nb c.jpg\tTwo cats\n',
     "flickr30k csv": "image_name| comment_number| comment\na.jpg| 0| A dog, running\na.jpg| 1| A café\n"
     "b c.jpg| 0| Two cats\n",
+    "tagged tokens": "a.jpg#en#0 A dog, running\nb c.jpg#en#0 Two cats\na.jpg#en#1 A café",
+    "imagefolder csv": 'file_name,text\na.jpg,"A dog, running"\nb c.jpg,Two cats\nfile_name,text\na.jpg,A café\n',
+    "json lines": "\n".join(json.dumps({"file_name": name, "text": texts}) for name, texts in EXPECTED.items()),
+    "json list": json.dumps([{"image": name, "caption": text} for name in EXPECTED for text in EXPECTED[name]]),
 }
 
 
@@ -76,6 +81,9 @@ def test_whatever_a_csv_writer_saves_is_read_back(tmp_path_factory, captions, se
         ("a.jpg#0\tA dog\nb.jpg A cat\n", "line 2: expected"),
         ("a.jpg#0\tA dog\tchecked\n", "line 1: a second tab"),
         ("image,caption\na.jpg,café".encode("cp1252"), "Save it as UTF-8"),
+        ("image,caption\na.jpg,A dog".encode("utf-16"), "Save it as UTF-8"),
+        ('{"image": "a.jpg", "text": "A dog"}\n{"image": "b.jpg"}', "line 2, has no caption"),
+        ('{"image": "a.jpg", "text": "A dog"}\n{"image": "b.jpg", "text": 3}', "line 2: .* not text"),
         (json.dumps(COCO)[:-9], "truncated"),
         (json.dumps({**COCO, "images": COCO["images"][:1]}), "caption for image 2, but no such image"),
     ],
@@ -120,3 +128,81 @@ def test_mixed_sets_never_train_on_validation_or_test_photos(tmp_path):
 def test_flickr8k_has_its_official_splits(real_data):
     flickr = CaptionSet(real_data / "flickr8k/Flickr8k.token.txt")
     assert [len(flickr.photos(split)) for split in ("train", "val", "test")] == [6000, 1000, 1000]
+
+
+def captions_of(photos, folder):
+    return {str(photo.path.relative_to(folder)): list(photo.captions) for photo in photos}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"metadata.jsonl": FILES["json lines"]},
+        {"metadata.csv": FILES["imagefolder csv"]},
+        {"a.txt": "A dog, running\r\nA café\n", "b c.jpg.txt": "Two cats", "bare.jpg": ""},
+    ],
+)
+def test_a_folder_is_read_by_its_metadata_or_its_sidecars(tmp_path, files):
+    make(tmp_path, {**files, **dict.fromkeys(EXPECTED, "")})
+    assert captions_of(CaptionSet(tmp_path).photos("train"), tmp_path) == EXPECTED
+
+
+def test_an_imagefolders_subfolders_are_its_splits(tmp_path):
+    for split in ("train", "validation"):
+        make(tmp_path / split, {"metadata.csv": f"file_name,text\n1.jpg,{split}", "1.jpg": ""})
+    assert captions_of(CaptionSet(tmp_path).photos("val"), tmp_path) == {"validation/1.jpg": ["validation"]}
+
+
+def test_what_is_no_caption_file_is_called_what_it_is(tmp_path):
+    with pytest.raises(EdgecapError, match="is a video, not a text file"):
+        read_entries(write_video(tmp_path / "walk.mp4", [toy_photo("red")] * 2))
+    with pytest.raises(EdgecapError, match=r"is a folder .* Name the caption file"):
+        read_entries(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    ["C:\\Users\\me\\set\\", "/home/me/set/", "../../set/", "s3://bucket/", "export/", "/data/upload/3/0a1b2c3d-"],
+)
+@pytest.mark.parametrize("images", ["photos", None])
+def test_paths_from_another_machine_are_found_by_their_last_parts(tmp_path, prefix, images):
+    records = [{"image": prefix + name, "caption": texts} for name, texts in EXPECTED.items()]
+    file = make(tmp_path, {"c.json": json.dumps(records), **{f"photos/{name}": "" for name in EXPECTED}})
+    assert captions_of(CaptionSet(file, images and tmp_path / images).photos("train"), tmp_path / "photos") == EXPECTED
+
+
+def test_a_caption_never_goes_to_another_photo_of_the_same_name(tmp_path):
+    rows = "image,caption\n{0}cats/1.jpg,A cat\n{0}dogs/1.jpg,A dog"
+    file = make(tmp_path, {"c.csv": rows.format("/elsewhere/"), "cats/1.jpg": "", "dogs/1.jpg": "", "1.jpg": ""})
+    assert captions_of(CaptionSet(file).photos("train"), tmp_path) == {"cats/1.jpg": ["A cat"], "dogs/1.jpg": ["A dog"]}
+    with pytest.raises(EdgecapError, match="would both be"):
+        CaptionSet(file, tmp_path / "cats").photos("train")
+    file.write_text(rows.format(""))
+    (tmp_path / "dogs/1.jpg").unlink()
+    with pytest.raises(EdgecapError, match="1 of the 2 photos"):
+        CaptionSet(file).photos("train")
+
+
+FLAGGED = [
+    {"image_id": 1, "image": "a.jpg", "caption": "A dog", "is_rejected": False, "is_precanned": False},
+    {"image_id": 1, "image": "a.jpg", "caption": "Spam", "is_rejected": True},
+    {"image_id": 1, "image": "a.jpg", "caption": "Too blurry", "is_precanned": 1},
+]
+
+
+@pytest.mark.parametrize(
+    ("text", "noted"),
+    [
+        (json.dumps({"images": COCO["images"][:1], "annotations": FLAGGED}), "2 of the captions, marked is_rejected"),
+        (json.dumps(FLAGGED), "2 of the captions, marked is_rejected"),
+        ("image,caption,is_rejected\na.jpg,A dog,FALSE\na.jpg,Spam,TRUE", "1 of the captions, marked is_rejected"),
+        ("image_name| comment_number| comment\na.jpg| 0| A dog\na.jpg| 1   A hound", "line 3: left out"),
+        ("image,caption\nb.jpg A cat\na.jpg,A dog", "line 2: left out"),
+        ("b.jpg A cat\na.jpg#0\tA dog", "line 1: left out"),
+        ('{"a.jpg": ["A dog"], "b.jpg": [" "]}', "no caption, such as b.jpg"),
+    ],
+)
+def test_whatever_is_left_out_is_noted(tmp_path, capsys, text, noted):
+    (entry,) = read_entries(make(tmp_path, {"captions": text}))
+    assert entry.captions == ["A dog"]
+    assert noted in capsys.readouterr().err

@@ -1,11 +1,10 @@
 import json
 import shutil
-from pathlib import Path
 
-import pycocoevalcap
 import pytest
 
-from edgecap.evaluation.scores import score
+from edgecap.evaluation import java_scorers
+from edgecap.evaluation.scores import score, tokenise_for_scoring
 from edgecap_runtime import EdgecapError
 from tests.helpers import edgecap, json_lines, refusal
 
@@ -14,13 +13,26 @@ PERFECT = dict(zip(KEYS, [100] * 6 + [1000], strict=True))
 
 
 def test_line_breaks_a_german_java_and_a_path_with_a_space_change_nothing(tmp_path, monkeypatch):
-    home = Path(next(iter(pycocoevalcap.__path__)))
-    for tool in ("meteor", "tokenizer"):
-        shutil.copytree(home / tool, tmp_path / "my packages" / "pycocoevalcap" / tool)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "my packages"))
-    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")
+    for name in ("_METEOR_FOLDER", "_TOKENISER_FOLDER"):
+        monkeypatch.setattr(java_scorers, name, shutil.copytree(getattr(java_scorers, name), tmp_path / "à moi" / name))
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "à moi"))
+    monkeypatch.setenv("LC_ALL", "C")
+    for name in ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"):
+        monkeypatch.setenv(name, "-Duser.language=de -Duser.country=DE -Duser.language.format=fr")
     references = {"1": ["A dog\r\nruns on\vgrass."], "2": ["Two\u2028cats ||| sleep\fin a café"]}
     assert score({"1": "a dog runs on grass", "2": "two cats\rsleep in a café"}, references) == pytest.approx(PERFECT)
+
+
+@pytest.mark.parametrize("tokenised", [False, True], ids=["tokeniser", "METEOR"])
+def test_a_dead_java_is_reported_in_its_own_words(monkeypatch, tokenised):
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:NoSuchOption")
+    with pytest.raises(EdgecapError, match=r"Java failed .*NoSuchOption"):
+        score({"1": "a", "2": "b"}, {"1": ["a"], "2": ["b"]}, tokenised)
+
+
+def test_a_script_without_spaces_is_scored_by_characters():
+    references, candidates = tokenise_for_scoring(["黑猫", ""], [["一只猫。"], ["A man's dog."]])
+    assert (references, candidates) == ({"0": ["一 只 猫"], "1": ["a man 's dog"]}, {"0": ["黑 猫"], "1": [""]})
 
 
 def test_results_that_cannot_be_scored_are_refused():

@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from edgecap.research.model_folder import STORY
 from edgecap.research.stories import train as story_training
@@ -83,6 +85,16 @@ def test_stories_that_share_a_photo_or_an_album_share_a_split():
     splits = split_by_album(stories).values()
     names = [{name for story in each for name in (*story.photos, story.album) if name} for each in splits]
     assert sum(map(len, names)) == len(set().union(*names))
+
+
+@settings(max_examples=30)
+@example([(n, n - 1) for n in range(12, 0, -1)] + [(12, 12)])
+@given(st.lists(st.tuples(st.integers(0, 12), st.integers(0, 12)), min_size=5))
+def test_no_chain_of_stories_puts_a_photo_in_two_splits(links):
+    stories = [Story((f"{copy} {a:02}", f"{copy} {b:02}"), ("",)) for copy in range(60) for a, b in links]
+    stories += [Story((f"alone {n}",), ("",)) for n in range(60)]
+    photos = [{photo for story in each for photo in story.photos} for each in split_by_album(stories).values()]
+    assert sum(map(len, photos)) == len(set().union(*photos))
 
 
 def test_a_file_in_the_wrong_format_is_refused(world, tmp_path):

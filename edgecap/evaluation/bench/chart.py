@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from edgecap.evaluation.bench.results import Report
+from edgecap_runtime.system.storage import writing
 
 _MARKERS = "osD^vP*X"
 
@@ -39,4 +40,5 @@ def draw_chart(report: Report, path: Path) -> None:
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.grid(alpha=0.25)
     figure.legend(loc="outside right upper", fontsize="small")
-    figure.savefig(path, dpi=100)
+    with writing(path):
+        figure.savefig(path, dpi=100)

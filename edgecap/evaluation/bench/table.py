@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from edgecap.evaluation.bench.results import Report, Result
+from edgecap_runtime.system.files import printable
 
 
 def markdown(rows: Sequence[dict[str, str]]) -> str:
@@ -26,7 +27,7 @@ def describe(report: Report) -> str:
 def _row(result: Result) -> dict[str, str]:
     variant = result.variant
     return {
-        "Model": " ".join(variant.model.replace("|", "\\|").split()),
+        "Model": printable(variant.model).replace("|", "\\|"),
         "Backend": variant.backend,
         "Precision": variant.precision,
         "Beam": str(variant.beam),

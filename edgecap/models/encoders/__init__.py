@@ -1,5 +1,6 @@
 """What a captioner needs from an image encoder. docs/architecture.md says how to add one."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
@@ -82,7 +83,7 @@ class Encoder(nn.Module):
             path = hub.download_tensors(name, self.trunk_prefix, revision)
         else:
             path = hub.download(name, revision=revision)
-        if not path.is_file():
+        if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for a name that is too long
             raise EdgecapError(f"The trunk {path} does not exist.", "Put it back, or name another.")
         sha256 = sha256_of(path)
         if expected_sha256 not in (None, sha256):

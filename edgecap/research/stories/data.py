@@ -9,7 +9,7 @@ import msgspec
 from edgecap.data.json_lines import read_json_lines
 from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.system.files import read_text
+from edgecap_runtime.system.files import decode_json, read_text
 
 SPLITS = {"train": 8, "val": 1, "test": 1}  # in tenths
 _SENTENCES = 5
@@ -57,7 +57,7 @@ def read_stories(path: Path) -> list[Story]:
 
 def _from_vist(path: Path) -> list[Story]:
     try:
-        storylets = [each for (each,) in msgspec.json.decode(read_text(path), type=_Vist).annotations]
+        storylets = [each for (each,) in decode_json(read_text(path), _Vist).annotations]
     except msgspec.DecodeError as error:
         raise EdgecapError(
             f"{path} is not VIST's story-in-sequence JSON ({error}).", "Name one of its files, or a .jsonl file."
@@ -77,20 +77,21 @@ def _from_vist(path: Path) -> list[Story]:
 
 def split_by_album(stories: list[Story]) -> dict[str, list[Story]]:
     """Several people told each album, often in like words. So stories that share an album or a photo stay together."""
-    leaders: dict[str, str] = {}
+    parents: dict[str, str] = {}  # a union-find forest
 
-    def leader(name: str) -> str:
-        while (above := leaders.setdefault(name, name)) != name:
-            name = leaders[name] = leaders[above]
+    def root(name: str) -> str:
+        while (above := parents.setdefault(name, name)) != name:
+            parents[name] = parents[above]  # halves the path
+            name = above
         return name
 
     for story in stories:
-        found = [leader(name) for name in (*story.photos, *[f"album {story.album}"] * bool(story.album))]
-        leaders |= dict.fromkeys(found, min(found))
+        found = [root(name) for name in (*story.photos, *[f"album {story.album}"] * bool(story.album))]
+        parents |= dict.fromkeys(found, min(found))
     by_tenth = [split for split, tenths in SPLITS.items() for _ in range(tenths)]
     splits: dict[str, list[Story]] = {split: [] for split in SPLITS}
     for story in stories:
-        splits[by_tenth[zlib.crc32(leader(story.photos[0]).encode()) % 10]].append(story)
+        splits[by_tenth[zlib.crc32(root(story.photos[0]).encode()) % 10]].append(story)
     if not all(splits.values()):
         raise EdgecapError("There are too few separate albums for training, validation and a test.", "Add stories.")
     return splits

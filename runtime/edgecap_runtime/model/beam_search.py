@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from edgecap_runtime.model.backends import Floats, Stepper
-from edgecap_runtime.model.vocabulary import MAX_WORDS, QUALIFIERS, SPECIAL_TOKENS, Vocabulary
+from edgecap_runtime.model.vocabulary import QUALIFIERS, SPECIAL_TOKENS, Vocabulary
 from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
 
 # Sentences are ranked by score / length ** this. At 0, the shortest sentence nearly always wins.
@@ -30,7 +30,7 @@ def beam_search(
 ) -> Hypothesis:
     """The best whole sentence about the image that `backend` has encoded; no words if there is none.
 
-    If no beam chooses to end within MAX_WORDS, the answer is the prefix after which an end was likeliest.
+    If no beam chooses to end within the limit, the answer is the prefix after which an end was likeliest.
     `allows` may rule sentences out, and `reranker` has a say among those that came close.
     """
 
@@ -42,7 +42,7 @@ def beam_search(
     finished = cut_short = Hypothesis()
     likeliest_end = -math.inf
     close: list[Hypothesis] = []
-    for _ in range(MAX_WORDS + 1):
+    for _ in range(vocabulary.max_tokens + 1):
         step = backend.step(width)
         for beam, end_score in zip(beams, step.end_scores, strict=True):
             if beam.words and vocabulary.can_end_after(beam.words[-1]) and allows(beam.words):

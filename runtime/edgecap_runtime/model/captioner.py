@@ -33,7 +33,7 @@ from edgecap_runtime.model.bundle import (
 from edgecap_runtime.model.heads.alignment import Aligner
 from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Curve, Detections, PresenceDetector, Signals
 from edgecap_runtime.model.lexicon import Lexicon
-from edgecap_runtime.model.vocabulary import Vocabulary
+from edgecap_runtime.model.vocabulary import Vocabulary, tokenise
 from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
 from edgecap_runtime.system.files import default_bundle_folder
 
@@ -132,7 +132,7 @@ class Captioner:
             reranker = self.aligner.reranker(view.features) if self._reranks else None
             best = beam_search(self._backend, self._vocabulary, self._beam, reranker=reranker)
         text = self._vocabulary.decode(best.words)
-        signals = Signals.of(text.split(), best.score / (len(best.words) + 1), view.detections, quality)
+        signals = Signals.of(tokenise(text), best.score / (len(best.words) + 1), view.detections, quality)
         ended = time.perf_counter()
         stages = {"resize": resized - started, "encoder": encoded - resized, "decoder": ended - encoded}
         return Caption(

@@ -10,7 +10,6 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,12 +20,11 @@ from numpy.typing import NDArray
 from edgecap_runtime.camera.photos import photo_names
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.system.files import cache_folder
-from edgecap_runtime.system.storage import write_file
+from edgecap_runtime.system.storage import write_file, writing
 
 Levels = NDArray[np.uint8]
 _SHARD_PHOTOS = 512
 _SAVE_INTERVAL_S = 2.0
-_ABANDONED_S = 3600  # a draft this old was left by a killed search
 
 
 class _Stored(msgspec.Struct):
@@ -102,7 +100,8 @@ class PhotoIndex:
             self._replace(small, [*(row for shard in small for row in _rows(shard)), *rows])
 
     def _replace(self, old: list[_Shard], rows: list[tuple[bytes, Levels]]) -> None:
-        self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with writing(self._home):
+            self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._shards = [shard for shard in self._shards if not any(shard is each for each in old)]
         if rows:
             path, keys = self._home / f"{uuid.uuid4().hex}.shard", [key for key, _ in rows]
@@ -111,10 +110,6 @@ class PhotoIndex:
             self._shards.append(_open(path) or _Shard(path, keys, levels))
         for shard in old:
             shard.path.unlink(missing_ok=True)
-        for draft in self._home.glob(".*.draft"):
-            with suppress(FileNotFoundError):
-                if time.time() - draft.stat().st_mtime > _ABANDONED_S:
-                    draft.unlink()
 
 
 def _rows(shard: _Shard) -> Iterator[tuple[bytes, Levels]]:

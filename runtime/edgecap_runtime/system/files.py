@@ -1,5 +1,8 @@
 """Text files that users write, and the folders that edgecap keeps for them."""
 
+import codecs
+import io
+import mimetypes
 import re
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +13,8 @@ import platformdirs
 from edgecap_runtime.errors import EdgecapError
 
 T = TypeVar("T")
+# Control characters (also as undecodable bytes), line separators, and the marks that reverse the text after them.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\udc80-\udc9f\u2028-\u202e\u2066-\u2069]")
 
 
 def cache_folder() -> Path:
@@ -22,19 +27,44 @@ def default_bundle_folder() -> Path:
     return platformdirs.user_data_path("edgecap") / "bundle"
 
 
+def printable(text: object) -> str:
+    """As one line that cannot command a terminal: a tab becomes \\t, and so on. A file's name may hold anything."""
+    decoded = str(text).encode(errors="surrogateescape").decode(errors="surrogateescape")  # whatever the locale
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], decoded)
+
+
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open("rb") as file:
+            start = file.peek()  # a video may be too large to read whole
+            if b"\0" in start and not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                kind = mimetypes.guess_type(path.name)[0] or ""
+                what = {"video": "a video, ", "image": "a picture, ", "audio": "a sound, "}.get(kind.split("/")[0], "")
+                raise EdgecapError(
+                    f"{path} is {what}not a text file.",
+                    "Name a UTF-8 text file. Unpack an archive, and save a table as CSV.",
+                )
+            return io.TextIOWrapper(file, "utf-8-sig").read()
     except UnicodeDecodeError:
         raise EdgecapError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
+    except IsADirectoryError:
+        raise EdgecapError(f"{path} is a folder.", "Name a file.") from None
     except OSError as error:
         raise EdgecapError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+
+
+def decode_json(content: str | bytes, schema: Any = Any) -> Any:
+    """Raises only msgspec.DecodeError, whatever is wrong with the content."""
+    try:
+        return msgspec.json.decode(content, type=schema)
+    except (RecursionError, UnicodeDecodeError) as error:
+        raise msgspec.DecodeError(str(error)) from None
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return msgspec.toml.decode(read_text(path))
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise EdgecapError(f"{path} is not valid TOML: {error}.", "Mend it.") from None
 
 

@@ -1,11 +1,13 @@
 """Stored folders with checksums, and writes that a kill, a power cut or a full disk cannot leave half done."""
 
 import ctypes
+import fcntl
 import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -13,6 +15,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.system.files import cache_folder, decode_json
 
 T = TypeVar("T")
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # from Linux's fcntl.h and fs.h
@@ -54,15 +57,15 @@ class FolderFormat(Generic[T]):
         try:
             content = path.read_bytes()
             # The version goes first, since a newer index need not fit today's schema.
-            if (version := msgspec.json.decode(content, type=_Versioned).format_version) > self.version:
+            if (version := decode_json(content, _Versioned).format_version) > self.version:
                 raise EdgecapError(
                     f"{folder} was made by a newer edgecap (format {version}; this one reads up to {self.version}).",
                     "Upgrade edgecap.",
                 )
-            index, stored = msgspec.json.decode(content, type=self.schema), msgspec.json.decode(content)
-        except (FileNotFoundError, NotADirectoryError):
+            index, stored = decode_json(content, self.schema), decode_json(content)
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             raise EdgecapError(f"{folder} has no {self.index}.", self.fix) from None
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except msgspec.DecodeError as error:
             raise EdgecapError(f"{path} is damaged ({error}).", self.fix) from None
         checksums = stored["checksums"]
         for name in self.checksummed_fields:
@@ -84,15 +87,15 @@ class FolderFormat(Generic[T]):
     def own_names(self, folder: Path) -> set[str]:
         """The files of an earlier copy in `folder`, if there is one."""
         try:
-            listed = msgspec.json.decode((folder / self.index).read_bytes(), type=_Listing).checksums
-        except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+            listed = decode_json((folder / self.index).read_bytes(), _Listing).checksums
+        except (OSError, msgspec.DecodeError):
             listed = {}
         names = {self.index, *self.required, *self.optional, *self.deferred, *filter(_stays_inside, listed)}
         return names - {*self.checksummed_fields}
 
 
 def _stays_inside(name: str) -> bool:
-    return name.isprintable() and not {"", ".", ".."} & set(name.split("/"))
+    return name.isprintable() and len(name.encode()) < 256 and not {"", ".", ".."} & set(name.split("/"))
 
 
 def _field_checksum(value: Any) -> str:
@@ -111,30 +114,38 @@ def to_json(value: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
 
 
-def write_file(path: Path, content: bytes) -> None:
-    draft = _draft_beside(path)
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """For any write to `path`: the system's own error for a full disk names no file."""
     try:
+        yield
+    except OSError as error:
+        fix = "Free some space, or choose a place that you can write to."
+        if path.is_relative_to(cache_folder()):
+            fix += " XDG_CACHE_HOME moves the cache."
+        raise EdgecapError(f"Cannot write {path}: {error.strerror or error}.", fix) from None
+
+
+def write_file(path: Path, content: bytes) -> None:
+    with writing(path), _draft_of(path, is_folder=False) as draft:
         _write_to_disk(draft, content)
         draft.replace(path)
-    except OSError as error:
-        raise _write_failure(path, error) from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_checksummed(path: Path, content: bytes) -> None:
     """A file that starts with its own SHA-256, so that the two cannot be parted by a power cut."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
     write_file(path, hashlib.sha256(content).digest() + content)
 
 
 def read_checksummed(path: Path) -> bytes | None:
     """None if the file is missing or damaged."""
     try:
-        sealed = path.read_bytes()
-    except FileNotFoundError:
+        stored = path.read_bytes()
+    except OSError:
         return None
-    checksum, content = sealed[:32], sealed[32:]
+    checksum, content = stored[:32], stored[32:]
     return content if hashlib.sha256(content).digest() == checksum else None
 
 
@@ -152,35 +163,58 @@ def check_replaceable(folder: Path, own_names: Collection[str]) -> None:
 
 def write_folder(folder: Path, files: Mapping[str, bytes], own_names: Collection[str] = ()) -> None:
     """`own_names` are further files that an earlier copy may hold."""
-    check_replaceable(folder, {*files, *own_names})
-    folder = folder.resolve()
-    draft = _draft_beside(folder)
-    try:
-        draft.mkdir(parents=True)
+    with writing(folder):
+        check_replaceable(folder, {*files, *own_names})
+    target = folder.resolve()
+    with writing(folder), _draft_of(target, is_folder=True) as draft:
         for name, content in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             _write_to_disk(draft / name, content)
             _sync((draft / name).parent)
         _sync(draft)
-        if folder.exists():
-            _exchange(draft, folder)
+        if target.exists():
+            _exchange(draft, target)
         else:
-            draft.rename(folder)
-        _sync(folder.parent)
-    except OSError as error:
-        raise _write_failure(folder, error) from None
+            draft.rename(target)
+        _sync(target.parent)
+
+
+@contextmanager
+def _draft_of(path: Path, is_folder: bool) -> Iterator[Path]:
+    """A new file or folder beside `path`. It is locked while in use, so one that is not was left by a killed writer."""
+    for other in path.parent.glob(f".*.{'[0-9a-f]' * 8}.draft"):
+        with suppress(OSError), _opened(other, os.O_NONBLOCK | os.O_NOFOLLOW) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _remove(other)
+    draft = _hidden_beside(path, "draft")
+    try:
+        if is_folder:
+            draft.mkdir(parents=True)
+        with _opened(draft, 0 if is_folder else os.O_CREAT) as descriptor:
+            with suppress(OSError):  # where the file system has no locks, nobody can take it for abandoned either
+                fcntl.flock(descriptor, fcntl.LOCK_SH)
+            yield draft
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        _remove(draft)
 
 
-def _write_failure(path: Path, error: OSError) -> EdgecapError:
-    return EdgecapError(
-        f"Cannot write {path}: {error.strerror}.", "What was there is unchanged. Free space or write elsewhere."
-    )
+def _hidden_beside(path: Path, suffix: str) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.{suffix}")
 
 
-def _draft_beside(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.draft")
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
+
+
+@contextmanager
+def _opened(path: Path, flags: int = 0) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY | flags, 0o666)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def _write_to_disk(path: Path, content: bytes) -> None:
@@ -189,11 +223,8 @@ def _write_to_disk(path: Path, content: bytes) -> None:
 
 
 def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with _opened(path) as descriptor:
         os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _exchange(new: Path, old: Path) -> None:
@@ -201,7 +232,7 @@ def _exchange(new: Path, old: Path) -> None:
     renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
     if renameat2 and renameat2(_AT_FDCWD, bytes(new), _AT_FDCWD, bytes(old), _RENAME_EXCHANGE) == 0:
         return
-    aside = old.rename(_draft_beside(old))
+    aside = old.rename(_hidden_beside(old, "old"))  # not a draft: after a kill here it is the only whole copy
     try:
         new.rename(old)
     except BaseException:
