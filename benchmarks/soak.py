@@ -1,12 +1,16 @@
-"""Runs `edgecap run` on a looped video while its camera, model, speech engine and sound card keep failing.
+"""Runs `edgecap run` on a looped video, with its keys in use, while its parts keep failing in mid-sentence.
 
-Usage: soak.py VIDEO [MINUTES]. Exits with 1 unless every fault is told and mended, and nothing leaks.
+Exits with 1 unless every request is answered, every fault is told within 5 s and mended, and memory, threads and open
+files are flat over the second half. In that half no process is killed, since a fresh one would hide a leak.
 """
 
+import argparse
 import http.server
 import itertools
 import json
 import os
+import pty
+import shutil
 import signal
 import statistics
 import subprocess
@@ -14,9 +18,12 @@ import sys
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -24,29 +31,45 @@ import psutil
 
 from edgecap.bundles import find_bundle
 from edgecap.evaluation.bench.table import markdown
+from edgecap.weights import DEFAULT_MODEL, SHIPPED
 from edgecap_runtime import messages
 from edgecap_runtime.camera.sources import Video
 
-_CALM_S, _PATIENCE_S = 20.0, 60.0  # a fault of speech shows only when there is something to say
-_SOUND_CARD = "pcm.!default { type null }"
-_GROWTH = {"MB": 0.05, "threads": 0.0, "files": 0.0}  # allowed, from the first third of the run to the last
+_TELL_WITHIN_S, _TIMEOUT_S, _INTO_SENTENCE_S = 5.0, 60.0, 0.3
+_GROWTH = {"MB": 0.05, "threads": 0.0, "files": 0.0}  # allowed, from the first third of the second half to its last
+_SIGN = ("PLATFORM NINE", "MIND THE GAP", "WAY OUT", "NO ENTRY", "TICKETS AND INFORMATION")
+_ANSWER = '"kind": "answer"'
+# ALSA's null device takes no time. This reader of its samples takes as long as a loudspeaker, so sentences can be cut.
+_PACER = "import sys, time\nwhile sys.stdin.buffer.read(int(sys.argv[1]) * int(sys.argv[2]) // 10): time.sleep(0.05)"
+
+
+class Fault(NamedTuple):
+    name: str
+    cause: Callable[[], object]
+    told: str = ""  # the words that tell of it, if the wearer should hear any
+    mended: str = ""
+    kills: bool = False
 
 
 class Camera(http.server.ThreadingHTTPServer):
-    """MJPEG on loopback, with a sensor's noise."""
+    """MJPEG on loopback, with a sensor's noise. It shows `sign` in place of the video while that is set."""
 
     def __init__(self, video: Path) -> None:
         super().__init__(("127.0.0.1", 0), _Viewer)
-        self.trouble, self.jpeg = "", b""
+        self.failure, self.sign, self.jpeg = "", "", b""
         self.new_frame = threading.Condition()
-        for work in (self.serve_forever, lambda: self._film(video)):
+        for work in (self.serve_forever, lambda: self._play(video)):
             threading.Thread(target=work, daemon=True).start()
 
-    def _film(self, video: Path) -> None:
+    def _play(self, video: Path) -> None:
         random = np.random.default_rng(0)
         while True:
             for pixels in Video(video).frames(threading.Event()):
-                if self.trouble != "frozen":
+                if self.failure != "frozen":
+                    if self.sign:
+                        pixels = np.full_like(pixels, 220)
+                        origin, scale = (10, len(pixels) // 2), pixels.shape[1] / 500
+                        cv2.putText(pixels, self.sign, origin, cv2.FONT_HERSHEY_SIMPLEX, scale, (0, 0, 0), 2)
                     noise = random.integers(4, size=pixels.shape, dtype=np.uint8)
                     self.jpeg = cv2.imencode(".jpg", cv2.add(pixels, noise))[1].tobytes()
                 with self.new_frame:
@@ -61,10 +84,10 @@ class _Viewer(http.server.BaseHTTPRequestHandler):
         self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
         self.end_headers()
         with suppress(ConnectionError):
-            while self.server.trouble != "unplugged":
+            while self.server.failure != "unplugged":
                 with self.server.new_frame:
                     self.server.new_frame.wait()
-                if self.server.trouble != "stalled":
+                if self.server.failure != "stalled":
                     part = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%s\r\n"
                     self.wfile.write(part % (len(self.server.jpeg), self.server.jpeg))
 
@@ -73,104 +96,199 @@ class _Viewer(http.server.BaseHTTPRequestHandler):
 
 
 class Soak:
-    def __init__(self, process: psutil.Popen, camera: Camera, sound_card: Path) -> None:
-        self._process, self._camera, self._sound_card = process, camera, sound_card
+    def __init__(self, folder: Path, camera: Camera, bundles: list[Path], target: str) -> None:
+        self._folder, self._camera, self._target = folder, camera, target
+        self._bundles, self._signs = itertools.cycle(bundles), itertools.cycle(_SIGN)
         self.lines: list[str] = []
+        self.replace_bundle()
+        (folder / "pacer.py").write_text(_PACER)
+        self._plug_in_sound_card()
+        (folder / "settings.toml").write_text(f"[find]\ntargets = [{json.dumps(target)}]")
+        self._keyboard, terminal = pty.openpty()
+        options = [f"--camera=http://127.0.0.1:{camera.server_port}/", f"--model={folder / 'bundle'}", "--json"]
+        self.process = psutil.Popen(
+            ["setsid", "--ctty", sys.executable, "-m", "edgecap", "run", *options, f"--config={folder}/settings.toml"],
+            stdin=terminal,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            env={**os.environ, "ALSA_CONFIG_PATH": str(folder / "alsa.conf")},
+        )
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _listen(self) -> None:
-        for line in self._process.stdout:
+        for line in self.process.stdout:
             self.lines.append(line)
 
-    def faults(self) -> Iterator[tuple[str, Callable[[], object], str, str]]:
-        """Each with what causes it, the words that tell of it, and those that tell of its end."""
-        for trouble in ("unplugged", "stalled", "frozen"):
-            cause = lambda trouble=trouble: setattr(self._camera, "trouble", trouble)  # noqa: E731
-            yield f"camera {trouble}", cause, messages.CAMERA_STOPPED.text, messages.CAMERA_BACK.text
+    def faults(self) -> Iterator[Fault]:
+        yield Fault("bundle replaced", self.replace_bundle)
         for name, number in (("killed", signal.SIGKILL), ("hung", signal.SIGSTOP)):
-            yield (
-                f"model {name}",
-                self._signal("model_server", number),
-                messages.MODEL_STOPPED.text,
-                messages.MODEL_BACK.text,
-            )
-            yield f"speech {name}", self._signal("engine_process", number), messages.SPEECH_STOPPED.text, ""
-        yield "sound card unplugged", lambda: self._sound_card.write_text(""), "Waiting for it", messages.READY.text
+            told, mended = messages.MODEL_STOPPED.text, messages.MODEL_BACK.text
+            yield Fault(f"model {name}", partial(self._signal, "model_server", number), told, mended, kills=True)
+            told = messages.SPEECH_STOPPED.text
+            yield Fault(f"speech {name}", partial(self._signal, "engine_process", number), told, kills=True)
+        for failure in ("unplugged", "stalled", "frozen"):
+            cause = partial(setattr, self._camera, "failure", failure)
+            yield Fault(f"camera {failure}", cause, messages.CAMERA_STOPPED.text, messages.CAMERA_BACK.text)
+        yield Fault("sound card unplugged", self._unplug_sound_card, "Waiting for it", messages.READY.text)
 
-    def suffer(self, cause: Callable[[], object], told: str, mended: str) -> tuple[float | None, float | None]:
-        """The seconds until it was told, and from the repair until a description was heard again."""
+    def inject(self, fault: Fault) -> tuple[float | None, float | None]:
+        """The seconds until it was told, and from the repair until a request was answered again."""
+        self.press(" ", _ANSWER)
+        time.sleep(_INTO_SENTENCE_S)
         since = len(self.lines)
-        cause()
-        told_s = self.wait_for(told, since)
-        since = next((index for index in range(since, len(self.lines)) if told in self.lines[index]), since)
-        self._camera.trouble = ""
-        self._sound_card.write_text(_SOUND_CARD)
-        mended_s = self.wait_for(mended or '"kind": "caption"', since)
-        return told_s, mended_s if self.wait_for('"kind": "caption"', since) is not None else None
+        fault.cause()
+        told_s = self.wait_for(fault.told, since) if fault.told else 0.0
+        self._camera.failure, repaired = "", time.monotonic()
+        self._plug_in_sound_card()
+        if (fault.mended and self.wait_for(fault.mended, since) is None) or self.press(" ", _ANSWER) is None:
+            return told_s, None
+        return told_s, time.monotonic() - repaired
+
+    def requests(self) -> Iterator[tuple[str, float | None]]:
+        """Each key, with the seconds until its answer."""
+        yield "describe", self.press(" ", _ANSWER)
+        yield "second press", self.press(" ", _ANSWER)
+        yield "repeat", self.press("r", _ANSWER)
+        yield "recap", self.press("c", _ANSWER)
+        self._camera.sign = next(self._signs)
+        time.sleep(1)  # for it to pass through the stream
+        yield "read", self.press("t", self._camera.sign.split()[-1])
+        self._camera.sign = ""
+        yield "find", self.press("f", self._target)  # that it is looking, or at once where it is
+
+    def press(self, key: str, answer: str) -> float | None:
+        since = len(self.lines)
+        os.write(self._keyboard, key.encode())
+        return self.wait_for(answer, since)
 
     def wait_for(self, text: str, since: int) -> float | None:
         started = time.monotonic()
-        while not any(text in line for line in self.lines[since:]):
-            if time.monotonic() - started > _PATIENCE_S:
+        while not any(text.lower() in line.lower() for line in self.lines[since:]):
+            if time.monotonic() - started > _TIMEOUT_S or self.process.poll() is not None:
+                print(f"No {text!r} in:", *self.lines[since:], file=sys.stderr)
                 return None
             time.sleep(0.02)
         return time.monotonic() - started
 
-    def usage(self) -> dict[str, float]:
-        """The least of a few looks, since a sentence being spoken has a player and a timer of its own."""
-        looks = []
+    def usage(self, seconds: float) -> dict[str, list[float]]:
+        """By process. The least of several samples, since a sentence being spoken has a timer and pipes of its own."""
+        samples = defaultdict(list)
         for _ in range(10):
+            for each in (self.process, *self.process.children()):
+                with suppress(psutil.Error):
+                    if (command := each.cmdline())[1:2] == ["-m"]:  # not aplay
+                        samples[command[2]].append([each.memory_info().rss / 1e6, each.num_threads(), each.num_fds()])
+            time.sleep(seconds / 10)
+        return {module.rpartition(".")[2]: np.min(each, axis=0).tolist() for module, each in samples.items()}
+
+    def replace_bundle(self) -> None:
+        draft = shutil.copytree(next(self._bundles), self._folder / "draft")
+        shutil.rmtree(self._folder / "bundle", ignore_errors=True)
+        Path(draft).rename(self._folder / "bundle")
+
+    def _plug_in_sound_card(self) -> None:
+        pacer = f"|'{sys.executable}' -S '{self._folder}/pacer.py' %r %c"
+        card = f'pcm.!default {{ type file; slave.pcm {{ type null }}; file "{pacer}"; format "raw" }}'
+        (self._folder / "draft.conf").write_text(card)
+        (self._folder / "draft.conf").replace(self._folder / "alsa.conf")
+
+    def _unplug_sound_card(self) -> None:
+        (self._folder / "alsa.conf").write_text("")
+        self._signal("aplay", signal.SIGKILL)
+
+    def _signal(self, name: str, number: int) -> None:
+        for child in self.process.children():
             with suppress(psutil.Error):
-                family = [self._process, *self._process.children(recursive=True)]
-                looks.append([(each.memory_info().rss / 1e6, each.num_threads(), each.num_fds()) for each in family])
-            time.sleep(_CALM_S / 10)
-        return dict(zip(_GROWTH, np.min([np.sum(look, axis=0) for look in looks], axis=0).tolist(), strict=True))
-
-    def _signal(self, module: str, number: int) -> Callable[[], object]:
-        return lambda: [each.send_signal(number) for each in self._process.children() if module in str(each.cmdline())]
+                if name in str(child.cmdline()):
+                    child.send_signal(number)
 
 
-def main(video: Path, minutes: float) -> bool:
-    camera, outcomes, usage = Camera(video), dict[str, list[tuple[float | None, float | None]]](), []
-    with tempfile.TemporaryDirectory() as folder:
-        sound_card = Path(folder, "alsa.conf")
-        sound_card.write_text(_SOUND_CARD)
-        url, bundle = f"http://127.0.0.1:{camera.server_port}/", find_bundle(None).folder
-        command = [sys.executable, "-m", "edgecap", "run", "--json", "--camera", url, "--model", str(bundle)]
-        env = {**os.environ, "ALSA_CONFIG_PATH": str(sound_card)}
-        with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env) as process:
-            try:
-                soak, ends_at = Soak(process, camera, sound_card), time.monotonic() + 60 * minutes
-                for name, *fault in itertools.cycle(soak.faults()):
-                    if time.monotonic() > ends_at or process.poll() is not None:
-                        break
-                    usage.append(soak.usage())
-                    outcomes.setdefault(name, []).append(soak.suffer(*fault))  # type: ignore[arg-type]
-                    print(name, json.dumps([outcomes[name][-1], usage[-1]]), file=sys.stderr, flush=True)
-                survived = process.poll() is None
-            finally:
-                process.terminate()
-    return report(outcomes, usage) and survived
-
-
-def report(outcomes: dict[str, list[tuple[float | None, float | None]]], usage: list[dict[str, float]]) -> bool:
-    def slowest(seconds: tuple[float | None, ...]) -> str:
-        return "never" if None in seconds else f"{max(filter(None, seconds), default=0):.1f} s"
-
-    rows = []
-    for name, each in outcomes.items():
-        told, mended = zip(*each, strict=True)
-        rows.append(
-            {"Fault": name, "Times": str(len(each)), "Told within": slowest(told), "Mended within": slowest(mended)}
+def run(soak: Soak, minutes: float, calm_s: float) -> bool:
+    faults, requests = defaultdict(list), defaultdict(list)
+    usage: list[dict[str, list[float]]] = []
+    soak.wait_for("Keys:", 0)
+    started = time.monotonic()
+    for fault in itertools.cycle(soak.faults()):
+        progress = (time.monotonic() - started) / (60 * minutes)
+        if progress > 1 or soak.process.poll() is not None:
+            break
+        if fault.kills and progress > 0.5 and fault.name in faults:
+            continue
+        for name, seconds in soak.requests():
+            requests[name].append(seconds)
+        sample = soak.usage(calm_s)  # while it looks for the target
+        requests["stop finding"].append(soak.press("f", messages.NOT_LOOKING.text))
+        usage += [sample] * (progress > 0.5)
+        faults[fault.name].append(soak.inject(fault))
+        print(
+            f"{progress * minutes:.1f} min", fault.name, json.dumps([faults[fault.name][-1], sample]), file=sys.stderr
         )
-    print(markdown(rows))
-    third, is_flat = max(1, len(usage) // 3), True
-    for name, growth in _GROWTH.items():
-        first, last = (statistics.median(each[name] for each in part) for part in (usage[:third], usage[-third:]))
-        print(f"{name}: {first:.0f} in the first third, and {last:.0f} in the last")
-        is_flat &= last <= first * (1 + growth)
-    return is_flat and not any("never" in row.values() for row in rows)
+    if untried := [fault.name for fault in soak.faults() if fault.name not in faults]:
+        print(f"The run ended before it tried: {', '.join(untried)}.\n")
+    return all([_report_times(faults, requests), _report_usage(usage), not untried, soak.process.poll() is None])
+
+
+def _report_times(
+    faults: dict[str, list[tuple[float | None, float | None]]], requests: dict[str, list[float | None]]
+) -> bool:
+    def slowest(times: list[float | None]) -> float:
+        return max(np.inf if each is None else each for each in times)
+
+    results = [
+        (name, len(each), slowest([told for told, _ in each]), slowest([mended for _, mended in each]))
+        for name, each in faults.items()
+    ]
+    results += [(name, len(each), 0.0, slowest(each)) for name, each in requests.items()]
+    rows = [
+        {
+            "Fault or request": name,
+            "Times": str(count),
+            "Slowest announcement": f"{told:.1f} s" if told else "",
+            "Slowest recovery or answer": f"{answered:.1f} s",
+        }
+        for name, count, told, answered in results
+    ]
+    print(markdown(rows), end="\n\n")
+    return all(told <= _TELL_WITHIN_S and answered < np.inf for _, _, told, answered in results)
+
+
+def _report_usage(usage: list[dict[str, list[float]]]) -> bool:
+    is_flat = len(usage) > 1
+    for process in sorted({name for sample in usage for name in sample}):
+        samples = [sample[process] for sample in usage if process in sample]
+        third = max(1, len(samples) // 3)
+        for column, (unit, growth) in enumerate(_GROWTH.items()):
+            first, last = (
+                statistics.median(row[column] for row in part) for part in (samples[:third], samples[-third:])
+            )
+            print(f"{process}: {first:.0f} {unit} at the start of the second half, and {last:.0f} at its end")
+            is_flat &= last <= first * (1 + growth)
+    return is_flat
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("video", type=Path)
+    parser.add_argument("minutes", type=float, nargs="?", default=120)
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    other = next(name for name in SHIPPED if name != DEFAULT_MODEL)
+    parser.add_argument("--replacement", default=other, help="the model that is put in its folder meanwhile")
+    parser.add_argument("--find", default="a person")
+    parser.add_argument("--calm", type=float, default=20, help="seconds before each fault")
+    options = parser.parse_args()
+    bundles = [find_bundle(name).folder for name in (options.model, options.replacement)]
+    with tempfile.TemporaryDirectory() as folder:
+        soak = Soak(Path(folder), Camera(options.video), bundles, options.find)
+        try:
+            passed = run(soak, options.minutes, options.calm)
+        finally:
+            with suppress(psutil.Error):
+                soak.process.terminate()
+            soak.process.wait()
+    print("Passed." if passed else "Failed.", flush=True)
+    os._exit(not passed)  # the camera's thread is inside OpenCV, and would abort Python's shutdown
 
 
 if __name__ == "__main__":
-    sys.exit(not main(Path(sys.argv[1]), float(sys.argv[2]) if sys.argv[2:] else 30))
+    main()

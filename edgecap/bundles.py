@@ -10,7 +10,7 @@ from pathlib import Path
 
 from edgecap.progress import note
 from edgecap.weights import CHECKPOINT_CONFIG, DEFAULT_MODEL, SHIPPED, find_checkpoint
-from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.errors import EdgecapError, NonFatalError
 from edgecap_runtime.model.bundle import Bundle, Precision, is_bundle, open_bundle
 from edgecap_runtime.system.child import Child
 from edgecap_runtime.system.files import cache_folder, default_bundle_folder
@@ -39,12 +39,10 @@ def find_bundle(
     cached = (cache_folder() / "bundles" / f"{name}-{_exporter_fingerprint()}").absolute()
     with suppress(EdgecapError):  # a copy of ours that is missing or damaged is made again
         return open_bundle(cached)
-    if not may_export:
-        raise EdgecapError(
-            f"{model} is not exported yet.", "Run `edgecap export --int8` while online, or pass --model."
-        )
     if not find_spec("torch"):
         raise EdgecapError(f"Exporting {model} needs the package torch.", "Install edgecap in full, or use a bundle.")
+    if not may_export:
+        raise NonFatalError(f"{model} is not exported yet.", "The first `edgecap run` exports it, while online.")
     note(f"Exporting {model} to {precision.upper()}. This happens once.")
     with closing(Child("The export", "edgecap_export")) as child:  # PyTorch's memory is only freed when it ends
         child.start(math.inf)

@@ -8,7 +8,12 @@ import threading
 
 
 def main() -> None:
+    if os.name != "posix":
+        sys.exit("edgecap: It needs Linux, which on Windows means WSL.")
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # while importing there is nothing to tidy, or to print
+    from edgecap_runtime.system.board import hide_offline_cores
+
+    hide_offline_cores()
     # Our own messages name the cause of a camera's failure. OpenCV's and FFmpeg's would bury them.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")

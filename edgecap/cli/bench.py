@@ -17,6 +17,7 @@ from edgecap.weights import DEFAULT_MODEL, SHIPPED, find_checkpoint
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model import bundle
 from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
+from edgecap_runtime.system.board import require_linux
 from edgecap_runtime.system.files import default_bundle_folder
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def bench(
     as_json: Json = False,
 ) -> None:
     """Measure accuracy against latency. Repeat any of the first five options to compare every combination."""
+    require_linux("edgecap bench")
     from edgecap.data.caption_sets import CaptionSet, spread
     from edgecap.evaluation.bench.baseline import check_comparable, regressions
     from edgecap.evaluation.bench.benchmark import benchmark, describe_data

@@ -31,7 +31,7 @@ def calibrate(
 
     check_one_source(camera, video)
     settings = load_settings(config, {"camera": {"source": camera, "rotation": rotation}})
-    capture = Capture(open_source(video, settings.camera), settings.camera.rotation)
+    capture = Capture(open_source(video, settings.camera), settings.camera.rotation, settings.camera.crop)
     note(f"Saving up to {count} different views in {output}. Walk about, indoors and out. Ctrl-C stops.")
     saved = 0
     with suppress(SystemExit):  # Ctrl-C is a usual way to finish

@@ -13,6 +13,7 @@ from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.vocabulary import tokenise
 from edgecap_runtime.settings import Talkativeness
+from edgecap_runtime.system.board import require_linux
 from edgecap_runtime.system.signals import on_stop_signal
 
 
@@ -44,6 +45,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Speak what a camera or a video shows."""
+    require_linux("edgecap run")
     on_stop_signal(lambda _: sys.exit(0))
     from edgecap.bundles import find_bundle
     from edgecap_runtime.camera.recorder import check_destination
@@ -60,7 +62,7 @@ def run(
         raise EdgecapError("There is nothing to look for.", 'Give --find a phrase, such as "a bench".')
     check_one_source(camera, video)
     if annotate:
-        check_destination(annotate, video)
+        check_destination(annotate)
     options = startup.RunOptions(overrides, config, fallback_config, video, mute, audio_out, annotate, seconds)
     raise Exit(startup.run(options, find_bundle, print_json if as_json else _print_plainly))
 

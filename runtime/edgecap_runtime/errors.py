@@ -20,5 +20,9 @@ class PhraseError(EdgecapError):
     """A request that the model cannot answer. Its cause is fit to be spoken."""
 
 
+class NonFatalError(EdgecapError):
+    """Worth knowing, but the wearer would still hear captions. The doctor gives it as a warning."""
+
+
 class StuckError(EdgecapError):
     """A fault that only a fresh start of the whole program may mend."""

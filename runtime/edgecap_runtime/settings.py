@@ -9,6 +9,10 @@ from msgspec import Meta
 from edgecap_runtime.system.files import overlay, read_toml, validate
 
 Name = Annotated[str, Meta(min_length=1)]
+Side = Annotated[int, Meta(ge=16, le=8192)]
+Share = Annotated[float, Meta(ge=0.1, le=1)]
+# Not tuple[Share, Share]: msgspec 0.23 corrupts memory on that in a union with a bounded number.
+Shares = Annotated[tuple[Share, ...], Meta(min_length=2, max_length=2)]
 CameraName = Annotated[int, Meta(ge=0)] | Name
 Command = Literal[
     "describe", "read", "find", "repeat", "recap", "pause", "talk", "faster", "slower", "louder", "quieter", "shutdown"
@@ -25,6 +29,12 @@ class CameraSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     source: CameraName | Annotated[list[CameraName], Meta(min_length=1)] = 0  # a list is tried in order
     wait: bool = False
     rotation: Literal[0, 90, 180, 270] = 0  # degrees clockwise
+    size: tuple[Side, Side] = (1920, 1080)  # asked of a USB camera, which gives its nearest. Small print needs this
+    crop: Share | Shares = 1.0  # the middle share of the width and the height that is kept
+
+    @property
+    def names(self) -> list[int | str]:
+        return self.source if isinstance(self.source, list) else [self.source]
 
 
 class ModelSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

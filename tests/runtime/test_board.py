@@ -1,6 +1,11 @@
 import pytest
 
-from edgecap_runtime import messages
+from edgecap.cli.bench import bench
+from edgecap.cli.doctor import doctor
+from edgecap.cli.run import run
+from edgecap_runtime import EdgecapError, messages
+from edgecap_runtime.settings import SpeechSettings
+from edgecap_runtime.speech.voice import Voice
 from edgecap_runtime.system import board
 
 
@@ -51,3 +56,10 @@ def test_watts_are_a_jetsons_input_rail_or_a_pis_rails(report, tmp_path, monkeyp
     report("hwmon/hwmon1", in1_label="VDD_IN", in1_input=5000, curr1_input=1200)
     report("hwmon/hwmon1", in2_label="VDD_CPU_GPU_CV", in2_input=5000, curr2_input=400)  # a part of the input
     assert board.watts() == pytest.approx(6)
+
+
+@pytest.mark.parametrize("command", [run, doctor, bench, lambda: Voice(SpeechSettings())])
+def test_what_needs_linux_says_so_at_once_on_macos(monkeypatch, command):
+    monkeypatch.setattr(board.platform, "system", lambda: "Darwin")
+    with pytest.raises(EdgecapError, match=r"needs Linux, and this is macOS\.$"):
+        command()

@@ -1,8 +1,28 @@
 import json
+import shutil
+import subprocess
 
 import numpy as np
+import pytest
 
-from tests.helpers import alsa_file, edgecap, loud_seconds
+from tests.helpers import CHECKOUT, alsa_file, edgecap, loud_seconds, refusal, spoken, toy_photo, write_video
+
+# An Arm board whose power mode has turned cores off, with an ONNX Runtime that aborts on seeing that.
+CORES_OFF = """
+import os, pathlib, platform, sys
+from edgecap_runtime.system import board
+board.SYSFS, platform.machine = pathlib.Path(__file__).parent, lambda: "aarch64"
+sys.addaudithook(lambda e, a: e == "import" and a[0] == "onnxruntime" and board.has_offline_cores() and os.abort())
+"""
+
+
+@pytest.fixture
+def cores_off(tmp_path):
+    (cpu := tmp_path / "devices/system/cpu").mkdir(parents=True)
+    (cpu / "present").write_text("0-5\n")
+    (cpu / "online").write_text("0-3\n")
+    (tmp_path / "sitecustomize.py").write_text(CORES_OFF)
+    return {"PYTHONPATH": tmp_path}
 
 
 def run_doctor(*arguments, env):
@@ -22,7 +42,53 @@ def test_every_failure_is_found_in_one_run_and_has_a_fix(tmp_path):
     (tmp_path / "s.toml").write_text('[camera]\nsource = 97\n[controls.keys]\nKEY_PLAI = { tap = "pause" }')
     status, found = run_doctor("--config", tmp_path / "s.toml", env={"PATH": "", "XDG_CACHE_HOME": tmp_path})
     assert status == 1
-    fixes = {"camera": "--", "speech": "alsa-utils", "buttons": "evtest", "bundle": "edgecap export", "java": "jre"}
+    fixes = {"camera": "--", "speech": "alsa-utils", "buttons": "evtest", "java": "jre"}
     for check, fix in fixes.items():
         assert found[check]["status"] == ("warn" if check == "java" else "fail")
         assert fix in found[check]["cure"]
+    assert found["bundle"]["status"] == "warn"  # a fresh install, whose bundle `run` would export
+
+
+def test_libraries_that_abort_are_named_and_stop_no_other_check(bundle, stream, cores_off, tmp_path):
+    (tmp_path / "tensorrt.py").write_text("import os; os.abort()")
+    env = cores_off | {"PATH": ""}  # no `unshare`
+    status, found = run_doctor("--model", bundle, "--camera", stream.url, env=env)
+    assert (status, found["camera"]["status"], found["tensorrt"]["detail"]) == (1, "ok", "TensorRT crashed.")
+    assert all("nvpmodel" in found[check]["cure"] for check in ("libraries", "reading", "bundle"))
+    assert "nvpmodel" in refusal(
+        edgecap("run", "--model", bundle, "--camera", stream.url, "--mute", "--rate=450", env=env)
+    )
+
+
+def test_it_describes_with_cores_turned_off(bundle, cores_off, tmp_path):
+    if not shutil.which("unshare") or subprocess.run(["unshare", "--mount", "--map-root-user", "true"]).returncode:
+        pytest.xfail("this system forbids namespaces")
+    video = write_video(tmp_path / "still.mp4", [toy_photo("yellow")])
+    result = edgecap("run", "--model", bundle, "--video", video, "--mute", "--rate", 450, env=cores_off)
+    assert (result.returncode, result.stdout) == (0, spoken("yellow") + "\n")
+    assert (tmp_path / "devices/system/cpu/present").read_text() == "0-5\n"
+
+
+@pytest.mark.slow
+def test_a_report_builds_and_times_each_backend_and_holds_nothing_private(bundle, stream, tmp_path):
+    home = tmp_path / "alice"
+    model = shutil.copytree(bundle, home / "model")
+    env = alsa_file(tmp_path, "/dev/null") | {"HOME": home, "XDG_CACHE_HOME": home / "cache"}
+    env |= {"PYTHONPATH": CHECKOUT / "tests/stand_in", "STAND_IN_VERSION": "10.3.0"}
+    camera = stream.url.replace("//", "//me:secret@").replace("live", "gone")
+    (tmp_path / "s.toml").write_text("[model]\nthreads = 1\nbeam = 1")
+    options = ["--config", tmp_path / "s.toml", "--model", model, "--camera", camera]
+    assert run_doctor(*options, "--report", tmp_path / "board.json", env=env)[0] == 1
+    text = (tmp_path / "board.json").read_text()
+    assert not any(private in text for private in ("secret", "127.0.0.1", "alice", "grey wall"))
+    report = json.loads(text)
+    statuses = {check["check"]: check["status"] for check in report["checks"]}
+    assert (statuses["camera"], statuses["tensorrt"]) == ("fail", "ok")
+    assert [timing["variant"]["backend"] for timing in report["timings"]] == ["cpu", "tensorrt"]
+    assert all(timing["latency_ms"]["total"]["median"] > 0 for timing in report["timings"])
+
+
+def test_a_report_that_cannot_be_written_is_refused_before_any_check(tmp_path):
+    result = edgecap("doctor", "--report", tmp_path / "nowhere/board.json")
+    assert "Cannot write the report" in refusal(result)
+    assert result.stdout == ""

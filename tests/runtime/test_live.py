@@ -130,7 +130,7 @@ def test_annotate_draws_what_was_said_under_the_view_and_spares_the_video(bundle
 def test_a_dead_stream_is_spoken_and_printed_without_its_password(bundle, stream):
     url = stream.url.replace("//", "//me:secret@").replace("live", "gone?token=secret")
     result = edgecap("run", "--model", bundle, "--camera", url, "--mute", "--rate", 450)
-    assert "/gone gives no picture" in refusal(result)
+    assert "The stream at 127.0.0.1 gives no picture" in refusal(result)
     assert result.stdout == STOPPED.text + "\n"
     assert "secret" not in result.stderr
 
@@ -145,7 +145,7 @@ def test_a_dead_stream_is_spoken_and_printed_without_its_password(bundle, stream
         (["--video", __file__, "--mute"], "not a video"),
         (["--video", "nowhere.mp4", "--mute"], "no video at nowhere.mp4"),
         (["--video", __file__, "--audio-device", "nothing"], "No sound card"),
-        (["--video", __file__, "--audio-out", __file__], "Name a .wav file"),
+        (["--video", __file__, "--audio-out", "heard.mp3"], "Name a .wav file"),
         (["--video", __file__, "--annotate", "walk.gif"], "Name a .mp4 file"),
         (["--video", __file__, "--camera", "0"], "not both"),
     ],

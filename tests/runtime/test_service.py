@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from typing import get_args
 
 import msgspec
+import psutil
 import pytest
 
 from edgecap_runtime import messages
@@ -24,14 +25,20 @@ from edgecap_runtime.system import board
 from tests.helpers import CHECKOUT, alsa_file, edgecap, refusal, running, spoken, toy_photo, wait_for
 
 STUCK_ONCE = """
-import pathlib, sys, time
+import os, pathlib, sys, time
 if "run" in sys.orig_argv:
     from edgecap_runtime.camera import capture
     from edgecap_runtime.live import app as live
     from edgecap_runtime.camera import sources
     live._STUCK_AFTER_S[capture.Capture] = 3
     flag, is_repeat = pathlib.Path(__file__).with_name("stick"), sources._is_repeat
-    sources._is_repeat = lambda *frames: (flag.unlink() or time.sleep(999)) if flag.exists() else is_repeat(*frames)
+
+    def hang():
+        flag.unlink()
+        os.set_inheritable(os.open(flag.with_name("device"), os.O_CREAT), True)  # as OpenCV opens a V4L2 camera
+        time.sleep(999)
+
+    sources._is_repeat = lambda *frames: (hang()) if flag.exists() else is_repeat(*frames)
 """
 
 
@@ -61,11 +68,23 @@ def in_process(bundle, stream, events):
 
 def test_a_stuck_camera_thread_is_announced_and_the_whole_program_starts_again(bundle, stream, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(STUCK_ONCE)
-    with running(bundle, "--camera", stream.url, "--mute", env={"PYTHONPATH": tmp_path}, seconds=None) as (_, events):
+    env = {"PYTHONPATH": tmp_path}
+    with running(bundle, "--camera", stream.url, "--mute", env=env, seconds=None) as (process, events):
         assert next(events)["text"] == spoken("red")
         (tmp_path / "stick").touch()
         assert any(event["text"] == messages.RESTARTING.text for event in events)
         assert [next(events)["text"] for _ in range(2)] == [messages.READY.text, spoken("red")]
+        assert str(tmp_path / "device") not in [file.path for file in psutil.Process(process.pid).open_files()]
+
+
+def test_a_service_leaves_its_fresh_start_to_systemd(bundle, stream, systemd, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(STUCK_ONCE)
+    env = {"PYTHONPATH": tmp_path}
+    with running(bundle, "--camera", stream.url, "--mute", env=env, seconds=None) as (process, events):
+        next(events)
+        (tmp_path / "stick").touch()
+        assert list(events)[-1]["text"] == messages.RESTARTING.text
+        assert process.wait() == 1
 
 
 def test_a_hot_board_captions_less_often(bundle, stream, monkeypatch):

@@ -3,17 +3,15 @@
 import math
 import threading
 import time
+from collections import deque
 from dataclasses import dataclass
 
-import cv2
-import numpy as np
-
 from edgecap_runtime.camera.preprocess import Pixels
-from edgecap_runtime.camera.sources import OPEN_TIMEOUT_S, Source
+from edgecap_runtime.camera.sources import OPEN_TIMEOUT_S, STALLED_S, Camera, Source, rotate
 from edgecap_runtime.system.worker import Worker
 
 _KEPT_FRAMES = 3
-_ROTATIONS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
+_TIMED_GAPS, _GAP_MARGIN, _LONGEST_STALL_S = 16, 1.5, 15.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +23,7 @@ class Frame:
 
     def upright(self) -> Pixels:
         """Turned on demand, since most frames are never looked at."""
-        if not self.rotation:
-            return self.pixels
-        return np.asarray(cv2.rotate(self.pixels, _ROTATIONS[self.rotation]), np.uint8)
+        return rotate(self.pixels, self.rotation)
 
 
 def with_frame(recent: tuple[Frame, ...], time: float, pixels: Pixels, rotation: int = 0) -> tuple[Frame, ...]:
@@ -36,22 +32,27 @@ def with_frame(recent: tuple[Frame, ...], time: float, pixels: Pixels, rotation:
 
 
 class Capture(Worker):
-    def __init__(self, source: Source, rotation: int = 0) -> None:
+    def __init__(self, source: Source, rotation: int = 0, crop: float | tuple[float, ...] = 1.0) -> None:
         super().__init__()
         self._source, self._rotation = source, rotation
+        self._crop = crop if isinstance(crop, tuple) else (crop, crop)
         self._arrival = threading.Condition()
         self._deadline = math.inf
         self.recent: tuple[Frame, ...] = ()
         self.started_at: float | None = None
+        self.stalled_after_s = STALLED_S  # longer for a source whose frames have lately been far apart
 
     def work(self) -> None:
-        self._deadline = time.monotonic() + OPEN_TIMEOUT_S
+        last_at, gaps = time.monotonic(), deque[float](maxlen=_TIMED_GAPS)
+        self._deadline = last_at + OPEN_TIMEOUT_S
         for pixels in self._source.frames(self.stopping):
             self.beat()
             if pixels is not None:
+                gaps.append((now := time.monotonic()) - last_at)
+                last_at, self.stalled_after_s = now, min(max(STALLED_S, _GAP_MARGIN * max(gaps)), _LONGEST_STALL_S)
                 with self._arrival:
-                    self.recent = with_frame(self.recent, time.monotonic(), pixels, self._rotation)
-                    self.started_at = self.started_at or self.recent[-1].time
+                    self.recent = with_frame(self.recent, now, _centre_crop(pixels, *self._crop), self._rotation)
+                    self.started_at = self.started_at or now
                     self._arrival.notify_all()
             if self.stopping.is_set():
                 return
@@ -62,10 +63,12 @@ class Capture(Worker):
 
     @property
     def finished(self) -> bool:
-        """Whether a video has ended. Raises if the source never gave a frame."""
+        """Whether a video has ended. Raises if the source never gave a frame, or is stuck."""
         finished = super().finished
         if self.newest is None and self._source.no_picture and (finished or time.monotonic() > self._deadline):
             raise self._source.no_picture
+        if isinstance(self._source, Camera):
+            self._source.check_not_blocked()
         return finished
 
     def frame_after(self, number: int, timeout_s: float = 0.1) -> Frame | None:
@@ -73,3 +76,9 @@ class Capture(Worker):
         with self._arrival:
             arrived = self._arrival.wait_for(lambda: self.newest and self.newest.number > number, timeout_s)
             return self.newest if arrived else None
+
+
+def _centre_crop(pixels: Pixels, width_share: float, height_share: float) -> Pixels:
+    height, width = pixels.shape[:2]
+    top, left = int(height * (1 - height_share) / 2 + 1e-6), int(width * (1 - width_share) / 2 + 1e-6)
+    return pixels[top : height - top, left : width - left]

@@ -14,7 +14,7 @@ T = TypeVar("T")
 Flaw = Literal["dark", "bright", "covered", "blurred"]
 _SIZE = 192  # all is measured at one size, near the encoder's, whatever the camera's
 # In grey levels.
-_DARKEST_HIGHLIGHTS, _WHITE, _FLATTEST = 32, 245, 14
+_DARKEST_HIGHLIGHTS, _PALE, _WHITE, _FLATTEST = 32, 200, 245, 14
 _MOST_WHITE = 0.85
 _BLURRIEST = 0.33
 CRISP_FROM = 0.37  # the sharpness of the blurriest validation photo
@@ -45,8 +45,12 @@ def assess(pixels: Pixels) -> Quality:
         flaw = "bright"
     elif highlights - shadows < _FLATTEST and cv2.meanStdDev(pixels)[1].max() < _FLATTEST / 2:
         flaw = "covered"
+    elif shadows > _PALE:  # its edges are so faint that noise passes for detail
+        flaw = "bright"
     elif sharpness < _BLURRIEST:
-        flaw = "covered" if _is_skin_glow(pixels) else "blurred"
+        # Glare softens edges just as a smear does, and wiping the lens would not help.
+        is_washed_out = shares[_PALE] < 0.5 and (shadows > 127 or shares[_WHITE - 10] < 0.5)
+        flaw = "covered" if _is_skin_glow(pixels) else "bright" if is_washed_out else "blurred"
     return Quality(flaw, sharpness)
 
 

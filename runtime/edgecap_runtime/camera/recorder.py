@@ -1,5 +1,10 @@
 """Records the camera's view with what was said, and when, so that a sighted builder can review a walk."""
 
+import errno
+import os
+import resource
+import shutil
+import tempfile
 import textwrap
 import time
 from collections.abc import Callable
@@ -9,22 +14,28 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from edgecap_runtime.camera.addresses import reads_file
 from edgecap_runtime.camera.capture import Capture
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.messages import Utterance
+from edgecap_runtime.settings import CameraSettings
 from edgecap_runtime.system.worker import Worker
 
 _FPS, _WIDTH, _LINE_HEIGHT, _LINES, _LINE_LENGTH = 10, 640, 22, 4, 68
+_BUFFERED_BYTES, _INDEX_BYTES_PER_FRAME = 512 << 10, 16  # FFmpeg writes 256 kB at a time
 _COLOURS = {"fault": (255, 90, 90), "hint": (255, 210, 80)}
 _SPEAKING, _SAID = (255, 255, 255), (140, 140, 140)
 
 
-def check_destination(path: Path, video: Path | None) -> None:
+def check_not_the_source(path: Path, video: Path | None, camera: CameraSettings) -> None:
+    if any(reads_file(name, path) for name in ([str(video)] if video else camera.names)):
+        raise EdgecapError(f"Recording to {path} would overwrite the video.", "Choose another name.")
+
+
+def check_destination(path: Path) -> None:
     if path.suffix.lower() != ".mp4" or not path.parent.is_dir() or path.is_dir():
         raise EdgecapError(f"Cannot record to {path}.", "Name a .mp4 file in a folder that exists.")
-    if video and path.exists() and path.samefile(video):
-        raise EdgecapError(f"--annotate {path} would overwrite the video.", "Choose another name.")
 
 
 class Annotator(Worker):
@@ -50,14 +61,36 @@ class Annotator(Worker):
         writer = cv2.VideoWriter(str(self._path.absolute()), cv2.VideoWriter.fourcc(*"mp4v"), _FPS, whole)
         if not writer.isOpened():
             raise EdgecapError(f"Cannot write {self._path}.", "Check that you may write there.")
+        written = 0
         try:
-            written = 0
-            while not written or not self.stopping.wait(first.time + written / _FPS - time.monotonic()):
-                view = cv2.resize((self._capture.newest or first).upright(), size, interpolation=cv2.INTER_AREA)
-                writer.write(np.vstack([view, self._banner(written / _FPS)]))
-                written += 1
+            with tempfile.TemporaryFile(dir=self._path.resolve().parent) as reserve:
+                while not written or not self.stopping.wait(first.time + written / _FPS - time.monotonic()):
+                    view = cv2.resize((self._capture.newest or first).upright(), size, interpolation=cv2.INTER_AREA)
+                    frame = np.vstack([view, self._banner(written / _FPS)])
+                    self._make_room(reserve.fileno(), written)
+                    writer.write(frame)
+                    written += 1
+        except OSError as error:
+            raise EdgecapError(
+                f"Cannot write any more to {self._path}: {error.strerror}.",
+                f"It holds the first {written / _FPS:.1f} seconds. Free space, or record elsewhere.",
+            ) from None
         finally:
             writer.release()
+        if not cv2.VideoCapture(str(self._path.absolute()), cv2.CAP_FFMPEG).grab():
+            raise EdgecapError(f"{self._path} could not be written whole.", "Check the disk, and its free space.")
+
+    def _make_room(self, reserve: int, frames: int) -> None:
+        """OpenCV reports no failed write, and an MP4 is unreadable without the index at its end.
+
+        So we stop before a write can fail, and hold the index's space in case another program fills the disk.
+        """
+        needed = _BUFFERED_BYTES + _INDEX_BYTES_PER_FRAME * frames
+        os.posix_fallocate(reserve, 0, needed)
+        if shutil.disk_usage(self._path).free < _BUFFERED_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < self._path.stat().st_size + needed:
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
 
     def _banner(self, t: float) -> Pixels:
         banner = Image.new("RGB", (_WIDTH, _LINES * _LINE_HEIGHT))

@@ -1,34 +1,38 @@
 """Where frames come from: a camera, a stream, or a video that plays in real time."""
 
 import logging
+import math
 import os
-import re
 import threading
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, cast
 
 import cv2
 import numpy as np
 
+from edgecap_runtime.camera.addresses import ARGUS_FIX, Address, at_host, may_be_address, resolve
 from edgecap_runtime.camera.preprocess import Pixels
-from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.errors import EdgecapError, StuckError
 from edgecap_runtime.settings import CameraSettings
+from edgecap_runtime.system import systemd
 from edgecap_runtime.system.worker import Backoff
 
 _log = logging.getLogger(__name__)
-CAMERAS_BY_ID = Path("/dev/v4l/by-id")
-NO_GSTREAMER = ("This OpenCV has no GStreamer, so it cannot open a pipeline.", "Use the system's OpenCV, not pip's.")
 OPEN_TIMEOUT_S = 10
 STALLED_S = 2.0  # with no new picture
-_STREAM_READ_TIMEOUT_S = 5
+_READ_TIMEOUT_S = 5
+_BLOCKED_S = _READ_TIMEOUT_S + 3
+_ARGUS_ATTEMPTS = 3
+_USB_FPS = 15  # every frame is decoded, used or not
 _FLAT = 8  # grey levels
 _LONGEST_RETRY_S = 4.0
 # FFmpeg keeps several frames for each thread, and by default starts a thread for each core.
 _DECODER_THREADS = 2
+_OPENCV = tuple(map(int, cv2.__version__.split(".")[:2]))
+_ROTATIONS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
 
 class Source(Protocol):
@@ -40,58 +44,11 @@ class Source(Protocol):
         """Yield each frame when it is due, and None after each failed try. May end with no frame at all."""
 
 
-@dataclass(frozen=True)
-class _Address:
-    location: str
-    api: int
-    no_picture: EdgecapError
-    parameters: Sequence[int] = ()
-
-
-def _resolve(name: int | str) -> _Address:
-    """Raises if it is plain, without opening it, that this camera cannot work."""
-    location = f"/dev/video{name}" if str(name).isdecimal() else str(name)
-    if re.match(r"\w+://", location):
-        shown = re.sub(r"(?<=://)\S*@|\?\S*", "", location)  # without passwords and tokens
-        parameters = [
-            *(cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, OPEN_TIMEOUT_S * 1000),
-            *(cv2.CAP_PROP_READ_TIMEOUT_MSEC, _STREAM_READ_TIMEOUT_S * 1000),
-            *_thread_limit(1),  # each further thread would delay frames by one
-        ]
-        no_picture = EdgecapError(f"The stream {shown} gives no picture.", "Check the address, and that it is on.")
-        return _Address(location, cv2.CAP_FFMPEG, no_picture, parameters)
-    if "!" in location:
-        if not has_gstreamer():
-            raise EdgecapError(*NO_GSTREAMER)
-        no_picture = EdgecapError("The pipeline gives no picture.", "Try it with gst-launch-1.0.")
-        return _Address(location, cv2.CAP_GSTREAMER, no_picture)
-    if location == "usb":  # on a board, /dev/video0 is often the CSI port's raw sensor data
-        webcam = min(CAMERAS_BY_ID.glob("usb-*-video-index0"), default=None)
-        if webcam is None:
-            raise EdgecapError("There is no USB camera.", "Plug one in.")
-        location = str(webcam.resolve())
-    _check_device(Path(location))
-    no_picture = EdgecapError(
-        f"The camera {location} gives no picture: it is busy, or is no capture device.",
-        f"Close the program that `fuser -v {location}` names, or choose another --camera.",
-    )
-    return _Address(location, cv2.CAP_V4L2, no_picture)
-
-
-def has_gstreamer() -> bool:
-    return cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER)
-
-
-def _thread_limit(count: int) -> list[int]:
-    # Debian 12's OpenCV 4.6 is too old to be told.
-    return [cv2.CAP_PROP_N_THREADS, count] if hasattr(cv2, "CAP_PROP_N_THREADS") else []
-
-
 class Camera:
     """The first that works of some indices, device paths, stream URLs or pipelines. It is reopened if it fails."""
 
     def __init__(self, settings: CameraSettings) -> None:
-        self._names = settings.source if isinstance(settings.source, list) else [settings.source]
+        self._settings, self._pipeline_read_at = settings, math.inf
         self._errors: dict[str, EdgecapError] = {}  # by cause, so that each is logged once
         self._logged = 0
         self._last: Pixels | None = None
@@ -104,10 +61,11 @@ class Camera:
 
     def frames(self, stopping: threading.Event) -> Iterator[Pixels | None]:
         keep_trying, backoff = self.no_picture is None, Backoff(_LONGEST_RETRY_S)
+        working, failed_rounds = None, 0
         while True:
             for address in self._addresses():
                 for pixels in self._distinct_frames(address):
-                    keep_trying = True
+                    keep_trying, working, failed_rounds = True, address, -1
                     self._log_errors()
                     yield pixels
                 self._record(address.no_picture)
@@ -115,26 +73,37 @@ class Camera:
             if not keep_trying:
                 return
             self._log_errors()
+            failed_rounds += 1
+            if working and working.uses_argus and failed_rounds >= _ARGUS_ATTEMPTS and systemd.is_service():
+                raise StuckError("The CSI camera cannot be opened again.", ARGUS_FIX)  # the unit restarts the daemon
             yield None
             if stopping.wait(backoff.next_delay_s()):
                 return
 
-    def _distinct_frames(self, address: _Address) -> Iterator[Pixels]:
+    def check_not_blocked(self) -> None:
+        """From another thread. Before OpenCV 4.7, a stalled pipeline's read never returns, and keeps the camera."""
+        if time.monotonic() - self._pipeline_read_at > _BLOCKED_S:
+            raise StuckError("The camera's pipeline is stuck.", "Check the camera's cable.")
+
+    def _distinct_frames(self, address: Address) -> Iterator[Pixels]:
         """Some drivers repeat their last frame for ever once the camera is gone. A live sensor never does."""
         changed_at = time.monotonic()
-        with closing(_read_all(cv2.VideoCapture(address.location, address.api, address.parameters))) as frames:
+        with closing(_read_all(_open(address, self._settings.size))) as frames:
             for pixels, _ in frames:
+                if address.api == cv2.CAP_GSTREAMER:
+                    self._pipeline_read_at = time.monotonic()
                 if not _is_repeat(pixels, self._last):
                     self._last, changed_at = pixels, time.monotonic()
                     yield pixels
                 elif time.monotonic() - changed_at > STALLED_S:
                     self._record(EdgecapError("The camera repeats one frame, so it is opened again."))
-                    return
+                    break
+        self._pipeline_read_at = math.inf
 
-    def _addresses(self) -> Iterator[_Address]:
-        for name in self._names:
+    def _addresses(self) -> Iterator[Address]:
+        for name in self._settings.names:
             try:
-                yield _resolve(name)
+                yield resolve(name)
             except EdgecapError as error:
                 self._record(error)
 
@@ -149,7 +118,9 @@ class Camera:
 
 class Video:
     def __init__(self, path: Path) -> None:
-        if not path.is_file():
+        if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises, with the name, if that is very long)
+            if may_be_address(str(path)):
+                raise EdgecapError(f"There is no video file{at_host(str(path))}.", "For a stream, use --camera.")
             raise EdgecapError(f"There is no video at {path}.", "Check the path.")
         self._path = path.absolute()  # FFmpeg would take the start of "12:30.mp4" for a protocol
         self.no_picture = EdgecapError(
@@ -192,23 +163,41 @@ def _is_repeat(pixels: Pixels, last: Pixels | None) -> bool:
     return np.array_equal(pixels, last) and _FLAT < pixels[::16].mean() < 255 - _FLAT
 
 
-def _check_device(device: Path) -> None:
-    if not device.exists():
-        others = ", ".join(sorted(str(path) for path in Path("/dev").glob("video*")))
-        fix = f"Choose one of {others} with --camera." if others else "Plug one in, or use --video FILE."
-        raise EdgecapError(f"There is no camera at {device}.", fix)
-    if not device.is_char_device():
-        raise EdgecapError(f"{device} is not a camera.", "To play a file, use --video.")
-    if not os.access(device, os.R_OK | os.W_OK):
-        raise EdgecapError(f"You may not use {device}.", "Run `sudo usermod -aG video $USER` and log in again.")
+def rotate(pixels: Pixels, degrees_clockwise: int) -> Pixels:
+    turn = _ROTATIONS.get(degrees_clockwise)
+    return pixels if turn is None else cast(Pixels, cv2.rotate(pixels, turn))
+
+
+def _thread_limit(count: int) -> list[int]:
+    return [cv2.CAP_PROP_N_THREADS, count] if _OPENCV >= (4, 7) else []
+
+
+def _open(address: Address, size: tuple[int, int]) -> cv2.VideoCapture:
+    timeouts = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, OPEN_TIMEOUT_S * 1000]
+    timeouts += [cv2.CAP_PROP_READ_TIMEOUT_MSEC, _READ_TIMEOUT_S * 1000]
+    if address.api == cv2.CAP_FFMPEG:  # each further thread would delay frames by one
+        return cv2.VideoCapture(address.location, address.api, timeouts + _thread_limit(1))
+    if address.api == cv2.CAP_GSTREAMER:  # before 4.7, a timeout makes the opening fail
+        return cv2.VideoCapture(address.location, address.api, timeouts if _OPENCV >= (4, 7) else [])
+    capture = cv2.VideoCapture(address.location, address.api)
+    capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))  # USB 2 cannot carry large raw frames
+    capture.set(cv2.CAP_PROP_FRAME_WIDTH, size[0])
+    capture.set(cv2.CAP_PROP_FRAME_HEIGHT, size[1])
+    capture.set(cv2.CAP_PROP_FPS, _USB_FPS)
+    return capture
 
 
 def _read_all(capture: cv2.VideoCapture) -> Generator[tuple[Pixels, float], None, None]:
+    """Upright by a video's own metadata. Left to itself, OpenCV 4.11 ignores that, and 4.6 has the wrong sign."""
     try:
+        degrees = 0
+        if capture.isOpened() and capture.getBackendName() == "FFMPEG":
+            capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 0)
+            degrees = round(capture.get(cv2.CAP_PROP_ORIENTATION_META)) * (-1 if _OPENCV == (4, 6) else 1) % 360
         while True:
             got_frame, pixels = capture.read()
             if not got_frame:
                 return
-            yield cast(Pixels, pixels), capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            yield rotate(cast(Pixels, pixels), degrees), capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
     finally:
         capture.release()

@@ -52,7 +52,7 @@ class LiveRun:
         self._settings, self._speaker, self._emit = settings, speaker, emit
         self._inbox: queue.SimpleQueue[Input | Observation | OcrResult] = queue.SimpleQueue()
         self.post = self._inbox.put
-        self._capture = Capture(source, settings.camera.rotation)
+        self._capture = Capture(source, settings.camera.rotation, settings.camera.crop)
         self._model = ModelClient(bundle, settings, self._capture, self.post)
         self._reader = Reader(self._capture, settings.model.threads, self.post)
         self._board = BoardMonitor(settings.board.hot_celsius, self.post)
@@ -90,6 +90,8 @@ class LiveRun:
             finally:
                 for worker in workers:
                     worker.stop()  # together, so that their waits overlap
+        if self._annotator and not self._annotator.finished:  # it raises if the file could not be closed
+            raise EdgecapError("The recording could not be finished in time.", "Record to a faster disk.")
         self._speaker.stop()
         frame, captions = self._capture.newest, self._model.count
         self._emit(
@@ -128,7 +130,7 @@ class LiveRun:
             narrator.on_audio_connected()
         frame, now = self._capture.newest, time.monotonic()
         frame_time = now if ended else frame.time if frame else None  # a video that has ended has not stalled
-        health = Health(frame_time, self._model.is_down)
+        health = Health(frame_time, self._model.is_down, self._capture.stalled_after_s)
         utterance = narrator.next_utterance(now, health, observation, speaking) if has_device else None
         self._model.query, self._model.interval_s = narrator.query, self._caption_interval_s()
         if utterance:

@@ -48,7 +48,8 @@ class FallbackCaptioner(Worker):
         if self._settings.backend == "cpu" or not self._bundle.model.tensorrt or not gpu.is_installed():
             return
         try:
-            on_gpu = self._on_gpu = self._load_engines()
+            with closing(self._builder):
+                on_gpu = self._on_gpu = self._load_engines()
         except Exception as error:  # whatever the GPU's libraries do, the CPU can go on
             self._fall_back(error)
             return
@@ -64,6 +65,12 @@ class FallbackCaptioner(Worker):
         self._builder.interrupt()
 
     def _load_engines(self) -> Captioner:
+        try:
+            self._builder.start()  # it loads NVIDIA's libraries first, so if they abort, captions go on
+        except ChildFailedError:
+            raise EdgecapError(
+                "TensorRT crashes or hangs as it loads.", "Reinstall it, or use --backend cpu."
+            ) from None
         engines = EngineCache(self._bundle)
         try:
             backend = engines.load()
@@ -77,8 +84,7 @@ class FallbackCaptioner(Worker):
 
     def _build_in_child(self, engines: EngineCache) -> None:
         try:
-            with closing(self._builder):
-                self._builder.ask(math.inf)
+            self._builder.ask(math.inf)
         except ChildFailedError as error:
             if not self.stopping.wait(_POLL_S):  # a build cut short by our own stop has not failed
                 engines.remember_failure(error.cause)

@@ -4,24 +4,31 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from edgecap_runtime import messages
 from edgecap_runtime.camera.capture import Capture
 from edgecap_runtime.camera.frame_filter import MotionGate
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.live.pinned_bundle import PinnedBundle
 from edgecap_runtime.messages import Utterance
+from edgecap_runtime.model.backends.tensorrt import gpu
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.scene.observation import Observation, Query, Seen
 from edgecap_runtime.settings import Settings
-from edgecap_runtime.system.child import Child
+from edgecap_runtime.system.board import explain_crash
+from edgecap_runtime.system.child import Child, ChildFailedError
 from edgecap_runtime.system.worker import Backoff, Worker
 
 _log = logging.getLogger(__name__)
+_SERVER = "edgecap_runtime.live.model_server"
+_GPU_ATTEMPTS = 2
 _DEADLINE_S = 4.0
 _POLL_S = 0.05  # between comparisons of frames
-_PING_S = 1.0  # between health checks of an idle model
+_PING_S = 0.5  # between health checks of an idle model, so that a hang is told within 5 s
 _LONGEST_RETRY_S = 8.0
 
 
@@ -38,10 +45,15 @@ class ModelClient(Worker):
         """Returns once the model is loaded. Each observation is posted."""
         super().__init__()
         self._capture, self._post, self._size = capture, post, bundle.model.preprocessing.size
-        self._model = Child(
-            "The model", "edgecap_runtime.live.model_server", replace(bundle, folder=bundle.folder.absolute()), settings
-        )
-        self._model.start()
+        self._settings, self._pinned = settings, PinnedBundle(bundle)
+        self._model = Child("The model", _SERVER, self._pinned.bundle, settings)
+        try:
+            self._model.start()
+        except BaseException as error:
+            self.close()
+            raise explain_crash(error) if isinstance(error, ChildFailedError) else error from None
+        may_use_gpu = settings.model.backend != "cpu" and bundle.model.tensorrt and gpu.is_installed()
+        self._gpu_attempts_left = _GPU_ATTEMPTS if may_use_gpu else 0
         self._motion_gate, self._asked_at = MotionGate(self._infer), time.monotonic()
         self.interval_s = 0.0  # between captions. The owner may change it at any time; infinity pauses.
         self.query = self._answered = Query()  # the owner may change this too
@@ -59,14 +71,27 @@ class ModelClient(Worker):
             except EdgecapError as error:
                 if self.stopping.is_set():
                     return
+                self._pinned.check()
                 _log.warning("%s", error)
                 self.is_down = True
                 self._motion_gate.reset()
+                if isinstance(error, ChildFailedError) and self._gpu_attempts_left:
+                    self._count_against_gpu()
                 self.stopping.wait(backoff.next_delay_s())
 
     def close(self) -> None:
         self.stop()
         self._model.close()
+        self._pinned.close()
+
+    def _count_against_gpu(self) -> None:
+        """A crash in NVIDIA's libraries takes the whole process, so it cannot fall back by itself."""
+        self._gpu_attempts_left -= 1
+        if not self._gpu_attempts_left:
+            _log.warning("TensorRT may be the cause. Going on with the CPU.")
+            on_cpu = replace(self._settings, model=replace(self._settings.model, backend="cpu"))
+            self._model = Child("The model", _SERVER, self._pinned.bundle, on_cpu)
+            self._post(messages.GPU_FAILED)
 
     def _poll(self) -> None:
         started = time.monotonic()
@@ -95,6 +120,8 @@ class ModelClient(Worker):
 
     def _ask(self, pixels: Pixels | None) -> Seen | None:
         reply: Reply = self._model.ask(_DEADLINE_S, pixels, self._answered)
+        if self.is_down or self._answered != Query() or reply.backend != self.backend:  # it may have read a graph
+            self._pinned.check()
         self.backend, self._asked_at = reply.backend, time.monotonic()
         for notice in reply.notices:
             self._post(notice)

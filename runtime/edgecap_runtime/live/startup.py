@@ -9,9 +9,10 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from edgecap_runtime import messages
+from edgecap_runtime.camera.recorder import check_not_the_source
 from edgecap_runtime.camera.sources import open_source
 from edgecap_runtime.errors import EdgecapError, StuckError
 from edgecap_runtime.live.app import TICK_S, Event, LiveRun, say_event
@@ -20,6 +21,7 @@ from edgecap_runtime.settings import Settings, load_settings
 from edgecap_runtime.speech.outputs import Muted, Recording, SoundCard
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.speech.voice import Voice
+from edgecap_runtime.system import systemd
 from edgecap_runtime.system.signals import on_stop_signal
 
 _log = logging.getLogger(__name__)
@@ -57,6 +59,8 @@ def run(options: RunOptions, find_bundle: Callable[[str | None], Bundle], emit: 
             _log.warning("%s Using %s instead.", error, options.fallback_config)
             settings, voice = _load(options.fallback_config, options.overrides, stack)
             notices.append(messages.BAD_SETTINGS)
+        for destination in filter(None, (options.annotate, options.audio_out)):
+            check_not_the_source(destination, options.video, settings.camera)
         source = open_source(options.video, settings.camera)
         channels = 2 if settings.find.targets else 1  # only a find's tone is panned
         recording = stack.enter_context(closing(Recording(options.audio_out, channels))) if options.audio_out else None
@@ -78,12 +82,21 @@ def run(options: RunOptions, find_bundle: Callable[[str | None], Bundle], emit: 
             # The wearer cannot read the error that is about to be printed.
             speaker.say(words, lambda _: emit(say_event(words, live.elapsed_s if live else 0.0)))
             _wait_until_said(speaker)
-            if not restarts:
+            if not restarts or systemd.is_service():  # the unit restarts a Jetson's camera daemon too
                 raise
             _log.warning("%s Starting again.", error)
             stack.close()
-            os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, _RESTARTED: "1"})
+            _restart()
     return POWER_OFF_STATUS if live.narrator.shutting_down and settings.controls.power_off else 0
+
+
+def _restart() -> NoReturn:
+    """OpenCV's camera descriptor is not close-on-exec, and would keep the camera busy for our next self."""
+    for descriptor in [int(each.name) for each in Path("/proc/self/fd").iterdir()]:
+        if descriptor > 2:
+            with suppress(OSError):  # the listing's own is closed by now
+                os.set_inheritable(descriptor, False)
+    os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, _RESTARTED: "1"})
 
 
 def _load(file: Path | None, overrides: dict[str, Any], stack: ExitStack) -> tuple[Settings, Voice]:

@@ -18,6 +18,7 @@ RECOVERIES = {
 class Health:
     frame_time: float | None  # when the newest frame came; None before the first
     model_is_down: bool = False
+    stalled_after_s: float = STALLED_S  # longer for a slow stream
 
 
 class FaultDetector:
@@ -29,10 +30,11 @@ class FaultDetector:
         fault = None
         if health.frame_time is None:
             fault = messages.NO_CAMERA if now - self._started_at > OPEN_TIMEOUT_S else None
-        elif now - health.frame_time > STALLED_S:
+        elif now - health.frame_time > health.stalled_after_s:
             fault = messages.CAMERA_STOPPED
         elif health.model_is_down:
             fault = messages.MODEL_STOPPED
         if keeps_up or fault or health.frame_time is None:
             self._kept_up_at = now
-        return fault or (messages.FALLING_BEHIND if now - self._kept_up_at > _CAPTION_DEADLINE_S else None)
+        deadline_s = _CAPTION_DEADLINE_S + health.stalled_after_s - STALLED_S
+        return fault or (messages.FALLING_BEHIND if now - self._kept_up_at > deadline_s else None)

@@ -4,6 +4,7 @@ import numpy as np
 
 from edgecap_runtime.messages import Tone
 from edgecap_runtime.settings import SpeechSettings
+from edgecap_runtime.system.board import require_linux
 from edgecap_runtime.system.child import Child
 
 SAMPLE_RATE, SAMPLE_BYTES = 22050, 2  # mono, signed, little-endian: all that pyttsx3 writes
@@ -34,6 +35,7 @@ def at_volume(samples: bytes, volume: float) -> bytes:
 
 class Voice:
     def __init__(self, settings: SpeechSettings) -> None:
+        require_linux("Speech")
         module = "edgecap_runtime.speech.engine_process"
         self._engine = Child("The speech engine", module, settings.voice, quiet=True)
         self._settings = settings

@@ -1,12 +1,15 @@
 """What the board says of itself: its name, processor, power, temperature and battery."""
 
+import os
 import platform
 import re
 import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from edgecap_runtime import messages
+from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.system.worker import Worker
 
@@ -31,6 +34,44 @@ def _output_of(*command: str) -> str:
         return subprocess.run(command, capture_output=True, text=True, timeout=5, check=False).stdout
     except (OSError, subprocess.TimeoutExpired):
         return ""
+
+
+def require_linux(what: str) -> None:
+    if platform.system() != "Linux":
+        raise EdgecapError(f"{what} needs Linux, and this is {platform.system().replace('Darwin', 'macOS')}.")
+
+
+def has_offline_cores() -> bool:
+    """On Arm, where they make ONNX Runtime 1.23 abort as it loads (microsoft/onnxruntime#24092)."""
+    cpu = SYSFS / "devices/system/cpu"
+    return platform.machine() == "aarch64" and _read(cpu / "online") not in ("", _read(cpu / "present"))
+
+
+def hide_offline_cores() -> None:
+    """Start this program again, in a mount namespace of its own where only the online cores are present."""
+    if has_offline_cores():
+        cpu, script = SYSFS / "devices/system/cpu", 'mount --bind "$0/online" "$0/present" && exec "$@"'
+        wrapper = ["unshare", "--mount", *["--map-root-user"] * (os.geteuid() != 0), "sh", "-c", script, str(cpu)]
+        # A system may forbid namespaces. The model's process then fails, and `explain_crash` says why.
+        if _output_of(*wrapper, "cat", str(cpu / "present")).strip() == _read(cpu / "online"):
+            os.execvp(wrapper[0], [*wrapper, sys.executable, *sys.orig_argv[1:]])
+
+
+def explain_crash(error: EdgecapError) -> EdgecapError:
+    """For a process that died while it loaded ONNX Runtime."""
+    if not has_offline_cores():
+        return error
+    return EdgecapError(
+        f"{error.cause} ONNX Runtime 1.23 cannot load while the power mode has turned cores off.",
+        "Choose a mode with every core (`sudo nvpmodel -m 0`), or run edgecap as the service, which hides them.",
+    )
+
+
+def operating_system() -> str:
+    """With a Jetson's L4T release, which tells its JetPack."""
+    names = re.findall(r'^PRETTY_NAME="?([^"\n]*)', _read(Path("/etc/os-release")), re.MULTILINE)
+    l4t = re.findall(r"R(\d+) \(release\), REVISION: ([\d.]+)", _read(Path("/etc/nv_tegra_release")))
+    return ", ".join([*names, *(f"L4T {major}.{minor}" for major, minor in l4t)])
 
 
 def board_name() -> str:

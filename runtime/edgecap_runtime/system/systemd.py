@@ -8,6 +8,10 @@ from contextlib import suppress
 _FEEDS_PER_TIMEOUT = 4
 
 
+def is_service() -> bool:
+    return "NOTIFY_SOCKET" in os.environ
+
+
 class SystemdNotifier:
     def __init__(self) -> None:
         address = os.environ.get("NOTIFY_SOCKET", "")

@@ -8,7 +8,7 @@ import pytest
 from edgecap_runtime.messages import GPU_FAILED
 from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache
 from edgecap_runtime.model.bundle import open_bundle
-from tests.helpers import running, spoken, wait_for
+from tests.helpers import CHECKOUT, running, spoken, wait_for
 
 
 def hear(events, *texts):
@@ -83,3 +83,26 @@ def test_damaged_tensorrt_graphs_still_leave_the_cpu(stand_in, bundle, stream, t
     with running(copy, "--camera", stream.url, "--mute") as (process, events):
         hear(events, GPU_FAILED.text, spoken("red"))
         assert "reference.npz is truncated" in finish(process, events)[1]
+
+
+def test_a_tensorrt_that_aborts_as_it_loads_is_announced_and_never_interrupts_the_cpu(bundle, stream, tmp_path):
+    (tmp_path / "tensorrt.py").write_text("import os; os.abort()")
+    with running(bundle, "--camera", stream.url, "--mute", env={"PYTHONPATH": tmp_path}) as (process, events):
+        hear(events, GPU_FAILED.text, spoken("red"))
+        stream.colour = "blue"
+        hear(events, spoken("blue"))
+        assert "TensorRT crashes or hangs as it loads" in finish(process, events)[1]
+
+
+@pytest.mark.slow
+def test_a_tensorrt_that_keeps_killing_the_models_process_is_given_up(bundle, stream, tmp_path):
+    (tmp_path / "tensorrt.py").write_text(
+        "import os, sys\nif 'model_server' in str(sys.orig_argv): os.abort()\n"
+        + (CHECKOUT / "tests/stand_in/tensorrt.py").read_text()
+    )
+    env = {"PYTHONPATH": f"{tmp_path}:{CHECKOUT / 'tests/stand_in'}", "STAND_IN_VERSION": "10.3.0"}
+    with running(bundle, "--camera", stream.url, "--mute", env=env) as (process, events):
+        assert any(event["text"] == GPU_FAILED.text for event in events)
+        stream.colour = "blue"
+        assert any(event["text"] == spoken("blue") for event in events)
+        assert finish(process, events)[1].count("The model crashed") == 2
