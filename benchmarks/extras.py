@@ -19,7 +19,7 @@ from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.live.model_server import Answers
 from edgecap_runtime.model.captioner import Captioner
 from edgecap_runtime.scene.observation import Query
-from edgecap_runtime.scene.photo_index import PhotoIndex
+from edgecap_runtime.scene.photo_index import PhotoSearch
 
 _INDEXED, _TIMED = 10_000, 100
 _CAPTIONS = ("A person riding a bicycle down a busy street", "Two people with a dog on a sidewalk in the city")
@@ -28,7 +28,7 @@ _CAPTIONS = ("A person riding a bicycle down a busy street", "Two people with a 
 def main(folder: Path, model: str | None) -> None:
     bundle = find_bundle(model)
     captioner = Captioner.load(bundle)
-    aligner, answers = captioner.aligner, Answers(captioner, gendered=False)
+    answers = Answers(captioner, gendered=False)
     similarity = Similarity()
     photos = find_photos(folder)[:_TIMED]
     frames = [np.asarray(cv2.resize(read_photo(path), (640, 480)), np.uint8) for path in photos]
@@ -37,15 +37,14 @@ def main(folder: Path, model: str | None) -> None:
         library.mkdir()
         for number in range(_INDEXED):  # a search reads the files' names and times, and no pixels
             (library / f"{number}.jpg").touch()
-        levels, index = [aligner.levels(captioner.look(frame).features) for frame in frames], PhotoIndex(library, "")
-        index.add((name, levels[number % len(levels)]) for number, name in enumerate(index.missing))
+        index, random = PhotoSearch(captioner, library).index, np.random.default_rng(0)
+        index.add((name, random.integers(0, 256, (1, 768), np.uint8)) for name in index.missing)
 
         def search(_: Pixels) -> object:
-            sentence = aligner.sentence("a dog on a beach")
-            return PhotoIndex(library, "").best(lambda levels: aligner.scores(levels, sentence), 20)
+            return PhotoSearch(captioner, library).best("a dog")
 
         def frame_with(query: Query) -> Callable[[Pixels], object]:
-            return lambda frame: answers.to(query, captioner.caption(frame))
+            return lambda frame: answers.to(query, captioner.look(frame))
 
         jobs = {
             "a frame": frame_with(Query()),
@@ -58,7 +57,7 @@ def main(folder: Path, model: str | None) -> None:
         times: dict[str, list[float]] = {name: [] for name in jobs}
         for frame in frames:
             for name, job in jobs.items():
-                captioner.caption(frame)  # so that no job pays for the cache that the one before it emptied
+                captioner.look(frame)  # so that no job pays for the cache that the one before it emptied
                 started = time.perf_counter()
                 job(frame)
                 times[name].append(1000 * (time.perf_counter() - started))

@@ -8,9 +8,10 @@ import numpy as np
 
 from edgecap.bundles import find_bundle
 from edgecap.data.caption_sets import CaptionSet
-from edgecap.data.things import mentioned, standard_lexicon
+from edgecap.data.things import mentioned
 from edgecap.evaluation.bench.table import markdown
 from edgecap.evaluation.replay import replay
+from edgecap.names import standard_lexicon
 from edgecap.research.text.data import caption_pairs
 from edgecap.research.text.similarity import Similarity
 from edgecap.weights import SHIPPED

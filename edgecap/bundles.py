@@ -11,7 +11,7 @@ from pathlib import Path
 from edgecap.progress import note
 from edgecap.weights import CHECKPOINT_CONFIG, DEFAULT_MODEL, SHIPPED, find_checkpoint
 from edgecap_runtime.errors import EdgecapError, NonFatalError
-from edgecap_runtime.model.bundle import Bundle, Precision, is_bundle, open_bundle
+from edgecap_runtime.model.bundle import TEXT_ENCODER, Bundle, Precision, is_bundle, open_bundle
 from edgecap_runtime.system.child import Child
 from edgecap_runtime.system.files import cache_folder, default_bundle_folder
 from edgecap_runtime.system.storage import sha256_of
@@ -39,21 +39,36 @@ def find_bundle(
     cached = (cache_folder() / "bundles" / f"{name}-{_exporter_fingerprint()}").absolute()
     with suppress(EdgecapError):  # a copy of ours that is missing or damaged is made again
         return open_bundle(cached)
-    if not find_spec("torch"):
-        raise EdgecapError(f"Exporting {model} needs the package torch.", "Install edgecap in full, or use a bundle.")
-    if not may_export:
+    if not may_export and find_spec("torch"):
         raise NonFatalError(f"{model} is not exported yet.", "The first `edgecap run` exports it, while online.")
-    note(f"Exporting {model} to {precision.upper()}. This happens once.")
-    with closing(Child("The export", "edgecap_export")) as child:  # PyTorch's memory is only freed when it ends
-        child.start(math.inf)
-        child.ask(math.inf, checkpoint, cached, precision, None, tensorrt)
+    _export_in_child(f"{model} to {precision.upper()}", "export", checkpoint, cached, precision, None, tensorrt)
     for outdated in set(cached.parent.glob(f"{name}-*")) - {cached}:
         shutil.rmtree(outdated, ignore_errors=True)
     return open_bundle(cached)
 
 
+def find_text_encoder() -> Path:
+    """The folder of SigLIP 2's text tower in INT8, which is downloaded and exported at its first need."""
+    folder = (cache_folder() / "text-encoder").absolute()
+    with suppress(EdgecapError):
+        TEXT_ENCODER.open(folder)
+        return folder
+    _export_in_child("the text encoder", "export_text_encoder", folder)
+    return folder
+
+
+def _export_in_child(what: str, function: str, *arguments: object) -> None:
+    """PyTorch's memory is only given back when its process ends."""
+    if not find_spec("torch"):
+        raise EdgecapError(f"Exporting {what} needs the package torch.", "Install edgecap in full, or use a bundle.")
+    note(f"Exporting {what}. This happens once.")
+    with closing(Child("The export", "edgecap_export")) as child:
+        child.start(math.inf)
+        child.ask(math.inf, function, *arguments)
+
+
 def _exporter_fingerprint() -> str:
     """Of all that shapes a bundle, so that an upgrade does not keep old graphs."""
     own = Path(__file__).parent
-    sources = [*Path(str(files("edgecap_export"))).glob("*.py"), *own.glob("models/**/*.py"), *own.glob("data/*.toml")]
+    sources = [*Path(str(files("edgecap_export"))).glob("*.py"), *own.glob("models/**/*.py"), *own.glob("names/*.*")]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()[:8]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Report = Literal[
     "captions",
     "narrator",
+    "wearer",
     "video",
     "reading",
     "retrieval",
@@ -60,7 +61,7 @@ def evaluate(
     """Score a model's captions, or measure what the wearer would hear."""
     from edgecap.data.boxes import boxes_of
     from edgecap.data.caption_sets import CaptionSet
-    from edgecap.evaluation import finding, narration, reading, retrieval
+    from edgecap.evaluation import finding, narration, reading, retrieval, wearer
     from edgecap_runtime.model.captioner import Captioner
 
     if checkpoint and (model or backend != "cpu"):
@@ -93,6 +94,8 @@ def evaluate(
         print_text_report(report, model, data, photos, as_json)
     elif report == "reading":
         print_scores(reading.reading_report(data, images, threads), as_json)
+    elif report == "wearer":
+        print_scores(wearer.wearer_report(captioner(), data, images), as_json)
     elif report == "video":
         _print_transcript(captioner(), data, arrival or [], as_json)
     elif report == "ratings":

@@ -41,6 +41,10 @@ def export(
     output: Annotated[
         Path | None, Option("--output", "-o", help="The bundle's folder. Default: the one that `run` uses.")
     ] = None,
+    text_encoder: Annotated[
+        bool,
+        Option(help="With -o, add the 170 MB that `find` and `search` need for phrases outside the table of names."),
+    ] = True,
     build: Annotated[bool, Option(help="Build the engines at once, where TensorRT is usable.")] = True,
     as_json: Json = False,
 ) -> None:
@@ -65,7 +69,9 @@ def export(
     if data and max_drop is not None:
         budget = Budget(max_drop, CaptionSet(data, images, skip_missing).photos(split))
         check_can_score(len(budget.photos))
-    report = exporter.export(source, folder, precision, calib, has_gpu or fp16 or target == "tensorrt", budget)
+    report = exporter.export(
+        source, folder, precision, calib, has_gpu or fp16 or target == "tensorrt", budget, text_encoder and bool(output)
+    )
     if as_json:
         print_json({"bundle": str(folder), **msgspec.to_builtins(report)})
     else:

@@ -9,6 +9,7 @@ from edgecap.cli.output import print_json, print_row
 from edgecap.cli.photos import Photos, each_photo
 from edgecap.progress import note
 from edgecap_runtime import messages
+from edgecap_runtime.model.vocabulary import tokenise
 
 
 def find(
@@ -23,25 +24,26 @@ def find(
     """Say whether each photo shows something, and on which side."""
     from edgecap.bundles import find_bundle
     from edgecap_runtime.model.captioner import Captioner
-    from edgecap_runtime.model.heads.alignment import words_of
     from edgecap_runtime.scene.find import Finder
 
-    asked = " ".join(words_of(phrase))
+    asked = " ".join(tokenise(phrase))
     captioner = Captioner.load(find_bundle(model), threads=threads, backend=backend)
     finder = Finder(captioner, gendered)
     target = finder.target(phrase)
-    if not asked.endswith(target.name):
+    if not asked.endswith(target.name.removeprefix("a ").removeprefix("an ")) or " my " in f" {asked}":
         note(f'Looking for "{target.name}", which is as much of that as can be told by sight.')
     with captioner:
         for photo, frame in each_photo(paths):
             view = captioner.look(frame)
             finding, flaw = finder.find(target, view), view.quality.flaw
+            is_unknown = flaw or (finding.is_hazard and not finding.found)  # stairs are never said to be absent
             if as_json:
                 box = finding.box and [round(edge, 3) for edge in finding.box]
-                found = {"found": None if flaw else finding.found, "score": round(finding.score, 4)}
+                found = {"found": None if is_unknown else finding.found, "score": round(finding.score, 4)}
                 print_json({"image": str(photo), **found, "where": finding.where, "box": box})
-            elif flaw:
-                print_row(photo, f"cannot tell: {messages.HINTS[flaw].partition('.')[0]}")
+            elif is_unknown:
+                print_row(photo, f"cannot tell: {messages.FLAWS[flaw]}" if flaw else "I cannot tell")
+            elif finding.found:
+                print_row(photo, messages.placed("seen" if finding.is_hazard else "found", finding.where))
             else:
-                side = f", {messages.SIDES[finding.where]}" if finding.where else ""
-                print_row(photo, f"{'found' if finding.found else 'not found'}{side}")
+                print_row(photo, "not found")

@@ -11,7 +11,7 @@ from edgecap_runtime.settings import MAX_BEAM
 
 Model = Annotated[
     str | None,
-    Option(help="A bundle folder, se-resnet50 or dinov2-small. Default: your last export without -o, or se-resnet50."),
+    Option(help="A bundle, siglip2-base, se-resnet50 or dinov2-small. Default: your last export, or siglip2-base."),
 ]
 Beam = Annotated[int | None, Option(min=1, max=MAX_BEAM, help="Beam width. Default: 3.")]
 Threads = Annotated[int | None, Option(min=1, max=256, help="Inference threads. Default: the cores, up to 4.")]

@@ -61,7 +61,7 @@ def boxes_of(files: Sequence[Path], photos: Sequence[CaptionedPhoto]) -> Boxes:
 def confirmed(lexicon: Lexicon, captions: Sequence[str], boxes: Sequence[Box]) -> set[str]:
     """The things that people found in a photo, by its captions or its boxes."""
     labels = [box.label for box in boxes]
-    boxed = {name for name, thing in lexicon.things.items() if thing.box in labels}
+    boxed = {lexicon.by_box[label] for label in labels if label in lexicon.by_box}
     if labels.count("person") > 1:
         boxed.add(PEOPLE)
     return lexicon.with_implied(mentioned(lexicon, captions) | boxed)

@@ -36,7 +36,7 @@ def dequantise(encoder: FeatureEncoder, levels: Tensor, dtype: torch.dtype = tor
 
 class FeatureCache:
     def __init__(self, root: Path, encoder: FeatureEncoder) -> None:
-        self._encoder = encoder
+        self.encoder = encoder
         self._folder = root / encoder.fingerprint
 
     def fill(self, photos: Sequence[Path]) -> None:
@@ -50,14 +50,21 @@ class FeatureCache:
             for job in running:
                 job.result()
 
-    def load(self, photos: Sequence[Path], device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
-        """Returns [photos, regions, channels]."""
+    def load(
+        self,
+        photos: Sequence[Path],
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
+        regions: int | None = None,
+    ) -> Tensor:
+        """Returns [photos, regions, channels], with only the first `regions` if that is given."""
+        shape = (regions or self.encoder.shape[0], self.encoder.shape[1])
         for photo in photos:
             if not self._has(photo):  # the cache may be cleared at any time
                 self._compute(photo)
-        levels = np.stack([np.fromfile(self._entry(photo), np.uint8) for photo in photos])
-        features = dequantise(self._encoder, torch.from_numpy(levels).to(device), dtype)
-        return features.view(len(photos), *self._encoder.shape)
+        levels = np.stack([np.fromfile(self._entry(photo), np.uint8, math.prod(shape)) for photo in photos])
+        features = dequantise(self.encoder, torch.from_numpy(levels).to(device), dtype)
+        return features.view(len(photos), *shape)
 
     def _entry(self, photo: Path) -> Path:
         status = photo.stat()
@@ -66,11 +73,11 @@ class FeatureCache:
 
     def _has(self, photo: Path) -> bool:
         entry = self._entry(photo)
-        return entry.exists() and entry.stat().st_size == math.prod(self._encoder.shape)
+        return entry.exists() and entry.stat().st_size == math.prod(self.encoder.shape)
 
     def _compute(self, photo: Path) -> None:
         entry = self._entry(photo)
-        levels = self._encoder(preprocess(read_photo(photo), self._encoder.image_size))
+        levels = self.encoder(preprocess(read_photo(photo), self.encoder.image_size))
         draft = entry.with_suffix(f".{os.getpid()}")
         with writing(entry):
             entry.parent.mkdir(parents=True, exist_ok=True)

@@ -1,43 +1,23 @@
-"""Which things a presence head learns: those of things.toml, and other nouns that the captions use."""
+"""Which things a presence head learns rows for: the commonest names of the table, and other words of the captions."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cache
-from pathlib import Path
 
 from edgecap.data.caption_sets import CaptionedPhoto
+from edgecap.names import standard_lexicon
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON, Lexicon, Thing
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS, indefinite_article, tokenise
-from edgecap_runtime.system.files import read_toml
+from edgecap_runtime.model.vocabulary import DANGLING_WORDS, QUALIFIERS, indefinite_article, tokenise
+from edgecap_runtime.model.words import NEVER_SAID
 
-# Nouns that name a position, an amount or the photo itself, and so cannot be looked for.
-_NOT_THINGS = frozenset(
-    """top front side middle back edge end corner bottom base center background foreground distance area view scene
-    picture photo photograph image shot close closeup up down out off group couple pair bunch lot number pile set
-    row line variety herd flock piece slice body day night time air ground camera way one other
-    full few game match trick jump pitch decker control surface
-    red green blue yellow white black brown grey gray pink purple orange large small big little young old
-    """.split()  # noqa: SIM905
-)
-_PHRASE_ENDS = DANGLING_WORDS | {"down", "up", "sits", "stands", "holds", "parked", "filled", "covered"}
-_NOUN_SHARE = 0.5  # of a word's uses, that must close a phrase opened by "a" or "an"
-_FEWEST_PHOTOS, _RAREST_SHARE, _MOST_FOUND = 3, 0.002, 200
-
-
-@cache
-def standard_lexicon() -> Lexicon:
-    things = []
-    for name, entry in read_toml(Path(__file__).with_name("things.toml")).items():
-        written = entry.pop("words").split(", ")
-        phrases = dict.fromkeys(form for each in written for form in (each.rstrip("+"), each.replace("+", "s")))
-        things.append(Thing(name, tuple(phrases), shown_by=tuple(entry.pop("shown_by", ())), **entry))
-    return Lexicon(things)
+_NOUN_SHARE = 0.5  # of a word's uses, that must end a phrase
+_FEWEST_PHOTOS, _MOST_NAMES, _MOST_OTHER_WORDS = 3, 310, 110
+_NOT_CHECKED = NEVER_SAID | DANGLING_WORDS - {"holding", "wearing", "carrying"} | {"top", "side", "front", "back"}
 
 
 def mentioned(lexicon: Lexicon, captions: Iterable[str]) -> set[str]:
     names: set[str] = set()
     for caption in captions:
-        found = [name for _, _, name in lexicon.spans(tokenise(caption))]
+        found = [name for _, _, name in lexicon.parse(tokenise(caption)) if name]
         names.update(found, [PEOPLE] * (found.count(PERSON) > 1))
     return lexicon.with_implied(names)
 
@@ -45,38 +25,30 @@ def mentioned(lexicon: Lexicon, captions: Iterable[str]) -> set[str]:
 def things_to_learn(photos: Sequence[CaptionedPhoto], known: Sequence[Thing] = ()) -> list[Thing]:
     """Those that enough of the photos show. `known` things are used in place of their twins."""
     lexicon = Lexicon([*standard_lexicon().things.values(), *known])
-    lexicon = Lexicon([*lexicon.things.values(), *_other_nouns(photos, lexicon)])
     counts = Counter(name for photo in photos for name in mentioned(lexicon, photo.captions))
-    return [thing for name, thing in lexicon.things.items() if counts[name] >= _FEWEST_PHOTOS]
+    common = [lexicon.things[name] for name in counts if counts[name] >= _FEWEST_PHOTOS and name in lexicon.things]
+    common.sort(key=lambda thing: (thing.box is None, -counts[thing.name], thing.name))
+    return common[: _MOST_NAMES + len(known)] + _other_words(photos, lexicon)
 
 
-def _other_nouns(photos: Sequence[CaptionedPhoto], lexicon: Lexicon) -> list[Thing]:
-    """With no tagger, a countable noun is a word that mostly ends a short phrase such as "a white cane"."""
-    taken = {word for thing in lexicon.things.values() for phrase in thing.phrases for word in phrase.split()}
-    uses: Counter[str] = Counter()
-    as_noun: Counter[str] = Counter()
-    photos_with: Counter[str] = Counter()
+def _other_words(photos: Sequence[CaptionedPhoto], lexicon: Lexicon) -> list[Thing]:
+    """Colours, materials, actions, and a builder's own nouns. With no tagger, a noun mostly ends its phrase."""
+    uses, as_noun, photos_with = Counter[str](), Counter[str](), Counter[str]()
     for photo in photos:
-        sentences = list(map(tokenise, photo.captions))
-        photos_with.update({word for words in sentences for word in words})
-        for words in sentences:
-            uses.update(words)
-            as_noun.update(_phrase_heads(words))
-    fewest = max(_FEWEST_PHOTOS, _RAREST_SHARE * len(photos))
-    nouns = [
-        word
-        for word, count in sorted(photos_with.items(), key=lambda item: (-item[1], item[0]))
-        if count >= fewest and as_noun[word] >= _NOUN_SHARE * uses[word] and word not in taken | _NOT_THINGS
-    ]
-    return [Thing(f"{indefinite_article(word)} {word}", (word, f"{word}s"), vague=True) for word in nouns[:_MOST_FOUND]]
-
-
-def _phrase_heads(words: Sequence[str]) -> Iterable[str]:
-    head, is_open = None, False
-    for word in (*words, "and"):
-        if word in _PHRASE_ENDS or (head and word.endswith(("ing", "ed", "s"))):
-            if head:
-                yield head
-            head, is_open = None, word in ("a", "an")
-        elif is_open:
-            head = word
+        own = set()
+        for words in map(tokenise, photo.captions):
+            for start, end, name in lexicon.parse(words):
+                if name is None and words[start] not in _NOT_CHECKED:
+                    own.add(words[start])
+                    uses[words[start]] += 1
+                    as_noun[words[start]] += end == len(words) or words[end] in DANGLING_WORDS - {"a", "an", "the"}
+        photos_with.update(own)
+    things = []
+    for word in sorted(photos_with, key=lambda word: (-photos_with[word], word))[:_MOST_OTHER_WORDS]:
+        is_noun = (
+            as_noun[word] >= _NOUN_SHARE * uses[word] and word not in QUALIFIERS and not word.endswith(("ing", "ed"))
+        )
+        if photos_with[word] >= _FEWEST_PHOTOS:
+            name = f"{indefinite_article(word)} {word}" if is_noun else word
+            things.append(Thing(name, (word,), vague=True, modifier=not is_noun))
+    return [thing for thing in things if thing.name not in lexicon.things]

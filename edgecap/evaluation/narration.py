@@ -10,7 +10,8 @@ import numpy as np
 from edgecap.data.boxes import Box, Boxes, confirmed
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.data.json_lines import read_json_lines
-from edgecap.data.things import mentioned, standard_lexicon
+from edgecap.data.things import mentioned
+from edgecap.names import standard_lexicon
 from edgecap.progress import track
 from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.model.captioner import Captioner
@@ -53,8 +54,9 @@ class _Heard:
     @property
     def side_is_right(self) -> bool:
         """By the largest box of the main thing. With no such box, the side is wrong."""
-        thing = standard_lexicon().things[self.description.things[0]]
-        largest = max((box for box in self.boxes if box.label == thing.box), key=lambda box: box.area, default=None)
+        lexicon = standard_lexicon()
+        labels = [lexicon.things[name].box for name in lexicon.lineage(self.description.things[0])]
+        largest = max((box for box in self.boxes if box.label in labels), key=lambda box: box.area, default=None)
         return largest is not None and side_at(largest.x) == self.description.side
 
 
@@ -66,7 +68,7 @@ def narration_report(captioner: Captioner, photos: Sequence[CaptionedPhoto], box
         caption, own = captioner.caption(read_photo(photo.path)), boxes.get(photo.path, [])
         said, known = describe(caption), caption.detections.lexicon
         named = set() if said.kind == "hint" else mentioned(lexicon, [said.sentence or ""]) | set(said.things)
-        right = is_right(caption.text, known, confirmed(known, photo.captions, own), photo.captions)
+        right = is_right(caption.raw.words, known, confirmed(known, photo.captions, own), photo.captions)
         truths = confirmed(lexicon, photo.captions, own) | mentioned(known, photo.captions)
         return _Heard(photo, own, said, named, truths, caption.confidence, right)
 

@@ -6,16 +6,17 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from edgecap.data.things import mentioned, standard_lexicon
+from edgecap.data.things import mentioned
+from edgecap.names import standard_lexicon
 from edgecap_runtime.camera.capture import Frame, with_frame
 from edgecap_runtime.camera.frame_filter import MotionGate
 from edgecap_runtime.camera.sources import Video
-from edgecap_runtime.live.model_server import summarise
+from edgecap_runtime.live.model_server import Answers
 from edgecap_runtime.model.captioner import Captioner
 from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.narration.narrator import Narrator
-from edgecap_runtime.scene.observation import Observation
+from edgecap_runtime.scene.observation import Observation, Query
 from edgecap_runtime.settings import Settings
 from edgecap_runtime.speech.voice import Voice, duration_s
 
@@ -32,7 +33,8 @@ class Said(NamedTuple):
 def replay(captioner: Captioner, path: Path, settings: Settings) -> list[Said]:
     """The model takes no time here, so each sentence starts one caption's latency earlier than it would."""
     narrator, gendered = Narrator(settings, now=0), settings.narrator.gendered_words
-    gate = MotionGate(lambda pixels: summarise(captioner.caption(pixels), gendered))
+    answers = Answers(captioner, gendered)
+    gate = MotionGate(lambda pixels: answers.to(Query(), captioner.look(pixels)))
     said: list[Said] = []
     speaking_until = -math.inf
     with closing(Voice(settings.speech)) as voice:

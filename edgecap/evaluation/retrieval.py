@@ -33,19 +33,20 @@ def retrieval_figures(scores: Floats, photo_of_sentence: NDArray[np.int64]) -> d
     return figures
 
 
-def _levels(captioner: Captioner, photos: Sequence[Path]) -> NDArray[np.uint8]:
+def _regions(captioner: Captioner, photos: Sequence[Path]) -> Floats:
     return np.stack(
-        [captioner.aligner.levels(captioner.look(read_photo(path)).features) for path in track(photos, "Encoding")]
+        [captioner.aligner.regions(captioner.look(read_photo(path)).features) for path in track(photos, "Encoding")]
     )
 
 
 def retrieval_report(captioner: Captioner, photos: Sequence[CaptionedPhoto]) -> Figures:
     if len(photos) > _MOST_PHOTOS:
         raise EdgecapError(f"Every photo is scored against every sentence, so the limit is {_MOST_PHOTOS} photos.")
-    levels = _levels(captioner, [photo.path for photo in photos])
+    regions = _regions(captioner, [photo.path for photo in photos])
     owners, texts = zip(*((index, text) for index, photo in enumerate(photos) for text in photo.captions), strict=True)
     scores = np.stack(
-        [captioner.aligner.scores(levels, captioner.aligner.sentence(text)) for text in track(texts, "Ranking")], axis=1
+        [captioner.aligner.scores(regions, captioner.aligner.sentence(text)) for text in track(texts, "Ranking")],
+        axis=1,
     )
     return {"photos": len(photos), **retrieval_figures(scores, np.array(owners))}
 
@@ -70,8 +71,9 @@ def ratings_report(captioner: Captioner, file: Path, images: Path | None) -> Fig
     if not pairs:
         raise EdgecapError(f"{file} is empty.", "Name Flickr8k's ExpertAnnotations.txt.")
     paths = list(dict.fromkeys(path for path, _ in pairs))
-    levels = dict(zip(paths, _levels(captioner, paths), strict=True))
+    regions = dict(zip(paths, _regions(captioner, paths), strict=True))
     scores = [
-        float(captioner.aligner.scores(levels[path][None], captioner.aligner.sentence(text))[0]) for path, text in pairs
+        float(captioner.aligner.scores(regions[path][None], captioner.aligner.sentence(text))[0])
+        for path, text in pairs
     ]
     return {"pairs": len(pairs), "spearman": 100 * spearman(scores, ratings)}

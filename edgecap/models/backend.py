@@ -80,6 +80,9 @@ class TorchBackend:
     @torch.inference_mode()
     def encode(self, pixels: Pixels) -> None:
         self._features = self._encode(pixels).to(self._device)
+        self.restart()
+
+    def restart(self) -> None:
         self._beams = Beams(self._model.decoder, self._features[None])
 
     def features(self) -> Floats:

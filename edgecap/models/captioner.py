@@ -45,7 +45,7 @@ class CaptionModel(nn.Module):
 
     def info(self) -> ModelInfo:
         """What the runtime needs to know, apart from the graphs."""
-        configs = {name: head.config for name, head in self.heads.items()}
+        configs = {name: head.runtime_config for name, head in self.heads.items()}
         own = {name: configs.pop(name) for name in ("presence", "alignment") if name in configs}
         return ModelInfo(Preprocessing(self.config.image_size), self.vocabulary.words, heads=configs, **own)
 

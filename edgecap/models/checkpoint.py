@@ -54,7 +54,9 @@ def load_checkpoint(folder: Path) -> CaptionModel:
                 kind = head_type(file.removesuffix(".json"))
                 head_config = msgspec.json.decode((folder / file).read_bytes(), type=kind.config_type)
                 model.heads[kind.name] = kind(head_config, model.encoder, model.vocabulary)
-                model.heads[kind.name].load_state_dict(load_file(folder / f"{kind.name}.safetensors"))
+                tensors = load_file(folder / f"{kind.name}.safetensors")
+                tensors.pop("word_curves", None)  # early alignment models have them, for a `find` that is gone
+                model.heads[kind.name].load_state_dict(tensors)
     except (SafetensorError, KeyError, RuntimeError):
         raise EdgecapError(f"The weights in {folder} do not fit its {CHECKPOINT_CONFIG}.", CHECKPOINT.fix) from None
     return model.eval()

@@ -14,7 +14,6 @@ from edgecap.training.loop import Loop
 from edgecap.training.objective import Photos
 from edgecap.training.recipe import Recipe
 from edgecap.training.run_folder import RunFolder
-from edgecap.training.word_curves import fit_word_curves
 from edgecap_runtime.model.bundle import Alignment
 from edgecap_runtime.model.vocabulary import UNKNOWN, Vocabulary
 
@@ -47,8 +46,6 @@ def train_alignment(model: CaptionModel, recipe: Recipe, context: TrainContext, 
     loop = Loop(aligner, folder, context.team, identity, recipe.seed, recipe.weight_decay)
     loop.run_stage("alignment", stage, photos, loss, lambda: _validate(aligner, val, features))
     aligner.half().float().eval()  # as a checkpoint stores it
-    chunks = ((chunk, features(chunk).float()) for chunk in in_chunks(list(dict.fromkeys(photos))))
-    aligner.word_curves.copy_(context.team.from_leader(lambda: fit_word_curves(aligner, chunks).cpu()))
     model.heads["alignment"] = aligner
 
 

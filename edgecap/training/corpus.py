@@ -3,7 +3,7 @@
 import hashlib
 import random
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from edgecap.data.caption_sets import CaptionedPhoto, CaptionSet
@@ -21,7 +21,8 @@ _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.1, 500
 class Corpus:
     train: list[CaptionedPhoto]  # shuffled by the recipe's seed
     val: list[CaptionedPhoto]
-    uncaptioned: list[CaptionedPhoto]  # for a teacher to label
+    uncaptioned: list[CaptionedPhoto]  # for a teacher to caption, or to embed
+    subjects: dict[Path, str] = field(default_factory=dict)  # the class labels of any of these photos
 
     def most_captioned(self, count: int | None) -> list[CaptionedPhoto]:
         """Each caption teaches as much, but each photo costs a pass through the encoder."""
@@ -68,9 +69,16 @@ def load_corpus(recipe: Recipe) -> Corpus:
         note(f"{len(named) - len(train)} photos are also validation photos, so they are left out of training.")
     random.Random(recipe.seed).shuffle(train)
     held_out = 0 if val else min(max(round(len(train) * _HELD_OUT_SHARE), _MIN_VAL_PHOTOS), _MAX_HELD_OUT)
-    found = (path.resolve() for folder in recipe.uncaptioned for path in find_photos(Path(folder)))
+    labelled = _merge(photo for source in recipe.labels for photo in open_set(source).photos("train"))
+    unlabelled = (path.resolve() for folder in recipe.uncaptioned for path in find_photos(Path(folder)))
+    found = dict.fromkeys([*unlabelled, *labelled])
     uncaptioned = [CaptionedPhoto(path.name, path, ()) for path in found if path not in named and path not in val]
-    corpus = Corpus(train[held_out:], [*val.values(), *train[:held_out]], uncaptioned)
+    corpus = Corpus(
+        train[held_out:],
+        [*val.values(), *train[:held_out]],
+        uncaptioned,
+        {path: photo.captions[0] for path, photo in labelled.items()},
+    )
     if not corpus.train or len(corpus.val) < _MIN_VAL_PHOTOS:
         raise EdgecapError(
             f"Training needs at least 1 photo, and {_MIN_VAL_PHOTOS} others for validation; "

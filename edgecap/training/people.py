@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from edgecap.data.things import mentioned, standard_lexicon
+from edgecap.data.things import mentioned
+from edgecap.names import standard_lexicon
 from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.model.vocabulary import tokenise
 

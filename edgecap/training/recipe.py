@@ -16,7 +16,17 @@ from edgecap_runtime.system.files import overlay, read_toml, validate
 
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Rate = Annotated[float, Meta(gt=0, le=1)]
-_FOR_HEADS = ("boxes", "presence", "alignment", "regions", "phrase_affinity", "heads")
+_FOR_HEADS = (
+    "boxes",
+    "presence",
+    "alignment",
+    "regions",
+    "phrase_affinity",
+    "heads",
+    "labels",
+    "embedding_teacher",
+    "inherit_presence",
+)
 
 
 class Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -36,11 +46,14 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     data: tuple[Source, ...] = ()
     val: tuple[Source, ...] = ()
     boxes: tuple[str, ...] = ()
+    labels: tuple[Source, ...] = ()  # files like those of `data`, whose caption is only the name of the subject
     uncaptioned: tuple[str, ...] = ()
     skip_missing: bool = False
     start_from: str | None = None
     decoder_from: str | None = None
     teacher: str | None = None
+    embedding_teacher: str = "siglip2-base"  # empty for none
+    inherit_presence: bool = True
     seed: Annotated[int, Meta(ge=0)] = 0
     min_word_count: Size = 5
     dropout: Share = 0.3
@@ -114,8 +127,8 @@ def load_recipe(file: Path | None, options: dict[str, Any]) -> Recipe:
         raise EdgecapError("There is nothing to train on.", "Pass --data with a caption file, or a recipe.")
     if not recipe.judged_epochs() and not (recipe.keeps_encoder and not recipe.warmup.epochs):
         raise EdgecapError("The decoder needs at least 1 epoch, in [decoder], [distil] or [self_critical].")
-    if bool(recipe.teacher) != bool(recipe.distil.epochs) or (recipe.uncaptioned and not recipe.teacher):
-        raise EdgecapError("A `teacher` and epochs in [distil] go together, and `uncaptioned` photos need both.")
+    if bool(recipe.teacher) != bool(recipe.distil.epochs):
+        raise EdgecapError("A `teacher` and epochs in [distil] go together.")
     if recipe.sweep and not recipe.decoder.epochs:
         raise EdgecapError("A sweep varies the learning rate of [decoder].", "Give that stage at least 1 epoch.")
     return recipe
@@ -138,7 +151,7 @@ def _with_absolute_paths(value: Any, base: Path, path_keys: Collection[str], key
         return [_with_absolute_paths(item, base, path_keys, key) for item in value]
     is_path = isinstance(value, str) and (
         key in ("extends", "captions", "images", "boxes", "uncaptioned")
-        or (key in ("start_from", "decoder_from", "teacher", *path_keys) and value not in SHIPPED)
+        or (key in ("start_from", "decoder_from", "teacher", "embedding_teacher", *path_keys) and value not in SHIPPED)
         or (key == "trunk" and is_local_trunk(value))
     )
     try:

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 
 from edgecap.data.caption_sets import CaptionedPhoto
-from edgecap.data.things import standard_lexicon
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.heads.alignment import AlignmentModel, RegionGenerator
+from edgecap.names import standard_lexicon
 from edgecap.progress import in_chunks, note, track
 from edgecap.training.alignment_stage import sentences_of
 from edgecap.training.context import TrainContext
@@ -91,7 +91,7 @@ def train_generator(model: CaptionModel, recipe: Recipe, context: TrainContext, 
         return
     photos = context.corpus.most_captioned(stage.photos)
     features = context.reader(context.cache(model, photos))
-    lexicon = Lexicon(presence.config.things) if presence else standard_lexicon()
+    lexicon = Lexicon(presence.things) if presence else standard_lexicon()
     pairs: dict[CaptionedPhoto, list[tuple[int, str]]] = {}
     for chunk in track(in_chunks(photos), "Aligning phrases"):
         for photo, window, phrase in phrases_of(

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from edgecap_runtime.errors import EdgecapError
 
-DEFAULT_MODEL = "se-resnet50"
-SHIPPED = {name: Path(__file__).parent / name for name in (DEFAULT_MODEL, "dinov2-small")}
+DEFAULT_MODEL = "siglip2-base"
+SHIPPED = {name: Path(__file__).parent / name for name in (DEFAULT_MODEL, "se-resnet50", "dinov2-small")}
 CHECKPOINT_CONFIG, CHECKPOINT_WEIGHTS = "config.json", "weights.safetensors"
 BEST_OF_RUN = "best"
 

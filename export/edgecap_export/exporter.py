@@ -8,9 +8,11 @@ from pathlib import Path
 import torch
 from msgspec.structs import replace
 
+from edgecap.bundles import find_text_encoder
 from edgecap.models.backend import captioner_on, torch_captioner
 from edgecap.models.checkpoint import load_checkpoint
 from edgecap.models.heads import Head
+from edgecap.models.text_encoder import TextEncoder
 from edgecap.progress import note
 from edgecap.weights import BEST_OF_RUN
 from edgecap_export.budget import Budget, BudgetReport, meet_budget
@@ -50,6 +52,7 @@ def export(
     calibration_photos: Path | None = None,
     tensorrt: bool = False,
     budget: Budget | None = None,
+    with_text_encoder: bool = False,
 ) -> ExportReport:
     check_replaceable(folder, bundle.BUNDLE.own_names(folder))
     photos = find_photos(calibration_photos) if calibration_photos else None
@@ -114,8 +117,23 @@ def export(
     name = source.parent.name if source.name == BEST_OF_RUN else source.name
     float_parts = {target: list(each.float_parts) for target, each in budgets.items()}
     facts = {"precision": cpu_precision, "parity": parity, "tensorrt": for_gpu, "float_parts": float_parts}
+    if with_text_encoder and (presence := model.head("presence")) and presence.open:
+        text = find_text_encoder()
+        files |= {path: (text / path).read_bytes() for path in bundle.TEXT_FILES}
     bundle.BUNDLE.write(folder, files | gpu_files, model=replace(model.info(), name=name, **facts))
     return report
+
+
+def export_text_encoder(folder: Path) -> None:
+    encoder = TextEncoder()
+    graph = encoder.graph()
+    exported = to_int8(
+        trace(encoder, graph), lambda module: module.startswith(graph.int8), per_token=True
+    ).SerializeToString()
+    check_graph("text encoder", exported, graph)
+    bundle.TEXT_ENCODER.write(
+        folder, {bundle.TEXT_GRAPH: exported, bundle.TEXT_TOKENISER: encoder.tokeniser_file.read_bytes()}
+    )
 
 
 def _head_graphs(head: Head, features: torch.Tensor, precision: Precision) -> dict[str, bytes]:

@@ -8,20 +8,28 @@ from typing import TYPE_CHECKING
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from edgecap_runtime.camera.photos import read_photo
-    from edgecap_runtime.errors import EdgecapError
-    from edgecap_runtime.model.captioner import Caption, Captioner
-    from edgecap_runtime.scene.describe import Description, describe
+    from edgecap_runtime.camera.photos import read_photo as read_photo
+    from edgecap_runtime.errors import EdgecapError as EdgecapError
+    from edgecap_runtime.model.captioner import Caption as Caption
+    from edgecap_runtime.model.captioner import Captioner as Captioner
+    from edgecap_runtime.scene.describe import Description as Description
+    from edgecap_runtime.scene.describe import describe as describe
+    from edgecap_runtime.scene.find import Finder as Finder
+    from edgecap_runtime.scene.ocr import TextReader as TextReader
+    from edgecap_runtime.scene.photo_index import PhotoSearch as PhotoSearch
 
-__all__ = ["Caption", "Captioner", "Description", "EdgecapError", "describe", "read_photo"]
 _MODULES = {
     "Caption": "model.captioner",
     "Captioner": "model.captioner",
     "Description": "scene.describe",
     "EdgecapError": "errors",
+    "Finder": "scene.find",
+    "PhotoSearch": "scene.photo_index",
+    "TextReader": "scene.ocr",
     "describe": "scene.describe",
     "read_photo": "camera.photos",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> object:

@@ -74,6 +74,7 @@ SHUTTING_DOWN = Utterance("status", "Shutting down.")
 
 # Describing. A phrase has no capital and no full stop, so that it can be part of another.
 CANNOT_TELL = Utterance("answer", "I cannot tell what this is.")
+CANNOT_DETAIL = "This model cannot describe regions."
 NO_DETAIL = "I cannot make out any more."
 SIDES = {"left": "on your left", "ahead": "ahead", "right": "on your right"}
 FLAWS = {"dark": "too dark", "bright": "too bright", "covered": "nothing in view", "blurred": "too blurred"}
@@ -91,6 +92,10 @@ def maybe(phrase: str) -> str:
 
 def looks_like(listing: str) -> str:
     return f"looks like {listing}"
+
+
+def and_also(phrase: str, other: str) -> str:
+    return f"{phrase}, and {other}"
 
 
 def placed(phrase: str, side: str | None) -> str:
@@ -125,6 +130,17 @@ def recapped(phrase: str, age_s: float) -> Utterance:
 # Finding.
 NOT_LOOKING = Utterance("status", "No longer looking.")
 NO_TARGETS = Utterance("status", "The settings list nothing to look for.")
+CANNOT_FIND = "This model cannot find things."
+CANNOT_FIND_ABSENCE = "I can only look for what is there."
+CANNOT_FIND_EITHER = "I can look for only one thing at a time."
+CANNOT_FIND_OBSTACLES = "I cannot look for holes or obstacles."
+CANNOT_COUNT = "I cannot count things, or look for a number."
+CANNOT_TELL_MOTION = "I cannot tell whether something moves."
+CANNOT_TELL_SAFETY = "I cannot tell a signal's colour, or whether a way is clear."
+NOTHING_TO_FIND = "That phrase names nothing to look for."
+PHRASE_TOO_LONG = "That phrase is too long."
+ENGLISH_ONLY = "I know only English."
+ONLY_KNOWN_NAMES = "I can only look for names that I know, and that is not one."
 _PANS: dict[str | None, float] = {"left": -0.8, "right": 0.8}  # not all the way: a headset may have one ear
 
 
@@ -138,8 +154,13 @@ def found(target: str, side: str | None, is_sure: bool, frame_time: float) -> Ut
     return Utterance("answer", as_sentence(text), frame_time, Tone(660, 0.15, pan=_PANS.get(side, 0)))
 
 
-def lost(target: str) -> Utterance:
-    return Utterance("status", f"I no longer see {target}.")
+def lost(target: str, is_hazard: bool) -> Utterance:
+    """Stairs that are out of sight may still be underfoot."""
+    return Utterance("status", f"I cannot tell about {target} now." if is_hazard else f"I no longer see {target}.")
+
+
+def cannot_look_for(words: Iterable[str]) -> str:
+    return "I do not know how to look for " + " or ".join(f'"{word}"' for word in dict.fromkeys(words)) + "."
 
 
 # Reading.

@@ -33,6 +33,7 @@ class Encoder(nn.Module):
     region_pixels: ClassVar[int]  # along a region's side
     stage_count: ClassVar[int] = 1  # the length of `trunk_blocks`
     feature_width: int
+    embedding_width = 0  # of `embedding_of`, if the encoder has one
     whole_width = 0  # this many of the last channels describe the whole photo, and repeat in each region
 
     def __init__(self, config: ModelConfig) -> None:
@@ -51,6 +52,10 @@ class Encoder(nn.Module):
         raise NotImplementedError
 
     def load_pretrained(self, weights: dict[str, Tensor]) -> None:
+        raise NotImplementedError
+
+    def embedding_of(self, features: Tensor) -> Tensor:
+        """Each photo's own embedding in SigLIP 2's space, from its features. Most encoders have none."""
         raise NotImplementedError
 
     def own_tensors(self) -> dict[str, Tensor]:

@@ -194,7 +194,7 @@ class Siglip2(VisionTransformer):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config, siglip_blocks(config.trunk_blocks[0], config.trunk_width))
-        self.pool = AttentionPool(config.trunk_width)
+        self.pool, self.embedding_width = AttentionPool(config.trunk_width), config.trunk_width
         # A few channels are tens of times larger than the rest, which would cost the others their 8 bits.
         self.register_buffer("feature_mean", torch.zeros(self.feature_width))
         self.register_buffer("feature_std", torch.ones(self.feature_width))
@@ -204,6 +204,9 @@ class Siglip2(VisionTransformer):
         embedding = nn.functional.normalize(self.pool(patches), dim=2)
         features = (self.to_features(patches, embedding) - self.feature_mean) / self.feature_std
         return {"features": features, "embedding": embedding[:, 0]}
+
+    def embedding_of(self, features: Tensor) -> Tensor:
+        return (features[:, 0] * self.feature_std + self.feature_mean)[:, -self.embedding_width :]
 
     def parts(self) -> list[str]:
         return super().parts()[1:]  # the stem alone would cause half of INT8's error

@@ -22,6 +22,11 @@ class Head(nn.Module):
         super().__init__()
         self.config = config
 
+    @property
+    def runtime_config(self) -> Any:
+        """What a bundle's manifest says of it."""
+        return self.config
+
     def loss(self, features: Tensor, captions: Sequence[Sequence[str]]) -> Tensor:
         """Summed over a batch, from [photos, regions, feature_width] and each photo's captions."""
         raise NotImplementedError

@@ -23,7 +23,6 @@ class AlignmentModel(Head):
     name, config_type = "alignment", bundle.Alignment
     config: bundle.Alignment
     pooling: Tensor
-    word_curves: Tensor
 
     def __init__(self, config: bundle.Alignment, encoder: Encoder, vocabulary: Vocabulary) -> None:
         super().__init__(config, encoder, vocabulary)
@@ -36,9 +35,6 @@ class AlignmentModel(Head):
         self.project_word = nn.Linear(3 * _WORD_WIDTH, WIDTH)
         self.feature_dropout, self.dropout = ChannelDropout(0.0), nn.Dropout(0.0)  # the trainer sets both rates
         self.register_buffer("pooling", torch.from_numpy(pooling(config.grid)), persistent=False)
-        # For each word: the logit that a unit of cosine with a region is worth, and the cosines from which it is
-        # found alone and as a thing's qualifier. A slope of zero marks a word that cannot be looked for.
-        self.register_buffer("word_curves", torch.zeros(len(vocabulary), 3))
         self.generator = RegionGenerator(Vocabulary(config.region_vocabulary)) if config.region_vocabulary else None
 
     def regions(self, features: Tensor) -> Tensor:
@@ -68,7 +64,7 @@ class AlignmentModel(Head):
         """`words` for one sentence, which needs no packing."""
         embedded = self.embedding(ids)[None]
         vectors = _lengths_to_one(self._project_words(embedded, self.recurrent(embedded)[0]))
-        return {"vectors": vectors[0], "curves": self.word_curves.index_select(0, ids)}
+        return {"vectors": vectors[0]}
 
     def graphs(self, features: Tensor) -> dict[str, Graph]:
         ids = torch.arange(len(self.vocabulary), device=features.device)[-8:]

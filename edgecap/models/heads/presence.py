@@ -1,19 +1,34 @@
-"""The presence head: which things a photo shows, and where. It reads the encoder's features, beside the decoder."""
+"""The presence head: which things a photo shows, and where.
+
+Each common thing has a row of weights, learned from captions and boxes. With an open vocabulary, every name also has
+its vector in SigLIP 2's space, which a row only corrects.
+"""
 
 import math
+from typing import NamedTuple
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor, nn
 
 from edgecap.models.decoder import ChannelDropout
 from edgecap.models.encoders import Encoder
 from edgecap.models.graph import Graph
 from edgecap.models.heads import Head
-from edgecap_runtime.model.bundle import PRESENCE, Presence
+from edgecap.models.heads.open_vocabulary import OpenVocabulary
+from edgecap.names import standard_lexicon
+from edgecap_runtime.model.bundle import NAME_VECTORS, PHRASES, PRESENCE, Presence
 from edgecap_runtime.model.vocabulary import Vocabulary
 
-_WIDTH = 256
 _FIRST_BIAS = -4.0  # most things are absent from most photos
+
+
+class Scores(NamedTuple):
+    logits: Tensor  # [photos, rows]
+    maps: Tensor  # [photos, regions, rows], as logits
+    hidden: Tensor  # [photos, regions, width]
+    centred: Tensor  # [photos, any]: the embedding, less the average photo's
+    similarities: Tensor | None  # [photos, things]
 
 
 class PresenceHead(Head):
@@ -23,31 +38,64 @@ class PresenceHead(Head):
 
     def __init__(self, config: Presence, encoder: Encoder, vocabulary: Vocabulary) -> None:
         super().__init__(config, encoder, vocabulary)
-        feature_width, things = encoder.feature_width, config.things
-        self.project = nn.Linear(feature_width, _WIDTH)
-        self.surroundings = nn.Linear(_WIDTH, _WIDTH, bias=False)
-        self.norm = nn.LayerNorm(_WIDTH)
-        self.locate = nn.Linear(_WIDTH, len(things))
-        self.from_whole = nn.Linear(_WIDTH, len(things))
+        rows, width = len(config.things), config.width
+        self.project = nn.Linear(encoder.feature_width, width)
+        self.surroundings = nn.Linear(width, width, bias=False)
+        self.norm = nn.LayerNorm(width)
+        self.locate = nn.Linear(width, rows)
+        self.from_whole = nn.Linear(width, rows)
         # How often one caption names a thing that is there, as a logit. Only training uses it.
-        self.mention_rate = nn.Parameter(torch.zeros(len(things)))
-        self.register_buffer("centre", torch.zeros(feature_width))  # the average photo's mean feature
+        self.mention_rate = nn.Parameter(torch.zeros(rows))
+        self.register_buffer("centre", torch.zeros(encoder.feature_width))  # the average photo's mean feature
         self.feature_dropout, self.dropout = ChannelDropout(0.2), nn.Dropout(0.1)
         nn.init.constant_(self.locate.bias, _FIRST_BIAS)
+        self.things, self.open = config.things, None
+        if config.open_vocabulary:
+            table = standard_lexicon().things
+            own = {each.name: replace(table.get(each.name, each), located=each.located) for each in config.things}
+            self.things = [*own.values(), *(thing for name, thing in table.items() if name not in own)]
+            self.open = OpenVocabulary(self.things, encoder, width)
+            self.similarity_gain = nn.Parameter(torch.ones(rows))
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """From [photos, regions, features], the logits for each photo [photos, things] and each of its regions."""
+    @property
+    def runtime_config(self) -> Presence:
+        return replace(self.config, things=self.things, rows=len(self.config.things)) if self.open else self.config
+
+    def hidden(self, features: Tensor) -> Tensor:
         regions = self.project(self.feature_dropout(features))
-        hidden = torch.relu(self.norm(regions + self.surroundings(regions.mean(dim=1, keepdim=True))))
-        maps = self.locate(hidden).float()  # [photos, regions, things]
+        return torch.relu(self.norm(regions + self.surroundings(regions.mean(dim=1, keepdim=True))))
+
+    def forward(self, features: Tensor) -> Scores:  # [photos, regions, features]
+        hidden = self.hidden(features)
+        maps = self.locate(hidden).float()
         # One region is enough to show an object, while a place shows in all of them together.
-        anywhere = maps.logsumexp(dim=1) - math.log(maps.shape[1]) / 2
-        return anywhere + self.from_whole(self.dropout(hidden.mean(dim=1))), maps
+        logits = maps.logsumexp(dim=1) - math.log(maps.shape[1]) / 2 + self.from_whole(self.dropout(hidden.mean(dim=1)))
+        if not self.open:
+            return Scores(logits, maps, hidden, features.mean(dim=1) - self.centre, None)
+        centred = self.open.centred(features, hidden)
+        with torch.autocast(features.device.type, enabled=False):  # names differ in the third decimal
+            similarities = centred @ self.open.names.table.T
+        similar = self.open.signals(similarities, similarities)[0][:, : logits.shape[1]]
+        return Scores(logits + 2 * self.similarity_gain * similar, maps, hidden, centred, similarities)
 
     def detect(self, features: Tensor) -> dict[str, Tensor]:  # [regions, features]
-        logits, maps = self(features[None])
-        embedding = nn.functional.normalize(features.mean(dim=0) - self.centre, dim=0)
-        return {"probabilities": logits[0].sigmoid(), "maps": maps[0].sigmoid(), "embedding": embedding}
+        logits, maps, _, centred, similarities = self(features[None])
+        outputs = {"maps": maps[0].sigmoid(), "embedding": nn.functional.normalize(centred[0], dim=0)}
+        if self.open:
+            subject = self.open.subject(similarities)
+            logits = torch.cat([logits, self.open.presence_logits(similarities, subject)[:, logits.shape[1] :]], dim=1)
+            outputs["subject"] = subject[0]
+        return {"probabilities": logits[0].sigmoid(), **outputs}
 
     def graphs(self, features: Tensor) -> dict[str, Graph]:
-        return {PRESENCE: Graph(self.detect, {"features": features}, int8=("project",), tolerance=0.15)}
+        graphs = {PRESENCE: Graph(self.detect, {"features": features}, int8=("project",), tolerance=0.15)}
+        if vocabulary := self.open:
+
+            def score(features: Tensor, vectors: Tensor) -> dict[str, Tensor]:
+                return vocabulary.score_phrases(features[None], self.hidden(features[None]), vectors)
+
+            columns = torch.arange(8, device=features.device)
+            inputs = {"features": features, "vectors": vocabulary.names.table[-8:]}
+            graphs[PHRASES] = Graph(score, inputs, ("vectors",), "phrases", ("project",), tolerance=0.15)
+            graphs[NAME_VECTORS] = Graph(vocabulary.names, {"columns": columns}, ("columns",), "names", ("open.names",))
+        return graphs

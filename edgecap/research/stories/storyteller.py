@@ -5,7 +5,7 @@ captioner's attention decoder, shown a photo's regions with that vector beside e
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import msgspec
@@ -19,6 +19,7 @@ from edgecap.models.heads.alignment import WIDTH
 from edgecap.research.model_folder import STORY, read_model
 from edgecap.weights import CHECKPOINT_CONFIG, find_checkpoint
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.model.backends import BANNED_SCORE
 from edgecap_runtime.model.beam_search import beam_search
 from edgecap_runtime.model.vocabulary import DANGLING_WORDS, END, Vocabulary
 
@@ -110,10 +111,10 @@ class Storyteller(nn.Module):
         return _beside(regions.flatten(0, 1), torch.stack(plans, dim=1).flatten(0, 1))
 
     @torch.inference_mode()
-    def tell(self, regions: Tensor, reword: Callable[[str], str] = str) -> list[str]:
+    def tell(self, regions: Tensor, reword: Callable[[str], str] = str, banned: Collection[str] = ()) -> list[str]:
         """A sentence for each of [photos, windows, width]. No two are the same, even after `reword`."""
         regions, told = regions * _GAIN, list[tuple[int, ...]]()
-        logit_bias = torch.zeros(len(self.vocabulary))
+        logit_bias = torch.tensor([BANNED_SCORE * (word in banned) for word in self.vocabulary.words])
         texts: list[str] = []
 
         def is_new(words: tuple[int, ...]) -> bool:

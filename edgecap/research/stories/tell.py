@@ -20,7 +20,8 @@ from edgecap_runtime.camera.sources import Video
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.model.captioner import Captioner, View
-from edgecap_runtime.scene.wording import without_gender, without_safety_claims
+from edgecap_runtime.model.constraints import claims_safety, spell
+from edgecap_runtime.model.words import GENDERED_PRONOUNS
 
 _KEY_FRAMES = 5
 _EVERY_S, _LONGEST_S = 0.5, 3600
@@ -38,10 +39,10 @@ def tell_story(teller: Storyteller, bundle: Bundle, source: Sequence[Path] | Pat
     views = _views_of_video(source, captioner) if isinstance(source, Path) else _views_of_photos(source, captioner)
 
     def reword(text: str) -> str:
-        safe = without_safety_claims(text)
-        return safe if gendered else without_gender(safe)
+        return "" if claims_safety(text.split()) else spell(text.split(), gendered)
 
-    told = teller.tell(torch.from_numpy(np.stack([captioner.aligner.regions(view.features) for view in views])), reword)
+    regions = torch.from_numpy(np.stack([captioner.aligner.regions(view.features) for view in views]))
+    told = teller.tell(regions, reword, banned=() if gendered else GENDERED_PRONOUNS)
     return [messages.as_sentence(re.sub(r"\bi\b", "I", text)) for text in told if text]
 
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
+from typing import TypeVar
 
 from edgecap_runtime import messages
 from edgecap_runtime.camera.preprocess import Pixels
@@ -13,11 +14,12 @@ from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.backends.tensorrt import gpu
 from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache, NoEnginesError
 from edgecap_runtime.model.bundle import Bundle
-from edgecap_runtime.model.captioner import Caption, Captioner
+from edgecap_runtime.model.captioner import Captioner, View
 from edgecap_runtime.settings import ModelSettings
 from edgecap_runtime.system.child import Child, ChildFailedError
 from edgecap_runtime.system.worker import Worker
 
+T = TypeVar("T")
 _log = logging.getLogger(__name__)
 _POLL_S = 0.05
 
@@ -32,16 +34,17 @@ class FallbackCaptioner(Worker):
         self._builder = Child("The engine builder", builder, replace(bundle, folder=bundle.folder.absolute()))
         self.backend = "cpu"  # of the latest caption
 
-    def caption(self, frame: Pixels) -> Caption:
+    def look(self, frame: Pixels, use: Callable[[View], T]) -> T:
+        """`use` decodes the view's sentence, so the GPU may fail in it too."""
         if on_gpu := self._on_gpu:
             try:
                 self.backend = "tensorrt"
-                return on_gpu.caption(frame)
+                return use(on_gpu.look(frame))
             except gpu.TensorRtError as error:
                 self._on_gpu = None
                 self._fall_back(error)
         self.backend = "cpu"
-        return self.on_cpu.caption(frame)
+        return use(self.on_cpu.look(frame))
 
     def work(self) -> None:
         """Loads the engines, then waits to release them: pycuda frees a context only on the thread that took it."""

@@ -48,7 +48,8 @@ class ModelClient(Worker):
         self._settings, self._pinned = settings, PinnedBundle(bundle)
         self._model = Child("The model", _SERVER, self._pinned.bundle, settings)
         try:
-            self._model.start()
+            # A phrase to find may first need the text encoder, which is a long download.
+            self._model.start(*[math.inf] * bool(settings.find.targets))
         except BaseException as error:
             self.close()
             raise explain_crash(error) if isinstance(error, ChildFailedError) else error from None

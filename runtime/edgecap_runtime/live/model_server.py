@@ -3,10 +3,10 @@
 import ctypes
 import logging
 import queue
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import PhraseError
@@ -14,11 +14,11 @@ from edgecap_runtime.live.fallback import FallbackCaptioner
 from edgecap_runtime.live.model_client import Reply
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.bundle import Bundle
-from edgecap_runtime.model.captioner import Caption, Captioner
-from edgecap_runtime.model.lexicon import PEOPLE, PERSON
-from edgecap_runtime.scene.describe import PERSON_FROM, describe, sure_part
+from edgecap_runtime.model.captioner import Captioner, View
+from edgecap_runtime.model.heads.presence import LIKELY
+from edgecap_runtime.scene.describe import describe
 from edgecap_runtime.scene.find import Finder, Target
-from edgecap_runtime.scene.observation import Query, Seen
+from edgecap_runtime.scene.observation import UNRELATED, Query, Seen
 from edgecap_runtime.scene.regions import RegionDescriber
 from edgecap_runtime.settings import Settings
 from edgecap_runtime.system.child import serve
@@ -26,25 +26,19 @@ from edgecap_runtime.system.child import serve
 _log = logging.getLogger(__name__)
 
 
-def summarise(caption: Caption, gendered: bool) -> Seen:
-    description, detections = describe(caption, gendered), caption.detections
-    if description.kind == "hint" or not detections.probabilities:
-        return Seen(description)
-    of_people = None
-    if PERSON in detections.lexicon.with_implied(set(description.things)):
-        of_people = description
-    elif detections.probabilities.get(PERSON, 0) >= PERSON_FROM:
-        only_people = {name: chance * (name in (PERSON, PEOPLE)) for name, chance in detections.probabilities.items()}
-        of_people = sure_part(replace(detections, probabilities=only_people), [])
-    return Seen(description, of_people, detections.probabilities, detections.embedding)
+_TOLD_FROM = 0.02  # a thing's probability. The narrator takes a name that it is not told of as absent
 
 
 class Answers:
-    """Answers a query about a view."""
+    """Describes a view, and answers a query about it."""
 
-    def __init__(self, captioner: Captioner, gendered: bool) -> None:
+    def __init__(self, captioner: Captioner, gendered: bool, targets: Sequence[str] = ()) -> None:
+        """`targets` are made ready now, since a phrase may take longer than a frame's deadline."""
         self._captioner, self._gendered = captioner, gendered
-        self._targets: dict[str, Target] = {}
+        self._unrelated = captioner.model.presence.unrelated if captioner.model.presence else UNRELATED
+        self._target = cache(self._target_or_refusal)
+        for phrase in targets:
+            self._target(phrase)
 
     @cached_property
     def _finder(self) -> Finder:
@@ -54,29 +48,39 @@ class Answers:
     def _describer(self) -> RegionDescriber:
         return RegionDescriber(self._captioner, self._gendered)
 
-    def to(self, query: Query, caption: Caption) -> Seen:
-        seen = replace(summarise(caption, self._gendered), query=query)
+    def to(self, query: Query, view: View) -> Seen:
+        description, detections = describe(view, self._gendered), view.detections
+        seen = Seen(description, query=query, unrelated=self._unrelated)
+        if detections.probabilities and not description.flaw:
+            of_people = description if detections.lexicon.names_a_person(description.things) else None
+            told = {name: each for name, each in detections.probabilities.items() if each >= _TOLD_FROM}
+            told |= {name: max(told.get(name, 0), LIKELY) for name in description.things}
+            seen = replace(seen, of_people=of_people, probabilities=told, embedding=detections.embedding)
+        if query.detail:
+            try:
+                return replace(seen, regions=tuple(self._describer.describe(view)))
+            except PhraseError as error:
+                return replace(seen, refusal=error.cause)
+        if isinstance(target := query.target and self._target(query.target), Target):
+            return replace(seen, finding=self._finder.find(target, view))
+        return replace(seen, refusal=target or "")
+
+    def _target_or_refusal(self, phrase: str) -> Target | str:
         try:
-            if query.detail:
-                return replace(seen, regions=tuple(self._describer.describe(caption)))
-            if query.target is not None:
-                if query.target not in self._targets:
-                    self._targets[query.target] = self._finder.target(query.target)
-                return replace(seen, finding=self._finder.find(self._targets[query.target], caption))
+            return self._finder.target(phrase)
         except PhraseError as error:
             _log.warning("%s", error)
-            return replace(seen, refusal=error.cause)
-        return seen
+            return error.cause
 
 
 @contextmanager
 def _open(bundle: Bundle, settings: Settings) -> Iterator[Callable[[Pixels | None, Query], Reply]]:
     notices: queue.SimpleQueue[Utterance] = queue.SimpleQueue()
     with FallbackCaptioner(bundle, settings.model, notices.put) as captioner:
-        answers = Answers(captioner.on_cpu, settings.narrator.gendered_words)
+        answers = Answers(captioner.on_cpu, settings.narrator.gendered_words, settings.find.targets)
 
         def look(pixels: Pixels | None, query: Query) -> Reply:
-            seen = None if pixels is None else answers.to(query, captioner.caption(pixels))
+            seen = None if pixels is None else captioner.look(pixels, lambda view: answers.to(query, view))
             return Reply(seen, captioner.backend, [notices.get() for _ in range(notices.qsize())])
 
         # Loading the graphs leaves tens of megabytes that are free, but that the C library would keep.

@@ -19,6 +19,8 @@ TENSORRT_REFERENCE = "tensorrt/reference.npz"
 PRESENCE = "presence.onnx"
 ALIGN_REGIONS, ALIGN_WORDS = "alignment/regions.onnx", "alignment/words.onnx"
 REGION_ENCODER, REGION_STEP = f"alignment/{ENCODER}", f"alignment/{DECODER_STEP}"
+PHRASES, NAME_VECTORS = "phrases.onnx", "names.onnx"
+TEXT_GRAPH, TEXT_TOKENISER = TEXT_FILES = "text/encoder.onnx", "text/tokenizer.model"
 _CPU_FILES = (ENCODER, DECODER_STEP)
 HEAD_FILES = (PRESENCE, ALIGN_REGIONS, ALIGN_WORDS, REGION_ENCODER, REGION_STEP)
 _TENSORRT_FILES = (TENSORRT_ENCODER, TENSORRT_DECODER_STEP, TENSORRT_REFERENCE)
@@ -41,6 +43,10 @@ class TensorRtGraphs(msgspec.Struct, frozen=True):
 class Presence(msgspec.Struct, frozen=True):
     things: list[Thing]
     curve: Curve
+    width: int = 256  # of its hidden layer
+    open_vocabulary: bool = False
+    rows: int = 0  # how many of `things`, from the first, have weights of their own. 0 in an early model, for all
+    unrelated: float = 0.45  # the similarity of embeddings that 99% of pairs of different photos stay under
 
 
 class Alignment(msgspec.Struct, frozen=True):
@@ -77,9 +83,17 @@ BUNDLE = FolderFormat(
     fix="Copy the bundle again, or make it again with `edgecap export` from its checkpoint.",
     required=_CPU_FILES,
     optional=HEAD_FILES,
-    deferred=_TENSORRT_FILES,
+    deferred=(*_TENSORRT_FILES, *TEXT_FILES),
     checksummed_fields=("model",),
 )
+
+
+class _TextIndex(msgspec.Struct):
+    format_version: int
+    checksums: dict[str, str]
+
+
+TEXT_ENCODER = FolderFormat("index.json", _TextIndex, 1, "Delete the folder.", TEXT_FILES)  # in the user's cache
 
 
 @dataclass(frozen=True)

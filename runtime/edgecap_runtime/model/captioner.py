@@ -7,35 +7,45 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from typing import get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from edgecap_runtime import messages
 from edgecap_runtime.camera.frame_filter import Quality, assess
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
-from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.errors import EdgecapError, PhraseError
 from edgecap_runtime.model.backends import Backend, BackendName, Floats, GraphFunction
 from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu, open_graph
 from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache
-from edgecap_runtime.model.beam_search import beam_search
+from edgecap_runtime.model.beam_search import Hypothesis, beam_search
 from edgecap_runtime.model.bundle import (
+    BUNDLE,
     DECODER_STEP,
     ENCODER,
     PRESENCE,
     TENSORRT_DECODER_STEP,
     TENSORRT_ENCODER,
+    TEXT_FILES,
     Bundle,
     ModelInfo,
     is_bundle,
     open_bundle,
     verify_tensorrt_files,
 )
+from edgecap_runtime.model.constraints import Constraints
 from edgecap_runtime.model.heads.alignment import Aligner
 from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Curve, Detections, PresenceDetector, Signals
 from edgecap_runtime.model.lexicon import Lexicon
-from edgecap_runtime.model.vocabulary import Vocabulary, tokenise
+from edgecap_runtime.model.vocabulary import Vocabulary
 from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
 from edgecap_runtime.system.files import default_bundle_folder
+
+
+class Sentence(NamedTuple):
+    words: list[str]  # empty when the search found no whole sentence
+    confidence: float  # the probability that every object that it names is there
+    signals: Signals  # that the confidence rests on
 
 
 @dataclass(frozen=True)
@@ -44,22 +54,19 @@ class View:
 
     quality: Quality = field(compare=False, repr=False)
     detections: Detections = field(compare=False, repr=False)
-    features: Floats = field(compare=False, repr=False)  # [regions, width]; empty for a model with no heads
+    features: Floats = field(compare=False, repr=False)  # [regions, width]
+    # The best sentence that may be spoken, which is decoded when it is first asked for.
+    sentence: Callable[[], Sentence] = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True)
 class Caption(View):
-    text: str  # the model's own words; empty when it found no whole sentence
-    confidence: float  # the chance that every object that it names is there
+    text: str  # the model's own, unconstrained words
+    confidence: float
     ms: float = field(compare=False)
+    raw: Sentence = field(compare=False, repr=False)
     attention: Floats = field(compare=False, repr=False)  # [words, regions], regions row by row
-    signals: Signals = field(compare=False, repr=False)  # that the confidence rests on
-    curve: Curve = field(compare=False, repr=False)
     stage_ms: dict[str, float] = field(compare=False, repr=False)  # resize, encoder, decoder
-
-    def confidence_of(self, words: Sequence[str]) -> float:
-        """For a part of the caption."""
-        return self.curve.chance(Signals.of(words, self.signals.fluency, self.detections, self.quality))
 
 
 class Captioner:
@@ -69,13 +76,14 @@ class Captioner:
         """Use `load`. `open_graph` gives a head's graph by its path in a bundle."""
         if not 1 <= beam <= MAX_BEAM:
             raise EdgecapError(f"There is no beam width {beam}.", f"The beam width must be from 1 to {MAX_BEAM}.")
-        self._backend, self.model, self._open_graph, self._beam = backend, model, cache(open_graph), beam
-        self._vocabulary, self._size = Vocabulary(model.vocabulary), model.preprocessing.size
-        self.lexicon = Lexicon(model.presence.things if model.presence else ())
-        self._curve = model.presence.curve if model.presence else Curve()
-        self._detector = (
-            PresenceDetector(open_graph(PRESENCE), self.lexicon, self._vocabulary) if model.presence else None
-        )
+        self._backend, self.model, self.graph, self._beam = backend, model, cache(open_graph), beam
+        self._vocabulary, self._size, presence = Vocabulary(model.vocabulary), model.preprocessing.size, model.presence
+        self.lexicon = Lexicon(presence.things if presence else ())
+        self._curve, self._detector = presence.curve if presence else Curve(), None
+        if presence:
+            rows = presence.rows or len(presence.things)
+            self._detector = PresenceDetector(open_graph(PRESENCE), self.lexicon, self._vocabulary, rows)
+        self._encoded: Pixels | None = None  # what the backend holds now
         # An alignment from before a fine-tuning would count the new words against a caption.
         self._reranks = beam > 1 and model.alignment and model.alignment.words == len(self._vocabulary)
         self._one_caption_at_a_time = threading.Lock()  # the backend holds the state of the search
@@ -102,16 +110,35 @@ class Captioner:
 
     @cached_property
     def aligner(self) -> Aligner:
-        return Aligner(self.model, self._open_graph)
+        return Aligner(self.model, self.graph)
+
+    @cached_property
+    def constraints(self) -> Constraints:
+        return Constraints(
+            self.lexicon, self._vocabulary, bool(self.model.presence and self.model.presence.open_vocabulary)
+        )
+
+    def text_folder(self) -> Path:
+        """That holds the text encoder: the bundle, or else the user's cache, where edgecap is installed in full."""
+        if self.bundle and TEXT_FILES[0] in self.bundle.checksums:
+            BUNDLE.verify(self.bundle.folder, TEXT_FILES, self.bundle.checksums)
+            return self.bundle.folder
+        try:
+            for resolver in _workstation("find_text_encoder"):
+                return resolver()
+        except EdgecapError as error:
+            raise PhraseError(messages.ONLY_KNOWN_NAMES, str(error)) from None
+        raise PhraseError(messages.ONLY_KNOWN_NAMES, "Other phrases need a bundle from `edgecap export -o FOLDER`.")
 
     def run_head(self, name: str, view: View) -> list[Floats]:
         """The outputs of a head that edgecap itself does not know."""
         if name not in self.model.heads:
             raise EdgecapError(f"This model has no head {name!r}.", f"Train it with [heads.{name}] in its recipe.")
-        return self._open_graph(f"{name}.onnx")(view.features)
+        return self.graph(f"{name}.onnx")(view.features)
 
     def close(self) -> None:
         with self._one_caption_at_a_time:
+            self._encoded = None
             self._backend.close()
 
     def __enter__(self) -> "Captioner":
@@ -129,45 +156,72 @@ class Captioner:
             resized = time.perf_counter()
             view = self._encode(pixels, quality)
             encoded = time.perf_counter()
+            if self._detector:
+                self._backend.set_logit_bias(self._detector.logit_bias(view.detections))
             reranker = self.aligner.reranker(view.features) if self._reranks else None
             best = beam_search(self._backend, self._vocabulary, self._beam, reranker=reranker)
-        text = self._vocabulary.decode(best.words)
-        signals = Signals.of(tokenise(text), best.score / (len(best.words) + 1), view.detections, quality)
+        text, raw = self._vocabulary.decode(best.words), self._judge(best, view.detections, quality)
         ended = time.perf_counter()
         stages = {"resize": resized - started, "encoder": encoded - resized, "decoder": ended - encoded}
         return Caption(
             **vars(view),
             text=text,
-            confidence=self._curve.chance(signals) if text else 0.0,
+            confidence=raw.confidence,
             ms=(ended - started) * 1000,
             attention=np.array(best.attention, np.float32),
-            signals=signals,
-            curve=self._curve,
+            raw=raw,
             stage_ms={stage: seconds * 1000 for stage, seconds in stages.items()},
         )
 
     def look(self, frame: Pixels) -> View:
-        """As `caption`, without the sentence."""
+        """As `caption`, without the raw text. `describe` needs no more."""
         pixels = preprocess(frame, self._size)
         with self._one_caption_at_a_time:
             return self._encode(pixels, assess(pixels))
 
     def _encode(self, pixels: Pixels, quality: Quality) -> View:
+        self._encoded = None
         self._backend.encode(pixels)
-        features, detections = self._backend.features(), NO_DETECTIONS
-        if self._detector:
-            detections, bias = self._detector.inspect(features)
-            self._backend.set_logit_bias(bias)
-        return View(quality, detections, features)
+        self._encoded, features = pixels, self._backend.features()
+        detections = self._detector.detect(features) if self._detector else NO_DETECTIONS
+        decoded: list[Sentence] = []
+
+        def sentence() -> Sentence:
+            with self._one_caption_at_a_time:
+                decoded[:] = decoded or [self._judge(self._search_spoken(pixels, detections), detections, quality)]
+            return decoded[0]
+
+        return View(quality, detections, features, sentence)
+
+    def _search_spoken(self, pixels: Pixels, detections: Detections) -> Hypothesis:
+        if self._encoded is pixels:
+            self._backend.restart()
+        else:  # another frame has been encoded since
+            self._encoded = None
+            self._backend.encode(pixels)
+        self._backend.set_logit_bias(self.constraints.logit_bias(detections))
+
+        def allows(ids: Sequence[int]) -> bool:
+            return self.constraints.allows([self._vocabulary.words[each] for each in ids], detections)
+
+        return beam_search(self._backend, self._vocabulary, self._beam, allows)
+
+    def _judge(self, best: Hypothesis, detections: Detections, quality: Quality) -> Sentence:
+        words = [self._vocabulary.words[each] for each in best.words]
+        signals = Signals.of(words, best.score / (len(words) + 1), detections, quality)
+        return Sentence(words, self._curve.probability(signals) if words else 0.0, signals)
+
+
+def _workstation(name: str) -> list[Callable[..., Any]]:
+    """The runtime never imports the workstation's packages, which offer what they can through entry points."""
+    from importlib.metadata import entry_points
+
+    return [each.load() for each in entry_points(group="edgecap_runtime", name=name)]
 
 
 def _find_bundle(model: str | None) -> Bundle:
-    """The runtime never imports the workstation's packages, which offer their search through an entry point."""
-    if not (model and is_bundle(Path(model))):
-        from importlib.metadata import entry_points
-
-        for resolver in entry_points(group="edgecap_runtime", name="find_bundle"):
-            return resolver.load()(model)
+    for resolver in [] if model and is_bundle(Path(model)) else _workstation("find_bundle"):
+        return resolver(model)
     return open_bundle(Path(model) if model else default_bundle_folder())
 
 

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from edgecap_runtime import messages
 from edgecap_runtime.camera.frame_filter import Flaw
 from edgecap_runtime.messages import Utterance
+from edgecap_runtime.model.heads.presence import LIKELY, SURE
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.narration.recap import Recap
-from edgecap_runtime.scene.describe import LIKELY, SURE, Description
+from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.observation import Observation, Seen
 
 _OTHER_PLACE = 0.35  # a cosine similarity of embeddings. docs/narrator.md says how it was chosen
@@ -37,7 +38,8 @@ NORMAL, CHATTY = Verbosity(0.6, _OTHER_PLACE, SURE, 3.0), Verbosity(0.8, 0.8, LI
 def is_gone(before: Seen, description: Description, now_seen: Seen) -> bool:
     """Whether a sentence about the view `before` no longer holds."""
     main_thing = description.things[0] if description.things else ""
-    return now_seen.similarity(before) < _OTHER_PLACE or now_seen.probabilities.get(main_thing, 1) < _GONE
+    has_left = bool(main_thing) and now_seen.probabilities.get(main_thing, 0) < _GONE
+    return now_seen.similarity(before) < _OTHER_PLACE or has_left
 
 
 class SceneChangeDetector:

@@ -1,22 +1,23 @@
-"""What the wearer would hear for a caption: the sentence, a hedge, only its sure part, a hint, or nothing."""
+"""What the wearer would hear of a view: a sentence, the name of its subject, a hedge, a hint, or nothing."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
+
 from edgecap_runtime import messages
 from edgecap_runtime.camera.frame_filter import CRISP_FROM, Flaw
-from edgecap_runtime.model.heads.presence import Detections, Side
-from edgecap_runtime.model.lexicon import PEOPLE, PERSON, Lexicon
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS
-from edgecap_runtime.scene.wording import without_gender, without_safety_claims
+from edgecap_runtime.model.constraints import spell
+from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side
+from edgecap_runtime.model.lexicon import OWN_BODY, PEOPLE, PERSON
 
 if TYPE_CHECKING:
-    from edgecap_runtime.model.captioner import Caption
+    from edgecap_runtime.model.captioner import View
 
-PLAIN_FROM, HEDGED_FROM = 0.83, 0.5  # in confidence
-SURE, LIKELY, PERSON_FROM = 0.85, 0.6, 0.75  # in a thing's chance. A doubtful person is not even hedged
-_UNPROMPTED = 0.97  # for a thing that the caption did not name too
-_MOST_SURE_THINGS = 2
+PLAIN_FROM, HEDGED_FROM = 0.83, 0.5  # a sentence's confidence
+# The probability of being the view's subject, from which a name is said plainly, or is offered as a guess.
+_SUBJECT_SURE, _SUBJECT_LIKELY = 0.85, 0.3
+_UNPROMPTED = 0.97  # for a thing that the sentence did not name too, without an open vocabulary
 
 
 @dataclass(frozen=True)
@@ -35,71 +36,69 @@ class Description:
         return messages.as_sentence(messages.placed(self.sentence, self.side))
 
 
-def describe(caption: "Caption", gendered: bool = False) -> Description:
-    """`gendered` keeps the model's own "man" and "woman"."""
-    if flaw := caption.quality.flaw:
+def describe(view: "View", gendered: bool = False) -> Description:
+    """Takes what `Captioner.caption` or `Captioner.look` gave. `gendered` keeps the model's "man" and "woman"."""
+    if flaw := view.quality.flaw:
         return Description("hint", messages.HINTS[flaw], flaw=flaw)
-    detections, words = caption.detections, without_safety_claims(caption.text).split()
+    detections, (words, confidence, _) = view.detections, view.sentence()
+    lexicon, shares = detections.lexicon, detections.as_subject
+    named = [name for name in lexicon.named_in(words) if name not in OWN_BODY]
+    subject, is_crisp = _subject(detections, named), view.quality.sharpness >= CRISP_FROM
+    if not lexicon.things:  # with no presence head, nothing has been checked
+        is_offered = words and confidence >= HEDGED_FROM
+        return Description("hedged", messages.maybe(spell(words, gendered))) if is_offered else Description("silent")
 
-    def said(kind: Literal["plain", "hedged"], words: list[str]) -> Description:
-        text = " ".join(words) if gendered else without_gender(" ".join(words))
-        return _placed(
-            kind, text if kind == "plain" else messages.maybe(text), detections.lexicon.named_in(words), detections
+    is_about_people = lexicon.names_a_person(named[:1])
+    covers_subject = not shares or not subject or any(subject in lexicon.lineage(name) for name in named[:1])
+    if named and confidence >= HEDGED_FROM and (is_about_people or covers_subject):
+        is_checked = all(name is not None for _, _, name in lexicon.parse(words))
+        is_subject = not shares or is_about_people or sum(shares[name] for name in named) >= _SUBJECT_SURE
+        is_plain = confidence >= PLAIN_FROM and is_crisp and is_checked and is_subject
+        text = spell(words, gendered)
+        return _with_people(
+            "plain" if is_plain else "hedged", text if is_plain else messages.maybe(text), named, detections
         )
-
-    def holds(words: list[str], confidence: float) -> bool:
-        if words[-1] in words[:-1]:  # "a sign on the side of a sign"
-            return False
-        return (
-            is_supported(detections.lexicon.named_in(words), detections) and caption.confidence_of(words) >= confidence
-        )
-
-    # With no presence head, nothing has been checked.
-    if words and detections.probabilities and caption.quality.sharpness >= CRISP_FROM:
-        for opening in (words, *_openings(words, detections.lexicon)):
-            if holds(opening, PLAIN_FROM):
-                return said("plain", opening)
-    named = detections.lexicon.named_in(words)
-    if words and (named or not detections.probabilities) and holds(words, HEDGED_FROM):
-        return said("hedged", words)
-    return sure_part(detections, named)
+    if not subject:
+        return describe_people(detections) or Description("silent")
+    if is_crisp and shares.get(subject, 0) >= _SUBJECT_SURE:
+        return _with_people("plain", subject, [subject], detections)
+    return _with_people("hedged", messages.looks_like(subject), [subject], detections, listing=subject)
 
 
-def is_supported(named: list[str], detections: Detections) -> bool:
-    names_a_person = PERSON in detections.lexicon.with_implied(set(named))
-    is_likely = all(detections.probabilities[name] >= LIKELY for name in named)
-    return is_likely and (not names_a_person or detections.probabilities[PERSON] >= PERSON_FROM)
+def describe_people(detections: Detections) -> Description | None:
+    """None unless someone is surely in view."""
+    if detections.probabilities.get(PERSON, 0) < PERSON_FROM:
+        return None
+    name = PEOPLE if detections.probabilities.get(PEOPLE, 0) >= SURE else PERSON
+    return Description("hedged", messages.looks_like(name), (name,), detections.side_of(name), listing=name)
 
 
-def _openings(words: list[str], lexicon: Lexicon) -> list[list[str]]:
-    """Shorter sentences that still relate two things, longest first: "a dog on a bed", without "with a book"."""
-    ends = [end for _, end, _ in lexicon.spans(words)][1:-1]
-    return [words[:end] for end in reversed(ends) if words[end] in DANGLING_WORDS or words[end].endswith("ing")]
+def _subject(detections: Detections, named: list[str]) -> str | None:
+    """The most specific name that is likely to be the subject."""
+    lexicon, things = detections.lexicon, list(detections.lexicon.things.values())
+    if len(detections.subject):
+        likely = [things[column].name for column in np.flatnonzero(detections.subject >= _SUBJECT_LIKELY)]
+        scores = detections.as_subject
+    else:
+        scores = detections.probabilities
+        likely = [
+            each.name
+            for each in things
+            if scores[each.name] >= (SURE if each.place or each.name in named else _UNPROMPTED)
+        ]
+    worth_saying = [name for name in likely if not lexicon.things[name].vague and not lexicon.names_a_person([name])]
+    broader = {other for name in worth_saying for other in lexicon.with_implied([name]) - {name}}
+    return max((name for name in worth_saying if name not in broader), key=scores.__getitem__, default=None)
 
 
-def sure_part(detections: Detections, preferred: list[str]) -> Description:
-    """People first, then what the caption named, then whatever else is surest."""
-    lexicon, probabilities = detections.lexicon, detections.probabilities
-    needed = {**dict.fromkeys((*preferred, PEOPLE), SURE), PERSON: PERSON_FROM}
-    sure = {
-        name
-        for name, chance in probabilities.items()
-        if chance >= needed.get(name, SURE if lexicon.things[name].place else _UNPROMPTED)
-    }
-    sure -= {name for name in sure if lexicon.things[name].vague}
-    if PERSON not in sure:
-        sure.discard(PEOPLE)
-    particular = [name for name in sure if sure.isdisjoint(lexicon.things[name].shown_by)]  # a kitchen, not a room
-    particular.sort(key=lambda name: (name not in (PERSON, PEOPLE), name not in preferred, -probabilities[name], name))
-    place = [name for name in particular if lexicon.things[name].place][:1]
-    objects = [name for name in particular if not lexicon.things[name].place][:_MOST_SURE_THINGS]
-    if not place and not objects:
-        return Description("silent")
-    listing = ", with ".join(filter(None, [*place, " and ".join(objects)]))
-    # After two things, a side would be heard as the second one's.
-    side = detections.side_of(objects[0]) if len(objects) == 1 else None
-    return Description("hedged", messages.looks_like(listing), (*objects, *place), side, listing=listing)
-
-
-def _placed(kind: Literal["plain", "hedged"], sentence: str, named: list[str], detections: Detections) -> Description:
-    return Description(kind, sentence, tuple(named), detections.side_of(named[0]) if named else None)
+def _with_people(
+    kind: Literal["plain", "hedged"], text: str, named: list[str], detections: Detections, listing: str | None = None
+) -> Description:
+    """Someone in view is never left out."""
+    people = None if detections.lexicon.names_a_person(named) else describe_people(detections)
+    if not people:
+        return Description(kind, text, tuple(named), detections.side_of(named[0]), listing=listing)
+    (who,) = people.things  # with no side, which would be heard as theirs
+    return Description(
+        kind, messages.and_also(text, who), (*named, who), listing=listing and messages.and_also(listing, who)
+    )

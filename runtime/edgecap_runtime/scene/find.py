@@ -2,173 +2,164 @@
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from edgecap_runtime import messages
 from edgecap_runtime.errors import PhraseError
+from edgecap_runtime.model import words as known
 from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.bundle import NAME_VECTORS, PHRASES
 from edgecap_runtime.model.captioner import Captioner, View
-from edgecap_runtime.model.heads.alignment import unknown_words, words_of
-from edgecap_runtime.model.heads.presence import side_at
-from edgecap_runtime.model.heads.windows import Window, pooling
-from edgecap_runtime.model.lexicon import Lexicon, Thing
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS, indefinite_article, is_plural
+from edgecap_runtime.model.constraints import claims_safety, spell
+from edgecap_runtime.model.heads.presence import side_at, side_of_map
+from edgecap_runtime.model.heads.windows import Window
+from edgecap_runtime.model.lexicon import PEOPLE, PERSON
+from edgecap_runtime.model.text_encoder import encode_phrases
+from edgecap_runtime.model.vocabulary import DANGLING_WORDS, indefinite_article, is_plural, tokenise
 from edgecap_runtime.scene.observation import FOUND_FROM, Finding
-from edgecap_runtime.scene.wording import without_safety_claims
 
-NEGATIONS = "no|not|without"
+MOST_WORDS = 30
+_ARTICLES = ("a", "an", "the", "some", "any")
+_ANYONE = {"person", "someone", "somebody", "anyone", "people", "several people"}
+_ABSENCE = "no|not|without|nobody|nothing|empty|vacant|free|unoccupied|deserted|missing"
 _REFUSED = {
-    NEGATIONS: "I can only look for what is there. Leave out what should be absent.",
-    "or": "I can look for only one thing at a time. Make each a target of its own.",
-    "two|three|four|five|six|[0-9]+": "I cannot count things, or look for a number. Look for the thing alone.",
+    _ABSENCE: (messages.CANNOT_FIND_ABSENCE, "Leave out what should be absent."),
+    "or": (messages.CANNOT_FIND_EITHER, "Make each a target of its own."),
+    "two|three|four|five|six|[0-9]+": (messages.CANNOT_COUNT, "Look for the thing alone."),
     "stopped|stopping|stationary|parked|moving|driving|approaching|oncoming|coming|turning": (
-        "I cannot tell whether something moves. Look for the thing alone."
+        messages.CANNOT_TELL_MOTION,
+        "Look for the thing alone.",
     ),
-    "stairs?|staircase|steps?|kerbs?|curbs?|holes?|potholes?|obstacles?": (
-        "I cannot look for stairs, kerbs or obstacles. Use a cane or a guide dog for those."
-    ),
+    "holes?|potholes?|obstacles?": (messages.CANNOT_FIND_OBSTACLES, "Use a cane or a guide dog for those."),
 }
-_ENDS_PHRASE = rf"(?= (?:{'|'.join(sorted(DANGLING_WORDS))}|\w+ing)\b|$)"
-_PEOPLE = {
-    "person": "man|woman|lady|guy|gentleman|boy|girl|wife|husband|mother|father|son|daughter|brother|sister|friend",
-    "people": "men|women|ladies|guys|boys|girls|friends",
-}
-
-
-def askable(phrase: str, gendered: bool) -> str:
-    text = re.sub(r"^(?:where is|where are|wheres|is there|are there|find) ", "", " ".join(words_of(phrase)))
-    if without_safety_claims(text) != text:
-        raise PhraseError("I cannot tell a signal's colour, or whether a way is clear.", "Look for the thing alone.")
-    for words, reason in _REFUSED.items():
-        if re.search(rf"\b(?:{words})\b", text):
-            raise PhraseError(reason)
-    for neutral, words in () if gendered else _PEOPLE.items():
-        text = re.sub(rf"\b(?:{words})\b{_ENDS_PHRASE}", neutral, text)
-    # Whose it is cannot be seen, and "my cup, on your left" would claim to know.
-    return re.sub(r"\b(?:my|our|your) (\w+)", lambda found: _indefinite(found[1]), text)
-
-
-def _indefinite(word: str) -> str:
-    return word if is_plural(word) else f"{indefinite_article(word)} {word}"
-
-
-_FILLERS = DANGLING_WORDS | {"any", "this", "nearest", "pair", "group"}
-# Phrases that mean just what their thing's name does. Others, such as "duck" for a bird, must be found as well.
-_SYNONYMS = frozenset(
-    """people, someone, somebody, sofa, couches, buses, benches, knives, aeroplane, aircraft, motorbike, television,
-    racket, racquet, tennis racquet, cellphone, hotdog, hydrant, traffic signal, stoplight, luggage, teddy, mug,
-    restroom, road, pavement, store, kid, bathtub, tree, flower, shelf, vegetable, tracks, doorway
-    """.replace("\n   ", "").strip().split(", ")
-)  # fmt: skip
-_BLOB_FROM, _WINDOW_FROM = 0.35, 0.5  # of the strongest cell, and of the window that holds most of a thing
-
-
-def _logit(chance: float) -> float:
-    bounded = min(max(chance, 1e-6), 1 - 1e-6)
-    return math.log(bounded / (1 - bounded))
-
-
-@dataclass(frozen=True)
-class _Term:
-    thing: Thing | None
-    weights: Floats  # [words, width]: of the words that must show in the same region
-    biases: Floats
+_HAZARDS = re.compile(r"\b(?:stair\w*|steps?|escalators?|crossings?|crosswalks?|kerbs?|curbs?|door\w*)\b")
+_BLOB_FROM = 0.35  # of the strongest cell
+_WORD_MARGIN = 0.0  # a phrase may fit a view this much worse than it does without one of its words
 
 
 @dataclass(frozen=True)
 class Target:
-    name: str
-    terms: list[_Term]  # all must be there. The first is the one whose place is told
+    name: str  # as it is spoken
+    things: list[str]  # all must be there. The first is the one whose side is told
+    vectors: Floats | None  # the phrase's, then that of the phrase without each of its words in turn
+    is_name: bool  # of the table, so that `things` says all
+    is_hazard: bool
 
 
 class Finder:
-    """The presence head answers for the things that it knows, having learned from boxes, and the alignment for all
-    other words: the colour of a thing, or a noun that no box has named."""
-
     def __init__(self, captioner: Captioner, gendered: bool = False) -> None:
-        self._aligner, self._gendered, lexicon = captioner.aligner, gendered, captioner.lexicon
-        self._exact = {phrase: thing for thing in lexicon.things.values() for phrase in _exact_phrases(thing)}
-        self._lexicon = Lexicon(
-            [Thing(name, (*thing.phrases, *_exact_phrases(thing))) for name, thing in lexicon.things.items()]
-        )
-        self._things = lexicon.things
+        if not captioner.model.presence:
+            raise PhraseError(messages.CANNOT_FIND, "Train it with [presence].")
+        self._captioner, self._gendered, self._lexicon = captioner, gendered, captioner.lexicon
+        self._presence = captioner.model.presence
 
     def target(self, phrase: str) -> Target:
-        text = askable(phrase, self._gendered)
-        holder, of, _ = text.partition(" of ")
-        text = holder if of and self._lexicon.named_in(holder.split()) else text  # what a bottle holds cannot be seen
-        parts = self._parts(text.split())
-        if not parts:
-            raise PhraseError("That phrase names nothing to look for.", 'Give a thing, such as "a bench".')
-        terms, unknown = [], []
-        for thing, qualifiers, nouns in parts:
-            tests = {word: self._aligner.word_test(word, word not in nouns) for word in (*qualifiers, *nouns)}
-            unknown += [word for word, test in tests.items() if test is None]
-            known = list(filter(None, tests.values()))
-            terms.append(_Term(thing, np.array([each for each, _ in known]), np.array([each for _, each in known])))
-        if unknown:
-            raise unknown_words(unknown)
-        return Target(text, terms)
+        """Every word counts, or the phrase is refused. One that is not a name of the table needs the text encoder."""
+        words = self._askable(phrase)
+        text, parts = " ".join(words), list(self._lexicon.parse(words))
+        name = self._name_of(words)
+        heads = [each for _, end, each in parts if each and (end == len(words) or words[end] in DANGLING_WORDS)]
+        things = [name] if name else [each for each in heads if not self._lexicon.things[each].modifier]
+        is_hazard = bool(_HAZARDS.search(text)) or any(self._lexicon.things[each].hazard for each in things)
+        if not self._presence.open_vocabulary:
+            unknown = [" ".join(words[a:b]) for a, b, each in parts if each != "" and not self._name_of(words[a:b])]
+            if unknown and not name:
+                raise PhraseError(messages.cannot_look_for(unknown), "Train this model again, for an open vocabulary.")
+            return Target(text, [name] if name else [each for _, _, each in parts if each], None, True, is_hazard)
+        if name:
+            return Target(text, things, self._vector_of(name), True, is_hazard)
+        content = [index for index, word in enumerate(words) if word not in known.FUNCTION_WORDS]
+        shorter = [spell(words[:index] + words[index + 1 :], gendered=True) for index in content if len(content) > 1]
+        return Target(text, things, encode_phrases(self._captioner.text_folder(), [text, *shorter]), False, is_hazard)
 
-    def _parts(self, words: list[str]) -> list[tuple[Thing | None, list[str], list[str]]]:
-        """Each noun phrase: its thing if it has one, the words that qualify it, and a noun left to the alignment."""
-        spans = {start: (end, name) for start, end, name in self._lexicon.spans(words)}
-        parts: list[tuple[Thing | None, list[str], list[str]]] = []
-        run: list[str] = []
-        index = 0
-        while index < len(words):
-            end, name = spans.get(index, (index + 1, ""))
-            is_last = end == len(words) or words[end] in _FILLERS
-            if name and (is_last or words[end].endswith(("ing", "ed"))):  # otherwise it qualifies, as in "bus stop"
-                is_exact = " ".join(words[index:end]) in self._exact
-                parts.append((self._things[name], run, [] if is_exact else [words[end - 1]]))
-                run = []
-            elif words[index] not in _FILLERS:
-                run += words[index:end]
-            if run and is_last:
-                parts.append((None, run[:-1], run[-1:]))
-                run = []
-            index = end
-        return parts
+    def search_vector(self, phrase: str) -> Floats:
+        """For ranking photos, which claims nothing, so only absence is refused."""
+        words = _words_of(phrase)
+        if not self._presence.open_vocabulary:
+            raise PhraseError("This model cannot search photos.", "Train it again, for an open vocabulary.")
+        if re.search(r"\b(?:no|not|without)\b", " ".join(words)):
+            raise PhraseError("A search can only rank photos by what they show.", "Leave out what should be absent.")
+        name = self._name_of(words)
+        return (self._vector_of(name) if name else encode_phrases(self._captioner.text_folder(), [" ".join(words)]))[0]
 
     def find(self, target: Target, view: View) -> Finding:
         if view.quality.flaw:
-            return Finding(target.name)
-        regions = self._aligner.regions(view.features) if any(len(term.biases) for term in target.terms) else None
-        logits, cells = zip(*(self._weigh(term, view, regions) for term in target.terms), strict=True)
-        score, main = (1 + math.tanh(min(logits) / 2)) / 2, target.terms[0].thing
-        thing = main.name if main else None
-        if score < FOUND_FROM or (main and main.place):
-            return Finding(target.name, score, thing=thing)
-        middle, box = strongest_blob(cells[0], self._aligner.grid)
-        return Finding(target.name, score, side_at(middle), box, thing)
+            return Finding(target.name, is_hazard=target.is_hazard)
+        detections, main = view.detections, target.things[0] if target.things else None
+        score = min((detections.probabilities[name] for name in target.things), default=1.0)
+        located = detections.map_of(main) if main else None
+        open_map = None
+        if target.vectors is not None and (not target.is_name or (located is None and score >= FOUND_FROM)):
+            probabilities, similarities, maps = self._captioner.graph(PHRASES)(view.features, target.vectors)
+            open_map = maps[0]
+            if not target.is_name:
+                has_idle_word = similarities[0] < similarities.max() - _WORD_MARGIN  # "a red bus", and it is blue
+                score = min(score, float(probabilities[0]), FOUND_FROM / 2 if has_idle_word else 1)
+        where = box = None
+        if score >= FOUND_FROM and not (main and self._lexicon.things[main].place):
+            if located is not None:
+                middle, box = strongest_blob(located)
+                where = side_at(middle)
+            elif open_map is not None and (where := side_of_map(open_map)):
+                box = strongest_blob(open_map)[1]
+        return Finding(target.name, score, where, box, main, target.is_hazard)
 
-    def _weigh(self, term: _Term, view: View, regions: Floats | None) -> tuple[float, Floats]:
-        """The term's logit, and how much each cell of the grid shows it."""
-        pool, detections = pooling(self._aligner.grid), view.detections
-        cells = detections.map_of(term.thing.name) if term.thing else np.ones(pool.shape[1], np.float32)
-        logit = _logit(detections.probabilities[term.thing.name]) if term.thing else math.inf
-        if regions is None or not len(term.biases):
-            return logit, cells
-        by_window = (regions @ term.weights.T + term.biases).min(axis=1) + _logit(FOUND_FROM)
-        support = pool @ cells
-        by_window[support < _WINDOW_FROM * support.max()] = -np.inf  # a red bus is not a bus beside something red
-        return min(logit, float(by_window.max())), cells * (np.exp(by_window - by_window.max()) @ pool)
+    def _askable(self, phrase: str) -> list[str]:
+        text = " ".join(_words_of(phrase))
+        text = re.sub(r"^(?:where is|where are|wheres|is there|are there|find|look for) ", "", text)
+        is_name = self._name_of(text.split()) is not None
+        if claims_safety(text.split()) and not is_name:
+            raise PhraseError(messages.CANNOT_TELL_SAFETY, "Look for the thing alone.")
+        for words, (cause, fix) in _REFUSED.items():
+            if re.search(rf"\b(?:{words})\b", text) and (not is_name or cause == messages.CANNOT_FIND_OBSTACLES):
+                raise PhraseError(cause, fix)
+        if known.FUNCTION_WORDS.issuperset(text.split()):
+            raise PhraseError(messages.NOTHING_TO_FIND, 'Give a thing, such as "a bench".')
+        # Whose it is cannot be seen, and "my cup, on your left" would claim to know.
+        text = re.sub(r"\b(?:my|our|your) (.*)", lambda found: _indefinite(found[1]), text)
+        return spell(text.split(), self._gendered).split()
+
+    def _name_of(self, words: list[str]) -> str | None:
+        """The thing that these words name, and say no more than."""
+        bare = words[1:] if words[0] in _ARTICLES else words
+        name = self._lexicon.by_phrase.get(tuple(bare)) or self._lexicon.by_phrase.get(tuple(words))
+        if name in (PERSON, PEOPLE):
+            return name if " ".join(bare) in _ANYONE else None
+        if name and not self._presence.rows:  # an early model's phrases hold narrower words, such as "duck" for a bird
+            own = {name.removeprefix("a ").removeprefix("an "), self._lexicon.things[name].box}
+            return name if {" ".join(bare), " ".join(bare).removesuffix("s"), " ".join(bare) + "s"} & own else None
+        return name
+
+    def _vector_of(self, name: str) -> Floats:
+        return self._captioner.graph(NAME_VECTORS)(np.array([list(self._lexicon.things).index(name)]))[0]
 
 
-def strongest_blob(cells: Floats, grid: int) -> tuple[float, Window]:
+def _words_of(phrase: str) -> list[str]:
+    words = tokenise(unicodedata.normalize("NFKD", phrase).encode("ascii", "ignore").decode())  # "café" is "cafe"
+    if len(words) < len(tokenise(phrase)):
+        raise PhraseError(messages.ENGLISH_ONLY, "Give the phrase in English.")
+    if not words:
+        raise PhraseError(messages.NOTHING_TO_FIND, 'Give a phrase, such as "a bench".')
+    if len(words) > MOST_WORDS:
+        raise PhraseError(messages.PHRASE_TOO_LONG, f"Use at most {MOST_WORDS} words.")
+    return words
+
+
+def _indefinite(phrase: str) -> str:
+    noun = re.split(r" (?:of|with|on|in) ", phrase)[0]
+    return phrase if is_plural(noun) else f"{indefinite_article(phrase)} {phrase}"
+
+
+def strongest_blob(cells: Floats) -> tuple[float, Window]:
     """Its middle across the view, and its box."""
+    grid = math.isqrt(len(cells))
     square = cells.reshape(grid, grid)
     _, labels = cv2.connectedComponents((square >= _BLOB_FROM * square.max()).astype(np.uint8), connectivity=4)
     strongest = 1 + np.bincount(np.ravel(labels).astype(int), cells)[1:].argmax()
     rows, columns = np.nonzero(labels == strongest)
     box = Window(*(float(edge / grid) for edge in (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)))
     return float(np.average(columns + 0.5, weights=square[rows, columns] + 1e-9)) / grid, box
-
-
-def _exact_phrases(thing: Thing) -> list[str]:
-    names = [thing.name.removeprefix("a ").removeprefix("an "), *filter(None, [thing.box])]
-    names += [phrase for phrase in thing.phrases if phrase in _SYNONYMS]
-    return [form for name in names for form in (name, f"{name}s") if form != "persons"]

@@ -11,6 +11,7 @@ from edgecap_runtime.model.heads.windows import Window
 from edgecap_runtime.scene.describe import Description
 
 FOUND_FROM = 0.8
+UNRELATED = 0.45  # similarities are scaled so that 99% of pairs of different photos stay under this
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Finding:
     where: Side | None = None  # None for a place, which is all around
     box: Window | None = None
     thing: str | None = None  # the main one, if the presence head knows it
+    is_hazard: bool = False  # such as stairs, whose absence is never stated
 
     @property
     def found(self) -> bool:
@@ -44,18 +46,19 @@ class Query(NamedTuple):
 class Seen:
     description: Description
     of_people: Description | None = None  # names them, if people are surely there
-    probabilities: dict[str, float] = field(default_factory=dict)
+    probabilities: dict[str, float] = field(default_factory=dict)  # of the things that may be there
     embedding: Floats | None = None  # None for a model with no presence head
     query: Query = field(default_factory=Query)
     finding: Finding | None = None
     regions: tuple[Region, ...] = ()
     refusal: str = ""  # why the query has no answer
+    unrelated: float = UNRELATED  # the model's own
 
     def similarity(self, other: "Seen") -> float:
         """Near 1 for views of one scene, and near 0 for unrelated ones."""
         if self.embedding is None or other.embedding is None:
             return 1.0 if self.description == other.description else 0.5
-        return float(np.dot(self.embedding, other.embedding))
+        return float(np.interp(self.embedding @ other.embedding, (-1, 0, self.unrelated, 1), (-1, 0, UNRELATED, 1)))
 
 
 @dataclass(frozen=True, eq=False)

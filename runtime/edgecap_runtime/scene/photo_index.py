@@ -1,6 +1,6 @@
-"""The regions of a folder's photos, kept in the user's cache.
+"""Searches photos by a phrase. The embeddings of a folder's photos are kept in the user's cache.
 
-It is a set of shards, each written whole and never changed. So an interrupted search loses only the photos of the
+The index is a set of shards, each written whole and never changed. So an interrupted search loses only the photos of the
 shard in hand, and two searches at once need no lock.
 """
 
@@ -10,6 +10,7 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,12 +18,17 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecap_runtime.camera.photos import photo_names
+from edgecap_runtime.camera.photos import photo_names, read_photo
+from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.bundle import ENCODER, PRESENCE
+from edgecap_runtime.model.captioner import Captioner
+from edgecap_runtime.scene.find import Finder
 from edgecap_runtime.system.files import cache_folder
 from edgecap_runtime.system.storage import write_file, writing
 
 Levels = NDArray[np.uint8]
+_LEVELS_PER_UNIT, _ZERO_LEVEL = 400, 128  # an embedding as bytes
 _SHARD_PHOTOS = 512
 _SAVE_INTERVAL_S = 2.0
 
@@ -36,11 +42,42 @@ class _Stored(msgspec.Struct):
 class _Shard(NamedTuple):
     path: Path
     keys: list[bytes]
-    levels: Levels  # [photos, windows, width], mapped from the file
+    levels: Levels  # [photos, 1, width], mapped from the file
 
 
 def _name_of(key: bytes) -> str:
     return os.fsdecode(key.partition(b"\0")[0])
+
+
+class PhotoSearch:
+    """`index.missing` lists the photos that `update` will encode, and `index.gone` those that were dropped."""
+
+    def __init__(self, captioner: Captioner, folder: str | os.PathLike[str]) -> None:
+        assert captioner.bundle
+        self._captioner, self._finder, self._folder = captioner, Finder(captioner), Path(folder)
+        self.vector = cache(self._finder.search_vector)
+        checksums = captioner.bundle.checksums
+        self.index = PhotoIndex(self._folder, checksums[ENCODER] + checksums[PRESENCE])
+
+    def update(self, names: Iterable[str] | None = None, on_error: Callable[[EdgecapError], object] = id) -> None:
+        """Encode the photos that are new or have changed. One that cannot be read stays in `index.missing`."""
+
+        def encode() -> Iterator[tuple[str, Levels]]:
+            for name in self.index.missing if names is None else names:
+                try:
+                    embedding = self._captioner.look(read_photo(self._folder / name)).detections.embedding
+                except EdgecapError as error:
+                    on_error(error)
+                    continue
+                yield name, (embedding[None] * _LEVELS_PER_UNIT + _ZERO_LEVEL).round().clip(0, 255).astype(np.uint8)
+
+        self.index.add(encode())
+
+    def best(self, phrase: str, count: int | None = 20) -> list[tuple[Path, float]]:
+        """Of the indexed photos. Scores compare only within one search."""
+        vector = self.vector(phrase) / _LEVELS_PER_UNIT
+        ranked = self.index.best(lambda levels: levels[:, 0] @ vector - _ZERO_LEVEL * vector.sum(), count)
+        return [(self._folder / name, score) for name, score in ranked]
 
 
 class PhotoIndex:

@@ -195,3 +195,12 @@ def memcpy_dtoh_async(dest, src, stream):
         host[:] = device_bytes(src, len(host))
 
     Stream.queues[stream.handle].append(copy)
+
+
+def memcpy_dtod_async(dest, src, size, stream):
+    require_context()
+
+    def copy():
+        device_bytes(dest, size)[:] = device_bytes(src, size)
+
+    Stream.queues[stream.handle].append(copy)

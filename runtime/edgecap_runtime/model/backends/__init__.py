@@ -37,6 +37,9 @@ class Backend(Stepper, Protocol):
     def encode(self, pixels: Pixels) -> None:
         """Start a caption: look at preprocessed pixels, and reset to one empty beam."""
 
+    def restart(self) -> None:
+        """Reset to one empty beam, on the same pixels."""
+
     def features(self) -> Floats:
         """The encoder's own output, [regions, features], which the heads read. Empty if there are none."""
 

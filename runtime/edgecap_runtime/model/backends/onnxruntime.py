@@ -62,7 +62,7 @@ class OnnxRuntimeBackend:
         second = first | {name: first[f"next_{name}"] for name in _CARRIED}
         self._turns = (first, second | {f"next_{name}": first[name] for name in _CARRIED})
         self._input = first[self._encoder.get_inputs()[0].name]
-        self._encoding = _bind(self._encoder, first, {})
+        self._encoding, self._first = _bind(self._encoder, first, {}), first_beam_slots()
         self._steps: dict[tuple[int, int, int], onnxruntime.IOBinding] = {}
         self._turn, self._beams = 0, 1
 
@@ -70,17 +70,21 @@ class OnnxRuntimeBackend:
         """The region generator's graphs take a region's vector in place of pixels."""
         self._input[0] = pixels
         self._encoder.run_with_iobinding(self._encoding)
-        for name, values in first_beam_slots().items():
+        self._first |= {name: self._shared[name].copy() for name in ("hidden", "cell")}
+        self.restart()
+
+    def restart(self) -> None:
+        for name, values in self._first.items():
             self._shared[name][:] = values
-        if "penalties" in self._shared:  # an early bundle with no heads takes no logit bias
-            self._shared["penalties"][:] = 0
+        self.set_logit_bias(np.zeros(1, np.float32))
         self._turn, self._beams = 0, 1
 
     def features(self) -> Floats:
         return self._shared.get("features", NO_FEATURES).astype(np.float32)
 
     def set_logit_bias(self, bias: Floats) -> None:
-        self._shared["penalties"][:] = bias
+        if "penalties" in self._shared:  # an early bundle with no heads takes none
+            self._shared["penalties"][:] = bias
 
     def step(self, width: int) -> Step:
         beams, buffers = self._beams, self._advance(width)

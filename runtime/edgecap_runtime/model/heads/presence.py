@@ -1,42 +1,64 @@
-"""What the presence head finds in a view, and how that steers the search."""
+"""What the presence head finds in a view, and the confidence that rests on it."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
 from edgecap_runtime.camera.frame_filter import Quality
-from edgecap_runtime.model.backends import Floats
-from edgecap_runtime.model.lexicon import Lexicon
+from edgecap_runtime.model.backends import Floats, GraphFunction
+from edgecap_runtime.model.lexicon import OWN_BODY, PERSON, Lexicon
 from edgecap_runtime.model.vocabulary import DANGLING_WORDS, Vocabulary, tokenise
 
 Side = Literal["left", "ahead", "right"]
-# From features [regions, width] to the chance of each thing [things], its map [regions, things], and the gist.
-Head = Callable[[Floats], Sequence[Floats]]
-_STEER_BELOW, _STEER_STRENGTH = 0.5, 1.0
+SURE, LIKELY, PERSON_FROM = 0.85, 0.6, 0.75  # a thing's probability. A doubtful person is not even hedged
+_BIAS_BELOW = 0.5
 _ON_MAP = 0.4
 # Sides are thirds of the view. A thing whose middle is this near a border, or that is this wide, gets none.
 _BORDER_MARGIN, _WIDEST_SPREAD = 0.06, 0.2
+_AMBIGUOUS = {"top", "couple", "orange"}
+_SHARP = 0.7  # beyond this, more sharpness tells nothing
+_NOTHING = np.zeros(0, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    lexicon: Lexicon
-    probabilities: dict[str, float]  # that each thing is there
-    maps: Floats  # [regions, things]: the chance that a region holds it, regions row by row
-    embedding: Floats  # a unit vector, alike for views of one scene
+    """Its arrays follow the order of `lexicon.things`."""
 
-    def map_of(self, name: str) -> Floats:
-        return self.maps[:, list(self.probabilities).index(name)]
+    lexicon: Lexicon
+    by_column: Floats  # [things]: the probability that each is in view
+    maps: Floats  # [regions, the first things]: the probability that a region holds it, regions row by row
+    embedding: Floats  # a unit vector, alike for views of one scene
+    # [things]: the probability that each, or a narrower name, is the view's subject. Only with an open vocabulary.
+    subject: Floats = field(default_factory=_NOTHING.copy)
+
+    @cached_property
+    def probabilities(self) -> dict[str, float]:
+        return dict(zip(self.lexicon.things, self.by_column.tolist(), strict=True))
+
+    @cached_property
+    def as_subject(self) -> dict[str, float]:
+        return dict(zip(self.lexicon.things, self.subject.tolist(), strict=False))
+
+    def supports(self, name: str) -> bool:
+        person = self.probabilities.get(PERSON, 0) if self.lexicon.names_a_person([name]) else 1
+        return self.probabilities[name] >= LIKELY and person >= PERSON_FROM
+
+    def map_of(self, name: str) -> Floats | None:
+        """Its own, or that of the nearest broader name that has learned from boxes. None if there is neither."""
+        located = next((each for each in self.lexicon.lineage(name) if self.lexicon.things[each].located), None)
+        return self.maps[:, list(self.lexicon.things).index(located)] if located else None
 
     def side_of(self, name: str) -> Side | None:
-        return side_of_map(self.map_of(name)) if self.lexicon.things[name].located else None
+        cells = self.map_of(name)
+        return None if cells is None else side_of_map(cells)
 
 
-NO_DETECTIONS = Detections(Lexicon(()), {}, np.zeros((0, 0), np.float32), np.zeros(0, np.float32))
+NO_DETECTIONS = Detections(Lexicon(()), _NOTHING, _NOTHING, _NOTHING)
 
 
 def side_of_map(probabilities: Floats) -> Side | None:
@@ -57,67 +79,66 @@ def side_at(middle: float) -> Side:
 
 
 class PresenceDetector:
-    def __init__(self, head: Head, lexicon: Lexicon, vocabulary: Vocabulary) -> None:
+    def __init__(self, head: GraphFunction, lexicon: Lexicon, vocabulary: Vocabulary, rows: int) -> None:
         self._head, self._lexicon, self._vocabulary_size = head, lexicon, len(vocabulary)
         ids = {word: index for index, word in enumerate(vocabulary.words) if word not in DANGLING_WORDS}
-        phrases = [
-            (phrase.split(), column) for column, thing in enumerate(lexicon.things.values()) for phrase in thing.phrases
-        ]
-        # Only a phrase's last word is steered. But "dog" is free if there is a hot dog, and "train" if a station.
-        steered = {words[-1] for words, _ in phrases} & ids.keys()
-        pairs = {(ids[word], column) for words, column in phrases for word in words if word in steered}
+        things = [(column, thing) for column, thing in enumerate(lexicon.things.values()) if not thing.modifier]
+        phrases = [(phrase.split(), column) for column, thing in things for phrase in thing.phrases]
+        # Only a phrase's last word is biased. But "dog" is free if there is a hot dog, and "train" if a station.
+        biased = {words[-1] for words, column in phrases if column < rows} & ids.keys() - _AMBIGUOUS
+        pairs = {(ids[word], column) for words, column in phrases for word in words if word in biased}
         self._words, self._columns = np.array(sorted(pairs), np.int64).reshape(-1, 2).T
 
-    def inspect(self, features: Floats) -> tuple[Detections, Floats]:
-        """The evidence, and what to add to each word's log-probability [vocabulary]."""
-        probabilities, maps, embedding = self._head(features)
+    def detect(self, features: Floats) -> Detections:
+        return Detections(self._lexicon, *self._head(features))
+
+    def logit_bias(self, detections: Detections) -> Floats:
+        """For the raw caption: a mild push away from things that are probably absent."""
         support = np.ones(self._vocabulary_size, np.float32)
         support[self._words] = 1e-4
-        np.maximum.at(support, self._words, probabilities[self._columns])
-        penalties = _STEER_STRENGTH * np.log(np.minimum(support / _STEER_BELOW, 1))
-        by_name = dict(zip(self._lexicon.things, probabilities.tolist(), strict=True))
-        return Detections(self._lexicon, by_name, maps, embedding), penalties
-
-
-_SHARP = 0.7  # beyond this, more sharpness tells nothing
+        np.maximum.at(support, self._words, detections.by_column[self._columns])
+        return np.log(np.minimum(support / _BIAS_BELOW, 1))
 
 
 class Signals(NamedTuple):
-    objects: float  # the logit of the chance that all the objects named are there
-    surroundings: float  # the log of the chance of the other things named
+    objects: float  # the logit of the probability that all the objects named are there
+    surroundings: float  # the log of the probability of the other things named
     fluency: float  # the mean log-probability of the words
     blur: float  # 0 for a sharp view
+    misfit: float  # from 0 to 1: the probability that the view's subject is none of the things named
 
     @classmethod
     def of(cls, words: Sequence[str], fluency: float, detections: Detections, quality: Quality) -> "Signals":
-        named = detections.lexicon.named_in(words)
-        objects = _objects_among(named, detections.lexicon)
-        together = min(max(math.prod([detections.probabilities[name] for name in objects] or [0.5]), 1e-3), 1 - 1e-3)
+        named, probabilities = detections.lexicon.named_in(words), detections.probabilities
+        objects = [name for name in named if detections.lexicon.things[name].box] or named
+        together = min(max(math.prod([probabilities[name] for name in objects] or [0.5]), 1e-3), 1 - 1e-3)
         return cls(
             math.log(together / (1 - together)),
-            sum(math.log(max(detections.probabilities[name], 1e-3)) for name in named if name not in objects),
+            sum(math.log(max(probabilities[name], 1e-3)) for name in named if name not in objects),
             max(fluency, -10),
             max(0.0, _SHARP - quality.sharpness),
+            1 - min(sum(detections.as_subject.get(name, 0) for name in named), 1) if len(detections.subject) else 0,
         )
 
 
 class Curve(msgspec.Struct, frozen=True):
-    weights: tuple[float, ...] = (1.5, 0.8, 0.5, 1.0, -1.0)  # the intercept, then one a signal. A fit starts here
+    """The probability that a caption is right: a logistic regression on the signals, fitted on validation photos."""
 
-    def chance(self, signals: Sequence[float]) -> float:
-        logit = sum(weight * signal for weight, signal in zip(self.weights, (1, *signals), strict=True))
+    # The intercept, then one for each signal; a curve from before the open vocabulary lacks the last. A fit starts here.
+    weights: tuple[float, ...] = (1.5, 0.8, 0.5, 1.0, -1.0, 0.0)
+
+    def probability(self, signals: Sequence[float]) -> float:
+        logit = sum(weight * signal for weight, signal in zip(self.weights, (1, *signals), strict=False))
         return (1 + math.tanh(logit / 2)) / 2
 
 
-def is_right(caption: str, lexicon: Lexicon, confirmed: set[str], references: Sequence[str]) -> bool:
-    """Whether people found every object that it names. A caption that names nothing must share half its words."""
-    words = tokenise(caption)
+def is_right(words: Sequence[str], lexicon: Lexicon, confirmed: set[str], references: Sequence[str]) -> bool:
+    """Whether people found every object that it names, or else its first thing.
+
+    References often leave out a street or a plate that is there. A caption that names nothing must share half its words.
+    """
     if named := lexicon.named_in(words):
-        return confirmed.issuperset(_objects_among(named, lexicon))
+        first = [name for name in named if name not in OWN_BODY][:1]
+        return confirmed.issuperset([name for name in named if lexicon.things[name].box] or first)
     content = set(words) - DANGLING_WORDS
     return 2 * len(content & set(tokenise(" ".join(references)))) >= len(content) > 0
-
-
-def _objects_among(named: list[str], lexicon: Lexicon) -> list[str]:
-    """Those with a class of boxes, if there are any. References often leave out a street or a plate that is there."""
-    return [name for name in named if lexicon.things[name].box] or named

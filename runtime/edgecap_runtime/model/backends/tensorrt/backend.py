@@ -12,7 +12,8 @@ from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.model.backends import NO_FEATURES, Floats, Step, beam_mask, first_beam_slots
 from edgecap_runtime.model.backends.tensorrt.gpu import Gpu, Session, TensorRtError
 
-_CARRIED = ("hidden", "cell", "words", "scores")
+_STATE = ("hidden", "cell")
+_CARRIED = (*_STATE, "words", "scores")
 
 
 @dataclass
@@ -50,13 +51,17 @@ class TensorRtBackend:
         if self._closed:
             raise TensorRtError("This captioner has been closed.", "Load it again.")
         with self._session.current():
-            for name, values in {"pixels": pixels, **first_beam_slots()}.items():
-                self._upload(name, values)
-            if "penalties" in self._buffers:  # a model with no presence head is not steered
-                self._upload("penalties", np.array(0))
+            self._upload("pixels", pixels)
             self._execute("encoder")
-            self._stream.synchronize()  # the host buffers just sent are about to be written again
-        self._beams = 1
+            for name in _STATE:
+                self._copy(f"first_{name}", name)
+            self._reset_beams()
+
+    def restart(self) -> None:
+        with self._session.current():
+            for name in _STATE:
+                self._copy(name, f"first_{name}")
+            self._reset_beams()
 
     def features(self) -> Floats:
         if "features" not in self._buffers:
@@ -64,9 +69,10 @@ class TensorRtBackend:
         with self._session.current():
             return self._download(features=None)[0].astype(np.float32)
 
-    def set_logit_bias(self, penalties: Floats) -> None:
-        with self._session.current():
-            self._upload("penalties", penalties)
+    def set_logit_bias(self, bias: Floats) -> None:
+        if "penalties" in self._buffers:  # an early bundle with no heads takes none
+            with self._session.current():
+                self._upload("penalties", bias)
 
     def step(self, width: int) -> Step:
         beams = self._beams
@@ -125,9 +131,20 @@ class TensorRtBackend:
             twin = self._buffers.get(name.removeprefix("next_"))
             if min(shape) < 1 or (twin and (twin.host.shape, twin.host.dtype) != (shape, dtype)):
                 raise TensorRtError(f"The engines disagree about the tensor {name}.", "Export the bundle again.")
-            if name not in self._buffers:
+            for each in {name, f"first_{name}" if name in _STATE else name} - self._buffers.keys():
                 device = self._cuda.mem_alloc(math.prod(shape) * dtype.itemsize)
-                self._buffers[name] = _Buffer(device, self._cuda.pagelocked_empty(shape, dtype))
+                self._buffers[each] = _Buffer(device, self._cuda.pagelocked_empty(shape, dtype))
+
+    def _reset_beams(self) -> None:
+        for name, values in (first_beam_slots() | {"penalties": np.array(0)}).items():
+            if name in self._buffers:
+                self._upload(name, values)
+        self._stream.synchronize()  # the host buffers just sent are about to be written again
+        self._beams = 1
+
+    def _copy(self, target: str, source: str) -> None:
+        to, of = self._buffers[target], self._buffers[source]
+        self._cuda.memcpy_dtod_async(to.device, of.device, of.host.nbytes, self._stream)
 
     def _advance(self, width: int) -> None:
         if width != self._mask_width:
