@@ -32,13 +32,13 @@ def main() -> None:
     parser.add_argument("tokens", type=Path, help="Flickr8k.token.txt")
     parser.add_argument("runs", type=Path, help="the folder that holds the runs")
     options = parser.parse_args()
-    photos, team = CaptionSet(options.tokens).photos("test"), ProcessGroup(best_device())
+    photos, group = CaptionSet(options.tokens).photos("test"), ProcessGroup(best_device())
     references, scored, rows = [photo.captions for photo in photos], {}, []
     for name in RUNS:
-        model = load_checkpoint(find_checkpoint(str(options.runs / name))).to(team.device)
+        model = load_checkpoint(find_checkpoint(str(options.runs / name))).to(group.device)
         cache = FeatureCache(cache_folder() / "features", Int8Features(model))
         cache.fill([photo.path for photo in photos])
-        texts = caption_all(model, photos, cache, team)
+        texts = caption_all(model, photos, cache, group)
         scored[name] = own = Scored.of(texts, references)
         meteor = score({str(i): text for i, text in enumerate(texts)}, {str(i): r for i, r in enumerate(references)})
         bleu = {f"BLEU-{n}": str(own.bleu(n)) if n in (1, 4) else f"{own.bleu(n).value:.1f}" for n in (1, 2, 3, 4)}

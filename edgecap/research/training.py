@@ -60,7 +60,7 @@ def keep_best(
     tensors: Mapping[str, Tensor],
 ) -> str:
     """Store the model, unless the one in `folder` has a higher validation score. Returns words for the log."""
-    is_best = context.team.is_leader and score >= validation_score(folder)
+    is_best = context.group.is_leader and score >= validation_score(folder)
     if is_best:
         arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
         write_model(folder, replace(settings, validation=score), words, arrays)

@@ -28,7 +28,7 @@ def sentences_of(vocabulary: Vocabulary, photos: Photos) -> tuple[list[list[int]
 
 
 def train_alignment(model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
-    stage, device = recipe.alignment, context.team.device
+    stage, device = recipe.alignment, context.group.device
     photos = context.corpus.for_epoch(stage.photos, recipe.empty_room_weight)
     val = spread(context.corpus.val, _VALIDATION_PHOTOS)
     features = context.reader(context.cache(model, [*photos, *val]))
@@ -43,7 +43,7 @@ def train_alignment(model: CaptionModel, recipe: Recipe, context: TrainContext, 
         return ranking_loss(scores, owners.to(device)) / sum(len(photo.captions) for photo in batch)
 
     identity = [recipe.for_captioner(), stage]
-    loop = Loop(aligner, folder, context.team, identity, recipe.seed, recipe.weight_decay)
+    loop = Loop(aligner, folder, context.group, identity, recipe.seed, recipe.weight_decay)
     loop.run_stage("alignment", stage, photos, loss, lambda: _validate(aligner, val, features))
     aligner.half().float().eval()  # as a checkpoint stores it
     model.heads["alignment"] = aligner

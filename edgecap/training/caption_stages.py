@@ -38,25 +38,25 @@ from edgecap_runtime.errors import EdgecapError
 class CaptionStages:
     def __init__(self, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
         self.recipe, self.context, self.folder = recipe, context, folder
-        corpus, team = self.corpus, self.team = context.corpus, context.team
-        model = self.model = first_model(recipe, corpus).to(team.device)
+        corpus, group = self.corpus, self.group = context.corpus, context.group
+        model = self.model = first_model(recipe, corpus).to(group.device)
         if recipe.gates.epochs and not model.gates():
             raise EdgecapError(f"A {model.config.encoder} encoder has no gates.", "Set epochs = 0 in [gates].")
-        self.teacher = load_checkpoint(find_checkpoint(recipe.teacher)).to(team.device) if recipe.teacher else None
+        self.teacher = load_checkpoint(find_checkpoint(recipe.teacher)).to(group.device) if recipe.teacher else None
         model.decoder.dropout.p = recipe.dropout
         model.decoder.feature_dropout.p = recipe.feature_dropout
         words = model.vocabulary.words
         note(
             f"{len(corpus.train)} training photos, {len(corpus.val)} validation photos, {len(words)} words. "
-            f"Training on {team.size} x {team.device.type}."
+            f"Training on {group.size} x {group.device.type}."
         )
         identity = [recipe.for_captioner(), corpus.fingerprint(), words]
-        self.loop = Loop(model, folder, team, identity, recipe.seed, recipe.weight_decay, model.own_tensors)
+        self.loop = Loop(model, folder, group, identity, recipe.seed, recipe.weight_decay, model.own_tensors)
         self.progress = self.loop.progress
         if self.loop.resumed:
             model.calibration = self.progress.calibration
         else:
-            team.from_leader(corpus.check_photos)
+            group.from_leader(corpus.check_photos)
             self.progress.calibration = model.calibration
             self.loop.save()
 
@@ -81,7 +81,7 @@ class CaptionStages:
         if is_due("self_critical", recipe.self_critical):
             objective = SelfCritical(self.corpus.most_captioned(None))
             self._run_judged_stage("self_critical", recipe.self_critical, self._photos(recipe.self_critical), objective)
-        if self.team.is_leader and not recipe.judged_epochs():
+        if self.group.is_leader and not recipe.judged_epochs():
             save_checkpoint(load_checkpoint(find_checkpoint(recipe.start_from or "")), self.folder.best)
         return self.progress
 
@@ -93,7 +93,7 @@ class CaptionStages:
         assert self.teacher
         photos = [*self._photos(self.recipe.distil), *self.corpus.uncaptioned]
         distinct = list(dict.fromkeys(photos))
-        texts = caption_all(self.teacher, distinct, self.context.cache(self.teacher, distinct), self.team, beam=1)
+        texts = caption_all(self.teacher, distinct, self.context.cache(self.teacher, distinct), self.group, beam=1)
         taught = {
             photo: replace(photo, captions=(text,))
             for photo, text in zip(distinct, texts, strict=True)
@@ -110,7 +110,7 @@ class CaptionStages:
 
     def _encode(self, photos: Photos) -> Tensor:
         pixels = np.stack([preprocess(read_photo(photo.path), self.model.config.image_size) for photo in photos])
-        return self.model.encoder(torch.from_numpy(pixels).to(self.team.device))["features"]
+        return self.model.encoder(torch.from_numpy(pixels).to(self.group.device))["features"]
 
     def _run_judged_stage(self, name: str, stage: Stage, photos: Photos, objective: Objective | None = None) -> None:
         cache = self._cache([*photos, *self.corpus.val])
@@ -131,10 +131,10 @@ class CaptionStages:
         )
 
     def _judge_epoch(self, cache: FeatureCache) -> str:
-        scores = validate(self.model, self.corpus.val, cache, self.team)
+        scores = validate(self.model, self.corpus.val, cache, self.group)
         self.progress.validation.append(scores)
         is_best = self.progress.best_epoch == len(self.progress.validation)
-        if self.team.is_leader:
+        if self.group.is_leader:
             if is_best:
                 save_checkpoint(self.model, self.folder.best)
             self.folder.save_history(self.progress)

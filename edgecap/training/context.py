@@ -1,4 +1,4 @@
-"""What the models of one run share: the photos, the team and the feature cache."""
+"""What the models of one run share: the photos, the group and the feature cache."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,23 +21,23 @@ FeatureSource = Callable[[Photos], Tensor]
 @dataclass(frozen=True)
 class TrainContext:
     corpus: Corpus
-    team: ProcessGroup
+    group: ProcessGroup
     cache_root: Path
 
     def alone(self) -> "TrainContext":
         """For work that the leader does while the others wait."""
-        return replace(self, team=ProcessGroup(self.team.device))
+        return replace(self, group=ProcessGroup(self.group.device))
 
     def cache(self, model: CaptionModel, photos: Photos) -> FeatureCache:
         """Filled for these photos. Calibrates the model, if it is not yet."""
         if not model.calibration.ranges:
             paths = [photo.path for photo in self.corpus.train]
-            model.calibration = self.team.from_leader(lambda: calibrate(model, paths))
+            model.calibration = self.group.from_leader(lambda: calibrate(model, paths))
         cache = FeatureCache(self.cache_root, Int8Features(model))
-        cache.fill(self.team.share_on_machine(list(dict.fromkeys(photo.path for photo in photos))))
-        self.team.wait()
+        cache.fill(self.group.share_on_machine(list(dict.fromkeys(photo.path for photo in photos))))
+        self.group.wait()
         return cache
 
     def reader(self, cache: FeatureCache) -> FeatureSource:
-        device = self.team.device
+        device = self.group.device
         return lambda photos: cache.load([photo.path for photo in photos], device, training_dtype(device))

@@ -1,4 +1,4 @@
-"""The processes that train together under torchrun. A lone process is a team of one."""
+"""The processes that train together under torchrun. A lone process is a group of one."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -49,7 +49,7 @@ class ProcessGroup:
         return [item for part in parts for item in part]
 
     def all_reduce(self, tensors: Sequence[Tensor]) -> None:
-        """Replace each tensor by its sum over the team, in one exchange."""
+        """Replace each tensor by its sum over the group, in one exchange."""
         if self.size > 1:
             flat = torch.cat([tensor.flatten() for tensor in tensors])
             distributed.all_reduce(flat)

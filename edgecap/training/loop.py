@@ -57,7 +57,7 @@ def restore_optimiser(optimiser: torch.optim.Optimizer, tensors: dict[str, Tenso
 
 
 T = TypeVar("T")
-# From a process's examples, and the whole team's batch, to that process's share of the batch's loss.
+# From a process's examples, and the whole group's batch, to that process's share of the batch's loss.
 Loss = Callable[[Sequence[T], Sequence[T]], Tensor]
 _SAVE_INTERVAL_S = 60
 _MAX_GRADIENT_NORM = 1.0
@@ -73,9 +73,9 @@ def training_dtype(device: torch.device) -> torch.dtype:
 
 
 @contextmanager
-def claim(team: ProcessGroup, path: Path) -> Iterator[RunFolder]:
+def claim(group: ProcessGroup, path: Path) -> Iterator[RunFolder]:
     folder = RunFolder(path)
-    with folder.claimed() if team.is_leader else nullcontext():
+    with folder.claimed() if group.is_leader else nullcontext():
         yield folder
 
 
@@ -84,17 +84,23 @@ class Loop:
         self,
         model: nn.Module,
         folder: RunFolder,
-        team: ProcessGroup,
+        group: ProcessGroup,
         identity: object,
         seed: int = 0,
         weight_decay: float = 0.0,
         trained_tensors: Callable[[], dict[str, Tensor]] | None = None,
     ) -> None:
         """Resumes from `folder`, which must hold a run with the same `identity`: its settings and data."""
-        self._model, self._folder, self._team, self._seed, self._weight_decay = model, folder, team, seed, weight_decay
+        self._model, self._folder, self._group, self._seed, self._weight_decay = (
+            model,
+            folder,
+            group,
+            seed,
+            weight_decay,
+        )
         self._trained_tensors = trained_tensors or model.state_dict
         fingerprint = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()
-        state = team.from_leader(lambda: folder.load_state(fingerprint))
+        state = group.from_leader(lambda: folder.load_state(fingerprint))
         self.resumed = state is not None
         self.progress, self._resumed_tensors = state or (Progress(fingerprint), {})
         if state:
@@ -124,7 +130,7 @@ class Loop:
                 if time.monotonic() - saved_at >= _SAVE_INTERVAL_S:
                     self.save(optimiser)
                     saved_at = time.monotonic()
-                torch.manual_seed(random.Random(f"{self._seed} {name} {step} {self._team.rank}").getrandbits(63))
+                torch.manual_seed(random.Random(f"{self._seed} {name} {step} {self._group.rank}").getrandbits(63))
                 for group in optimiser.param_groups:
                     group["lr"] = learning_rate(stage.learning_rate, step, stage.epochs * batches)
                 losses.append(self._backward(loss, order[step % batches :: batches], parameters))
@@ -135,16 +141,16 @@ class Loop:
         self.save()
 
     def save(self, optimiser: torch.optim.Optimizer | None = None) -> None:
-        if self._team.is_leader:
+        if self._group.is_leader:
             tensors = self._trained_tensors() | (optimiser_tensors(optimiser) if optimiser else {})
             self._folder.save_state(self.progress, tensors)
 
     def _backward(self, loss: Loss[T], batch: Sequence[T], parameters: Sequence[nn.Parameter]) -> float:
-        """Leave the gradient of the whole batch's mean loss in `parameters`, on every member of the team."""
-        device = self._team.device
+        """Leave the gradient of the whole batch's mean loss in `parameters`, on every member of the group."""
+        device = self._group.device
         self._model.zero_grad()
         value = torch.zeros((), device=device)
-        if own := self._team.share(batch):
+        if own := self._group.share(batch):
             with torch.autocast(device.type, torch.bfloat16, training_dtype(device) == torch.bfloat16):
                 value = loss(own, batch)
             value.backward()
@@ -152,7 +158,7 @@ class Loop:
         for parameter in parameters:
             if parameter.grad is None:
                 parameter.grad = torch.zeros_like(parameter)
-        self._team.all_reduce([value, *(parameter.grad for parameter in parameters if parameter.grad is not None)])
+        self._group.all_reduce([value, *(parameter.grad for parameter in parameters if parameter.grad is not None)])
         if not nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM).isfinite():
             raise EdgecapError("Training diverged.", "Start again with another -o and a lower rate for this stage.")
         return value.item()

@@ -13,7 +13,7 @@ from edgecap.models.decoder import Decoder
 from edgecap_runtime.model.vocabulary import START
 
 Photos = Sequence[CaptionedPhoto]
-# From a process's features and photos, and the whole team's batch, to that process's share of the batch's loss.
+# From a process's features and photos, and the whole group's batch, to that process's share of the batch's loss.
 Objective = Callable[[CaptionModel, Tensor, Photos, Photos], Tensor]
 
 

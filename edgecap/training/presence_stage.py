@@ -36,7 +36,7 @@ _WIDTH = 320
 
 
 def train_presence(model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
-    corpus, stage, device = context.corpus, recipe.presence, context.team.device
+    corpus, stage, device = context.corpus, recipe.presence, context.group.device
     photos = [*corpus.for_epoch(stage.photos, recipe.empty_room_weight), *corpus.uncaptioned]
     has_embedding = model.encoder.embedding_width == WIDTH
     can_open = has_embedding or (bool(recipe.embedding_teacher) and len(set(photos)) >= _FEWEST_TO_DISTIL)
@@ -79,12 +79,12 @@ def train_presence(model: CaptionModel, recipe: Recipe, context: TrainContext, f
 
     repeats = math.ceil(_FEWEST_STEPS * stage.batch_photos / (stage.epochs * len(photos)))
     identity = [recipe.for_captioner(), stage, recipe.boxes, things, recipe.labels, recipe.embedding_teacher]
-    loop = Loop(head, folder, context.team, identity, recipe.seed, 0.0 if inherited else recipe.weight_decay)
+    loop = Loop(head, folder, context.group, identity, recipe.seed, 0.0 if inherited else recipe.weight_decay)
     loop.run_stage("presence", stage, photos * repeats, mean_loss)
     if teacher:
         fit_open_vocabulary(head.eval(), corpus.val, features, boxes)
     model.heads["presence"] = head.half().float().eval()  # as a checkpoint stores it
-    curve = context.team.from_leader(lambda: fit_confidence(model, cache, corpus.val, boxes))
+    curve = context.group.from_leader(lambda: fit_confidence(model, cache, corpus.val, boxes))
     head.config = replace(head.config, curve=curve)
 
 
@@ -92,10 +92,10 @@ def _teacher(
     own: CaptionModel | None, recipe: Recipe, context: TrainContext, photos: Photos
 ) -> Callable[[Photos], Tensor]:
     """Gives photos' embeddings in SigLIP 2's space."""
-    model = own or load_checkpoint(find_checkpoint(recipe.embedding_teacher)).to(context.team.device)
+    model = own or load_checkpoint(find_checkpoint(recipe.embedding_teacher)).to(context.group.device)
     if model.encoder.embedding_width != WIDTH:
         raise EdgecapError(f"{recipe.embedding_teacher} has no embedding to teach.", "Name a SigLIP 2 model.")
     cache = context.cache(model, photos)
     return lambda some: model.encoder.embedding_of(
-        cache.load([each.path for each in some], context.team.device, regions=1)
+        cache.load([each.path for each in some], context.group.device, regions=1)
     )

@@ -104,7 +104,9 @@ def train_generator(model: CaptionModel, recipe: Recipe, context: TrainContext, 
         return
     note(f"{len(texts)} phrases, of {sum(len(text.split()) for text in texts) / len(texts):.1f} words on average.")
     torch.manual_seed(recipe.seed)
-    generator = RegionGenerator(Vocabulary().extended(texts, round(_RAREST_SHARE * len(texts)))).to(context.team.device)
+    generator = RegionGenerator(Vocabulary().extended(texts, round(_RAREST_SHARE * len(texts)))).to(
+        context.group.device
+    )
     generator.decoder.dropout.p = 0.1
 
     def loss(own: Photos, batch: Photos) -> Tensor:
@@ -113,11 +115,11 @@ def train_generator(model: CaptionModel, recipe: Recipe, context: TrainContext, 
         places = [(index, window) for index, photo in enumerate(own) for window, _ in pairs[photo]]
         phrases = [generator.vocabulary.encode(phrase) for photo in own for _, phrase in pairs[photo]]
         shown = regions[tuple(torch.tensor(places).T)][:, None]
-        with torch.autocast(context.team.device.type, enabled=False):  # too small a model to gain from it
+        with torch.autocast(context.group.device.type, enabled=False):  # too small a model to gain from it
             logits, targets, _ = teacher_force(generator.train().decoder, shown, list(enumerate(phrases)))
         return nn.functional.cross_entropy(logits, targets, reduction="sum") / sum(len(pairs[each]) for each in batch)
 
     identity = [recipe.for_captioner(), recipe.alignment, stage, recipe.phrase_affinity]
-    Loop(generator, folder, context.team, identity, recipe.seed).run_stage("regions", stage, list(pairs), loss)
+    Loop(generator, folder, context.group, identity, recipe.seed).run_stage("regions", stage, list(pairs), loss)
     aligner.generator = generator.eval()
     aligner.config = replace(aligner.config, region_vocabulary=generator.vocabulary.words)

@@ -17,16 +17,16 @@ from edgecap_runtime.system.storage import check_replaceable, to_json, write_fil
 _SCORES, _PLOT = "sweep.json", "sweep.png"
 
 
-def sweep(recipe: Recipe, output: Path, team: ProcessGroup, train_one: Callable[[Recipe, Path], Progress]) -> Progress:
+def sweep(recipe: Recipe, output: Path, group: ProcessGroup, train_one: Callable[[Recipe, Path], Progress]) -> Progress:
     runs, folders = {}, {rate: output / f"rate-{rate:g}" for rate in sorted(recipe.sweep)}
-    team.from_leader(lambda: _check_is_ours(output, folders.values()))
+    group.from_leader(lambda: _check_is_ours(output, folders.values()))
     for rate, folder in folders.items():
         note(f"Learning rate {rate:g}")
         stage = replace(recipe.decoder, learning_rate=rate)
         runs[rate] = train_one(replace(recipe, decoder=stage, sweep=()), folder)
     best = max(runs, key=lambda rate: runs[rate].best_scores.cider)
     note(f"The best learning rate is {best:g}.")
-    if team.is_leader:
+    if group.is_leader:
         checkpoint = {path.name: path.read_bytes() for path in (folders[best] / BEST_OF_RUN).iterdir()}
         write_folder(output / BEST_OF_RUN, checkpoint, CHECKPOINT.own_names(output / BEST_OF_RUN))
         scores = [{"learning_rate": rate, "validation": run.best_scores} for rate, run in runs.items()]

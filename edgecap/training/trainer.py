@@ -28,15 +28,15 @@ _OWN_STAGES = {"presence": train_presence, "alignment": train_alignment, "region
 
 def train(recipe: Recipe, output: Path, cache_root: Path) -> Progress:
     corpus = load_corpus(recipe)
-    with join_process_group() as team:
-        context = TrainContext(corpus, team, cache_root)
+    with join_process_group() as group:
+        context = TrainContext(corpus, group, cache_root)
 
         def train_captioner(recipe: Recipe, path: Path) -> Progress:
-            with claim(context.team, path) as folder:
+            with claim(context.group, path) as folder:
                 return CaptionStages(recipe, context, folder).run()
 
-        progress = sweep(recipe, output, team, train_captioner) if recipe.sweep else train_captioner(recipe, output)
-        model = team.from_leader(lambda: load_checkpoint(output / BEST_OF_RUN)).to(team.device)
+        progress = sweep(recipe, output, group, train_captioner) if recipe.sweep else train_captioner(recipe, output)
+        model = group.from_leader(lambda: load_checkpoint(output / BEST_OF_RUN)).to(group.device)
         _train_heads(model, recipe, context, output)
         return progress
 
@@ -44,13 +44,13 @@ def train(recipe: Recipe, output: Path, cache_root: Path) -> Progress:
 def _train_heads(model: CaptionModel, recipe: Recipe, context: TrainContext, output: Path) -> None:
     # Not the model's own heads, which a finished run has replaced.
     earlier = dict(load_checkpoint(find_checkpoint(recipe.start_from or "")).heads) if recipe.keeps_encoder else {}
-    model.heads.update({name: head.to(context.team.device) for name, head in earlier.items()})
+    model.heads.update({name: head.to(context.group.device) for name, head in earlier.items()})
     stages = {"presence": recipe.presence, "alignment": recipe.alignment, "regions": recipe.regions, **recipe.heads}
     for name, stage in stages.items():
         if stage.epochs:
-            with claim(context.team, output / name) as folder:
+            with claim(context.group, output / name) as folder:
                 _OWN_STAGES.get(name, _train_by_loss)(model, recipe, context, folder)
-            if context.team.is_leader:
+            if context.group.is_leader:
                 save_checkpoint(model, output / BEST_OF_RUN)
 
 
@@ -59,11 +59,11 @@ def _train_by_loss(model: CaptionModel, recipe: Recipe, context: TrainContext, f
     photos = context.corpus.most_captioned(stage.photos)
     features = context.reader(context.cache(model, photos))
     torch.manual_seed(recipe.seed)
-    head = (model.head(kind.name) or kind(kind.config_type(), model.encoder, model.vocabulary)).to(context.team.device)
+    head = (model.head(kind.name) or kind(kind.config_type(), model.encoder, model.vocabulary)).to(context.group.device)
 
     def loss(own: Photos, batch: Photos) -> Tensor:
         return head.train().loss(features(own), [photo.captions for photo in own]) / len(batch)
 
-    loop = Loop(head, folder, context.team, [recipe.for_captioner(), stage], recipe.seed, recipe.weight_decay)
+    loop = Loop(head, folder, context.group, [recipe.for_captioner(), stage], recipe.seed, recipe.weight_decay)
     loop.run_stage(kind.name, stage, photos, loss)
     model.heads[kind.name] = head.eval()

@@ -21,30 +21,30 @@ _BATCH_PHOTOS = 64
 
 
 def _batches(
-    photos: Photos, cache: FeatureCache, team: ProcessGroup, title: str
+    photos: Photos, cache: FeatureCache, group: ProcessGroup, title: str
 ) -> Iterator[tuple[int, Photos, Tensor]]:
-    for start in track(team.share(range(0, len(photos), _BATCH_PHOTOS)), title):
+    for start in track(group.share(range(0, len(photos), _BATCH_PHOTOS)), title):
         batch = photos[start : start + _BATCH_PHOTOS]
-        yield start, batch, cache.load([photo.path for photo in batch], team.device)
+        yield start, batch, cache.load([photo.path for photo in batch], group.device)
 
 
 def caption_all(
-    model: CaptionModel, photos: Photos, cache: FeatureCache, team: ProcessGroup, beam: int = DEFAULT_BEAM
+    model: CaptionModel, photos: Photos, cache: FeatureCache, group: ProcessGroup, beam: int = DEFAULT_BEAM
 ) -> Sequence[str]:
-    batches = _batches(photos, cache, team, "Captioning")
+    batches = _batches(photos, cache, group, "Captioning")
     own = [(start, caption_batch(model.eval(), features, beam)) for start, _, features in batches]
-    return [text for _, texts in sorted(team.gather(own)) for text in texts]
+    return [text for _, texts in sorted(group.gather(own)) for text in texts]
 
 
 @torch.inference_mode()
-def validate(model: CaptionModel, photos: Photos, cache: FeatureCache, team: ProcessGroup) -> EpochScores:
+def validate(model: CaptionModel, photos: Photos, cache: FeatureCache, group: ProcessGroup) -> EpochScores:
     """Uses our own tokeniser, so that training needs no Java. `edgecap eval` differs by a few tenths."""
     candidates = {
-        index: [" ".join(tokenise(text))] for index, text in enumerate(caption_all(model, photos, cache, team))
+        index: [" ".join(tokenise(text))] for index, text in enumerate(caption_all(model, photos, cache, group))
     }
     references = {index: [" ".join(tokenise(text)) for text in photos[index].captions] for index in candidates}
-    batches = _batches(photos, cache, team, "Validating")
-    losses = team.gather([caption_loss(model, features, batch).item() for _, batch, features in batches])
+    batches = _batches(photos, cache, group, "Validating")
+    losses = group.gather([caption_loss(model, features, batch).item() for _, batch, features in batches])
     return EpochScores(
         loss=sum(losses) / count_words(model, photos),
         cider=100 * float(Cider().compute_score(references, candidates)[0]),

@@ -46,7 +46,7 @@ def test_a_tasks_paths_are_relative_to_its_recipe(tmp_path):
 
 
 def test_the_epoch_with_the_best_validation_score_is_kept(tmp_path):
-    context = SimpleNamespace(team=ProcessGroup(torch.device("cpu")))
+    context = SimpleNamespace(group=ProcessGroup(torch.device("cpu")))
     for epoch, score in enumerate([-3.0, -1.0, -2.0, -1.0, -1.5]):
         keep_best(context, tmp_path / "best", score, SimilaritySettings(1), [str(epoch)], {})
     assert read_model(tmp_path / "best", SimilaritySettings)[1] == ["3"]

@@ -65,16 +65,16 @@ class StoryTask(PhotoTask, frozen=True, kw_only=True, tag="story"):
 
 
 def train_storytellers(task: StoryTask, context: TrainContext, output: Path) -> Path:
-    stories, team = split_by_album(read_stories(Path(task.stories))), context.team
+    stories, group = split_by_album(read_stories(Path(task.stories))), context.group
     text_model = TextModel(task.text_model)  # now, so that a missing package or network is told before the long work
     identity = hashlib.sha256(msgspec.json.encode([replace(task, models=()), stories])).hexdigest()
-    with claim(team, output) as folder:
-        Loop(nn.Identity(), folder, team, identity).save()  # marks the folder as this run's
+    with claim(group, output) as folder:
+        Loop(nn.Identity(), folder, group, identity).save()  # marks the folder as this run's
         if task.images:
             stories = _with_own_photos(stories, Path(task.images))
         else:
-            stories = team.from_leader(lambda: _stored_matches(output / _MATCHES, stories, task, context.alone()))
-        if team.is_leader:
+            stories = group.from_leader(lambda: _stored_matches(output / _MATCHES, stories, task, context.alone()))
+        if group.is_leader:
             write_file(output / _TEST_STORIES, b"\n".join(map(msgspec.json.encode, stories["test"])))
         note(", ".join(f"{len(each)} {split} stories" for split, each in stories.items()) + ".")
         trainer = _Trainer(task, context, text_model, stories["train"], stories["val"])
@@ -96,7 +96,7 @@ class _Trainer:
         self._vocabulary = Vocabulary().extended(self._sentences, task.min_word_count)
 
     def train(self, kind: str, path: Path, identity: str) -> Path:
-        task, team = self._task, self._context.team
+        task, group = self._task, self._context.group
         settings = StorySettings(kind, task.width, task.captioner, alignment_checksum(self._captioner))
         torch.manual_seed(task.seed)
         model = Storyteller(settings, self._vocabulary)
@@ -113,11 +113,11 @@ class _Trainer:
                 self._context, folder.best, -total / words, settings, self._vocabulary.words, model.state_dict()
             )
 
-        with claim(team, path) as folder:
-            loop = Loop(model, folder, team, [identity, settings], task.seed, 0.1)
+        with claim(group, path) as folder:
+            loop = Loop(model, folder, group, [identity, settings], task.seed, 0.1)
             if not loop.resumed:
                 self._start_from_bert(model)
-            model.to(team.device)
+            model.to(group.device)
             loop.run_stage(kind, task.stage, self._train, loss, after_epoch)
         return folder.best
 
@@ -152,7 +152,7 @@ def _aligner_of(model: CaptionModel) -> AlignmentModel:
 def _regions_of(model: CaptionModel, paths: Sequence[Path], context: TrainContext) -> Tensor:
     """The alignment's regions, [photos, windows, width], in half precision."""
     photos = [CaptionedPhoto(path.name, path, ()) for path in paths]
-    features, aligner = context.reader(context.cache(model, photos)), _aligner_of(model).to(context.team.device)
+    features, aligner = context.reader(context.cache(model, photos)), _aligner_of(model).to(context.group.device)
     return torch.cat(
         [aligner.regions(features(chunk).float()).half() for chunk in track(in_chunks(photos), "Reading regions")]
     )

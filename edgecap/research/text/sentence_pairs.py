@@ -202,26 +202,28 @@ def pair_loss(kind: Kind, scores: Tensor, groups: Sequence[Group]) -> Tensor:
 
 def train_pair_models(task: PairTask, context: TrainContext, output: Path) -> Path:
     train, dev = (read_sentence_pairs(task.kind, Path(task.folder), split) for split in ("train", "dev"))
-    vectors, team = find_checkpoint(task.word_vectors), context.team
-    table = WordTable(WordVectors(vectors), (text for pair in flattened(train + dev) for text in pair[:2]), team.device)
+    vectors, group = find_checkpoint(task.word_vectors), context.group
+    table = WordTable(
+        WordVectors(vectors), (text for pair in flattened(train + dev) for text in pair[:2]), group.device
+    )
 
     def train_one(settings: PairSettings, path: Path) -> float:
         torch.manual_seed(task.seed)
-        model = PairModel(table.vectors.shape[1], settings.encoder, settings.distance).to(team.device)
+        model = PairModel(table.vectors.shape[1], settings.encoder, settings.distance).to(group.device)
         model.dropout.p = task.dropout
 
         def loss(own: Sequence[Group], batch: Sequence[Group]) -> Tensor:
-            with torch.autocast(team.device.type, enabled=False):  # too small a model to gain from it
+            with torch.autocast(group.device.type, enabled=False):  # too small a model to gain from it
                 return pair_loss(task.kind, score_pairs(model.train(), table, flattened(own)), own) / len(batch)
 
         def after_epoch() -> str:
             score = next(iter(evaluate(model, table, task.kind, dev).values()))
             return keep_best(context, folder.best, score, settings, [], model.state_dict())
 
-        with claim(team, path) as folder:
-            loop = Loop(model, folder, team, [replace(task, encoders=(), distances=()), len(train)], task.seed, 0.05)
+        with claim(group, path) as folder:
+            loop = Loop(model, folder, group, [replace(task, encoders=(), distances=()), len(train)], task.seed, 0.05)
             loop.run_stage(path.name, task.stage, train, loss, after_epoch)
-        return team.from_leader(lambda: validation_score(folder.best))
+        return group.from_leader(lambda: validation_score(folder.best))
 
     scores = {}
     for encoder, distance in itertools.product(task.encoders, task.distances):

@@ -75,7 +75,7 @@ class _Bag(nn.Module):
 
 
 def train_similarity(task: SimilarityTask, context: TrainContext, output: Path) -> Path:
-    corpus, team = context.corpus, context.team
+    corpus, group = context.corpus, context.group
     rated, rated_dev = (
         flattened(read_sentence_pairs("sts", Path(task.folder), split)) if task.folder else []
         for split in ("train", "dev")
@@ -93,13 +93,13 @@ def train_similarity(task: SimilarityTask, context: TrainContext, output: Path) 
     ]
     words = list(dict.fromkeys([*used, *word_vectors.text_model.whole_words()]))[: task.words]
     rarities = rarity(word_vectors.text_model.token_ids(words))
-    bag = _Bag(words, reduced(word_vectors.of(words), task.width), rarities).to(team.device)
+    bag = _Bag(words, reduced(word_vectors.of(words), task.width), rarities).to(group.device)
     examples: list[tuple[str, str] | Pair] = [*alike, *rated, *rated]
 
     def loss(own: Sequence[tuple[str, str] | Pair], batch: Sequence[object]) -> Tensor:
-        with torch.autocast(team.device.type, enabled=False):
+        with torch.autocast(group.device.type, enabled=False):
             pairs, same = [each for each in own if isinstance(each, Pair)], [each for each in own if len(each) == 2]
-            ratings = torch.tensor([pair.label / 5 for pair in pairs], device=team.device)
+            ratings = torch.tensor([pair.label / 5 for pair in pairs], device=group.device)
             together = contrastive_loss(bag([each[0] for each in same]), bag([each[1] for each in same]))
             return (together + _RATED_WEIGHT * (bag.cosines(pairs) - ratings).square().sum()) / len(batch)
 
@@ -112,8 +112,8 @@ def train_similarity(task: SimilarityTask, context: TrainContext, output: Path) 
         kept = keep_best(context, folder.best, auc + correlation, settings, words, {"vectors": vectors})
         return f"; caption AUC {auc:.4f}, STS Pearson {correlation:.3f}{kept}"
 
-    with claim(team, output) as folder:
-        loop = Loop(bag, folder, team, [task, corpus.fingerprint()], task.seed, 0.1)
+    with claim(group, output) as folder:
+        loop = Loop(bag, folder, group, [task, corpus.fingerprint()], task.seed, 0.1)
         loop.run_stage("similarity", task.stage, examples, loss, after_epoch)
     return folder.best
 

@@ -111,7 +111,7 @@ def photos_by_word(photos: Photos, task: WordVectorTask) -> dict[str, list[Capti
 
 
 def train_word_vectors(task: WordVectorTask, context: TrainContext, output: Path) -> Path:
-    chosen, device = photos_by_word(context.corpus.train, task), context.team.device
+    chosen, device = photos_by_word(context.corpus.train, task), context.group.device
     if len(chosen) < 2:
         raise EdgecapError(f"Too few words have {task.fewest_photos} photos.", "Add photos, or lower fewest_photos.")
     words, text_model = list(chosen), TextModel(task.text_model)
@@ -140,8 +140,8 @@ def train_word_vectors(task: WordVectorTask, context: TrainContext, output: Path
             target = attend(own, [each[1::2] for each in mixed])
         return contrastive_loss(attend(own, [each[::2] for each in mixed]), target) / len(batch)
 
-    with claim(context.team, output) as folder:
-        Loop(fusion, folder, context.team, [task, context.corpus.fingerprint()], task.seed, 0.1).run_stage(
+    with claim(context.group, output) as folder:
+        Loop(fusion, folder, context.group, [task, context.corpus.fingerprint()], task.seed, 0.1).run_stage(
             "fusion", task.stage, range(len(words)), loss
         )
         with torch.no_grad():
@@ -156,7 +156,7 @@ def train_word_vectors(task: WordVectorTask, context: TrainContext, output: Path
             "attended": attended.cpu(),
             "averaged": nn.functional.normalize(averaged, dim=1) * _VISUAL_WEIGHT,
         }
-        if context.team.is_leader:
+        if context.group.is_leader:
             write_model(
                 folder.best, WordVectorSettings(task.text_model), words, {k: v.numpy() for k, v in tensors.items()}
             )
