@@ -9,9 +9,10 @@ from edgecap_runtime.model.vocabulary import DANGLING_WORDS
 
 PERSON, PEOPLE, CHILD = "a person", "several people", "a child"
 OWN_BODY = frozenset(["a hand", "an arm", "legs", "feet"])  # in a wearer's view these are the wearer's, and no person
+_PLURALS = {f"{word}s" for word in vocabulary.ONE_PERSON} - vocabulary.GENDERED["person's"]
 WORDS_FOR_PEOPLE = {
     PERSON: vocabulary.ONE_PERSON | vocabulary.GENDERED["person"] | vocabulary.GENDERED["person's"],
-    PEOPLE: vocabulary.SEVERAL_PEOPLE | vocabulary.GENDERED["people"] | {f"{word}s" for word in vocabulary.ONE_PERSON},
+    PEOPLE: vocabulary.SEVERAL_PEOPLE | vocabulary.GENDERED["people"] | _PLURALS,
 }
 
 

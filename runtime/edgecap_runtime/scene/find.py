@@ -15,7 +15,7 @@ from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.bundle import NAME_VECTORS, PHRASES
 from edgecap_runtime.model.captioner import Captioner, View
 from edgecap_runtime.model.constraints import claims_safety, spell
-from edgecap_runtime.model.heads.presence import side_at, side_of_map
+from edgecap_runtime.model.heads.presence import Detections, side_at, side_of_map
 from edgecap_runtime.model.heads.windows import Window
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.model.text_encoder import encode_phrases
@@ -56,6 +56,11 @@ class Finder:
             raise PhraseError(messages.CANNOT_FIND, "Train it with [presence].")
         self._captioner, self._gendered, self._lexicon = captioner, gendered, captioner.lexicon
         self._presence = captioner.model.presence
+        # A name with a row has learned from its narrower ones. Any other is found where one of those is.
+        self._kinds: dict[str, list[str]] = {name: [] for name in list(self._lexicon.things)[self._presence.rows :]}
+        for name in self._lexicon.things:
+            for broader in self._kinds.keys() & self._lexicon.lineage(name)[1:]:
+                self._kinds[broader].append(name)
 
     def target(self, phrase: str) -> Target:
         """Every word counts, or the phrase is refused. One that is not a name of the table needs the text encoder."""
@@ -69,7 +74,9 @@ class Finder:
             unknown = [" ".join(words[a:b]) for a, b, each in parts if each != "" and not self._name_of(words[a:b])]
             if unknown and not name:
                 raise PhraseError(messages.cannot_look_for(unknown), "Train this model again, for an open vocabulary.")
-            return Target(text, [name] if name else [each for _, _, each in parts if each], None, True, is_hazard)
+            named = [name] if name else [each for _, _, each in parts if each]
+            nouns_first = sorted(named, key=lambda each: self._lexicon.things[each].modifier)
+            return Target(text, nouns_first, None, True, is_hazard)
         if name:
             return Target(text, things, self._vector_of(name), True, is_hazard)
         content = [index for index, word in enumerate(words) if word not in known.FUNCTION_WORDS]
@@ -90,7 +97,7 @@ class Finder:
         if view.quality.flaw:
             return Finding(target.name, is_hazard=target.is_hazard)
         detections, main = view.detections, target.things[0] if target.things else None
-        score = min((detections.probabilities[name] for name in target.things), default=1.0)
+        score = min((self._probability(name, detections) for name in target.things), default=1.0)
         located = detections.map_of(main) if main else None
         open_map = None
         if target.vectors is not None and (not target.is_name or (located is None and score >= FOUND_FROM)):
@@ -107,6 +114,9 @@ class Finder:
             elif open_map is not None and (where := side_of_map(open_map)):
                 box = strongest_blob(open_map)[1]
         return Finding(target.name, score, where, box, main, target.is_hazard)
+
+    def _probability(self, name: str, detections: Detections) -> float:
+        return max(detections.probabilities[each] for each in (name, *self._kinds.get(name, ())))
 
     def _askable(self, phrase: str) -> list[str]:
         text = " ".join(_words_of(phrase))

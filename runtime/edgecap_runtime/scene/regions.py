@@ -6,12 +6,13 @@ import numpy as np
 
 from edgecap_runtime import messages
 from edgecap_runtime.errors import PhraseError
+from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend
 from edgecap_runtime.model.beam_search import beam_search
 from edgecap_runtime.model.bundle import REGION_ENCODER, REGION_STEP
 from edgecap_runtime.model.captioner import Captioner, View
 from edgecap_runtime.model.constraints import spell
-from edgecap_runtime.model.heads.presence import SURE, side_at
+from edgecap_runtime.model.heads.presence import SURE, Detections, side_at
 from edgecap_runtime.model.heads.windows import pooling, windows
 from edgecap_runtime.model.lexicon import OWN_BODY, PERSON
 from edgecap_runtime.model.vocabulary import Vocabulary
@@ -68,7 +69,7 @@ class RegionDescriber:
             words = [word for word in words[:1] if word in ("a", "an")] + words[spans[0][0] : spans[0][1]]
         named = lexicon.named_in(words)
         kind = PERSON if lexicon.names_a_person(named[:1]) else spans[0][2]
-        if not (named and self._constraints.allows(words, detections)) or (cells := detections.map_of(kind)) is None:
+        if not (named and self._constraints.allows(words, detections)) or (cells := _map_of(kind, detections)) is None:
             return None
         inside = pooling(grid)[window] > 0
         cells = cells / max(cells.max(), 1e-9)
@@ -79,6 +80,12 @@ class RegionDescriber:
         text = spell(words, self._gendered)
         text = text if min(detections.probabilities[name] for name in named) >= SURE else messages.maybe(text)
         return _Candidate(float(fit), kind, middle, Region(text, side_at(middle), windows(grid)[window]))
+
+
+def _map_of(name: str, detections: Detections) -> Floats | None:
+    """A map that captions alone have taught is rough, but enough to confirm a window that the generator chose."""
+    cells, column = detections.map_of(name), list(detections.lexicon.things).index(name)
+    return detections.maps[:, column] if cells is None and column < detections.maps.shape[1] else cells
 
 
 def _is_same_place(one: Region, other: Region) -> bool:
