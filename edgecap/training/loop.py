@@ -91,13 +91,8 @@ class Loop:
         trained_tensors: Callable[[], dict[str, Tensor]] | None = None,
     ) -> None:
         """Resumes from `folder`, which must hold a run with the same `identity`: its settings and data."""
-        self._model, self._folder, self._group, self._seed, self._weight_decay = (
-            model,
-            folder,
-            group,
-            seed,
-            weight_decay,
-        )
+        self._model, self._folder, self._group = model, folder, group
+        self._seed, self._weight_decay = seed, weight_decay
         self._trained_tensors = trained_tensors or model.state_dict
         fingerprint = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()
         state = group.from_leader(lambda: folder.load_state(fingerprint))
@@ -131,8 +126,8 @@ class Loop:
                     self.save(optimiser)
                     saved_at = time.monotonic()
                 torch.manual_seed(random.Random(f"{self._seed} {name} {step} {self._group.rank}").getrandbits(63))
-                for group in optimiser.param_groups:
-                    group["lr"] = learning_rate(stage.learning_rate, step, stage.epochs * batches)
+                for settings in optimiser.param_groups:
+                    settings["lr"] = learning_rate(stage.learning_rate, step, stage.epochs * batches)
                 losses.append(self._backward(loss, order[step % batches :: batches], parameters))
                 optimiser.step()
             note(f"{title}: loss {np.mean(losses[-batches:]):.3f}{after_epoch()}")

@@ -104,9 +104,8 @@ def train_generator(model: CaptionModel, recipe: Recipe, context: TrainContext, 
         return
     note(f"{len(texts)} phrases, of {sum(len(text.split()) for text in texts) / len(texts):.1f} words on average.")
     torch.manual_seed(recipe.seed)
-    generator = RegionGenerator(Vocabulary().extended(texts, round(_RAREST_SHARE * len(texts)))).to(
-        context.group.device
-    )
+    vocabulary = Vocabulary().extended(texts, round(_RAREST_SHARE * len(texts)))
+    generator = RegionGenerator(vocabulary).to(context.group.device)
     generator.decoder.dropout.p = 0.1
 
     def loss(own: Photos, batch: Photos) -> Tensor:

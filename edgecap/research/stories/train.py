@@ -29,7 +29,7 @@ from edgecap.training.corpus import Corpus
 from edgecap.training.loop import Loop, claim
 from edgecap.training.objective import Photos, teacher_force
 from edgecap.training.recipe import Share
-from edgecap.weights import DEFAULT_MODEL, find_checkpoint
+from edgecap.weights import find_checkpoint
 from edgecap_runtime.camera.photos import find_photos
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.vocabulary import UNKNOWN, Vocabulary
@@ -45,7 +45,7 @@ _MATCHES, _TEST_STORIES = "matches.json", "test.jsonl"  # in the run's folder
 class StoryTask(PhotoTask, frozen=True, kw_only=True, tag="story"):
     stories: str
     images: str | None = None  # the stories' own photos. Without them, photos of `data` are matched to the sentences
-    captioner: str = DEFAULT_MODEL
+    captioner: str = "se-resnet50"
     matcher: str = "dinov2-small"
     pool: Size = 24_000
     text_model: str = BERT

@@ -24,7 +24,7 @@ from edgecap.research.training import PhotoTask, contrastive_loss
 from edgecap.training.context import TrainContext
 from edgecap.training.loop import Loop, claim
 from edgecap.training.objective import Photos
-from edgecap.weights import DEFAULT_MODEL, find_checkpoint
+from edgecap.weights import find_checkpoint
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.vocabulary import DANGLING_WORDS, tokenise
 
@@ -36,7 +36,7 @@ _DIRECTION_PHOTOS = 1000
 
 
 class WordVectorTask(PhotoTask, frozen=True, kw_only=True, tag="word-vectors"):
-    captioner: str = DEFAULT_MODEL  # whose encoder sees the photos
+    captioner: str = "se-resnet50"  # whose encoder sees the photos
     text_model: str = MINILM
     fewest_photos: Annotated[int, Meta(ge=2)] = 5
     most_photos: Annotated[int, Meta(ge=2)] = 32
