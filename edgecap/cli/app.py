@@ -60,8 +60,7 @@ def _edgecap(
 ) -> None:
     """Train an image captioner, export it to INT8, and hear what a camera sees.
 
-    It describes scenes. It does not detect stairs, kerbs or traffic, and is no substitute for a cane or a
-    guide dog.
+    It describes scenes. It may miss stairs, kerbs and traffic, and is no substitute for a cane or a guide dog.
     """
 
 

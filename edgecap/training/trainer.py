@@ -48,6 +48,8 @@ def _train_heads(model: CaptionModel, recipe: Recipe, context: TrainContext, out
     stages = {"presence": recipe.presence, "alignment": recipe.alignment, "regions": recipe.regions, **recipe.heads}
     for name, stage in stages.items():
         if stage.epochs:
+            if name in model.heads and name not in earlier:  # this run's own, which it resumes and does not inherit
+                del model.heads[name]
             with claim(context.group, output / name) as folder:
                 _OWN_STAGES.get(name, _train_by_loss)(model, recipe, context, folder)
             if context.group.is_leader:

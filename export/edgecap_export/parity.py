@@ -19,7 +19,7 @@ from edgecap_runtime.model.parity import Parity, Reference, Tolerance, compare, 
 from edgecap_runtime.model.vocabulary import Vocabulary
 
 SAMPLES = Path(__file__).with_name("samples")
-# docs/export.md says what sound and broken exports score.
+# Sound INT8 exports of the shipped models score over 0.96 and under 0.03.
 _LIMITS: dict[Precision, Tolerance] = {
     "fp32": Tolerance(region_similarity=0.9999, word_divergence=0.001),
     "fp16": Tolerance(region_similarity=0.995, word_divergence=0.005),

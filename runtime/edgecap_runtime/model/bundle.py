@@ -12,7 +12,7 @@ from edgecap_runtime.model.lexicon import Thing
 from edgecap_runtime.model.parity import Parity, Tolerance
 from edgecap_runtime.system.storage import FolderFormat
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 has no open vocabulary, and is read as it is
 MANIFEST, ENCODER, DECODER_STEP = "manifest.json", "encoder.onnx", "decoder_step.onnx"
 TENSORRT_ENCODER, TENSORRT_DECODER_STEP = f"tensorrt/{ENCODER}", f"tensorrt/{DECODER_STEP}"
 TENSORRT_REFERENCE = "tensorrt/reference.npz"

@@ -16,7 +16,7 @@ from edgecap_runtime.narration.recap import Recap
 from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.observation import Observation, Seen
 
-_OTHER_PLACE = 0.35  # a cosine similarity of embeddings. docs/narrator.md says how it was chosen
+_OTHER_PLACE = 0.35  # a cosine similarity of embeddings, which benchmarks/news_rule.py scores
 _LINGERING, _GONE = 0.4, 0.15  # a thing's probability
 _PERSON_LEFT_S = 2.0  # whoever comes after this long is someone new
 _SETTLE_S = _CUT_AFTER_S = 0.3
