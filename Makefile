@@ -5,13 +5,12 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # COMMAND:PACKAGE, or :PACKAGE for one that has no command. The device installer is tested on Debian's own OpenCV.
 TEST_PACKAGES := java:default-jre-headless git:git gcc:gcc shellcheck:shellcheck systemd-analyze:systemd \
 	:python3-venv :python3-opencv :gstreamer1.0-plugins-base :gstreamer1.0-plugins-good
-# Much of the tests' time goes in waiting for speech, videos and pip.
-TWO_AT_A_TIME := --numprocesses 2 --dist loadfile --no-loadscope-reorder
-SHIPPED := --model se-resnet50 --model dinov2-small
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadfile --no-loadscope-reorder
+SHIPPED := --model siglip2-base --model se-resnet50 --model dinov2-small
 COCO_TEST = --data "$(EDGECAP_DATA)/coco/test.json"
 EXPERIMENTS := sweep mogrifier lstm show-and-tell multimodal-rnn se-mogrifier se-mogrifier-self-critical
 
-.PHONY: run setup test lint bench baseline peers accuracy scaling extras soak experiments meaning needs-data speech-packages test-packages
+.PHONY: run setup test test-slow lint bench baseline peers accuracy scaling extras soak experiments meaning needs-data speech-packages test-packages
 
 # Set-up reports on stderr, so that `make run ARGS=--json` prints only JSON.
 run: setup
@@ -19,8 +18,13 @@ run: setup
 
 setup: speech-packages .venv/installed
 
+# Three workers suit two cores, since many of these tests wait for speech or a video.
 test: lint
-	EDGECAP_PYTHON310="$$(scripts/find-python310.sh)" OMP_NUM_THREADS=1 $(BIN)/pytest $(TWO_AT_A_TIME) $(ARGS)
+	$(PYTEST) --numprocesses 3 $(ARGS)
+
+# Real data and shipped models, real installs, old libraries, and whatever else takes long.
+test-slow: test-packages .venv/installed-dev
+	EDGECAP_PYTHON310="$$(scripts/find-python310.sh)" $(PYTEST) --numprocesses 2 -m 'slow and not gpu' $(ARGS)
 
 lint: test-packages .venv/installed-dev
 	$(BIN)/ruff check .
@@ -46,7 +50,7 @@ scaling: needs-data
 	$(BIN)/python benchmarks/scaling.py "$(EDGECAP_DATA)/coco/train.json" $(ARGS)
 
 accuracy: needs-data .venv/installed-dev
-	$(BIN)/pytest -m slow
+	$(PYTEST) --numprocesses 2 -m slow tests/regression $(ARGS)
 
 extras: needs-data
 	$(BIN)/python benchmarks/extras.py "$(EDGECAP_DATA)/coco/val" $(ARGS)

@@ -1,7 +1,10 @@
 """Fixtures import PyTorch late, since tests/runtime also runs where there is none."""
 
+import fcntl
+import gzip
 import http.server
 import os
+import shutil
 import threading
 from pathlib import Path
 
@@ -10,11 +13,30 @@ import msgspec
 import pytest
 from hypothesis import settings
 
-from tests.helpers import TINY_MODEL, noisy, toy_photo, write_tiny_trunk, write_toy_set
+from tests.helpers import CHECKOUT, TINY_MODEL, noisy, toy_photo, write_tiny_trunk, write_toy_set
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime ahead of edgecap
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+SLOW = [CHECKOUT / "tests" / name for name in ("device", "regression", "test_install.py")]
+
+
+@pytest.hookimpl(tryfirst=True)  # ahead of `-m`
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(map(item.path.is_relative_to, SLOW)):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A machine with the data sets is meant to run everything. `skipif` is for what a platform can never run."""
+    report = yield
+    is_excused = hasattr(report, "wasxfail") or item.get_closest_marker("skipif")
+    if report.skipped and not is_excused and "EDGECAP_DATA" in os.environ:
+        report.outcome, report.longrepr = "failed", f"With EDGECAP_DATA set, no test may skip. {report.longrepr[2]}"
+    return report
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -37,9 +59,49 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def world(tmp_path_factory):
+def shared_folder(tmp_path_factory):
+    """One for all of xdist's workers. EDGECAP_TEST_CACHE keeps it between runs: empty that when a model changes."""
+    own = tmp_path_factory.getbasetemp()
+    parent = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    folder = Path(os.environ.get("EDGECAP_TEST_CACHE", parent / "shared")).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def made_once(shared_folder):
+    """`made_once(name, make)` gives a folder, which the first worker to ask fills by `make(folder)`."""
+
+    def get(name, make):
+        folder, done = shared_folder / name, shared_folder / f"{name}.done"
+        with (shared_folder / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                make(folder)
+                done.touch()
+        return folder
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def shared_traces(shared_folder):
+    from tests.trace_cache import cached_trace
+
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("graphs", "exporter"):
+            patch.setattr(f"edgecap_export.{module}.trace", cached_trace(shared_folder / "traces"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def world(made_once):
     """A folder with a tiny trunk, toy photos, captions.csv and recipe.toml."""
-    folder = tmp_path_factory.mktemp("world") / "mes données"
+    return made_once("mes données", write_world)
+
+
+def write_world(folder):
     write_toy_set(folder, per_colour=16)
     write_tiny_trunk(folder / "trunk.safetensors")
     recipe = {
@@ -55,11 +117,10 @@ def world(tmp_path_factory):
         "regions": {"epochs": 6, "batch_photos": 8},
     }
     (folder / "recipe.toml").write_bytes(msgspec.toml.encode(recipe))
-    return folder
 
 
 @pytest.fixture(scope="session")
-def run_training(world):
+def run_training(world, shared_traces):
     from edgecap.training.recipe import load_recipe
     from edgecap.training.trainer import train
 
@@ -70,28 +131,38 @@ def run_training(world):
 
 
 @pytest.fixture(scope="session")
-def run_task(world):
+def run_task(world, shared_traces):
     from edgecap.research.tasks import load_task, train_task
 
     return lambda output, **recipe: train_task(load_task(None, recipe), output, world / "features")
 
 
 @pytest.fixture(scope="session")
-def checkpoint(world, run_training):
-    run_training(world.parent / "run")
-    return world.parent / "run" / "best"
+def checkpoint(made_once, run_training):
+    return made_once("run", run_training) / "best"
 
 
 @pytest.fixture(scope="session")
-def bundle(request, tmp_path_factory):
+def bundle(request, made_once):
     """INT8, with graphs for both targets."""
     if "EDGECAP_TEST_BUNDLE" in os.environ:
         return Path(os.environ["EDGECAP_TEST_BUNDLE"])
     from edgecap_export.exporter import export
 
-    folder = tmp_path_factory.mktemp("bundle") / "le bundle é"
-    export(request.getfixturevalue("checkpoint"), folder, "int8", tensorrt=True)
-    return folder
+    checkpoint = request.getfixturevalue("checkpoint")
+    return made_once("le bundle é", lambda folder: export(checkpoint, folder, "int8", tensorrt=True))
+
+
+@pytest.fixture
+def quick_meteor(monkeypatch, tmp_path_factory):
+    """The real METEOR with one paraphrase, since loading them all takes ten seconds."""
+    from edgecap.evaluation import java_scorers
+
+    folder = tmp_path_factory.mktemp("meteor")
+    shutil.copy(java_scorers._METEOR_FOLDER / java_scorers.meteor.METEOR_JAR, folder)
+    (folder / "data").mkdir()
+    (folder / "data/paraphrase-en.gz").write_bytes(gzip.compress(b"0.5\na sofa\na couch\n"))
+    monkeypatch.setattr(java_scorers, "_METEOR_FOLDER", folder)
 
 
 @pytest.fixture

@@ -1,17 +1,20 @@
 """A toy world that a tiny model learns in seconds, and ways to drive the real command."""
 
+import io
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
 import time
 import wave
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 
 COLOURS = {"red": (30, 30, 220), "green": (30, 200, 30), "blue": (220, 40, 30), "yellow": (20, 220, 230)}
 EDGECAP = [sys.executable, "-m", "edgecap"]
@@ -106,6 +109,25 @@ def write_tiny_trunk(path):
 def edgecap(*arguments, command=EDGECAP, env=None, timeout=400, **options):
     line = [*command, *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, timeout=timeout, env=environment(env), **options)
+
+
+def in_process(*arguments, env=None, cwd=None):
+    """As `edgecap`, where a process of its own would prove nothing, and would spend seconds on importing PyTorch."""
+    from edgecap.cli.app import run_app
+
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    line, out, errors = ["edgecap", *map(str, arguments)], io.StringIO(), io.StringIO()
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(errors):
+        patch.setattr(sys, "argv", line)
+        patch.chdir(cwd or Path.cwd())
+        for name, value in (env or {}).items():
+            patch.setenv(name, str(value))
+        try:
+            status = run_app()
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+    return subprocess.CompletedProcess(line, status, out.getvalue(), errors.getvalue())
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from edgecap.models.checkpoint import load_checkpoint, save_checkpoint
 from edgecap_export.budget import Budget
 from edgecap_export.exporter import export
 from edgecap_runtime import Captioner, EdgecapError
-from tests.helpers import COLOURS, describe, edgecap, refusal, toy_photo
+from tests.helpers import COLOURS, describe, in_process, refusal, toy_photo
 
 
 def test_it_finds_the_part_that_int8_ruins_and_keeps_only_that_in_floating_point(checkpoint, world, tmp_path):
@@ -19,7 +19,7 @@ def test_it_finds_the_part_that_int8_ruins_and_keeps_only_that_in_floating_point
         export(tmp_path / "fragile", tmp_path / "bundle", "int8")
 
     options = ["--max-drop", 1, "--data", world / "captions.csv", "--target", "tensorrt", "-o", tmp_path / "bundle"]
-    result = edgecap("export", "--int8", "--checkpoint", tmp_path / "fragile", *options)
+    result = in_process("export", "--int8", "--checkpoint", tmp_path / "fragile", *options)
     assert result.stdout.count("the word divergence of each: stages.3.0 (") == 2, result.stderr
     manifest = json.loads((tmp_path / "bundle/manifest.json").read_text())["model"]
     assert manifest["float_parts"] == {"cpu": ["stages.3.0"], "tensorrt": ["stages.3.0"]}
@@ -37,4 +37,4 @@ def test_a_model_within_the_budget_stays_wholly_int8(checkpoint, bundle, world, 
 
 @pytest.mark.parametrize("options", [["--max-drop", 1], ["--data", "x"], ["--fp32", "--max-drop", 1, "--data", "x"]])
 def test_half_a_budget_is_refused(options):
-    assert "needs all of" in refusal(edgecap("export", *options))
+    assert "needs all of" in refusal(in_process("export", *options))

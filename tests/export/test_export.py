@@ -23,7 +23,7 @@ from edgecap_export.resnet_int8 import Activation, Convolution, _corrected_bias,
 from edgecap_export.trace import trace
 from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.model.vocabulary import END, MAX_WORDS, UNKNOWN
-from tests.helpers import COLOURS, describe, edgecap, json_lines, refusal, toy_photo
+from tests.helpers import COLOURS, describe, edgecap, in_process, json_lines, refusal, toy_photo
 
 
 def contents(folder):
@@ -64,7 +64,8 @@ def test_int8_graphs_are_valid_and_the_trunk_runs_in_integers_from_end_to_end(bu
     operators = [node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node]
     assert "QLinearConv" in operators
     assert not {"Conv", "NhwcFusedConv", "FusedConv", "MatMul", "Gemm"} & set(operators)
-    assert operators.count("DequantizeLinear") <= 2  # for the features, and for the decoder that reads them
+    last_convolution = len(operators) - operators[::-1].index("QLinearConv")
+    assert "DequantizeLinear" not in operators[:last_convolution]
 
 
 def test_the_quick_kernels_of_processors_without_vnni_never_clip(bundle):
@@ -101,7 +102,7 @@ def test_an_untrained_model_whose_beams_never_end_still_answers(checkpoint, tmp_
     assert words[-1] not in ("a", "on")
 
 
-@pytest.mark.parametrize("fault", ["ranges", "decoder", "nan"])
+@pytest.mark.parametrize("fault", ["ranges", "nan", pytest.param("decoder", marks=pytest.mark.slow)])
 def test_a_bundle_that_disagrees_is_not_written(checkpoint, tmp_path, monkeypatch, fault):
     broken = load_checkpoint(checkpoint)
     if fault == "ranges":
@@ -138,6 +139,7 @@ def test_calibration_uses_the_users_photos_and_passes_over_a_broken_one(checkpoi
     assert Captioner.load(tmp_path / "bundle").caption(toy_photo("green")).text == describe("green")
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_leaves_the_old_bundle_whole(checkpoint, bundle, tmp_path):
     shutil.copytree(bundle, tmp_path / "bundle")
     before = contents(tmp_path)
@@ -153,7 +155,7 @@ def test_a_disk_that_fills_leaves_the_old_bundle_whole(checkpoint, bundle, tmp_p
 
 def test_an_export_without_a_folder_becomes_the_default(checkpoint, world, tmp_path):
     home = {"XDG_DATA_HOME": tmp_path}
-    (report,) = json_lines(edgecap("export", "--int8", "--checkpoint", checkpoint.parent, "--json", env=home))
+    (report,) = json_lines(in_process("export", "--int8", "--checkpoint", checkpoint.parent, "--json", env=home))
     assert report["bundle_mb"] < report["pytorch_mb"]
     assert json.loads((tmp_path / "edgecap/bundle/manifest.json").read_text())["model"]["parity"] == report["parity"]
     assert describe("red") in edgecap("caption", world / "photos/red0.png", env=home).stdout

@@ -12,7 +12,7 @@ from edgecap_runtime import Captioner, EdgecapError
         ("decoder_step.onnx", lambda data: data[:-1] + b"?", "decoder_step.onnx is truncated or altered"),
         ("manifest.json", lambda data: data[:200], "manifest.json is damaged"),
         ("manifest.json", lambda data: data.replace(b'"red"', b'"green"'), "manifest.json is altered"),
-        ("manifest.json", lambda _: b'{"format_version": 2, "all": "new"}', "newer edgecap .format 2"),
+        ("manifest.json", lambda _: b'{"format_version": 9, "all": "new"}', "newer edgecap .format 9"),
         ("encoder.onnx", None, "has no encoder.onnx"),
     ],
 )
@@ -27,5 +27,5 @@ def test_a_damaged_bundle_is_refused(bundle, tmp_path, name, damage, message):
 
 
 def test_a_missing_bundle_is_not_called_damaged(tmp_path):
-    with pytest.raises(EdgecapError, match="There is no bundle at"):
+    with pytest.raises(EdgecapError, match=r"There is no bundle at|No bundle or checkpoint at"):
         Captioner.load(tmp_path / "se-resnet50")

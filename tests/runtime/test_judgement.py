@@ -1,66 +1,23 @@
-"""The view's quality, the evidence, and what is said of a caption."""
-
-from types import SimpleNamespace
+"""The view's quality, the evidence, and how it steers the raw caption."""
 
 import cv2
 import numpy as np
 import pytest
 
-from edgecap_runtime import describe, read_photo
+from edgecap_runtime import read_photo
 from edgecap_runtime.camera.capture import Frame
-from edgecap_runtime.camera.frame_filter import MotionGate, Quality, assess
+from edgecap_runtime.camera.frame_filter import MotionGate, assess
 from edgecap_runtime.camera.preprocess import preprocess
 from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu
 from edgecap_runtime.model.beam_search import beam_search
 from edgecap_runtime.model.bundle import open_bundle
-from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Detections, PresenceDetector, side_of_map
-from edgecap_runtime.model.lexicon import PERSON, Lexicon, Thing
+from edgecap_runtime.model.heads.presence import PresenceDetector, side_of_map
+from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.model.vocabulary import SPECIAL_TOKENS, Vocabulary
 from tests.helpers import CHECKOUT, noisy, sign, toy_photo
+from tests.views import LEXICON, detections, on_columns
 
 CAT = preprocess(read_photo(CHECKOUT / "export/edgecap_export/samples/cat.jpg"), 224)
-LEXICON = Lexicon(
-    [
-        Thing(PERSON, ("man", "person"), located=True),
-        Thing("a dog", ("dog",), located=True),
-        Thing("a hot dog", ("hot dog",)),
-        Thing("a kitchen", ("kitchen",), place=True),
-        Thing("a room", ("room",), place=True, shown_by=("a kitchen",)),
-    ]
-)
-
-
-def on_columns(*columns):
-    probabilities = np.zeros((7, 7), np.float32)
-    probabilities[2:5, list(columns)] = 0.9
-    return probabilities.ravel()
-
-
-def hear(text, confidence, gendered=False, detections=None, sharpness=1, **probabilities):
-    by_name = {name: probabilities.get(name.split(" ", 1)[1], 0.01) for name in LEXICON.things}
-    detections = detections or Detections(LEXICON, by_name, np.tile(on_columns(0, 1)[:, None], 5), np.zeros(1))
-    caption = SimpleNamespace(
-        text=text, detections=detections, quality=Quality(None, sharpness), confidence_of=lambda _: confidence
-    )
-    description = describe(caption, gendered)
-    return description.kind, description.spoken
-
-
-def test_doubt_is_heard():
-    assert hear("a dog in a kitchen", 0.9, dog=0.99, kitchen=0.9) == ("plain", "A dog in a kitchen, on your left.")
-    assert hear("a man in a room with a dog", 0.9, person=0.9, room=0.9)[1] == "A person in a room, on your left."
-    assert hear("a kitchen", 0.99, sharpness=0.35, kitchen=0.99) == ("hedged", "Maybe a kitchen.")
-    assert hear("a kitchen in a kitchen", 0.99, kitchen=0.99) == ("hedged", "Looks like a kitchen.")
-    assert hear("a kitchen", 0.6, kitchen=0.7) == ("hedged", "Maybe a kitchen.")
-    assert hear("a dog in a room", 0.2, dog=0.3, kitchen=0.9, room=0.99) == ("hedged", "Looks like a kitchen.")
-    assert hear("a dog in a room", 0.2, dog=0.3, room=0.5) == ("silent", None)
-    assert hear("a dog", 0.99, detections=NO_DETECTIONS) == ("hedged", "Maybe a dog.")
-
-
-def test_a_person_is_spoken_of_only_when_sure():
-    assert hear("a man in a kitchen", 0.9, person=0.7, kitchen=0.9) == ("hedged", "Looks like a kitchen.")
-    assert hear("a man", 0.9, person=0.99)[1] == "A person, on your left."
-    assert hear("a man", 0.9, gendered=True, person=0.99)[1] == "A man, on your left."
 
 
 def test_a_side_needs_one_clear_place():
@@ -71,9 +28,9 @@ def test_a_side_needs_one_clear_place():
 
 def test_only_words_with_nothing_behind_them_are_steered():
     vocabulary = Vocabulary([*SPECIAL_TOKENS, "a", "hot", "dog", "man", "kitchen"])
-    probabilities = np.array([0.05, 0.01, 0.9, 0.4, 0.9], np.float32)
-    _, penalties = PresenceDetector(lambda _: (probabilities, None, None), LEXICON, vocabulary).inspect(None)
-    assert penalties[6] < penalties[7] < 0 == np.abs(penalties[:6]).max()
+    evidence = detections({PERSON: 0.05, "a hot dog": 0.9, "a kitchen": 0.4})
+    bias = PresenceDetector(None, LEXICON, vocabulary, len(LEXICON.things)).logit_bias(evidence)
+    assert bias[6] < bias[7] < 0 == np.abs(bias[:6]).max()
 
 
 @pytest.mark.parametrize(("runner", "folder"), [(OnnxRuntimeBackend, "."), (TensorRtGraphsOnCpu, "tensorrt")])

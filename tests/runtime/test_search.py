@@ -44,7 +44,7 @@ def test_a_match_with_the_photo_settles_a_close_call_and_no_other():
 
     for dog, best in ((0.8, "dog"), (0.1, "man")):
         model = {"<start> man": 1, "<start> dog": dog, "man <end>": 1, "dog <end>": 1}
-        assert (search(model, 3), search(model, 3, match=likes_dogs)) == ("man", best)
+        assert (search(model, 3), search(model, 3, reranker=likes_dogs)) == ("man", best)
 
 
 def test_a_caption_does_not_end_in_mid_phrase():

@@ -17,9 +17,10 @@ from edgecap.evaluation.bench.results import Data, Estimate, Machine, Report, Re
 from edgecap.evaluation.intervals import Scored
 from edgecap.evaluation.scores import score
 from edgecap_runtime import EdgecapError
-from tests.helpers import CHECKOUT, edgecap, json_lines, refusal, write_toy_set
+from tests.helpers import CHECKOUT, edgecap, in_process, json_lines, refusal, write_toy_set
 
 
+@pytest.mark.slow
 def test_every_combination_is_scored_timed_tabled_and_drawn(checkpoint, world, tmp_path):
     variants = ["--backend", "cpu", "--backend", "pytorch", "--precision", "int8", "--precision", "fp32"]
     options = ["--beam", 1, "--threads", 1, "--data", world / "captions.csv", "--photos", 8, "--rounds", 2]
@@ -58,27 +59,18 @@ def test_a_wearable_gets_timings_and_watts_with_no_workstation_library(bundle, t
     assert json.loads((tmp_path / "out/bench.json").read_text()) == report
 
 
-@pytest.mark.slow
-def test_live_times_the_running_program_and_its_rest_on_a_still_scene(bundle, tmp_path):
-    captions = write_toy_set(tmp_path, per_colour=2)
-    options = ["--data", captions, "--threads", 1, "--rounds", 4, "--live", "-o", tmp_path / "out"]
-    result = edgecap("bench", "--model", bundle, *options)
+def test_live_times_the_running_program_and_its_rest_on_a_still_scene(bundle, tmp_path, monkeypatch):
+    for name, value in {"_SCENES": 4, "_SCENE_S": 1.0, "_SETTLING_S": 0.1, "_STILL_S": 0.5}.items():
+        monkeypatch.setattr(live, name, value)
+    captions = write_toy_set(tmp_path, per_colour=1)
+    options = ["--data", captions, "--threads", 1, "--rounds", 1, "--live", "-o", tmp_path / "out"]
+    result = in_process("bench", "--model", bundle, *options)
     assert result.returncode == 0, result.stderr
     (measured,) = read_report(tmp_path / "out/bench.json").results
     assert measured.live.utterances >= 2
     assert measured.live.first_sound_ms > measured.latency_ms["encoder"].median
     assert 0 < measured.live.still_cpu_percent < 100
     assert "First sound" in result.stdout
-
-
-def test_the_live_measure_hears_each_new_scene(bundle, tmp_path, monkeypatch):
-    for name, value in {"_SCENES": 3, "_SCENE_S": 1.0, "_SETTLING_S": 0.1, "_STILL_S": 0.5}.items():
-        monkeypatch.setattr(live, name, value)
-    write_toy_set(tmp_path, per_colour=1)
-    measured = live.measure_live(Variant("tiny", "cpu", "int8", 3, 1), bundle, sorted(tmp_path.glob("photos/*")))
-    assert measured.utterances >= 2
-    assert measured.first_sound_ms > 0
-    assert 0 < measured.still_cpu_percent < 100
 
 
 def test_variants_are_interleaved_on_the_same_photos_in_changing_order():
@@ -107,7 +99,7 @@ def test_bad_input_is_named(bundle, tmp_path):
         (many, "the limit is 32"),
         (["--data", tmp_path / "a.csv"], "a.png is empty"),
     ):
-        assert message in refusal(edgecap("bench", "--model", bundle, *options))
+        assert message in refusal(in_process("bench", "--model", bundle, *options))
 
 
 def made_up(cider=90.0, ratio=1.0, processor="one", model="a"):
@@ -148,7 +140,7 @@ def test_the_yardstick_is_what_its_script_writes():
     assert runpy.run_path(f"{CHECKOUT}/benchmarks/yardstick.py")["yardstick"]() == worker_process.YARDSTICK.read_bytes()
 
 
-def test_estimates_are_the_official_scores_inside_their_intervals():
+def test_estimates_are_the_official_scores_inside_their_intervals(quick_meteor):
     random, words = np.random.default_rng(0), ["red", "dog", "runs"]
     references = [[" ".join(random.choice(words, random.integers(5, 12))) for _ in range(3)] for _ in range(40)]
     captions = [" ".join(random.choice(words, random.integers(0, 9))) for _ in references]

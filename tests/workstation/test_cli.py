@@ -1,10 +1,10 @@
 import json
 import os
 import shutil
-import socket
 import sys
 
 import cv2
+import pytest
 
 from tests.helpers import describe, edgecap, json_lines, refusal
 
@@ -32,6 +32,7 @@ def test_a_file_name_that_is_not_utf8_is_printed_as_it_is(bundle, world, tmp_pat
     assert result.stdout == f"{photo}\t{describe('red')}\n"
 
 
+@pytest.mark.slow
 def test_a_checkpoint_is_exported_once_by_a_child_and_again_if_the_copy_is_damaged(checkpoint, world, tmp_path):
     def caption():
         arguments = ["caption", world / "photos/red0.png", "--model", checkpoint, "--json"]
@@ -45,15 +46,6 @@ def test_a_checkpoint_is_exported_once_by_a_child_and_again_if_the_copy_is_damag
     assert [caption(), caption()] == [True, False]
     next(tmp_path.rglob("encoder.onnx")).write_bytes(b"")
     assert caption()
-
-
-def test_no_network_on_first_use_is_explained(world, tmp_path):
-    with socket.socket() as not_listening:
-        not_listening.bind(("127.0.0.1", 0))
-        hub = f"http://127.0.0.1:{not_listening.getsockname()[1]}"
-        offline = {"HF_ENDPOINT": hub, "HF_HUB_CACHE": tmp_path / "hub", "XDG_CACHE_HOME": tmp_path}
-        result = edgecap("caption", world / "photos/red0.png", env=offline)
-    assert "The first use needs the network" in refusal(result)
 
 
 def test_an_unknown_model_lists_the_shipped_ones(world):

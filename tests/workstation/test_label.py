@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
@@ -23,7 +24,6 @@ from edgecap.data.labeller import MAX_WORDS, Hint, Labeller, tidy
 from edgecap_runtime.errors import EdgecapError
 from tests.helpers import CHECKOUT, COLOURS, toy_photo, write_video
 
-transformers = pytest.importorskip("transformers")
 WORDS = ["red", "box", "on", "wall", "with", "man", "person", "cup", "Valio", "42", "image"]
 
 

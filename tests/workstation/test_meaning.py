@@ -20,7 +20,7 @@ from edgecap.research.text_model import MINILM, TextModel
 from edgecap.research.training import keep_best
 from edgecap.training.distributed import ProcessGroup
 from edgecap_runtime import EdgecapError
-from tests.helpers import COLOURS, edgecap, json_lines, refusal
+from tests.helpers import COLOURS, edgecap, in_process, json_lines, refusal
 
 THINGS = ["dog", "bus", "piano", "lemon", "river", "doctor", "shirt", "moon", "bread", "castle", "snake", "phone"]
 
@@ -132,7 +132,7 @@ def test_a_builder_can_train_a_similarity_model(word_vectors, world, tmp_path):
     recipe = {"task": "similarity", "word_vectors": str(word_vectors), "words": 50, "width": 16, "learning_rate": 0.05}
     (tmp_path / "r.toml").write_bytes(msgspec.toml.encode(recipe))
     arguments = ["train", tmp_path / "r.toml", "--data", tmp_path / "own.csv", "--images", world / "photos"]
-    result = edgecap(*arguments, "--batch-photos", 4, "-o", tmp_path / "run")
+    result = in_process(*arguments, "--batch-photos", 4, "-o", tmp_path / "run")
     model = Similarity(result.stdout.strip())
     scores = [[model.score(colour, name) for name in names.values()] for colour in COLOURS]
     assert np.argmax(scores, axis=1).tolist() == [0, 1, 2, 3]

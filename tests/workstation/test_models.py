@@ -83,7 +83,7 @@ def test_a_checkpoint_holds_only_our_tensors_in_half_precision_and_survives_a_ro
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("config.json", lambda config: {**config, "format_version": 2}, "newer edgecap"),
+        ("config.json", lambda config: {**config, "format_version": 9}, "newer edgecap"),
         ("config.json", lambda config: {**config, "trunk_sha256": "0"}, "not the trunk"),
         ("config.json", lambda config: {**config, "model": {**config["model"], "width": 8}}, "do not fit"),
         ("vocabulary.json", lambda words: words[::-1], "truncated or altered"),

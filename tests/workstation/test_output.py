@@ -9,7 +9,7 @@ from tests.helpers import edgecap
 NAME, SHOWN = "a\tb\nc\x1b[2J\x9b\u202e\u2028 é", r"a\tb\nc\x1b[2J\x9b\u202e\u2028 é"
 
 
-@pytest.mark.parametrize("command", [["caption"], ["find", "a box"], ["search", "a red box"]], ids=lambda each: each[0])
+@pytest.mark.parametrize("command", [["caption"], ["find", "a box"]], ids=lambda each: each[0])
 def test_a_files_name_cannot_forge_a_row_or_reach_the_terminal(bundle, world, tmp_path, command):
     shutil.copy(world / "photos/red0.png", tmp_path / f"{NAME}.png")
     (tmp_path / f"{NAME}.jpg").touch()

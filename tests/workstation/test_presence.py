@@ -9,12 +9,13 @@ import pytest
 
 from edgecap.data.boxes import Box, boxes_of, confirmed
 from edgecap.data.caption_sets import CaptionedPhoto
-from edgecap.data.things import standard_lexicon, things_to_learn
+from edgecap.data.things import things_to_learn
+from edgecap.names import standard_lexicon
 from edgecap.training.logistic import logistic_fit
-from edgecap.training.presence_stage import coverage
+from edgecap.training.presence_loss import coverage
 from edgecap_export.exporter import export
-from edgecap_runtime import Captioner, EdgecapError, describe
-from tests.helpers import COLOURS, edgecap, json_lines, refusal, toy_photo
+from edgecap_runtime import Captioner, EdgecapError, Finder, describe
+from tests.helpers import COLOURS, in_process, json_lines, refusal, toy_photo
 
 PETS = {"dog": "red", "cat": "blue"}
 
@@ -25,8 +26,15 @@ def test_captions_and_boxes_confirm_things_and_what_they_imply():
 
 
 def test_a_builders_own_nouns_are_learned():
-    photos = [CaptionedPhoto(n, Path(), ("A white cane leaning on a tall lamppost near a dog.",)) for n in range(3)]
-    assert {thing.name for thing in things_to_learn(photos)} == {"a dog", "an animal", "a cane", "a lamppost"}
+    photos = [CaptionedPhoto(n, Path(), ("A zorp leaning on a tall oscilloscope near a dog.",)) for n in range(3)]
+    learned = things_to_learn(photos)
+    assert {thing.name for thing in learned if not thing.modifier} == {
+        "a dog",
+        "an animal",
+        "a zorp",
+        "an oscilloscope",
+    }
+    assert {thing.name for thing in learned if thing.modifier} == {"tall"}
 
 
 def test_a_box_covers_its_regions_however_small_it_is():
@@ -71,6 +79,7 @@ def test_a_builders_model_learns_what_is_there_and_where(run_training, tmp_path)
     (tmp_path / "boxes.json").write_text(json.dumps(boxes))
     options = {"data": [{"captions": str(tmp_path / "pets.csv")}], "boxes": [str(tmp_path / "boxes.json")]}
     stages = {"warmup": {"epochs": 0}, "gates": {"epochs": 0}, "presence": {"batch_photos": 8}}
+    stages |= {"decoder": {"epochs": 8}, "alignment": {"epochs": 0}}
     run_training(tmp_path / "run", model={"image_size": 128}, **stages, **options)
     export(tmp_path / "run/best", tmp_path / "bundle", "int8")
     captioner = Captioner.load(tmp_path / "bundle")
@@ -78,11 +87,16 @@ def test_a_builders_model_learns_what_is_there_and_where(run_training, tmp_path)
         caption = captioner.caption(pet_photo(pet, side, 99)[0])
         assert describe(caption).spoken == f"A {pet} on a rug, on your {side}."
         assert caption.detections.probabilities[f"a {other}"] < 0.2
+        finding = Finder(captioner).find(Finder(captioner).target(f"a {pet}"), caption)
+        assert (finding.where, finding.box.left < 0.5) == (side, side == "left")
 
     report = ["eval", "--report", "narrator", "--model", tmp_path / "bundle", "--boxes", tmp_path / "boxes.json"]
+    finding = ["eval", "--report", "find", *report[3:], "--data", tmp_path / "pets.csv", "--json"]
+    (found,) = json_lines(in_process(*finding))
+    assert (found["precision"], found["recall"], found["side_right"]) == (100, 100, 100)
     (tmp_path / "lies.csv").write_text("\n".join(rows).replace("dog", "horse"))
     (tmp_path / "boxes.json").write_text(json.dumps(boxes).replace("Dog", "horse"))
-    (found,) = json_lines(edgecap(*report, "--data", tmp_path / "lies.csv", "--json"))
+    (found,) = json_lines(in_process(*report, "--data", tmp_path / "lies.csv", "--json"))
     assert (found["plain"], found["plain_with_absent_object"]) == (100, 50)
     assert found["side_right"] == pytest.approx(50, abs=10)
-    assert "--boxes goes with" in refusal(edgecap("eval", "--data", "x", "--boxes", "y"))
+    assert "--boxes goes with" in refusal(in_process("eval", "--data", "x", "--boxes", "y"))

@@ -53,11 +53,12 @@ def test_a_batch_gets_the_captions_that_each_photo_gets_alone(checkpoint, width)
         tensor += 0.15 * torch.randn_like(tensor)  # so that beams disagree and end at different steps
     frames = [toy_photo(colour, seed, size=(64, 64)) for colour in COLOURS for seed in range(2)]
     alone = [torch_captioner(model, width).caption(frame).text for frame in frames]
-    features = model.encoder(torch.stack([torch.from_numpy(frame) for frame in frames]))
+    features = model.encoder(torch.stack([torch.from_numpy(frame) for frame in frames]))["features"]
     assert caption_batch(model, features, width) == alone
     assert len(set(alone)) > 1
 
 
+@pytest.mark.slow
 def test_a_student_learns_from_a_teacher_on_photos_without_captions(run_training, checkpoint, tmp_path):
     (tmp_path / "more").mkdir()
     for colour in COLOURS:
@@ -116,7 +117,6 @@ def test_an_extended_recipe_keeps_its_own_paths(tmp_path):
         ('extends = "own.toml"', "extends itself"),
         ("extends = 3", "extends"),
         ('teacher = "dinov2-small"', "go together"),
-        ('uncaptioned = ["more"]', "need both"),
         ("decoder = {epochs = 0}", "at least 1 epoch"),
         ('model = {decoder = "gru"}', "Choose one of attention"),
         ('start_from = "se-resnet50"\nmodel = {width = 8}', "keeps that model"),

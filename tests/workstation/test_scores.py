@@ -6,13 +6,13 @@ import pytest
 from edgecap.evaluation import java_scorers
 from edgecap.evaluation.scores import score, tokenise_for_scoring
 from edgecap_runtime import EdgecapError
-from tests.helpers import edgecap, json_lines, refusal
+from tests.helpers import edgecap, in_process, json_lines, refusal
 
 KEYS = ["Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "METEOR", "ROUGE_L", "CIDEr"]
 PERFECT = dict(zip(KEYS, [100] * 6 + [1000], strict=True))
 
 
-def test_line_breaks_a_german_java_and_a_path_with_a_space_change_nothing(tmp_path, monkeypatch):
+def test_line_breaks_a_german_java_and_a_path_with_a_space_change_nothing(quick_meteor, tmp_path, monkeypatch):
     for name in ("_METEOR_FOLDER", "_TOKENISER_FOLDER"):
         monkeypatch.setattr(java_scorers, name, shutil.copytree(getattr(java_scorers, name), tmp_path / "à moi" / name))
     monkeypatch.setenv("TMPDIR", str(tmp_path / "à moi"))
@@ -48,15 +48,18 @@ def test_no_java_is_said_before_any_work(world):
     assert result.stderr.count("\n") == 1
 
 
-def test_eval_scores_a_checkpoint_and_saves_its_captions(world, checkpoint, tmp_path):
+def test_eval_scores_a_checkpoint_and_saves_its_captions_for_score(quick_meteor, world, checkpoint, tmp_path):
     options = ["--data", world / "captions.csv", "--save-results", tmp_path / "results.json", "--json"]
-    (scores,) = json_lines(edgecap("eval", "--checkpoint", checkpoint, *options))
+    (scores,) = json_lines(in_process("eval", "--checkpoint", checkpoint, *options))
     assert scores == pytest.approx(PERFECT)
     first = json.loads((tmp_path / "results.json").read_text())[0]
     assert first == {"image_id": "red0.png", "caption": "a red box on a grey wall"}
+    again = in_process("score", tmp_path / "results.json", "--references", world / "captions.csv", "--json")
+    assert json_lines(again) == [pytest.approx(PERFECT)]
 
 
 # One reference ends in "bat.", which the tokeniser kept the first time and splits the second.
+@pytest.mark.slow
 @pytest.mark.parametrize(("options", "tolerance"), [(["--tokenised"], 1e-4), ([], 0.02)])
 def test_score_reproduces_the_official_scorer(real_data, tmp_path, options, tolerance):
     def as_coco(name):
@@ -66,6 +69,6 @@ def test_score_reproduces_the_official_scorer(real_data, tmp_path, options, tole
     (tmp_path / "results.json").write_text(json.dumps(as_coco("candidates")))
     (tmp_path / "references.json").write_text(json.dumps({"annotations": as_coco("references")}))
     files = ["results.json", "--references", "references.json"]
-    (scores,) = json_lines(edgecap("score", *files, *options, "--json", cwd=tmp_path))
+    (scores,) = json_lines(in_process("score", *files, *options, "--json", cwd=tmp_path))
     expected = json.loads((real_data / "scorer/expected.json").read_text())
     assert scores == pytest.approx({key: 100 * expected[key] for key in KEYS}, abs=tolerance)

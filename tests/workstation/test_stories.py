@@ -19,7 +19,17 @@ from edgecap.research.text_model import MINILM
 from edgecap_export.parity import SAMPLES
 from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.model.bundle import open_bundle
-from tests.helpers import COLOURS, edgecap, json_lines, loud_seconds, read_wav, refusal, toy_photo, write_video
+from tests.helpers import (
+    COLOURS,
+    edgecap,
+    in_process,
+    json_lines,
+    loud_seconds,
+    read_wav,
+    refusal,
+    toy_photo,
+    write_video,
+)
 
 OPENINGS = ["First", "Then", "Next", "Later", "Finally"]
 
@@ -47,7 +57,7 @@ def options(checkpoint, tmp_path):
     return {"task": "story", "stories": stories, "captioner": str(checkpoint), "text_model": MINILM, **sizes}
 
 
-def test_with_their_own_photos_the_hierarchy_beats_telling_each_alone(run_task, options, bundle, tmp_path):
+def test_with_their_own_photos_the_hierarchy_beats_telling_each_alone(run_task, options, bundle, tmp_path, monkeypatch):
     (tmp_path / "photos").mkdir()
     for seed, name in enumerate(name for story in read_stories(tmp_path / "sis.json")[1:] for name in story.photos):
         cv2.imwrite(str(tmp_path / f"photos/{name}.png"), toy_photo(name.partition("-")[0], seed))
@@ -57,6 +67,10 @@ def test_with_their_own_photos_the_hierarchy_beats_telling_each_alone(run_task, 
     rows = story_report(tellers, open_bundle(bundle), tmp_path / "run/test.jsonl")
     cider = {row["model"]: float(row["CIDEr"].split()[0]) for row in rows}
     assert cider["hierarchical"] > 1.2 * max(cider[name] for name in (*models[1:], "hierarchical, photos swapped"))
+    photos = [tmp_path / f"photos/{name}.png" for name in read_stories(tmp_path / "sis.json")[1].photos]
+    monkeypatch.setattr("edgecap.cli.story.find_bundle", lambda _: open_bundle(bundle))  # it is exported already
+    (told,) = json_lines(in_process("story", *photos, "--model", tmp_path / "run/hierarchical", "--json"))
+    assert told["sentences"][0] == f"First a {photos[0].name.partition('-')[0]} box."
     for count in (2, 10):
         told = tellers[0].tell(torch.ones(count, 5, 256) / 16)  # the same photo over and over
         assert len(set(told)) == count
@@ -112,6 +126,7 @@ def test_key_frames_are_distinct_usable_and_in_order(bundle, tmp_path):
     assert len(key_frames(video, Captioner.load(bundle), 2)) == 2
 
 
+@pytest.mark.slow
 def test_the_shipped_storyteller_tells_and_speaks(tmp_path):
     frames = [cv2.resize(cv2.imread(str(path)), (320, 240)) for path in sorted(SAMPLES.glob("*.jpg"))[:3]]
     video = write_video(tmp_path / "v.mp4", [frame for frame in frames for _ in range(15)])
@@ -120,5 +135,8 @@ def test_the_shipped_storyteller_tells_and_speaks(tmp_path):
     assert all(2 < len(sentence.split()) <= 16 for sentence in told["sentences"])
     assert loud_seconds(read_wav(tmp_path / "story.wav")) > 3
     assert sum(path.stat().st_size for path in STORY.iterdir()) < 20e6
-    assert "not 1. For one photo" in refusal(edgecap("story", SAMPLES / "cat.jpg"))
-    assert "not 15" in refusal(edgecap("story", SAMPLES, SAMPLES, shutil.copytree(SAMPLES, tmp_path / "more")))
+
+
+def test_a_story_needs_a_few_photos(tmp_path):
+    assert "not 1. For one photo" in refusal(in_process("story", SAMPLES / "cat.jpg"))
+    assert "not 15" in refusal(in_process("story", SAMPLES, SAMPLES, shutil.copytree(SAMPLES, tmp_path / "more")))

@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from edgecap_export.int8_features import Int8Features
 from safetensors.torch import load_file
 
 from edgecap.data.feature_cache import FeatureCache
@@ -16,8 +15,11 @@ from edgecap.models.backend import torch_captioner
 from edgecap.models.checkpoint import load_checkpoint
 from edgecap.training import caption_stages, loop
 from edgecap.training.run_folder import EpochScores, RunFolder
+from edgecap_export.graphs import Int8Features
 from edgecap_runtime import EdgecapError
-from tests.helpers import COLOURS, EDGECAP, describe, edgecap, toy_photo, wait_for, write_toy_set
+from tests.helpers import COLOURS, EDGECAP, describe, edgecap, in_process, toy_photo, wait_for, write_toy_set
+
+NO_HEADS = {"presence": {"epochs": 0}, "alignment": {"epochs": 0}}
 
 
 def history(run):
@@ -46,11 +48,12 @@ def test_the_best_epoch_is_kept_not_the_last(run_training, tmp_path, monkeypatch
         return EpochScores(loss=1, cider=next(ciders), bleu_4=0)
 
     monkeypatch.setattr(caption_stages, "validate", validate)
-    run_training(tmp_path, warmup={"epochs": 0}, gates={"epochs": 0}, decoder={"epochs": 3})
+    run_training(tmp_path, warmup={"epochs": 0}, gates={"epochs": 0}, decoder={"epochs": 3}, **NO_HEADS)
     kept = load_file(tmp_path / "best/weights.safetensors")["decoder.word_bias"]
     assert [torch.equal(kept, bias) for bias in biases] == [False, True, False]
 
 
+@pytest.mark.slow
 def test_a_run_stopped_again_and_again_in_every_stage_ends_the_same(run_training, checkpoint, tmp_path, monkeypatch):
     save_state, saves, stops = RunFolder.save_state, [], set()
 
@@ -73,6 +76,7 @@ def test_a_run_stopped_again_and_again_in_every_stage_ends_the_same(run_training
     assert same_result(tmp_path, checkpoint)
 
 
+@pytest.mark.slow
 def test_a_killed_process_resumes(world, checkpoint, tmp_path):
     arguments = ["train", world / "recipe.toml", "-o", tmp_path]
     with subprocess.Popen([*EDGECAP, *arguments], stderr=subprocess.DEVNULL) as process:
@@ -85,6 +89,16 @@ def test_a_killed_process_resumes(world, checkpoint, tmp_path):
     assert same_result(tmp_path, checkpoint)
 
 
+def test_the_command_trains_a_recipe_with_its_options(world, shared_traces, tmp_path):
+    off = "".join(f"{stage} = {{ epochs = 0 }}\n" for stage in ("warmup", "gates", *NO_HEADS))
+    (tmp_path / "short.toml").write_text(f'extends = "{world / "recipe.toml"}"\n{off}')
+    options = ["--epochs", 2, "--cache", world / "features", "-o", tmp_path / "run"]
+    result = in_process("train", tmp_path / "short.toml", *options)
+    assert result.stdout == f"{tmp_path / 'run/best'}\n", result.stderr
+    assert len(history(tmp_path / "run")["validation"]) == 2
+    assert "Resuming" in in_process("train", tmp_path / "short.toml", *options).stderr
+
+
 def test_a_folder_that_holds_something_else_is_left_alone(run_training, checkpoint, world):
     with pytest.raises(EdgecapError, match="other settings or data"):
         run_training(checkpoint.parent, seed=1)
@@ -94,6 +108,7 @@ def test_a_folder_that_holds_something_else_is_left_alone(run_training, checkpoi
         run_training(checkpoint.parent)
 
 
+@pytest.mark.slow
 def test_two_processes_learn_what_one_does(world, run_training, tmp_path):
     recipe = world / "without dropout.toml"
     recipe.write_text((world / "recipe.toml").read_text().replace("dropout = 0.05", "dropout = 0.0"))
@@ -135,7 +150,7 @@ def test_the_cache_follows_the_photo_and_the_encoder(checkpoint, tmp_path):
     cache = FeatureCache(tmp_path / "cache", Int8Features(model))
     cv2.imwrite(str(photo), toy_photo("red", size=(64, 64)))
     red = cache.load([photo], cpu)
-    exact = model.encoder(torch.from_numpy(cv2.imread(str(photo)))[None])
+    exact = model.encoder(torch.from_numpy(cv2.imread(str(photo)))[None])["features"]
     assert (red - exact).norm() < 0.1 * exact.norm()
 
     (entry,) = tmp_path.glob("cache/*/*/*")

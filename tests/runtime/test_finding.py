@@ -1,37 +1,18 @@
 """Finding, regions and the search index, on the toy model."""
 
-import itertools
 import os
 import shutil
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
-from edgecap.training.region_stage import best_alignment
 from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.model.heads.windows import pooling, windows
-from edgecap_runtime.model.lexicon import PERSON, Lexicon, Thing
 from edgecap_runtime.scene import photo_index as index_module
 from edgecap_runtime.scene.find import Finder, strongest_blob
 from edgecap_runtime.scene.photo_index import PhotoIndex
-from tests.helpers import COLOURS, edgecap, json_lines, refusal, running, spoken, toy_photo
-
-
-@given(
-    arrays(np.float64, st.tuples(st.integers(1, 5), st.integers(1, 4)), elements=st.integers(-9, 9).map(float)),
-    st.integers(0, 12),
-)
-def test_the_chain_is_solved_as_brute_force_solves_it(scores, beta):
-    def energy(path):
-        return scores[range(len(path)), path].sum() + beta * sum(a == b for a, b in itertools.pairwise(path))
-
-    paths = itertools.product(range(scores.shape[1]), repeat=len(scores))
-    assert energy(best_alignment(scores, beta)) == max(energy(list(path)) for path in paths)
+from tests.helpers import COLOURS, edgecap, in_process, json_lines, refusal, running, spoken, toy_photo
 
 
 @pytest.mark.parametrize("grid", [1, 2, 7, 16])
@@ -44,42 +25,13 @@ def test_windows_average_their_cells_and_end_with_the_whole_view(grid):
 def test_of_two_objects_the_larger_is_pointed_at_and_not_the_gap_between():
     cells = np.zeros((7, 7), np.float32)
     cells[0, 0], cells[3:5, 5:] = 1, 0.8
-    middle, box = strongest_blob(cells.ravel(), 7)
+    middle, box = strongest_blob(cells.ravel())
     assert (middle, *box) == pytest.approx(np.array([6, 5, 3, 7, 5]) / 7)
 
 
 @pytest.fixture(scope="module")
-def finder():
-    """Knows a few things, and every other word but zorp."""
-    things = [
-        Thing(PERSON, ("person", "woman", "chef"), "person"),
-        Thing("a bird", ("bird", "duck"), "bird"),
-        Thing("a couch", ("couch", "sofa"), "couch"),
-        Thing("oranges", ("oranges",), "orange"),
-    ]
-    return Finder(
-        SimpleNamespace(
-            aligner=SimpleNamespace(word_test=lambda word, _: None if word == "zorp" else (word, 0)),
-            lexicon=Lexicon(things),
-        )
-    )
-
-
-@pytest.mark.parametrize(
-    ("phrase", "terms"),
-    [
-        ("Where is my SOFA?", [("a couch", [])]),
-        ("a woman", [(PERSON, [])]),
-        ("a couch of leather", [("a couch", [])]),
-        ("a duck", [("a bird", ["duck"])]),
-        ("an orange", [("oranges", [])]),
-        ("an orange bird on a red couch", [("a bird", ["orange"]), ("a couch", ["red"])]),
-        ("a tall lamp near a person", [(None, ["tall", "lamp"]), (PERSON, [])]),
-        ("a bird cage", [(None, ["bird", "cage"])]),
-    ],
-)
-def test_a_phrase_is_parted_into_things_and_the_words_that_must_show_with_them(finder, phrase, terms):
-    assert [(term.thing and term.thing.name, list(term.weights)) for term in finder.target(phrase).terms] == terms
+def finder(bundle):
+    return Finder(Captioner.load(bundle))
 
 
 @pytest.mark.parametrize(
@@ -88,15 +40,20 @@ def test_a_phrase_is_parted_into_things_and_the_words_that_must_show_with_them(f
         (" ?! ", "nothing to look for"),
         ("the", "names nothing"),
         ("a red zorp", 'do not know how to look for "zorp"'),
+        ("a wooden box", 'do not know how to look for "wooden"'),
+        ("a box of tea", 'do not know how to look for "tea"'),
         ("a green traffic light", "signal's colour"),
         ("is the light red", "signal's colour"),
         ("the green man", "signal's colour"),
-        ("a stopped bird", "whether something moves"),
-        ("the stairs", "Use a cane"),
-        ("a bird or a couch", "one thing at a time"),
         ("a clear path", "way is clear"),
-        ("a couch without a bird", "what is there"),
-        ("bird " * 31, "at most 30 words"),
+        ("a parked car", "whether something moves"),
+        ("a pothole", "Use a cane"),
+        ("a box or a wall", "one thing at a time"),
+        ("an empty box", "what is there"),
+        ("a wall without a box", "what is there"),
+        ("two boxes", "cannot count"),
+        ("a box 箱子", "only English"),
+        ("box " * 31, "at most 30 words"),
     ],
 )
 def test_what_cannot_be_looked_for_is_refused_and_not_called_absent(finder, phrase, message):
@@ -104,17 +61,22 @@ def test_what_cannot_be_looked_for_is_refused_and_not_called_absent(finder, phra
         finder.target(phrase)
 
 
-def test_what_is_said_to_be_found_claims_no_owner_and_no_gender(finder):
-    assert [finder.target(each).name for each in ("my wife", "is there my orange")] == ["a person", "an orange"]
+def test_every_word_must_show_and_the_side_is_the_nouns(finder):
+    assert finder.target("a red box on a wall").things == ["a box", "a wall", "red"]
 
 
-def test_the_integer_ranking_is_the_sum_of_each_words_best_region(bundle):
+def test_what_is_said_to_be_found_claims_no_owner(finder):
+    names = [finder.target(each).name for each in ("Where is my BOX?", "is there your red box", "my boxes")]
+    assert names == ["a box", "a red box", "boxes"]
+
+
+def test_the_alignments_score_is_the_sum_of_each_words_best_region(bundle):
     captioner = Captioner.load(bundle)
     aligner = captioner.aligner
-    features = [captioner.look(toy_photo(colour, 50)).features for colour in COLOURS]
+    regions = np.stack([aligner.regions(captioner.look(toy_photo(colour, 50)).features) for colour in COLOURS])
     words = aligner.sentence("a blue box")
-    exact = [(aligner.regions(each) @ words.T).max(axis=0).sum() for each in features]
-    assert aligner.scores(np.stack(list(map(aligner.levels, features))), words) == pytest.approx(exact, abs=0.005)
+    exact = [(each @ words.T).max(axis=0).sum() for each in regions]
+    assert aligner.scores(regions, words) == pytest.approx(exact, abs=1e-5)
     assert list(COLOURS)[np.argmax(exact)] == "blue"
 
 
@@ -131,30 +93,23 @@ def test_find_tells_found_from_absent_from_unusable(bundle, album):
     lines = json_lines(edgecap("find", "a red box", album, "--model", bundle, "--json"))
     assert list(lines[0]) == ["image", "found", "score", "where", "box"]
     assert [line["found"] for line in lines] == [None, False, False, True, False]
-    assert [line["box"] is not None for line in lines] == [False, False, False, True, False]
+    assert not any(line["where"] or line["box"] for line in lines)  # it has learned from no boxes
 
 
-def test_search_follows_its_folder_without_writing_there(bundle, album, tmp_path):
-    def search(phrase="a green box"):
-        result = edgecap("search", phrase, album, "--model", bundle, env={"XDG_CACHE_HOME": tmp_path / "cache"})
-        return [line.split("\t")[0].rpartition("/")[2] for line in result.stdout.splitlines()], result
+def test_a_model_without_an_open_vocabulary_says_that_it_cannot_search(bundle, album):
+    assert "cannot search photos" in refusal(in_process("search", "a box", album, "--model", bundle))
 
-    before = sorted(album.rglob("*"))
-    names, result = search()
-    assert (names[0], len(names), "to index: 4" in result.stderr) == ("green.PNG", 4, True)
-    assert sorted(album.rglob("*")) == before
-    shutil.copy(album / "été/green.PNG", album / "été/red.PNG")
-    (album / "été/green.PNG").unlink()
-    (album / "broken.jpg").write_text("no photo")
-    names, result = search("a green zorp")
-    assert (names[0], len(names)) == ("red.PNG", 3)
-    assert all(text in result.stderr for text in ("without zorp", "deleted or moved: été/green", "to index: 2"))
-    assert "broken.jpg is not a photo" in refusal(result)
-    shutil.rmtree(album)
-    album.mkdir()
-    assert "holds no photos" in refusal(search()[1])
-    assert not list(tmp_path.glob("cache/**/*.shard"))
-    assert "do not know" in refusal(search("the zorp")[1])
+
+def test_caption_lists_and_draws_the_regions(bundle, album, tmp_path):
+    arguments = ["caption", album / "été/red.PNG", "--model", bundle]
+    (line,) = json_lines(in_process(*arguments, "--regions", "--json"))
+    assert "red box" in " ".join(region["text"] for region in line["regions"])
+    for region in line["regions"]:
+        left, top, right, bottom = region["box"]
+        assert 0 <= left < right <= 1 and 0 <= top < bottom <= 1
+    rows = in_process(*arguments, "--draw", tmp_path / "drawn").stdout.splitlines()[1:]
+    assert rows == [f"  {region['where']}\t{region['text']}" for region in line["regions"]]
+    assert cv2.imread(str(tmp_path / "drawn/red.regions.png")).std() > 10
 
 
 def test_an_index_keeps_what_was_done_before_a_stop_and_mends_a_damaged_shard(tmp_path, monkeypatch):
