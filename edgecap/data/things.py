@@ -31,6 +31,11 @@ def things_to_learn(photos: Sequence[CaptionedPhoto], known: Sequence[Thing] = (
     return common[: _MOST_NAMES + len(known)] + _other_words(photos, lexicon)
 
 
+def _follows_a_noun(word: str, lexicon: Lexicon) -> bool:
+    is_participle = word.endswith("ing") and not lexicon.named_in([word])  # "leaning", but not "building"
+    return is_participle or word in DANGLING_WORDS - {"a", "an", "the"}
+
+
 def _other_words(photos: Sequence[CaptionedPhoto], lexicon: Lexicon) -> list[Thing]:
     """Colours, materials, actions, and a builder's own nouns. With no tagger, a noun mostly ends its phrase."""
     uses, as_noun, photos_with = Counter[str](), Counter[str](), Counter[str]()
@@ -41,7 +46,7 @@ def _other_words(photos: Sequence[CaptionedPhoto], lexicon: Lexicon) -> list[Thi
                 if name is None and words[start] not in _NOT_CHECKED:
                     own.add(words[start])
                     uses[words[start]] += 1
-                    as_noun[words[start]] += end == len(words) or words[end] in DANGLING_WORDS - {"a", "an", "the"}
+                    as_noun[words[start]] += end == len(words) or _follows_a_noun(words[end], lexicon)
         photos_with.update(own)
     things = []
     for word in sorted(photos_with, key=lambda word: (-photos_with[word], word))[:_MOST_OTHER_WORDS]:

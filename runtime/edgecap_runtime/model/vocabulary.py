@@ -61,7 +61,7 @@ def _token_pattern() -> re.Pattern[str]:
 
 def indefinite_article(next_word: str) -> str:
     """By its sound, as far as spelling shows that."""
-    return "an" if re.match(r"[aei]|o(?!ne)|u(?!ni|s[eu]|t[ei]|r[ia]|k)|hour|honest", next_word) else "a"
+    return "an" if re.match(r"[aei]|o(?!ne)|u(?!ni|s[beu]|t[ei]|r[ia]|k)|hour|honest", next_word) else "a"
 
 
 def is_plural(noun: str) -> bool:
