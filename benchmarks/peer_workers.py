@@ -78,9 +78,12 @@ class _OpenVinoBackend:
 
     def encode(self, pixels: Pixels) -> None:
         outputs = self._encoder.infer({"pixels": pixels[np.newaxis]})
-        self._state = {name: outputs[name] for name in ("regions", "keys", "hidden", "cell")}
-        self._state |= {"words": np.array([START]), "scores": np.zeros(1, np.float32)}
+        self._first = {name: outputs[name] for name in ("regions", "keys", "hidden", "cell")}
         self._features = outputs["features"]
+        self.restart()
+
+    def restart(self) -> None:
+        self._state = self._first | {"words": np.array([START], np.int32), "scores": np.zeros(1, np.float32)}
 
     def features(self) -> Floats:
         return self._features
@@ -89,18 +92,16 @@ class _OpenVinoBackend:
         self._state["penalties"] = penalties
 
     def step(self, width: int) -> Step:
-        outputs = self._step.infer(self._state | {"width": np.array([width])})
-        self._state |= {name: outputs[f"next_{name}"] for name in ("hidden", "cell", "words", "scores")}
-        words, parents, scores, ends = (
-            outputs[name].tolist() for name in ("next_words", "parents", "next_scores", "end_scores")
-        )
-        return Step(words, parents, scores, ends, outputs["attention"])
+        outputs = self._step.infer(self._state)
+        self._state |= {name: outputs[f"next_{name}"][:width] for name in ("hidden", "cell", "words", "scores")}
+        words, parents, scores = (outputs[name][:width].tolist() for name in ("next_words", "parents", "next_scores"))
+        return Step(words, parents, scores, outputs["end_scores"].tolist(), outputs["attention"])
 
     def regions(self) -> Floats:
         return self._state["regions"]
 
     def force(self, word: int) -> Floats:
-        self._state["words"] = np.array([word])
+        self._state["words"] = np.array([word], np.int32)
         self.step(1)
         return self._step.get_tensor("log_probs").data[0].copy()
 
