@@ -36,7 +36,7 @@ def save_checkpoint(model: CaptionModel, folder: Path) -> None:
         _VOCABULARY: to_json(model.vocabulary.words),
         _CALIBRATION: msgspec.json.encode(model.calibration),
     }
-    for name, head in model.heads.items():
+    for name, head in sorted(model.heads.items()):  # so that the same model gives the same bytes
         files[f"{name}.json"] = msgspec.json.encode(head.config)
         files[f"{name}.safetensors"] = _in_half_precision(head.state_dict())
     CHECKPOINT.write(folder, files, model=model.config, trunk_sha256=model.trunk_sha256)

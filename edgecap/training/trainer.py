@@ -46,10 +46,12 @@ def _train_heads(model: CaptionModel, recipe: Recipe, context: TrainContext, out
     earlier = dict(load_checkpoint(find_checkpoint(recipe.start_from or "")).heads) if recipe.keeps_encoder else {}
     model.heads.update({name: head.to(context.group.device) for name, head in earlier.items()})
     stages = {"presence": recipe.presence, "alignment": recipe.alignment, "regions": recipe.regions, **recipe.heads}
+    # This run's own are resumed, not inherited, and a later one must not sway the fit of an earlier one.
+    for name in [name for name, stage in stages.items() if stage.epochs and name in model.heads]:
+        if name not in earlier:
+            del model.heads[name]
     for name, stage in stages.items():
         if stage.epochs:
-            if name in model.heads and name not in earlier:  # this run's own, which it resumes and does not inherit
-                del model.heads[name]
             with claim(context.group, output / name) as folder:
                 _OWN_STAGES.get(name, _train_by_loss)(model, recipe, context, folder)
             if context.group.is_leader:
