@@ -10,6 +10,7 @@ from edgecap_runtime import Captioner, EdgecapError
 from tests.helpers import COLOURS, describe, in_process, refusal, toy_photo
 
 
+@pytest.mark.slow
 def test_it_finds_the_part_that_int8_ruins_and_keeps_only_that_in_floating_point(checkpoint, world, tmp_path):
     model = load_checkpoint(checkpoint)
     model.calibration.ranges["stages.3.0"] = (0.0, 1e4)  # every feature rounds to zero

@@ -71,6 +71,7 @@ def test_a_student_learns_from_a_teacher_on_photos_without_captions(run_training
     assert describes_the_toys(tmp_path / "run/best")
 
 
+@pytest.mark.slow
 def test_a_sweep_keeps_the_rate_with_the_best_validation_cider(run_training, tmp_path):
     progress = run_training(tmp_path, sweep=[5e-3, 1e-6], decoder={"epochs": 5}, **NO_GATES)
     found = json.loads((tmp_path / "sweep.json").read_text())
