@@ -20,7 +20,7 @@ class TextEncoder(nn.Module):
     rows: Tensor
 
     def __init__(self) -> None:
-        """Downloads 1.1 GB on its first use. Only the tokens of lower-case English are kept, two fifths of the table."""
+        """Downloads 1.1 GB on first use. Only the tokens of lower-case English are kept, two fifths of the table."""
         super().__init__()
         name, revision = Siglip2.defaults["trunk"], Siglip2.revision
         self.tokeniser_file = hub.download(str(name), "tokenizer.model", revision)

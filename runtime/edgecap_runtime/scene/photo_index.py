@@ -1,7 +1,7 @@
 """Searches photos by a phrase. The embeddings of a folder's photos are kept in the user's cache.
 
-The index is a set of shards, each written whole and never changed. So an interrupted search loses only the photos of the
-shard in hand, and two searches at once need no lock.
+The index is a set of shards, each written whole and never changed. So an interrupted search loses only the photos of
+the shard in hand, and two searches at once need no lock.
 """
 
 import hashlib

@@ -124,7 +124,7 @@ class Signals(NamedTuple):
 class Curve(msgspec.Struct, frozen=True):
     """The probability that a caption is right: a logistic regression on the signals, fitted on validation photos."""
 
-    # The intercept, then one for each signal; a curve from before the open vocabulary lacks the last. A fit starts here.
+    # The intercept, then one for each signal; a curve of format 1 lacks the last. A fit starts here.
     weights: tuple[float, ...] = (1.5, 0.8, 0.5, 1.0, -1.0, 0.0)
 
     def probability(self, signals: Sequence[float]) -> float:
@@ -135,7 +135,7 @@ class Curve(msgspec.Struct, frozen=True):
 def is_right(words: Sequence[str], lexicon: Lexicon, confirmed: set[str], references: Sequence[str]) -> bool:
     """Whether people found every object that it names, or else its first thing.
 
-    References often leave out a street or a plate that is there. A caption that names nothing must share half its words.
+    References often leave out a street or a plate that is there. One that names nothing must share half its words.
     """
     if named := lexicon.named_in(words):
         first = [name for name in named if name not in OWN_BODY][:1]
