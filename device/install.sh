@@ -7,9 +7,10 @@ set -euo pipefail
 umask 022
 
 usage="Usage: sudo device/install.sh --bundle DIR [--board jetson|raspberry-pi] [--python PATH] [--prefix DIR]"
-here=$(cd "$(dirname "$0")" && pwd)
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 checkout=$(dirname "$here")
 bundle="" board="" prefix="" python=/usr/bin/python3
+gpu_fault="" # why a Jetson cannot use TensorRT, if it cannot
 
 say() { echo "$*" >&2; }
 fail() { say "install.sh: $*"; exit 1; }
@@ -43,50 +44,87 @@ read_arguments() {
     [ -f "$here/$board.toml" ] || fail "This board is not known. Pass --board jetson or --board raspberry-pi."
 }
 
+apt_install() {
+    DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "$@"
+}
+
 install_system_packages() {
-    local packages=(espeak-ng alsa-utils python3-venv gstreamer1.0-plugins-base) missing=() package
+    # PyPI has no evdev wheel for Arm.
+    local packages=(espeak-ng alsa-utils python3-venv python3-evdev gstreamer1.0-plugins-base) missing=() package
     if [ "$board" = jetson ]; then
         # JetPack's own OpenCV and TensorRT, and what compiling pycuda takes.
         packages+=(build-essential python3-dev python3-numpy)
-        "$python" -c 'import cv2, tensorrt' 2>/dev/null && [ -x /usr/local/cuda/bin/nvcc ] || packages+=(nvidia-jetpack)
+        "$python" -sc 'import importlib.util as u; exit(not (u.find_spec("cv2") and u.find_spec("tensorrt")))' &&
+            [ -x /usr/local/cuda/bin/nvcc ] || packages+=(nvidia-jetpack)
     else
-        packages+=(python3-opencv python3-lgpio gstreamer1.0-libcamera)
+        packages+=(python3-opencv gstreamer1.0-libcamera)
+        # Only Raspberry Pi's own archive has it.
+        if [ -f /etc/rpi-issue ] || apt-cache show python3-lgpio >/dev/null 2>&1; then
+            packages+=(python3-lgpio)
+        else
+            say "This system has no python3-lgpio, so buttons on GPIO pins will not work. A headset's will."
+        fi
     fi
     for package in "${packages[@]}"; do
         dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q "ok installed" || missing+=("$package")
     done
     if [ ${#missing[@]} -gt 0 ]; then
         apt-get update -qq
-        DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "${missing[@]}"
+        apt_install "${missing[@]}"
+    fi
+    # Some JetPack 6 images lack a library that TensorRT links to. Its version must be that of the flashed system.
+    if [ "$board" = jetson ] && [[ $("$python" -sc 'import tensorrt' 2>&1) = *libnvdla_compiler* ]]; then
+        apt-get update -qq
+        apt_install "nvidia-l4t-dla-compiler=$(dpkg-query -W -f '${Version}' nvidia-l4t-core)" || true # named later
+        ldconfig
     fi
 }
 
+pip_install() {
+    "$release/venv/bin/python" -s -m pip install --quiet --no-warn-script-location "$@"
+}
+
 install_python_packages() {
-    "$python" -sc 'import cv2, numpy' ||
+    local numpy intruder
+    numpy=$("$python" -sc 'import cv2, numpy; print(numpy.__version__)') ||
         fail "$python cannot import the system's OpenCV and NumPy. Install them with apt, and remove pip's copies."
     "$python" -m venv --system-site-packages "$release/venv"
-    local pip=("$release/venv/bin/python" -s -m pip install --quiet --no-warn-script-location)
-    # The system's OpenCV is built for the system's NumPy, so nothing may replace either.
-    {
-        grep -v -E '^(numpy|opencv)' "$checkout/constraints.txt"
-        "$python" -sc 'import numpy; print("numpy==" + numpy.__version__)'
-    } >"$release/constraints.txt"
-    mkdir "$release/source" # pip builds in place, and must leave nothing of root's in the checkout
-    cp -r "$checkout"/{pyproject.toml,README.md,LICENSE,edgecap,export,runtime} "$release/source"
-    "${pip[@]}" 'pip>=25.1' # for --group
-    "${pip[@]}" --constraint "$release/constraints.txt" --group "$release/source/pyproject.toml:wearable"
-    # RapidOCR asks for pip's OpenCV, so it comes without its dependencies. The group above has the others.
-    "${pip[@]}" --no-deps --group "$release/source/pyproject.toml:wearable-ocr" "$release/source"
+    "$here/constraints.sh" "$numpy" >"$release/constraints.txt"
+    # pip builds in place, and must leave nothing of root's in the checkout. Only PyTorch can use the checkpoints.
+    mkdir "$release/source"
+    tar -c -C "$checkout" --exclude=__pycache__ --exclude='edgecap/weights/*/*.safetensors' \
+        pyproject.toml README.md LICENSE edgecap export runtime | tar -x -C "$release/source"
+    pip_install 'pip>=25.1' # for --group
+    pip_install --constraint "$release/constraints.txt" --group "$release/source/pyproject.toml:wearable"
+    # RapidOCR asks for pip's OpenCV, and only its models are used, so it comes without its dependencies.
+    pip_install --no-deps --group "$release/source/pyproject.toml:wearable-ocr" "$release/source"
     rm -r "$release/source"
-    if [ "$board" = jetson ] && "$python" -sc 'import tensorrt' 2>/dev/null; then
-        say "Compiling pycuda, which takes a few minutes."
-        PATH=/usr/local/cuda/bin:$PATH "${pip[@]}" --constraint "$release/constraints.txt" pycuda ||
-            say "pycuda did not compile, so the CPU will be used. Install nvidia-jetpack, and run this again."
-    fi
-    local intruder
-    for intruder in "$release"/venv/lib/python*/site-packages/{cv2,numpy,tensorrt,torch}; do
+    [ "$board" != jetson ] || install_pycuda
+    for intruder in "$release"/venv/lib/python*/site-packages/{cv2,tensorrt,torch}; do
         [ ! -e "$intruder" ] || fail "pip installed $(basename "$intruder"), which the system must provide or do without."
     done
+}
+
+install_pycuda() {
+    local said
+    if ! said=$("$release/venv/bin/python" -sc 'import tensorrt' 2>&1); then
+        said=${said##*$'\n'}
+        gpu_fault="TensorRT cannot be imported (${said:-it crashes})."
+        [[ $said != *libnvdla_compiler* ]] || gpu_fault+=" That library is in the package nvidia-l4t-dla-compiler."
+        return
+    fi
+    say "Compiling pycuda, which takes a few minutes."
+    PATH=/usr/local/cuda/bin:$PATH pip_install --constraint "$release/constraints.txt" pycuda ||
+        gpu_fault="pycuda did not compile. It needs the package nvidia-jetpack."
+}
+
+# libcamera chooses a sensor's mode by the size that is asked for, and gives these 4:3 sensors a crop for a wide one.
+standard_settings() {
+    if [ "$board" = raspberry-pi ] && grep -qsE '^(imx219|imx477|ov5647)' "$prefix"/sys/bus/i2c/devices/*/name; then
+        sed 's/width=2304,height=1296/width=1600,height=1200/' "$here/$board.toml"
+    else
+        cat "$here/$board.toml"
+    fi
 }
 
 try_release() {
@@ -121,8 +159,12 @@ create_user() {
 }
 
 switch_to_release() {
-    [ -e "$prefix/etc/edgecap/settings.toml" ] || put_file "$prefix/etc/edgecap/settings.toml" <"$here/$board.toml"
-    sed "s|@PREFIX@|$prefix|g; /^# install.sh/d" "$here/edgecap.service" |
+    local settings=$prefix/etc/edgecap/settings.toml
+    if [ ! -e "$settings" ] || cmp -s "$settings" "$home/current/standard-settings.toml"; then # never edited
+        put_file "$settings" <"$release/standard-settings.toml"
+    fi
+    # The installer names a broken TensorRT once. The service would tell the wearer of it at every boot.
+    sed "/^# install.sh/d; s|@OPTIONS@|${gpu_fault:+ --backend cpu}|; s|@PREFIX@|$prefix|g" "$here/edgecap.service" |
         put_file "$prefix/etc/systemd/system/edgecap.service"
     sync -f "$release"
     ln -sfn "releases/$(basename "$release")" "$home/current.new"
@@ -140,6 +182,8 @@ remove_unused_releases() {
     done
 }
 
+[ "${BASH_SOURCE[0]}" = "$0" ] || return 0 # the tests call the steps that need a board one by one
+
 read_arguments "$@"
 mkdir -p "$home/releases"
 exec 9>"$home/lock"
@@ -150,7 +194,7 @@ trap remove_unused_releases EXIT
 release=$(mktemp -d "$home/releases/XXXXXXXX")
 say "Installing edgecap for $board into $home."
 cp -rL "$bundle" "$release/bundle"
-cp "$here/$board.toml" "$release/standard-settings.toml"
+standard_settings >"$release/standard-settings.toml"
 install_python_packages
 chmod -R u+w,go+rX,go-w "$release"
 try_release
@@ -166,3 +210,4 @@ else
     systemctl restart edgecap.service || fail "The service did not start. See: journalctl -u edgecap"
     say "edgecap is running, and will start at every boot. Its settings are in /etc/edgecap/settings.toml."
 fi
+[ -z "$gpu_fault" ] || say "Warning: $gpu_fault edgecap will use the CPU until you mend that and run this again."

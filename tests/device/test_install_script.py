@@ -1,5 +1,6 @@
 """device/install.sh, really run, on the system's Python with the system's OpenCV and NumPy."""
 
+import json
 import shlex
 import shutil
 import subprocess
@@ -21,9 +22,12 @@ from tests.helpers import (
     write_video,
 )
 
+WITHOUT_CHECKOUT = ["env", "-u", "PYTHONPATH"]
+
 
 def install(prefix, *arguments):
-    return edgecap("--prefix", prefix, "--board", "raspberry-pi", *arguments, command=[CHECKOUT / "device/install.sh"])
+    command = [*WITHOUT_CHECKOUT, "PIP_COMPILE=0", CHECKOUT / "device/install.sh"]
+    return edgecap("--prefix", prefix, "--board", "raspberry-pi", *arguments, command=command)
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +46,8 @@ def service_command(prefix):
 def captions(prefix, tmp_path, *arguments):
     env = {"XDG_CACHE_HOME": tmp_path / "empty", "XDG_DATA_HOME": tmp_path / "empty", **offline(tmp_path / "offline")}
     options = ["--audio-out", tmp_path / "heard.wav", "--rate", 450, "--json", *arguments]
-    events = json_lines(edgecap(*options, command=service_command(prefix), env=env, cwd=tmp_path))
+    command = ["env", f"PYTHONPATH={env['PYTHONPATH']}", *service_command(prefix)]
+    events = json_lines(edgecap(*options, command=command, env=env, cwd=tmp_path))
     assert loud_seconds(read_wav(tmp_path / "heard.wav", channels=2)) > 0.5
     return [event["text"] for event in events if event.get("kind") == "caption"]
 
@@ -55,13 +60,26 @@ def test_the_services_command_captions_a_video_with_no_torch_cache_or_network(pr
     assert (opencv[:5], numpy[:5], torch) == ("/usr/", "/usr/", "None")
 
 
-def test_a_real_gstreamer_pipeline_is_captioned(prefix, tmp_path):
+def test_a_real_gstreamer_pipeline_is_captioned_after_one_with_a_property_that_this_version_lacks(prefix, tmp_path):
     (tmp_path / "frame.bgr").write_bytes(b"".join(noisy(toy_photo("blue")).tobytes() for _ in range(2)))
     pipeline = (
         "multifilesrc location=frame.bgr loop=true ! rawvideoparse format=bgr width=128 height=96 framerate=15/1 ! "
         "videoconvert ! video/x-raw,format=BGR ! identity sleep-time=60000 ! appsink drop=true max-buffers=1 sync=false"
     )
-    assert captions(prefix, tmp_path, "--camera", pipeline, "--seconds", 5) == [spoken("blue")]
+    sources = ["videotestsrc af-mode=continuous ! videoconvert ! video/x-raw,format=BGR ! appsink", pipeline]
+    (tmp_path / "s.toml").write_text(f'camera.source = {json.dumps(sources)}\nfind.targets = ["a box"]')
+    assert captions(prefix, tmp_path, "--config", "s.toml", "--seconds", 5) == [spoken("blue")]
+
+
+def test_the_board_report_and_every_library_work_with_only_what_was_installed(prefix, tmp_path):
+    current = prefix / "opt/edgecap/current"
+    call(*WITHOUT_CHECKOUT, current / "venv/bin/python", "-c", "import evdev, gpiozero, pillow_heif, sentencepiece")
+    options = ["--model", current / "bundle", "--camera", 97, "--audio-device", "null", "--report", "report.json"]
+    result = edgecap("doctor", *options, command=[*WITHOUT_CHECKOUT, prefix / "usr/local/bin/edgecap"], cwd=tmp_path)
+    assert "Wrote report.json" in result.stderr, result.stderr
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert [each["check"] for each in report["checks"] if each["status"] == "fail"] == ["camera"]
+    assert [each.get("error") for each in report["timings"]] == [None]
 
 
 def test_a_second_run_keeps_the_settings_and_a_failed_one_keeps_everything(prefix, bundle, tmp_path):
@@ -92,3 +110,10 @@ def test_systemd_accepts_the_unit(prefix):
     assert result.returncode == 0
     assert "edgecap" not in result.stdout + result.stderr
     assert f'"$$EXIT_STATUS" != {POWER_OFF_STATUS} ]' in unit.read_text()
+
+
+def test_the_unit_restarts_a_jetsons_camera_daemon_and_hides_offline_cores(prefix):
+    lines = (prefix / "etc/systemd/system/edgecap.service").read_text().splitlines()
+    # - so that a board without the daemon starts, and + so that it runs as root.
+    assert "ExecStartPre=-+/bin/systemctl try-restart nvargus-daemon.service" in lines
+    assert "BindReadOnlyPaths=/sys/devices/system/cpu/online:/sys/devices/system/cpu/present" in lines

@@ -1,4 +1,4 @@
-"""JetPack 6 has Python 3.10, NumPy 1 and OpenCV 4, and onnxruntime stops at 1.23 there."""
+"""JetPack 6 has Python 3.10, NumPy 1.21.5 and OpenCV 4.8, and onnxruntime stops at 1.23 there."""
 
 import os
 
@@ -6,26 +6,29 @@ import pytest
 
 from tests.helpers import CHECKOUT, call, edgecap
 
-OLDEST = ["numpy==1.26.4", "opencv-python-headless==4.8.1.78", "onnxruntime==1.23.2"]
-# These spend their time waiting on processes, and use no library call that the others do not.
-ONLY_WAITING = ["test_service.py", "tensorrt_backend/test_run.py"]
+SYSTEM_NUMPY, SYSTEM_OPENCV = "1.21.5", "4.8.1.78"
+# Those that lean hardest on NumPy, OpenCV, Pillow and onnxruntime.
+TESTS = [
+    f"tests/runtime/test_{name}.py" for name in ("camera", "captioner", "photos", "recorder", "search", "settings")
+]
+TESTS += ["tests/runtime/test_reading.py::test_a_packet_is_read_in_order_whichever_way_up_it_is"]
+TESTS += ["tests/runtime/tensorrt_backend/test_backend.py::test_a_step_moves_under_a_kilobyte_and_allocates_nothing"]
 
 
-def test_the_runtimes_tests_pass_on_them_without_torch(bundle, tmp_path):
+def test_pip_upgrades_numpy_within_1_x_and_the_runtime_then_works_without_torch(bundle, tmp_path):
     python = os.environ.get("EDGECAP_PYTHON310")
     if not python:
         pytest.skip("no Python 3.10 was found; set EDGECAP_PYTHON310")
     call(python, "-m", "venv", tmp_path / "venv")
     python = tmp_path / "venv/bin/python"
     assert call(python, "--version").startswith("Python 3.10.")
-    pins = [line for line in (CHECKOUT / "constraints.txt").open() if not line.startswith(("numpy", "opencv"))]
-    (tmp_path / "pins.txt").write_text("".join(pins))
-    install = [python, "-m", "pip", "install", "-q", "--constraint", tmp_path / "pins.txt"]
-    call(*install, "pip>=25.1")
-    call(*install, "--group", f"{CHECKOUT}/pyproject.toml:wearable", *OLDEST, "pytest", "hypothesis", "psutil")
+    (tmp_path / "pins.txt").write_text(call(CHECKOUT / "device/constraints.sh", SYSTEM_NUMPY))
+    install = [python, "-m", "pip", "install", "-q", "--no-compile", "--constraint", tmp_path / "pins.txt"]
+    call(*install, "pip>=25.1", f"numpy=={SYSTEM_NUMPY}", f"opencv-python-headless=={SYSTEM_OPENCV}")
+    call(*install, "--group", f"{CHECKOUT}/pyproject.toml:wearable", "pytest", "hypothesis", "psutil")
     call(*install, "--no-deps", "--group", f"{CHECKOUT}/pyproject.toml:wearable-ocr", "--editable", CHECKOUT)
-    tests = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 't'}", "tests/runtime"]
-    tests += [f"--ignore=tests/runtime/{name}" for name in ONLY_WAITING]
+    assert call(python, "-c", "import numpy; print(numpy.__version__)") == "1.26.4\n"
+    tests = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 't'}", *TESTS]
     result = edgecap(command=tests, cwd=CHECKOUT, env={"EDGECAP_TEST_BUNDLE": bundle}, timeout=900)
     assert result.returncode == 0, result.stdout
     assert "skipped" not in result.stdout

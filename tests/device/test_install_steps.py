@@ -1,0 +1,107 @@
+"""The installer's steps that need a board, one at a time. apt and pip are functions that print their arguments."""
+
+import re
+import shlex
+import sys
+
+import pytest
+
+from edgecap_runtime.settings import load_settings
+from tests.helpers import CHECKOUT, call, environment
+
+SET_UP = r"""
+source "$1/device/install.sh"
+prefix=$2 board=$3 python=$4
+home=$prefix/opt/edgecap release=$prefix/opt/edgecap/releases/new
+mkdir -p "$release/venv/bin"
+ln -sf "$python" "$release/venv/bin/python"
+apt-get() { echo "apt-get $*"; }
+apt-cache() { :; }
+dpkg-query() { [ "$4" = nvidia-l4t-core ] && echo 36.4.3; }
+ldconfig() { :; }
+pip_install() { echo "pip $*"; }
+"""
+SWITCH = 'standard_settings >"$release/standard-settings.toml"; switch_to_release'
+NO_DLA = "raise ImportError('libnvdla_compiler.so: cannot open shared object file')"
+
+
+def steps(root, board, commands, tensorrt=""):
+    (root / "tensorrt.py").write_text(tensorrt)
+    script = ["bash", "-c", SET_UP + commands, "steps", CHECKOUT, root, board, sys.executable]
+    return call(*script, env=environment({"PYTHONPATH": root}), cwd=root)
+
+
+def plug_in(root, sensor):
+    (root / "sys/bus/i2c/devices/10-0010").mkdir(parents=True, exist_ok=True)
+    (root / "sys/bus/i2c/devices/10-0010/name").write_text(f"{sensor}\n")
+
+
+def installed_settings(root):
+    return load_settings(root / "etc/edgecap/settings.toml", {})
+
+
+@pytest.mark.parametrize(
+    ("board", "own"), [("jetson", {"python3-dev"}), ("raspberry-pi", {"python3-lgpio", "gstreamer1.0-libcamera"})]
+)
+def test_apt_provides_what_pip_cannot(tmp_path, board, own):
+    asked = steps(tmp_path, board, "install_system_packages")
+    assert {"python3-evdev", "alsa-utils", *own} <= set(asked.split())
+    assert "dla-compiler" not in asked
+
+
+def test_the_library_that_some_jetpack_images_lack_is_installed_in_the_systems_version(tmp_path):
+    assert "nvidia-l4t-dla-compiler=36.4.3" in steps(tmp_path, "jetson", "install_system_packages", NO_DLA)
+
+
+@pytest.mark.parametrize(
+    ("tensorrt", "pip", "fault"),
+    [
+        ("", "true", "^$"),
+        ("", "false", "pycuda did not compile"),
+        (NO_DLA, "true", "libnvdla_compiler.so.*package nvidia-l4t-dla-compiler"),
+        ("import os; os.kill(os.getpid(), 9)", "true", "TensorRT cannot be imported .it crashes"),
+    ],
+)
+def test_a_broken_gpu_library_is_named_once_and_the_service_keeps_to_the_cpu(tmp_path, tensorrt, pip, fault):
+    commands = f'pip_install() {{ {pip}; }}; install_pycuda; {SWITCH}; echo "$gpu_fault"'
+    named = steps(tmp_path, "jetson", commands, tensorrt).strip()
+    assert re.search(fault, named)
+    unit = (tmp_path / "etc/systemd/system/edgecap.service").read_text()
+    assert shlex.split(re.search(r"^ExecStart=(.*)\\", unit, re.MULTILINE)[1])[1:] == [
+        "run",
+        *(["--backend", "cpu"] if named else []),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("board", "sensor", "size"),
+    [
+        ("jetson", "imx219", (1640, 1232)),
+        ("raspberry-pi", "imx708", (2304, 1296)),
+        ("raspberry-pi", "imx219", (1600, 1200)),
+    ],
+)
+def test_every_csi_pipeline_asks_for_the_sensors_whole_view(tmp_path, board, sensor, size):
+    plug_in(tmp_path, sensor)
+    steps(tmp_path, board, SWITCH)
+    *pipelines, last = installed_settings(tmp_path).camera.names
+    assert set(re.findall(r"width=(\d+),height=(\d+)", " ".join(pipelines))) == {tuple(map(str, size))}
+    assert last == "usb"
+
+
+def test_a_raspberry_pi_asks_for_autofocus_by_both_its_names_and_has_loudness_buttons():
+    settings = load_settings(CHECKOUT / "device/raspberry-pi.toml", {})
+    starts = [name.partition(" !")[0] for name in settings.camera.names[:3]]
+    assert starts == ["libcamerasrc af-mode=continuous", "libcamerasrc auto-focus-mode=continuous", "libcamerasrc"]
+    for buttons in (settings.controls.gpio, settings.controls.keys):
+        assert {"louder", "quieter"} <= {binding.hold for binding in buttons.values()}
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_an_upgrade_replaces_only_settings_that_were_never_edited(tmp_path, is_edited):
+    steps(tmp_path, "raspberry-pi", f'release=$home/releases/old; mkdir "$release"; {SWITCH}')
+    with (tmp_path / "etc/edgecap/settings.toml").open("a") as file:
+        file.write("# mine\n" * is_edited)
+    plug_in(tmp_path, "imx219")
+    steps(tmp_path, "raspberry-pi", SWITCH)
+    assert ("width=1600" in installed_settings(tmp_path).camera.names[0]) != is_edited
