@@ -37,6 +37,6 @@ def build_engines(bundle: Bundle, force: bool = False) -> EngineCache:
         with suppress(NoEnginesError):
             engines.load().close()
             return engines
-    note(f"Building engines with TensorRT {engines.gpu.trt.__version__} for {engines.gpu.name}. This takes minutes.")
+    note(f"Building engines with {engines.gpu.title} for {engines.gpu.name}. This takes minutes.")
     engines.build()
     return engines

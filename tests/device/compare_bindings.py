@@ -1,15 +1,17 @@
 """Run with NVIDIA's bindings importable. Prints how many of the stand-in's names it checked, or the first mismatch."""
 
 import enum
+import importlib
 import inspect
 import re
+import sys
 
 import numpy as np
 import tensorrt as stand_in
-import tensorrt_bindings as real
 
 from edgecap_runtime.model.backends.tensorrt.gpu import _make_logger
 
+real = importlib.import_module(sys.argv[1])
 NOT_TENSORRTS = {"driver", "enum", "has_fault", "history", "np", "open_session", "os", "require", "signal", "time"}
 
 

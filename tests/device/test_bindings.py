@@ -8,6 +8,7 @@ import pytest
 
 from tests.helpers import CHECKOUT, call, environment
 
+SCRIPT = Path(__file__).with_name("compare_bindings.py")
 # What the bindings look for in NVIDIA's libraries when they are imported.
 SYMBOLS = [
     *(f"create{name}_INTERNAL" for name in ("InferBuilder", "InferRuntime", "InferRefitter", "NvOnnxParser")),
@@ -30,5 +31,13 @@ def test_every_name_and_argument_exists_in_the_real_bindings(tmp_path, version, 
     for library in ("nvinfer", "nvonnxparser", "nvinfer_plugin"):
         call("gcc", "-shared", "-fPIC", "-nostdlib", "empty.c", "-o", f"lib{library}.so.{version[:2]}", cwd=tmp_path)
     paths = {"LD_LIBRARY_PATH": tmp_path, "PYTHONPATH": f"{tmp_path}:{CHECKOUT / 'tests/stand_in'}"}
-    script = Path(__file__).with_name("compare_bindings.py")
-    assert int(call(sys.executable, script, env=environment({**paths, "STAND_IN_VERSION": version}))) > 45
+    assert (
+        int(call(sys.executable, SCRIPT, "tensorrt_bindings", env=environment({**paths, "STAND_IN_VERSION": version})))
+        > 45
+    )
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="TensorRT for RTX is not installed here")
+def test_every_name_and_argument_exists_in_tensorrt_for_rtx():
+    env = environment({"PYTHONPATH": CHECKOUT / "tests/stand_in", "STAND_IN_VERSION": "1.7"})
+    assert int(call(sys.executable, SCRIPT, "tensorrt_rtx", env=env)) > 45

@@ -12,14 +12,16 @@ from pycuda.driver import has_fault, require
 from edgecap_runtime.model.backends.onnxruntime import open_session
 
 __version__ = os.environ.get("STAND_IN_VERSION", "10.3.0")
-_IS_10 = __version__.startswith("10.")
-history = []  # each finished build: its network, its config, and whether it began with timings
+_IS_10, _IS_RTX = __version__.startswith("10."), __version__.startswith("1.")
+history = []  # each finished build: its network, its config, and whether it began with timings (RTX: its target)
 
 DataType = enum.Enum("DataType", "FLOAT HALF INT32 UINT8")
 BuilderFlag = enum.Enum("BuilderFlag", "TF32 FP16 INT8 PREFER_PRECISION_CONSTRAINTS" if _IS_10 else "TF32")
 MemoryPoolType = enum.Enum("MemoryPoolType", "WORKSPACE")
 LayerType = enum.Enum("LayerType", "SOFTMAX UNARY REDUCE ELEMENTWISE SHUFFLE GATHER TOPK MATRIX_MULTIPLY")
 NetworkDefinitionCreationFlag = enum.IntEnum("NetworkDefinitionCreationFlag", {"STRONGLY_TYPED": int(_IS_10)})
+if _IS_RTX:
+    ComputeCapability = enum.Enum("ComputeCapability", "CURRENT SM75 SM86")
 float32 = DataType.FLOAT
 _TYPES = dict(zip(("float", "float16", "int32", "uint8"), DataType, strict=True))
 
@@ -48,7 +50,7 @@ class _Object:
         driver.live_objects.add(id(self))
 
     def __setattr__(self, name, value):
-        require(name.startswith("_"), f"there is no attribute {name} to set")
+        require(name.startswith("_") or name in vars(type(self)), f"there is no attribute {name} to set")
         super().__setattr__(name, value)
 
     def __del__(self):
@@ -139,7 +141,15 @@ class IBuilderConfig(_Object):
     def set_memory_pool_limit(self, pool, pool_size):
         require(isinstance(pool, MemoryPoolType) and isinstance(pool_size, int), "a bad memory pool limit")
 
+    if _IS_RTX:
+        num_compute_capabilities = 0
+
+        def set_compute_capability(self, compute_capability, index):
+            self._target = ComputeCapability(compute_capability).name
+            return index < self.num_compute_capabilities
+
     def create_timing_cache(self, serialized_timing_cache):
+        require(not _IS_RTX, "TensorRT for RTX has deprecated the timing cache")
         cache = ITimingCache()
         cache._content = bytes(memoryview(serialized_timing_cache))
         return cache
@@ -188,8 +198,11 @@ class Builder(_Object):
             loose = [layer for layer in network._layers if layer._output.dtype == float32 and not layer._output_type]
             obeyed = "PREFER_PRECISION_CONSTRAINTS" in config._flags
             require(not network._layers or (obeyed and not loose), "beam scores were left free to run in FP16")
-        history.append((network._strongly_typed, set(config._flags), bool(config._timings._content)))
-        config._timings._content += b"timed;"
+        if _IS_RTX:
+            history.append((network._strongly_typed, set(config._flags), config._target))
+        else:
+            history.append((network._strongly_typed, set(config._flags), bool(config._timings._content)))
+            config._timings._content += b"timed;"
         return memoryview(__version__.encode() + b"\n" + network._graph)
 
 

@@ -40,7 +40,7 @@ def load_engines(bundle: Bundle | None) -> str:
     from edgecap_runtime.model.backends.tensorrt.gpu import Gpu
 
     device = Gpu()
-    found = f"TensorRT {device.trt.__version__} on {device.name}"
+    found = f"{device.title} on {device.name}"
     if not bundle or not bundle.model.tensorrt:
         raise NonFatalError(f"{found} has no graphs to run.", "Export with --target tensorrt.")
     engines = EngineCache(bundle)

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from edgecap_runtime.model.backends.tensorrt import gpu
 from tests.helpers import CHECKOUT
 
 STAND_IN = CHECKOUT / "tests/stand_in"
@@ -25,6 +26,12 @@ class StandIn:
         self._monkeypatch.setenv("STAND_IN_VERSION", version)
         sys.modules.pop("tensorrt", None)
         self.trt = importlib.import_module("tensorrt")
+
+    def use_rtx(self):
+        """As if TensorRT for RTX were the only one installed."""
+        self.use("1.7.1")
+        self._monkeypatch.setitem(sys.modules, gpu.RTX, self.trt)
+        self._monkeypatch.setattr(gpu, "has_module", lambda name: name != "tensorrt")
 
     def break_with(self, *faults):
         self._faults.write_text(" ".join(faults))

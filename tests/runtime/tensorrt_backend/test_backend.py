@@ -5,6 +5,7 @@ import pytest
 
 from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.camera.preprocess import preprocess
+from edgecap_runtime.model.backends.tensorrt import gpu
 from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache
 from edgecap_runtime.model.bundle import open_bundle
 from tests.helpers import COLOURS, describe, edgecap, json_lines, refusal, toy_photo
@@ -74,6 +75,25 @@ def test_typing_follows_the_version_and_timings_are_kept(stand_in, bundle):
     stand_in.break_with("strong-typing", "foreign-timings")
     build(bundle)
     assert stand_in.trt.history == [(strong, flags, False) for strong, flags, _ in with_flags]
+
+
+def test_tensorrt_for_rtx_is_a_runtime_too(stand_in, bundle, monkeypatch):
+    stand_in.use_rtx()
+    build(bundle)
+    monkeypatch.setattr(stand_in.cuda.Device, "compute_capability", lambda _: (7, 5))
+    assert build(bundle).gpu.title == "TensorRT for RTX 1.7.1"
+    assert stand_in.trt.history == [(True, {"TF32"}, target) for target in ("CURRENT", "CURRENT", "SM75", "SM75")]
+    with Captioner.load(bundle, backend="tensorrt") as captioner:
+        assert captioner.caption(FRAMES[0]).text == describe("red")
+
+
+@pytest.mark.parametrize(
+    ("modules", "expected"),
+    [({"tensorrt"}, True), ({gpu.RTX, "pycuda"}, True), ({gpu.RTX}, False), ({"pycuda"}, False)],
+)
+def test_tensorrt_for_rtx_alone_is_no_sign_of_a_gpu(monkeypatch, modules, expected):
+    monkeypatch.setattr(gpu, "has_module", modules.__contains__)
+    assert gpu.is_installed() == expected
 
 
 def test_engines_from_another_version_or_gpu_are_not_used(stand_in, bundle):

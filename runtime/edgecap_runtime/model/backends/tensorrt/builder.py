@@ -1,15 +1,36 @@
 """An ONNX graph to a serialised engine."""
 
 import traceback
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from edgecap_runtime.model.backends.tensorrt.gpu import Gpu, Session, TensorRtError
-from edgecap_runtime.model.bundle import Precision
+from edgecap_runtime.model.backends.tensorrt.gpu import Gpu, Library, Log, Session, TensorRtError
+from edgecap_runtime.model.bundle import TENSORRT_DECODER_STEP, TENSORRT_ENCODER, Precision
 from edgecap_runtime.system.storage import read_checksummed, write_checksummed
 
 WORKSPACE_BYTES = 512 << 20  # a Jetson's GPU shares its memory with the program that is captioning meanwhile
 _STRONG_TYPING_FROM, _FLAGS_GONE_FROM = (10, 12), (11, 0)
+
+
+@dataclass(frozen=True)
+class GraphFile:
+    name: str
+    content: bytes  # a network may point into this until its build ends
+    precision: Precision
+    has_scores: bool = False
+
+
+def graph_files(encoder: bytes, step: bytes, precision: Precision) -> list[GraphFile]:
+    return [
+        GraphFile(TENSORRT_ENCODER, encoder, precision),
+        GraphFile(TENSORRT_DECODER_STEP, step, "fp16" if precision == "int8" else precision, has_scores=True),
+    ]
+
+
+def read_graph_files(folder: Path, precision: Precision) -> list[GraphFile]:
+    encoder, step = ((folder / name).read_bytes() for name in (TENSORRT_ENCODER, TENSORRT_DECODER_STEP))
+    return graph_files(encoder, step, precision)
 
 
 def typing_modes(gpu: Gpu) -> list[bool]:
@@ -18,17 +39,19 @@ def typing_modes(gpu: Gpu) -> list[bool]:
     Strong typing is incomplete before 10.12. Later 10.x has been seen to fail with it on Orin for graphs that mix
     INT8 and FP16 (github.com/NVIDIA/TensorRT/issues/4832), so there the precision flags are a second try.
     """
+    if gpu.is_rtx:
+        return [True]
     return [True] * (gpu.version >= _STRONG_TYPING_FROM) + [False] * (gpu.version < _FLAGS_GONE_FROM)
 
 
-def build_plan(gpu: Gpu, graph: Path, precision: Precision, timing_cache: Path, has_scores: bool = False) -> bytes:
+def build_plan(gpu: Gpu, graph: GraphFile, timing_cache: Path) -> bytes:
     failures = []
     for strongly_typed in typing_modes(gpu):
         session = Session(gpu)
         try:
             with session.current():
                 try:
-                    return _build(gpu.trt, session, graph, precision, timing_cache, strongly_typed, has_scores)
+                    return _build(gpu, session, graph, strongly_typed, None if gpu.is_rtx else timing_cache)
                 except BaseException as error:
                     traceback.clear_frames(error.__traceback__)  # or they would keep the builder past its context
                     raise
@@ -40,47 +63,50 @@ def build_plan(gpu: Gpu, graph: Path, precision: Precision, timing_cache: Path, 
     raise TensorRtError(first.cause, first.fix, "\n".join([first.details, *map(str, others)]))
 
 
-def _build(
-    trt: Any,
-    session: Session,
-    graph: Path,
-    precision: Precision,
-    timing_cache: Path,
-    strongly_typed: bool,
-    has_scores: bool,
-) -> bytes:
-    check = session.check
-    builder = session.create(trt.Builder)
+def build_without_gpu(rtx: Library, graph: GraphFile) -> bytes:
+    return _build(rtx, Log(rtx), graph, strongly_typed=True, timing_cache=None)
+
+
+def _build(library: Library, log: Log, graph: GraphFile, strongly_typed: bool, timing_cache: Path | None) -> bytes:
+    """TensorRT for RTX times no kernels as it builds, so it takes no `timing_cache`."""
+    trt, check = library.trt, log.check
+    builder = log.create(trt.Builder)
     flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED) if strongly_typed else 0
     network = check(builder.create_network(flags), "create a network")
-    parser = trt.OnnxParser(network, session.logger)
-    content = graph.read_bytes()  # the network may point into this until the build ends
-    parsed = parser.parse(content)
-    check(parsed, f"parse {graph}", *[_describe(parser.get_error(index)) for index in range(parser.num_errors)])
+    parser = trt.OnnxParser(network, log.logger)
+    parsed = parser.parse(graph.content)
+    check(parsed, f"parse {graph.name}", *[_describe(parser.get_error(index)) for index in range(parser.num_errors)])
 
     config = check(builder.create_builder_config(), "configure a build")
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
-    if precision == "fp32":
+    if graph.precision == "fp32":
         config.clear_flag(trt.BuilderFlag.TF32)
     elif not strongly_typed:
         config.set_flag(trt.BuilderFlag.FP16)
-        if precision == "int8":
+        if graph.precision == "int8":
             config.set_flag(trt.BuilderFlag.INT8)
-        if has_scores:
+        if graph.has_scores:
             config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
             _keep_fp32_layers(trt, network)
+    if library.is_rtx and library.compute_capability:
+        targets, config.num_compute_capabilities = trt.ComputeCapability, 1
+        target = getattr(targets, "SM{}{}".format(*library.compute_capability), targets.CURRENT)
+        check(config.set_compute_capability(target, 0), "build for this GPU")
 
-    timings = config.create_timing_cache(read_checksummed(timing_cache) or b"")  # must outlive the build
-    if timings is None or not config.set_timing_cache(timings, False):
-        timings = check(config.create_timing_cache(b""), "create a timing cache")
-        check(config.set_timing_cache(timings, False), "use a timing cache")
-    plan = bytes(check(builder.build_serialized_network(network, config), f"build an engine from {graph}"))
-    write_checksummed(timing_cache, bytes(check(config.get_timing_cache().serialize(), "save the timing cache")))
+    if timing_cache:
+        timings = config.create_timing_cache(read_checksummed(timing_cache) or b"")  # must outlive the build
+        if timings is None or not config.set_timing_cache(timings, False):
+            timings = check(config.create_timing_cache(b""), "create a timing cache")
+            check(config.set_timing_cache(timings, False), "use a timing cache")
+    plan = bytes(check(builder.build_serialized_network(network, config), f"build an engine from {graph.name}"))
+    if timing_cache:
+        write_checksummed(timing_cache, bytes(check(config.get_timing_cache().serialize(), "save the timing cache")))
     return plan
 
 
 def _describe(error: Any) -> str:
-    return f"Node {error.node_name()} ({error.node_operator()}): {error.desc()}"
+    reason = "the operator is not supported" if error.desc() == "false" else error.desc()  # that is all it says
+    return f"Node {error.node_name()} ({error.node_operator()}): {reason}"
 
 
 def _keep_fp32_layers(trt: Any, network: Any) -> None:

@@ -4,7 +4,7 @@ import hashlib
 from contextlib import suppress
 
 from edgecap_runtime.model.backends.tensorrt.backend import TensorRtBackend
-from edgecap_runtime.model.backends.tensorrt.builder import WORKSPACE_BYTES, build_plan, typing_modes
+from edgecap_runtime.model.backends.tensorrt.builder import WORKSPACE_BYTES, build_plan, read_graph_files, typing_modes
 from edgecap_runtime.model.backends.tensorrt.gpu import Gpu, TensorRtError
 from edgecap_runtime.model.bundle import (
     TENSORRT_DECODER_STEP,
@@ -63,11 +63,10 @@ class EngineCache:
 
     def build(self) -> None:
         """Takes minutes. Engines that fail the check are never written."""
-        folder, precision = self._bundle.folder, self._graphs.precision
-        step_precision = "fp16" if precision == "int8" else precision
+        graphs = read_graph_files(self._bundle.folder, self._graphs.precision)
         try:
-            encoder = build_plan(self.gpu, folder / TENSORRT_ENCODER, precision, self._timings)
-            step = build_plan(self.gpu, folder / TENSORRT_DECODER_STEP, step_precision, self._timings, has_scores=True)
+            encoder, step = (build_plan(self.gpu, graph, self._timings) for graph in graphs)
+            del graphs  # a Jetson needs the memory for loading the engines
             self._checked(encoder, step).close()
         except TensorRtError as error:
             self.remember_failure(str(error))

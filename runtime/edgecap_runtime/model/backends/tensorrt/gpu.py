@@ -9,19 +9,31 @@ from typing import Any, TypeVar
 from edgecap_runtime.errors import EdgecapError
 
 T = TypeVar("T")
-_OLDEST, _NEWEST_MAJOR = (10, 3), 11
-_INSTALL = "On a Jetson, run device/install.sh; elsewhere, pip install '.[tensorrt]' in the checkout."
+RTX = "tensorrt_rtx"
+# By module: its name, the oldest version, the newest major version, and those two in words.
+_LIBRARIES = {
+    "tensorrt": ("TensorRT", (10, 3), 11, "10.3 to 11.x, as in JetPack 6.1 and later"),
+    RTX: ("TensorRT for RTX", (1, 7), 1, "1.7 or a later 1.x"),
+}
+_INSTALL = "On a Jetson, run device/install.sh; elsewhere, pip install '.[rtx]' pycuda in the checkout."
 
 
 class TensorRtError(EdgecapError):
     """Its details are TensorRT's own words, in full."""
 
 
+def has_module(name: str) -> bool:
+    return importlib.util.find_spec(name) is not None
+
+
 def is_installed() -> bool:
-    return importlib.util.find_spec("tensorrt") is not None
+    """TensorRT for RTX without pycuda is there only to check exports, so it is no sign of a GPU."""
+    return has_module("tensorrt") or (has_module(RTX) and has_module("pycuda"))
 
 
 def is_usable() -> bool:
+    if not is_installed():
+        return False
     try:
         Gpu()
     except TensorRtError:
@@ -38,47 +50,44 @@ def _import(name: str) -> Any:
         raise TensorRtError(f"{name} cannot be loaded ({error}).", "Install NVIDIA's driver, or JetPack.") from None
 
 
-class Gpu:
+class Library:
+    """TensorRT, or TensorRT for RTX, which has the same interface and can build without a GPU."""
+
+    compute_capability: tuple[int, int] | None = None  # of the GPU to build for
+
+    def __init__(self, module: str) -> None:
+        name, oldest, newest_major, supported = _LIBRARIES[module]
+        self.trt, self.is_rtx = _import(module), module == RTX
+        self.title = f"{name} {self.trt.__version__}"
+        self.version: tuple[int, ...] = tuple(int(part) for part in self.trt.__version__.split(".")[:2])
+        if self.version < oldest or self.version[0] > newest_major:
+            raise TensorRtError(f"{self.title} is not supported.", f"Use {supported}.")
+
+
+class Gpu(Library):
     """The first CUDA device. It holds nothing that needs releasing."""
 
     def __init__(self) -> None:
-        self.trt = _import("tensorrt")
-        self.version: tuple[int, ...] = tuple(int(part) for part in self.trt.__version__.split(".")[:2])
-        if self.version < _OLDEST or self.version[0] > _NEWEST_MAJOR:
-            raise TensorRtError(
-                f"TensorRT {self.trt.__version__} is not supported.", "Use 10.3 to 11.x, as in JetPack 6.1 and later."
-            )
+        super().__init__(RTX if has_module(RTX) and not has_module("tensorrt") else "tensorrt")
         # Never pycuda.autoinit: TensorRT works in the primary context, and that makes another.
         self.cuda = _import("pycuda.driver")
         try:
             self.cuda.init()
             self.device = self.cuda.Device(0)
-            self.name = "{} (sm_{}{})".format(self.device.name(), *self.device.compute_capability())
+            major, minor = self.compute_capability = self.device.compute_capability()
+            self.name = f"{self.device.name()} (sm_{major}{minor})"
         except (self.cuda.Error, UnicodeDecodeError) as error:  # the second is pycuda's answer to a stub driver
             raise TensorRtError(
                 f"CUDA finds no GPU ({error}).", "Check NVIDIA's driver, and that you are in the video group."
             ) from None
 
 
-class Session:
-    """A hold on the primary context, and the log of what TensorRT said in it."""
+class Log:
+    """What TensorRT has said, kept to explain its failures."""
 
-    def __init__(self, gpu: Gpu) -> None:
-        self._cuda = gpu.cuda
+    def __init__(self, library: Library) -> None:
         self._said: list[str] = []
-        self.logger = _make_logger(gpu.trt, self._said)
-        with self._translating():
-            self._context = gpu.device.retain_primary_context()
-
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        """Every CUDA and TensorRT call goes in here: each thread has its own current context."""
-        with self._translating():
-            self._context.push()
-            try:
-                yield
-            finally:
-                self._cuda.Context.pop()
+        self.logger = _make_logger(library.trt, self._said)
 
     def check(self, result: T | None, action: str, *details: str, fix: str = "") -> T:
         """TensorRT reports failure with None or False, and gives the reason only to the log."""
@@ -95,6 +104,26 @@ class Session:
             return factory(self.logger)
         except TypeError as error:
             return self.check(None, "start", str(error), fix="Check that NVIDIA's driver fits this TensorRT.")
+
+
+class Session(Log):
+    """A hold on the primary context, with the log of what TensorRT said in it."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        super().__init__(gpu)
+        self._cuda = gpu.cuda
+        with self._translating():
+            self._context = gpu.device.retain_primary_context()
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Every CUDA and TensorRT call goes in here: each thread has its own current context."""
+        with self._translating():
+            self._context.push()
+            try:
+                yield
+            finally:
+                self._cuda.Context.pop()
 
     def close(self) -> None:
         """Only after everything that was made in the context is gone."""
