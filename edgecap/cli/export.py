@@ -90,6 +90,10 @@ def _print_table(report: "ExportReport") -> None:
     print(f"CPU graphs against PyTorch: {describe_parity(report.parity)}")
     if report.tensorrt:
         print(f"TensorRT graphs, run on the CPU: {describe_parity(report.tensorrt.parity)}")
+        if report.tensorrt_build_s:
+            print(f"TensorRT for RTX built them in {sum(report.tensorrt_build_s.values()):.1f} s of processor time.")
+        else:
+            print("To have NVIDIA's compiler check them too, with no GPU, run pip install '.[rtx]' and export again.")
     for target, met in report.budgets.items():
         print(
             f"CIDEr of the {target} graphs on {met.photos} photos: {met.cider:.1f}, against {met.float_cider:.1f} "

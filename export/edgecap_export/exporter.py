@@ -20,12 +20,16 @@ from edgecap_export.calibration import calibrate
 from edgecap_export.graphs import CaptionerGraphs
 from edgecap_export.parity import check_graph, check_parity, engine_tolerance, record_references, sample_frames
 from edgecap_export.quantize import to_int8
+from edgecap_export.tensorrt_build import build_graphs
+from edgecap_export.tensorrt_rules import check_fp16_range
 from edgecap_export.trace import trace
 from edgecap_runtime.camera.photos import find_photos
-from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model import bundle
 from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu
+from edgecap_runtime.model.backends.tensorrt import gpu
+from edgecap_runtime.model.backends.tensorrt.builder import graph_files
 from edgecap_runtime.model.bundle import Precision
 from edgecap_runtime.model.captioner import Captioner
 from edgecap_runtime.model.parity import Parity, serialise
@@ -42,6 +46,8 @@ class ExportReport:
     parity: Parity
     tensorrt: bundle.TensorRtGraphs | None
     tensorrt_mb: float
+    tensorrt_build_s: dict[str, float]  # by graph. Empty where TensorRT for RTX is not installed
+    fp16_peak: float  # the largest FP16 value in the TensorRT encoder, or 0 if it has none
     budgets: dict[str, BudgetReport]  # by target
 
 
@@ -89,11 +95,14 @@ def export(
     files = {bundle.ENCODER: encoder, bundle.DECODER_STEP: step}
     for head in model.heads.values():
         files |= _head_graphs(head, torch.from_numpy(backend.features()), cpu_precision)
-    for_gpu, gpu_files = None, {}
+    for_gpu, gpu_files, build_s, fp16_peak = None, {}, {}, 0.0
     if tensorrt:
         if precision == "int8" and not writer.int8_parts(for_tensorrt=True):
             precision = "fp16"
         encoder, step = graphs("tensorrt", TensorRtGraphsOnCpu, precision)
+        if gpu.has_module(gpu.RTX):
+            build_s = build_graphs(graph_files(encoder, step, precision))
+        fp16_peak = check_fp16_range(encoder, [preprocess(frame, model.config.image_size) for frame in frames])
         measured = check_parity(TensorRtGraphsOnCpu(encoder, step), model.vocabulary, references, precision)
         for_gpu = bundle.TensorRtGraphs(precision, measured, engine_tolerance(measured, precision))
         gpu_files = {
@@ -111,6 +120,8 @@ def export(
         parity=parity,
         tensorrt=for_gpu,
         tensorrt_mb=sum(map(len, gpu_files.values())) / 1e6,
+        tensorrt_build_s=build_s,
+        fp16_peak=fp16_peak,
         budgets=budgets,
     )
     source = checkpoint.resolve()

@@ -1,40 +1,68 @@
-"""Refuses a graph that TensorRT would reject, or would accept and run badly. Its own parser needs a GPU."""
+"""Refuses a graph that TensorRT for RTX would build, but that a Jetson's TensorRT would reject or run badly."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import NodeProto, TensorProto, numpy_helper
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from edgecap_export.quantize import attribute
+from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.model.backends.onnxruntime import open_session
 
 _OPSETS = range(9, 21)
-# The operators of ours that onnx-tensorrt's table lists as supported. Look a new one up before adding it.
-_OPERATORS = frozenset(
-    """Add Cast Clip Concat Conv DequantizeLinear Div Erf Expand Gather Gelu Gemm GlobalAveragePool Identity
-    LayerNormalization LogSoftmax MatMul MaxPool Mul QuantizeLinear ReduceL2 ReduceMean ReduceSum Relu Reshape Sigmoid
-    Slice Softmax Split Squeeze Sub Tanh TopK Transpose Unsqueeze""".split()  # noqa: SIM905
-)
 _WEIGHTED = ("Conv", "Gemm", "MatMul")
-_SECOND_INPUT_IS_CONSTANT = ("Expand", "ReduceMean", "Reshape", "TopK", "Unsqueeze")
-_TOP_K_LIMIT = 3840
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
+FP16_LIMIT = float(np.finfo(np.float16).max) / 2  # the other half is for photos that the check has not seen
 
 
 def check_tensorrt_rules(serialised: bytes) -> None:
-    model = onnx.load_from_string(serialised)
-    try:
-        # Lenient first, so that a broken rule is explained in our words and not as a clash of types.
-        problem = next(_Rules(onnx.shape_inference.infer_shapes(model)).problems(), None)
-        if problem is None:
-            onnx.checker.check_model(model, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        problem = " ".join(str(error).split())
-    if problem:
+    if problem := next(_Rules(onnx.shape_inference.infer_shapes(serialised)).problems(), None):
         raise EdgecapError("No bundle was written: a graph breaks a TensorRT rule.", f"{problem}.")
+
+
+def check_fp16_range(encoder: bytes, photos: Sequence[Pixels]) -> float:
+    """Returns the largest magnitude of any FP16 value, on these preprocessed photos and on the harshest of views.
+
+    The check against PyTorch cannot see an overflow, since ONNX Runtime does FP16 arithmetic in FP32.
+    """
+    probed, nodes = _with_peaks(encoder)
+    if not nodes:
+        return 0.0
+    session, black = open_session(probed, for_tensorrt=True), np.zeros_like(photos[0])
+    noise = np.random.default_rng(0).integers(0, 2, black.shape, np.uint8) * np.uint8(255)
+    views = [*photos, black, ~black, noise]
+    peaks = np.max([session.run(list(nodes), {"pixels": view[np.newaxis]}) for view in views], axis=0)
+    for node, peak in zip(nodes.values(), peaks, strict=True):
+        if not peak < FP16_LIMIT:
+            raise EdgecapError(
+                f"No bundle was written: node {node} reaches {peak:.0f}, which is too much for FP16.",
+                "Use --fp32 for TensorRT, or --target cpu.",
+            )
+    return float(peaks.max())
+
+
+def _with_peaks(serialised: bytes) -> tuple[bytes, dict[str, str]]:
+    """The graph with a further output for the peak of each FP16 value, and the node behind each such output."""
+    model, nodes = onnx.shape_inference.infer_shapes(serialised), {}
+    graph, make = model.graph, helper.make_node
+    values = (*graph.value_info, *graph.output)
+    halves = {each.name for each in values if each.type.tensor_type.elem_type == TensorProto.FLOAT16}
+    makers = {name: node for node in graph.node for name in node.output if name in halves}
+    for name, node in makers.items():
+        wide, size, peak = f"{name}.wide", f"{name}.size", f"{name}.peak"
+        graph.node.append(make("Cast", [name], [wide], to=TensorProto.FLOAT))
+        # TensorRT holds a ReduceL2's sum of squares in FP16 too.
+        graph.node.append(
+            make("Mul", [wide, wide], [size]) if node.op_type == "ReduceL2" else make("Abs", [wide], [size])
+        )
+        graph.node.append(make("ReduceMax", [size], [peak], keepdims=0))
+        graph.output.append(helper.make_tensor_value_info(peak, TensorProto.FLOAT, []))
+        nodes[peak] = f"{node.name} ({node.op_type})"
+    return model.SerializeToString(), nodes
 
 
 class _Rules:
@@ -52,24 +80,17 @@ class _Rules:
         for opset in self._model.opset_import:
             if opset.domain or opset.version not in _OPSETS:
                 yield f"Opset {opset.domain}{opset.version} is outside {_OPSETS[0]} to {_OPSETS[-1]}"
-        for value in (*self._model.graph.input, *self._model.graph.output):
-            if not all(side.dim_value for side in value.type.tensor_type.shape.dim):
-                yield f"Tensor {value.name}: its shape must be fixed"
         for node in self._model.graph.node:
             for rules in (self._general, self._quantisation, self._weighted, self._residual):
                 yield from (f"Node {node.name} ({node.op_type}): {problem}" for problem in rules(node))
 
     def _general(self, node: NodeProto) -> Iterator[str]:
-        if node.op_type not in _OPERATORS:
-            yield "the operator is not known to be supported"
-        casts_to_float = node.op_type == "Cast" and attribute(node, "to", 0) in _FLOATS
-        if self._types.get(node.input[0]) == TensorProto.UINT8 and not casts_to_float:
-            yield "uint8 must be cast to a float before anything else"
-        if node.op_type in _SECOND_INPUT_IS_CONSTANT and any(name not in self._constants for name in node.input[1:]):
-            yield "its second input must be a constant"
-        elif node.op_type == "TopK":
-            if self._constants[node.input[1]].max() >= _TOP_K_LIMIT or not attribute(node, "sorted", 1):
-                yield f"it must be sorted, with K below {_TOP_K_LIMIT}"
+        casts_pixels = node.op_type == "Cast" and self._types.get(node.input[0]) == TensorProto.UINT8
+        if casts_pixels and attribute(node, "to", 0) not in _FLOATS:
+            yield "uint8 can be cast only to a float"
+        if node.op_type == "TopK":
+            if not attribute(node, "sorted", 1):
+                yield "it must be sorted"
             if self._types.get(node.input[0]) != TensorProto.FLOAT:
                 yield "beam scores must be FP32"
         if any(name in self._constants and not np.isfinite(self._constants[name]).all() for name in node.input):
@@ -82,8 +103,8 @@ class _Rules:
             yield "the scale and the zero point must both be constants"
             return
         source, scale, zero_point = node.input[0], self._constants[node.input[1]], self._constants[node.input[2]]
-        if zero_point.dtype != np.int8 or zero_point.any():
-            yield "the zero point must be an int8 zero"
+        if zero_point.dtype != np.int8:
+            yield "the zero point must be int8"
         if scale.min() < np.finfo(scale.dtype).smallest_normal:
             yield "scales must be positive, and not subnormal"
         if node.op_type == "QuantizeLinear" and self._types.get(source) != self._types[node.input[1]]:
@@ -94,9 +115,7 @@ class _Rules:
     def _weighted(self, node: NodeProto) -> Iterator[str]:
         if node.op_type not in _WEIGHTED:
             return
-        data, weight, *bias = (self._maker(name, "DequantizeLinear") for name in node.input)
-        if any(bias):
-            yield "the bias must stay a float"
+        data, weight = (self._maker(name, "DequantizeLinear") for name in node.input[:2])
         if bool(data) != bool(weight):
             yield "its input and its weights must be quantised together, or it will not run in INT8"
         output_axis = int(node.op_type == "MatMul" or (node.op_type == "Gemm" and not attribute(node, "transB", 0)))

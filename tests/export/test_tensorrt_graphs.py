@@ -1,17 +1,26 @@
+import platform
 import re
+import sys
 
 import numpy as np
 import onnx
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, parser
 
 from edgecap_export.exporter import export
-from edgecap_export.tensorrt_rules import check_tensorrt_rules
+from edgecap_export.graphs import CaptionerGraphs
+from edgecap_export.tensorrt_build import build_bundle
+from edgecap_export.tensorrt_rules import check_fp16_range, check_tensorrt_rules
 from edgecap_runtime import Captioner, EdgecapError
+from edgecap_runtime.model.backends.tensorrt.builder import GraphFile, build_without_gpu, read_graph_files
+from edgecap_runtime.model.backends.tensorrt.gpu import RTX, Library
 from edgecap_runtime.model.bundle import open_bundle
 from tests.helpers import CHECKOUT, COLOURS, describe, edgecap, json_lines, refusal, toy_photo
 
 FIRST_INT8 = 5  # the stem and the first block hold five convolutions
+needs_rtx = pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="TensorRT for RTX is installed only there"
+)
 
 
 def nodes(model, operator):
@@ -55,51 +64,124 @@ def wrong_axis(model):
     return conv
 
 
-def unknown_operator(model):
-    node = nodes(model, "Relu")[0]
-    node.op_type = "Mish"
-    return node
+def with_operator(operator):
+    def damage(model):
+        node = nodes(model, "Relu")[0]
+        node.op_type = operator
+        return node
+
+    return damage
+
+
+def with_attribute(operator, **attributes):
+    def damage(model):
+        node = nodes(model, operator)[0]
+        kept = [each for each in node.attribute if each.name not in attributes]
+        node.ClearField("attribute")
+        node.attribute.extend([*kept, *(helper.make_attribute(*each) for each in attributes.items())])
+        return node
+
+    return damage
+
+
+def damaged(path, damage):
+    """The graph, and a pattern for the name of the node at fault."""
+    model = onnx.load(path)
+    node = damage(model)
+    return model.SerializeToString(), f"Node {re.escape(node.name)} "
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (quantiser(2, lambda zero: zero + np.int8(3)), "zero point must be an int8 zero"),
-        (quantiser(2, lambda zero: zero.astype(np.uint8)), "zero point must be an int8 zero"),
+        (quantiser(2, lambda zero: zero.astype(np.uint8)), "zero point must be int8"),
         (quantiser(1, lambda scale: np.float16(1e-6)), "not subnormal"),
         (quantiser(1, lambda scale: scale.astype(np.float32)), "type of the input"),
         (quantiser(1, lambda scale: np.full(8, scale)), "one scale"),
         (rewire("QuantizeLinear", 0, 1, unquantised), "must both be constants"),
         (rewire("Conv", FIRST_INT8, 0, unquantised), "quantised together"),
-        (
-            rewire("Conv", FIRST_INT8, 2, lambda model: nodes(model, "Conv")[FIRST_INT8].input[1]),
-            "bias must stay a float",
-        ),
-        (rewire("Transpose", 0, 0, lambda _: "pixels"), "uint8 must be cast"),
-        (rewire("ReduceMean", 0, 1, unquantised), "must be a constant"),
+        (with_attribute("Cast", to=onnx.TensorProto.INT32), "uint8 can be cast only to a float"),
         (lambda model: set_constant(model, nodes(model, "Sub")[0], 1, lambda mean: mean * np.inf), "overflowed"),
         (float_skip, "skip input must be quantised"),
         (wrong_axis, "output channels"),
-        (unknown_operator, "not known to be supported"),
     ],
 )
 def test_the_checker_names_the_node_that_breaks_a_rule(bundle, damage, message):
-    model = onnx.load(bundle / "tensorrt/encoder.onnx")
-    node = damage(model)
-    with pytest.raises(EdgecapError, match=f"Node {re.escape(node.name)} .*{message}"):
-        check_tensorrt_rules(model.SerializeToString())
+    graph, node = damaged(bundle / "tensorrt/encoder.onnx", damage)
+    with pytest.raises(EdgecapError, match=f"{node}.*{message}"):
+        check_tensorrt_rules(graph)
 
 
-def test_the_checker_refuses_the_cpus_graphs_and_a_huge_top_k(bundle):
+def test_the_checker_refuses_an_unsorted_top_k_and_an_opset_too_new_for_a_jetson(bundle):
+    graph, node = damaged(bundle / "tensorrt/decoder_step.onnx", with_attribute("TopK", sorted=0))
+    with pytest.raises(EdgecapError, match=f"{node}.*must be sorted"):
+        check_tensorrt_rules(graph)
     step = onnx.load(bundle / "tensorrt/decoder_step.onnx")
-    set_constant(step, nodes(step, "TopK")[0], 1, lambda k: k + 4000)
-    for graph, message in (
-        ((bundle / "encoder.onnx").read_bytes(), "uint8 must be cast"),
-        ((bundle / "decoder_step.onnx").read_bytes(), "shape must be fixed"),
-        (step.SerializeToString(), "K below 3840"),
-    ):
-        with pytest.raises(EdgecapError, match=message):
-            check_tensorrt_rules(graph)
+    step.opset_import[0].version = 21
+    with pytest.raises(EdgecapError, match="Opset 21"):
+        check_tensorrt_rules(step.SerializeToString())
+
+
+@needs_rtx
+def test_nvidias_compiler_builds_a_bundle_with_no_gpu(bundle):
+    assert list(build_bundle(open_bundle(bundle))) == ["tensorrt/encoder.onnx", "tensorrt/decoder_step.onnx"]
+
+
+@needs_rtx
+def test_nvidias_compiler_builds_for_one_kind_of_gpu(bundle):
+    rtx, (_, step) = Library(RTX), read_graph_files(bundle, "int8")
+    rtx.compute_capability = (7, 5)
+    assert build_without_gpu(rtx, step)
+    rtx.compute_capability = (9, 9)  # one that it has no name for must be present
+    with pytest.raises(EdgecapError, match="could not build"):
+        build_without_gpu(rtx, step)
+
+
+@needs_rtx
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (with_operator("Det"), "the operator is not supported"),
+        (with_operator("Unheard"), "Plugin not found"),
+        (quantiser(2, lambda zero: zero + np.int8(3)), "Non-zero zero point"),
+        (rewire("Transpose", 0, 0, lambda _: "pixels"), "has type UInt8"),
+        (rewire("ReduceMean", 0, 1, unquantised), "constant"),
+    ],
+)
+def test_nvidias_parser_names_the_node_that_it_refuses(bundle, damage, message):
+    graph, node = damaged(bundle / "tensorrt/encoder.onnx", damage)
+    with pytest.raises(EdgecapError, match=f"(?s)could not parse damaged.*{node}.*{message}"):
+        build_without_gpu(Library(RTX), GraphFile("damaged", graph, "int8"))
+
+
+@needs_rtx
+def test_export_writes_no_bundle_whose_graph_nvidias_parser_refuses(checkpoint, bundle, tmp_path, monkeypatch):
+    graphs = [(bundle / name).read_bytes() for name in ("encoder.onnx", "decoder_step.onnx")]
+    monkeypatch.setattr(CaptionerGraphs, "write", lambda *_: graphs)  # the CPU's graphs, for both targets
+    monkeypatch.setattr("edgecap_export.exporter._head_graphs", lambda *_: {})
+    with pytest.raises(EdgecapError, match=r"Node .*\(\w+\): the operator is not supported"):
+        export(checkpoint, tmp_path / "bundle", "int8", tensorrt=True)
+    assert not (tmp_path / "bundle").exists()
+
+
+@pytest.mark.parametrize(
+    ("last", "gain", "peak"),
+    [("Relu(y)", 100, 25500), ("Relu(y)", 200, None), ("ReduceL2(y)", 0.125, 12192), ("ReduceL2(y)", 1, None)],
+)
+def test_fp16_values_must_keep_clear_of_overflow_in_any_view(last, gain, peak):
+    model = parser.parse_model(
+        '<ir_version: 9, opset_import: ["": 20]> main (uint8[1, 2, 2, 3] pixels) => (float16[?, ?, ?, ?] out) '
+        f"{{ x = Cast<to = 10>(pixels)  y = Mul(x, gain)  out = {last} }}"
+    )
+    model.graph.initializer.append(numpy_helper.from_array(np.array(gain, np.float16), "gain"))
+    for number, node in enumerate(model.graph.node):
+        node.name = f"n{number}"
+    dim_photo = [np.ones((2, 2, 3), np.uint8)]
+    if peak:
+        assert check_fp16_range(model.SerializeToString(), dim_photo) == pytest.approx(peak, rel=0.01)
+    else:
+        with pytest.raises(EdgecapError, match=r"node (n1 .Mul|n2 .ReduceL2). reaches \d+"):
+            check_fp16_range(model.SerializeToString(), dim_photo)
 
 
 def test_most_convolutions_are_int8_and_nothing_is_fp32(bundle):
@@ -112,6 +194,7 @@ def test_most_convolutions_are_int8_and_nothing_is_fp32(bundle):
 def test_float_graphs_caption_as_the_cpus_do_with_a_tighter_tolerance(checkpoint, bundle, tmp_path, precision):
     report = export(checkpoint, tmp_path / "bundle", precision, tensorrt=True)
     assert report.tensorrt.tolerance.word_divergence < open_bundle(bundle).tensorrt.tolerance.word_divergence
+    assert (report.fp16_peak > 0) == (precision == "fp16")
     for beam in (1, 3, 8):
         lanes, cpu = (Captioner.load(tmp_path / "bundle", beam=beam, backend=b) for b in ("tensorrt-on-cpu", "cpu"))
         for colour in COLOURS:
