@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ class ProcessGroup:
     size: int = 1
     rank_on_machine: int = 0
     size_on_machine: int = 1
+    nccl: Any = None  # for gradients, where each process has a GPU of its own. Gloo carries all else
 
     @property
     def is_leader(self) -> bool:
@@ -52,7 +53,7 @@ class ProcessGroup:
         """Replace each tensor by its sum over the group, in one exchange."""
         if self.size > 1:
             flat = torch.cat([tensor.flatten() for tensor in tensors])
-            distributed.all_reduce(flat)
+            distributed.all_reduce(flat, group=self.nccl)
             for tensor, total in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
                 tensor.copy_(total.view(tensor.shape))
 
@@ -67,10 +68,14 @@ def join_process_group() -> Iterator[ProcessGroup]:
         yield ProcessGroup(best_device())
         return
     on_machine = int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])
-    if torch.cuda.is_available():
-        torch.cuda.set_device(on_machine[0])
-    distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo", timeout=_PATIENCE)
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if gpus:
+        torch.cuda.set_device(on_machine[0] % gpus)
+    distributed.init_process_group("gloo", timeout=_PATIENCE)
     try:
-        yield ProcessGroup(best_device(), distributed.get_rank(), distributed.get_world_size(), *on_machine)
+        group = ProcessGroup(best_device(), distributed.get_rank(), distributed.get_world_size(), *on_machine)
+        if all(group.gather([group.size_on_machine <= gpus])):  # NCCL refuses two processes on one GPU
+            group = replace(group, nccl=distributed.new_group(backend="nccl", timeout=_PATIENCE))
+        yield group
     finally:
         distributed.destroy_process_group()
