@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from edgecap.progress import in_chunks
 from edgecap_runtime.errors import EdgecapError
 
 MINILM, BERT = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
+_REVISIONS = {MINILM: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41", BERT: "86b5e0934494bd15c9632b12f734a8a67f723594"}
 _BATCH_TEXTS, _MAX_TOKENS = 128, 128
 
 
@@ -22,15 +24,16 @@ class TextModel:
             raise EdgecapError(
                 "This needs the package transformers.", "Install it: pip install 'edgecap[research]'"
             ) from None
-        config = download(name, "config.json")
+        fetch = partial(download, name, revision=_REVISIONS.get(name))
+        config = fetch("config.json")
         if json.loads(config.read_bytes()).get("model_type") != "bert":
             raise EdgecapError(f"{name} is not a BERT model.", f"Use one such as {MINILM}.")
         transformers.logging.set_verbosity_error()  # it would list the pretraining heads that go unused
         transformers.logging.disable_progress_bar()
         self._tokenizer = transformers.PreTrainedTokenizerFast(
-            tokenizer_file=str(download(name, "tokenizer.json")), pad_token="[PAD]", model_max_length=_MAX_TOKENS
+            tokenizer_file=str(fetch("tokenizer.json")), pad_token="[PAD]", model_max_length=_MAX_TOKENS
         )
-        self._model = transformers.BertModel.from_pretrained(download(name).parent, config=str(config))
+        self._model = transformers.BertModel.from_pretrained(fetch().parent, config=str(config))
         self._model.requires_grad_(False)
 
     def whole_words(self) -> list[str]:
