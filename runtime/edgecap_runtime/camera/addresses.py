@@ -1,10 +1,12 @@
 """What a camera's name means. An address may hold a password anywhere, so only its host is ever printed."""
 
+import ctypes
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,6 +17,7 @@ from edgecap_runtime.errors import EdgecapError
 CAMERAS_BY_ID = Path("/dev/v4l/by-id")
 NO_GSTREAMER = ("This OpenCV has no GStreamer, so it cannot open a pipeline.", "Use the system's OpenCV, not pip's.")
 ARGUS_FIX = "Run `sudo systemctl restart nvargus-daemon`, which can refuse all programs after one has died."
+_GST_FATAL_ERRORS = 1  # in gstparse.h
 # An @ after the first slash leaves it unclear where a password ends, so such an address does not match.
 _HOST = re.compile(r"(?:\w*:?//+|\w+:/)?(?:[^/?#]*@)?([\w.-]+|\[[\da-fA-F:]+\])(?::\d+)?(?:[/?][^@]*)?")
 _NOT_IN_A_PATH = re.compile(r"[@?=&]|:\d*/|^\s*//|^\s*[\w-]+(\.[\w-]+)+/")
@@ -41,6 +44,8 @@ def resolve(name: int | str) -> Address:
         if not has_gstreamer():
             raise EdgecapError(*NO_GSTREAMER)
         fix = "Try it with gst-launch-1.0."
+        if _is_malformed(location):
+            raise EdgecapError("A pipeline has a mistake, or an element or property that this GStreamer lacks.", fix)
         if "nvarguscamerasrc" in location:
             fix = f"{ARGUS_FIX} Then check the camera's cable."
         return Address(location, cv2.CAP_GSTREAMER, EdgecapError("The pipeline gives no picture.", fix))
@@ -61,6 +66,21 @@ def resolve(name: int | str) -> Address:
 
 def has_gstreamer() -> bool:
     return cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER)
+
+
+@cache
+def _is_malformed(pipeline: str) -> bool:
+    """OpenCV runs whatever part of such a pipeline GStreamer could make, and 4.6 then waits for ever."""
+    try:
+        gstreamer = ctypes.CDLL("libgstreamer-1.0.so.0", os.RTLD_NOLOAD)  # only OpenCV's own can speak for it
+    except OSError:
+        return False
+    gstreamer.gst_init(None, None)
+    gstreamer.gst_parse_launch_full.restype = ctypes.c_void_p
+    parsed = ctypes.c_void_p(gstreamer.gst_parse_launch_full(os.fsencode(pipeline), None, _GST_FATAL_ERRORS, None))
+    if parsed:
+        gstreamer.gst_object_unref(parsed)
+    return not parsed
 
 
 def at_host(address: str) -> str:
