@@ -25,24 +25,38 @@ def repository(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_speaks_and_then_works_offline(repository, tmp_path, route):
-    source = f"git+{repository.as_uri()}"
-    if route == "wheel":
-        call(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", repository)
-        (source,) = tmp_path.glob("dist/*.whl")
-    prefix = tmp_path / "my environment"
+def install(source, prefix):
     venv.create(prefix, symlinks=True)
-    call(sys.executable, "-m", "pip", "--python", prefix / "bin/python", "install", "-q", "--no-deps", source)
-    # Borrow the dependencies, which take minutes to install. The editable edgecap is not found this way.
+    pip = [sys.executable, "-m", "pip", "--python", prefix / "bin/python"]
+    call(*pip, "install", "-q", "--no-deps", "--no-compile", "--ignore-installed", source)
     (packages,) = prefix.glob("lib/*/site-packages")
+    return packages
+
+
+def package_files(*folders):
+    return {path.relative_to(each.parent) for each in folders for path in each.rglob("*") if path.is_file()}
+
+
+def test_an_install_from_git_has_every_file_of_the_packages(repository, tmp_path):
+    packages = install(f"git+{repository.as_uri()}", tmp_path / "venv")
+    sources = [repository / name for name in ("edgecap", "export/edgecap_export", "runtime/edgecap_runtime")]
+    assert package_files(*(packages / each.name for each in sources)) == package_files(*sources)
+
+
+def test_an_installed_wheel_speaks_and_then_works_offline(repository, tmp_path):
+    call(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", repository)
+    (wheel,) = tmp_path.glob("dist/*.whl")
+    prefix = tmp_path / "my environment"
+    packages = install(wheel, prefix)
+    # Borrow the dependencies, which take minutes to install. The editable edgecap is not found this way.
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     video = write_video(tmp_path / "cat.mp4", [cv2.imread(str(SAMPLES / "cat.jpg"))] * 10)
 
     def run(**env):
         arguments = ["run", "--video", video, "--audio-out", "heard.wav", "--json"]
         env["XDG_CACHE_HOME"] = tmp_path / "cache"
-        result = edgecap(*arguments, command=[prefix / "bin/edgecap"], cwd=tmp_path, env=env)
+        command = ["env", f"PYTHONPATH={env.get('PYTHONPATH', '')}", prefix / "bin/edgecap"]  # not the checkout's
+        result = edgecap(*arguments, command=command, cwd=tmp_path, env=env)
         assert "cat" in json_lines(result)[0]["text"]
         assert loud_seconds(read_wav(tmp_path / "heard.wav")) > 0.5
 
