@@ -159,8 +159,9 @@ def test_export_writes_no_bundle_whose_graph_nvidias_parser_refuses(checkpoint, 
     graphs = [(bundle / name).read_bytes() for name in ("encoder.onnx", "decoder_step.onnx")]
     monkeypatch.setattr(CaptionerGraphs, "write", lambda *_: graphs)  # the CPU's graphs, for both targets
     monkeypatch.setattr("edgecap_export.exporter._head_graphs", lambda *_: {})
-    with pytest.raises(EdgecapError, match=r"Node .*\(\w+\): the operator is not supported"):
+    with pytest.raises(EdgecapError, match=r"could not parse tensorrt/\w+.onnx.\nNode \S+ ") as refused:
         export(checkpoint, tmp_path / "bundle", "int8", tensorrt=True)
+    assert "driver" not in str(refused.value)
     assert not (tmp_path / "bundle").exists()
 
 

@@ -64,7 +64,12 @@ def build_plan(gpu: Gpu, graph: GraphFile, timing_cache: Path) -> bytes:
 
 
 def build_without_gpu(rtx: Library, graph: GraphFile) -> bytes:
-    return _build(rtx, Log(rtx), graph, strongly_typed=True, timing_cache=None)
+    try:
+        return _build(rtx, Log(rtx), graph, strongly_typed=True, timing_cache=None)
+    except TensorRtError as error:
+        # It logs the lack of a driver as an error in every build, which would pass for the cause.
+        details = [line for line in error.details.splitlines() if "catchCudaError" not in line]
+        raise TensorRtError(error.cause, error.fix, "\n".join(details)) from None
 
 
 def _build(library: Library, log: Log, graph: GraphFile, strongly_typed: bool, timing_cache: Path | None) -> bytes:
