@@ -79,10 +79,13 @@ def test_typing_follows_the_version_and_timings_are_kept(stand_in, bundle):
 
 def test_tensorrt_for_rtx_is_a_runtime_too(stand_in, bundle, monkeypatch):
     stand_in.use_rtx()
-    build(bundle)
+    monkeypatch.setattr(stand_in.cuda.Device, "compute_capability", lambda _: (9, 0))
+    with pytest.raises(EdgecapError, match=r"cannot run on .*sm_90"):
+        build(bundle)
+    assert not gpu.is_usable()
     monkeypatch.setattr(stand_in.cuda.Device, "compute_capability", lambda _: (7, 5))
     assert build(bundle).gpu.title == "TensorRT for RTX 1.7.1"
-    assert stand_in.trt.history == [(True, {"TF32"}, target) for target in ("CURRENT", "CURRENT", "SM75", "SM75")]
+    assert stand_in.trt.history == [(True, {"TF32"}, "SM75")] * 2
     with Captioner.load(bundle, backend="tensorrt") as captioner:
         assert captioner.caption(FRAMES[0]).text == describe("red")
 

@@ -94,8 +94,8 @@ def _build(library: Library, log: Log, graph: GraphFile, strongly_typed: bool, t
             config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
             _keep_fp32_layers(trt, network)
     if library.is_rtx and library.compute_capability:
-        targets, config.num_compute_capabilities = trt.ComputeCapability, 1
-        target = getattr(targets, "SM{}{}".format(*library.compute_capability), targets.CURRENT)
+        config.num_compute_capabilities = 1
+        target = getattr(trt.ComputeCapability, "SM{}{}".format(*library.compute_capability))
         check(config.set_compute_capability(target, 0), "build for this GPU")
 
     if timing_cache:

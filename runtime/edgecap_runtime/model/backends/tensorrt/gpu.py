@@ -80,6 +80,9 @@ class Gpu(Library):
             raise TensorRtError(
                 f"CUDA finds no GPU ({error}).", "Check NVIDIA's driver, and that you are in the video group."
             ) from None
+        # It would build engines for such a GPU, as for an H100, and then refuse to load them.
+        if self.is_rtx and not hasattr(self.trt.ComputeCapability, f"SM{major}{minor}"):
+            raise TensorRtError(f"{self.title} cannot run on {self.name}.", "Run pip install '.[tensorrt]'.")
 
 
 class Log:
