@@ -109,6 +109,8 @@ class Speaker(Worker):
                 sound.on_start(utterance)
             self._play(speech, utterance.tone, sound.over)
             sound.over.set()
+        if not self._wake.is_set():
+            self._render("", None)  # the engine went unchecked for as long as that sentence lasted
 
     def _check(self) -> None:
         if isinstance(self._output, SoundCard) and not self._output.opens():

@@ -8,7 +8,7 @@ from edgecap_runtime.system.board import require_linux
 from edgecap_runtime.system.child import Child
 
 SAMPLE_RATE, SAMPLE_BYTES = 22050, 2  # mono, signed, little-endian: all that pyttsx3 writes
-_DEADLINE_S, _CHECK_DEADLINE_S = 4.0, 3.0
+_DEADLINE_S, _CHECK_DEADLINE_S = 4.0, 2.0
 _TONE_AMPLITUDE = 12000
 
 
