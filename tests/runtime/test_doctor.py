@@ -5,6 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from edgecap_runtime.live.doctor import Doctor
 from tests.helpers import CHECKOUT, alsa_file, edgecap, loud_seconds, refusal, spoken, toy_photo, write_video
 
 # An Arm board whose power mode has turned cores off, with an ONNX Runtime that aborts on seeing that.
@@ -36,6 +37,24 @@ def test_a_healthy_machine_passes_and_speaks(bundle, stream, tmp_path):
     assert found.keys() >= {"board", "power", "libraries", "gstreamer", "camera", "speech", "java", "bundle"}
     assert found["camera"]["detail"] == "a frame of 128 x 96"
     assert loud_seconds(np.fromfile(tmp_path / "out.raw", np.int16)) > 0.5
+
+
+@pytest.mark.parametrize("percent", [55, 0])
+def test_the_sentence_is_played_at_the_level_that_the_wearer_will_get(tmp_path, monkeypatch, percent):
+    log, control = tmp_path / "log", "Simple mixer control Headset\n  Capabilities: pvolume"
+    amixer = f'case "$*" in *scontents) echo "{control}";; *) echo "$*" >> {log};; esac'
+    for name, script in {"aplay": f"wc -c >> {log}", "amixer": amixer}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    (tmp_path / "s.toml").write_text(f'[speech]\ndevice = "plughw:2,0"\nmixer_percent = {percent}')
+    doctor = Doctor(tmp_path / "s.toml", {}, find_bundle=None)
+    assert [doctor.check(name).status for name in ("settings", "speech")] == ["ok", "ok"]
+    *before, sentence_bytes = log.read_text().splitlines()
+    assert int(sentence_bytes) > 20_000
+    assert [line for line in before if "sset" in line] == ["-M -c 2 -q sset Headset playback 55% unmute"] * bool(
+        percent
+    )
 
 
 def test_every_failure_is_found_in_one_run_and_has_a_fix(tmp_path):

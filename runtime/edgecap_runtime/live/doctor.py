@@ -30,6 +30,7 @@ from edgecap_runtime.system import board
 from edgecap_runtime.system.child import Child, ChildFailedError
 
 _PROBE_DEADLINE_S = 120.0
+_SILENCE = bytes(4096)
 
 
 @dataclass(frozen=True)
@@ -113,10 +114,13 @@ class Doctor:
 
     def _speech(self) -> str:
         speech = self.settings.speech
+        card = SoundCard(speech.device, mixer_percent=speech.mixer_percent)
         with closing(Voice(speech)) as voice:
-            SoundCard(speech.device).play(voice.render(messages.SPEECH_TEST), threading.Event())
+            for samples in (_SILENCE, voice.render(messages.SPEECH_TEST)):  # the mixer is set after the first clip
+                card.play(samples, threading.Event())
         return (
-            f'played "{messages.SPEECH_TEST}" on {speech.device}. If you heard nothing, raise the volume in alsamixer.'
+            f'played "{messages.SPEECH_TEST}" on {speech.device}. '
+            "If you heard nothing, raise speech.mixer_percent, or the volume in alsamixer."
         )
 
     def _buttons(self) -> str:
