@@ -8,9 +8,9 @@ TEST_PACKAGES := java:default-jre-headless git:git gcc:gcc shellcheck:shellcheck
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 SHIPPED := --model siglip2-base --model se-resnet50 --model dinov2-small
 COCO_TEST = --data "$(EDGECAP_DATA)/coco/test.json"
-EXPERIMENTS := sweep mogrifier lstm show-and-tell multimodal-rnn se-mogrifier se-mogrifier-self-critical
+EXPERIMENTS := sweep mogrifier lstm show-and-tell multimodal-rnn se-mogrifier se-mogrifier-self-critical siglip2
 
-.PHONY: run setup test test-slow lint bench baseline peers accuracy scaling extras soak experiments meaning needs-data speech-packages test-packages
+.PHONY: run setup test test-slow lint bench baseline peers naming accuracy scaling extras soak arm experiments meaning needs-data speech-packages test-packages
 
 # Set-up reports on stderr, so that `make run ARGS=--json` prints only JSON.
 run: setup
@@ -39,12 +39,15 @@ bench: needs-data
 		--threads 1 --threads 2 --rounds 10 -o runs/bench
 
 baseline: needs-data
-	$(BIN)/edgecap bench $(SHIPPED) $(COCO_TEST) --threads 1 --rounds 10 -o runs/baseline
+	$(BIN)/edgecap bench $(SHIPPED) $(COCO_TEST) --photos 200 --threads 1 --rounds 10 -o runs/baseline
 	cp runs/baseline/bench.json tests/regression/baseline.json
 
-peers: needs-data
+peers: needs-data .venv/installed-dev
 	$(INSTALL) --no-deps openvino==2026.5.1  # without its telemetry package
 	$(BIN)/python benchmarks/peers.py "$(EDGECAP_DATA)/coco/test.json" $(ARGS)
+
+naming: needs-data .venv/installed-dev
+	$(BIN)/python benchmarks/naming.py "$(EDGECAP_DATA)/wearer/test.jsonl" $(ARGS)
 
 scaling: needs-data
 	$(BIN)/python benchmarks/scaling.py "$(EDGECAP_DATA)/coco/train.json" $(ARGS)
@@ -55,9 +58,14 @@ accuracy: needs-data .venv/installed-dev
 extras: needs-data
 	$(BIN)/python benchmarks/extras.py "$(EDGECAP_DATA)/coco/val" $(ARGS)
 
-# ARGS is the minutes: 30 by default.
+# ARGS is the minutes: 120 by default.
 soak: needs-data .venv/installed-dev
 	$(BIN)/python benchmarks/soak.py "$(EDGECAP_DATA)/videos/room_people_one_by_one.mp4" $(ARGS)
+
+# The real installer and what it installs, in an arm64 Debian 12 root under qemu. It needs root.
+arm: needs-data .venv/installed-dev
+	@scripts/system-packages.sh mmdebstrap:mmdebstrap :qemu-user-static
+	$(PYTEST) -m slow --capture=no tests/device/on_arm.py $(ARGS)
 
 # The recipes read data/flickr8k.
 experiments: test-packages .venv/installed
@@ -66,8 +74,8 @@ experiments: test-packages .venv/installed
 	$(BIN)/python benchmarks/experiments.py data/flickr8k/Flickr8k.token.txt runs/flickr8k
 	$(BIN)/edgecap train recipes/flickr8k/alignment.toml -o runs/flickr8k/alignment
 
-# The recipes read data/coco, data/more, data/text and data/vist.
-meaning: test-packages .venv/installed
+# The recipes read data/coco, data/more, data/wearer-photos, data/text and data/vist.
+meaning: test-packages .venv/installed-dev
 	for name in word-vectors quora wikiqa cefr sts similarity story; do \
 		$(BIN)/edgecap train recipes/meaning/$$name.toml -o runs/meaning/$$name || exit; done
 
