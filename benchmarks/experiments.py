@@ -16,7 +16,7 @@ from edgecap.weights import find_checkpoint
 from edgecap_export.graphs import Int8Features
 from edgecap_runtime.system.files import cache_folder
 
-RUNS = ("multimodal-rnn", "show-and-tell", "lstm", "mogrifier", "se-mogrifier", "se-mogrifier-self-critical")
+RUNS = ("multimodal-rnn", "show-and-tell", "lstm", "mogrifier", "se-mogrifier", "se-mogrifier-self-critical", "siglip2")
 COMPARISONS = {
     "An LSTM in place of the plain RNN": ("show-and-tell", "multimodal-rnn"),
     "Attention": ("lstm", "show-and-tell"),

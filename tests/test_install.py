@@ -46,6 +46,7 @@ def test_an_install_from_git_has_every_file_of_the_packages(repository, tmp_path
 def test_an_installed_wheel_speaks_and_then_works_offline(repository, tmp_path):
     call(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", repository)
     (wheel,) = tmp_path.glob("dist/*.whl")
+    assert wheel.stat().st_size < 95e6
     prefix = tmp_path / "my environment"
     packages = install(wheel, prefix)
     # Borrow the dependencies, which take minutes to install. The editable edgecap is not found this way.

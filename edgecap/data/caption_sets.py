@@ -5,12 +5,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import unquote
 
 from edgecap.data.formats import Entry, read_entries
 from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError
 
+T = TypeVar("T")
 # Where the Flickr archives unpack their photos, beside the folder of text files. The first typo is theirs.
 _FLICKR_FOLDERS = ("Flicker8k_Dataset", "Flickr8k_Dataset", "flickr30k-images")
 _NAMES_TRIED = 200  # enough to tell which folder is meant
@@ -25,7 +27,7 @@ class CaptionedPhoto:
     captions: tuple[str, ...]
 
 
-def spread(photos: Sequence[CaptionedPhoto], limit: int | None) -> list[CaptionedPhoto]:
+def spread(photos: Sequence[T], limit: int | None) -> list[T]:
     """At most `limit` of the photos, evenly spaced, since sets are often sorted by subject."""
     count = min(len(photos), limit or len(photos))
     return [photos[index * len(photos) // count] for index in range(count)]

@@ -5,13 +5,17 @@ from collections.abc import Iterable, Sequence
 
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.names import standard_lexicon
-from edgecap_runtime.model.lexicon import PEOPLE, PERSON, Lexicon, Thing
+from edgecap_runtime.model.lexicon import OWN_BODY, PEOPLE, PERSON, Lexicon, Thing
 from edgecap_runtime.model.vocabulary import DANGLING_WORDS, QUALIFIERS, indefinite_article, tokenise
 from edgecap_runtime.model.words import NEVER_SAID
 
 _NOUN_SHARE = 0.5  # of a word's uses, that must end a phrase
-_FEWEST_PHOTOS, _MOST_NAMES, _MOST_OTHER_WORDS = 3, 310, 110
-_NOT_CHECKED = NEVER_SAID | DANGLING_WORDS - {"holding", "wearing", "carrying"} | {"top", "side", "front", "back"}
+_FEWEST_PHOTOS, _MOST_NAMES, _MOST_OTHER_WORDS = 3, 290, 85
+# These name nothing that a photo could show or lack.
+_EMPTY_WORDS = """top side front back out one together other others something all like day area look number set way
+    items nearby end distance background line different various air body corner rows holds hit play rides
+    making showing"""
+_NOT_CHECKED = NEVER_SAID | DANGLING_WORDS - {"holding", "wearing", "carrying"} | set(_EMPTY_WORDS.split())
 
 
 def mentioned(lexicon: Lexicon, captions: Iterable[str]) -> set[str]:
@@ -29,6 +33,16 @@ def things_to_learn(photos: Sequence[CaptionedPhoto], known: Sequence[Thing] = (
     common = [lexicon.things[name] for name in counts if counts[name] >= _FEWEST_PHOTOS and name in lexicon.things]
     common.sort(key=lambda thing: (thing.box is None, -counts[thing.name], thing.name))
     return common[: _MOST_NAMES + len(known)] + _other_words(photos, lexicon)
+
+
+def held_things(photos: Sequence[CaptionedPhoto]) -> dict[str, int]:
+    """How many of the photos have a caption that starts with the wearer's body, and goes on to each thing."""
+    counts, lexicon = Counter[str](), standard_lexicon()
+    for photo in photos:
+        named = (lexicon.named_in(tokenise(caption)) for caption in photo.captions)
+        firsts = (next((name for name in each if name not in OWN_BODY), "") for each in named if OWN_BODY & {*each[:1]})
+        counts.update(set(firsts) - {""})
+    return dict(sorted(counts.items()))
 
 
 def _follows_a_noun(word: str, lexicon: Lexicon) -> bool:

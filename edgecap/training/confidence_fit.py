@@ -66,7 +66,8 @@ def fit_open_vocabulary(head: PresenceHead, photos: Photos, features: FeatureSou
     vocabulary.temperature.fill_(min(_TEMPERATURES, key=calibration_loss))
     truths = [confirmed(lexicon, photo.captions, boxes.get(photo.path, [])) for photo in photos]
     is_there = is_kind | torch.tensor([[name in each for name in lexicon.things] for each in truths])
-    is_absent = ~is_there & ~vocabulary.not_subject.cpu() & (torch.rand(is_there.shape) < 0.1)
+    is_drawn = torch.rand(is_there.shape, generator=torch.Generator().manual_seed(0)) < 0.1  # the same after a resume
+    is_absent = ~is_there & ~vocabulary.not_subject.cpu() & is_drawn
     signals = torch.stack(vocabulary.signals(similarities, vocabulary.subject(similarities)), dim=2).cpu()
     cases = is_named | is_absent
     counts = torch.where(is_named, 1.0, _ABSENT_FOR_EACH_PRESENT * is_named.sum() / is_absent.sum())
@@ -83,21 +84,22 @@ def fit_confidence(model: CaptionModel, cache: FeatureCache, photos: Photos, box
     def encode(pixels: Pixels) -> Tensor:
         return cached.pop() if cached else dequantise(encoder, torch.from_numpy(encoder(pixels)))
 
-    captioner, worsened = (
-        torch_captioner(model, encode=encode),
-        set(spread(spread(photos, _MOST_PHOTOS), _WORSENED_PHOTOS)),
-    )
+    captioner, photos = torch_captioner(model, encode=encode), spread(photos, _MOST_PHOTOS)
+    lexicon, worsened = captioner.lexicon, set(spread(photos, _WORSENED_PHOTOS))
 
     def examples(photo: CaptionedPhoto) -> Iterator[tuple[Signals, bool]]:
-        truths = confirmed(captioner.lexicon, photo.captions, boxes.get(photo.path, []))
+        truths = confirmed(lexicon, photo.captions, boxes.get(photo.path, []))
+        # A class label says what the photo is of, and cannot deny whatever else a caption names.
+        labels = {lexicon.by_phrase.get(tuple(tokenise(text))) for text in photo.captions}
         pixels = preprocess(read_photo(photo.path), encoder.image_size)
         cached.append(cache.load([photo.path], torch.device("cpu"))[0])
         for caption in map(captioner.caption, (pixels, *(worse_copies(pixels, random) if photo in worsened else ()))):
             for sentence in () if caption.quality.flaw else (caption.raw, caption.sentence()):
                 if sentence.words:
-                    yield sentence.signals, is_right(sentence.words, captioner.lexicon, truths, photo.captions)
+                    names_label = not labels.isdisjoint(lexicon.with_implied(lexicon.named_in(sentence.words)))
+                    yield sentence.signals, names_label or is_right(sentence.words, lexicon, truths, photo.captions)
 
-    found = [each for photo in track(spread(photos, _MOST_PHOTOS), "Calibrating") for each in examples(photo)]
+    found = [each for photo in track(photos, "Calibrating") for each in examples(photo)]
     if not found:
         return curve
     signals, right = (np.array(part, np.float64) for part in zip(*found, strict=True))

@@ -21,6 +21,9 @@ _SMALLEST_AREA = 0.004  # a fifth of a region. Smaller things are neither demand
 _MAP_WEIGHT, _OPEN_MAP_WEIGHT = 0.3, 0.15
 _EMBEDDING_WEIGHT, _SUBJECT_WEIGHT, _LABEL_WEIGHT = 40.0, 2.0, 2.0
 _PERSON_WEIGHT = 4.0  # an invented person, or a missed one, is the mistake that a wearer minds most
+_OWN_BODY_WEIGHT = (
+    6.0  # further, for hands with nobody else in view: few photos show that, and a wearer's nearly all do
+)
 
 
 def coverage(box: Box, grid: int) -> Floats:
@@ -48,6 +51,8 @@ class PresenceLoss:
         self._column = {thing.name: index for index, thing in enumerate(head.things)}
         self._taught = np.array([thing.name in taught for thing in rows], np.float32)
         self._taught *= [_PERSON_WEIGHT if thing.name == PERSON else 1 for thing in rows]
+        self._own_body = [index for index, thing in enumerate(rows) if thing.name in OWN_BODY]
+        self._person = [index for index, thing in enumerate(rows) if thing.name == PERSON]
         labels = {box.label for each in boxes.values() for box in each}
         self._column_of_label = {thing.box: self._column[thing.name] for thing in rows if thing.box in labels}
         self._located = np.array([thing.box in labels for thing in rows])
@@ -77,7 +82,7 @@ class PresenceLoss:
             return loss + _OPEN_MAP_WEIGHT * map_loss(open_maps) + self._distillation(scores, teacher, subjects)
 
     def _distillation(self, scores: Scores, teacher: Tensor, subjects: Tensor) -> Tensor:
-        """Towards the teacher's embedding and its choice of subject, and towards people's labels where there are any."""
+        """Towards the teacher's embedding and its choice of subject, and towards any labels that people gave."""
         vocabulary = self._head.open
         assert vocabulary
         student, teacher = vocabulary.distilled(scores.hidden.float()), teacher - vocabulary.mean
@@ -91,13 +96,15 @@ class PresenceLoss:
         return loss - _LABEL_WEIGHT * ((shares + 1e-3).log() * (subjects >= 0)).sum()
 
     def _labels(self, photo: CaptionedPhoto) -> tuple[np.ndarray, ...]:
-        present, at_all, subject = self._truths(photo)
-        present, at_all = self._as_row(present), self._as_row(at_all)
+        plainly_there, there, subject = self._truths(photo)
+        present, at_all = self._as_row(plainly_there), self._as_row(there)
         covered = np.zeros((self._grid**2, len(present)), np.float32)
         for box in self._boxes.get(photo.path, []):
             if (column := self._column_of_label.get(box.label)) is not None:
                 covered[:, column] = np.maximum(covered[:, column], coverage(box, self._grid))
         weights, has_boxes = self._taught * (present == at_all), photo.path in self._boxes
+        if present[self._own_body].any() and not present[self._person].any():
+            weights[self._person] *= _OWN_BODY_WEIGHT
         mapped = (weights > 0) & has_boxes & (present == covered.any(axis=0))
         complete = self._counted & has_boxes | present & (not photo.captions)
         return present, weights, complete, covered[:, self._located], mapped[self._located], np.array(subject)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from edgecap.data.boxes import boxes_of
 from edgecap.data.caption_sets import spread
-from edgecap.data.things import things_to_learn
+from edgecap.data.things import held_things, things_to_learn
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.checkpoint import load_checkpoint
 from edgecap.models.heads.open_vocabulary import WIDTH
@@ -54,14 +54,15 @@ def train_presence(model: CaptionModel, recipe: Recipe, context: TrainContext, f
     if not earlier.open_vocabulary:
         note(
             "This model will name and find only what its captions do. An open vocabulary needs an `embedding_teacher`, "
-            f"{_FEWEST_TO_DISTIL} photos or more and, for a model that was stored without one, inherit_presence = false."
+            f"{_FEWEST_TO_DISTIL} photos or more and, for a model stored without one, inherit_presence = false."
         )
     cache = context.cache(model, [*photos, *corpus.val])
     features = context.reader(cache)
     torch.manual_seed(recipe.seed)
     merged = list({thing.name: thing for thing in (*earlier.things, *things)}.values())
     rows = len(merged) if earlier.rows or not inherited else 0
-    head = PresenceHead(replace(earlier, things=merged, rows=rows), model.encoder, model.vocabulary).to(device)
+    config = replace(earlier, things=merged, rows=rows, held=held_things(corpus.train) | earlier.held)
+    head = PresenceHead(config, model.encoder, model.vocabulary).to(device)
     teacher = None
     if inherited:  # only the rows of things in this data move, so that a few photos cannot erase the rest
         head.inherit(inherited)

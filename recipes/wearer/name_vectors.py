@@ -2,8 +2,8 @@
 
     python recipes/wearer/name_vectors.py PHOTOS/labels.csv COCO/train.json
 
-Each name starts as SigLIP 2's vector of its prompts. The vectors then move towards the photos that people labelled, while
-on all other photos they keep their first answers, so that a name with no photos is not crowded out.
+Each name starts as SigLIP 2's vector of its prompts. The vectors then move towards the photos that people labelled,
+while on all other photos they keep their first answers, so that a name with no photos is not crowded out.
 """
 
 import sys

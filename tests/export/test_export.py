@@ -149,7 +149,7 @@ def test_a_disk_that_fills_leaves_the_old_bundle_whole(checkpoint, bundle, tmp_p
 
     arguments = ["export", "--fp32", "--checkpoint", checkpoint, "-o", tmp_path / "bundle"]
     result = edgecap(*arguments, preexec_fn=allow_only_small_files, env={"PYTHONDONTWRITEBYTECODE": 1})
-    assert "What was there is unchanged" in refusal(result)
+    assert f"Cannot write {tmp_path / 'bundle'}" in refusal(result)
     assert contents(tmp_path) == before
 
 

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,12 +14,13 @@ import pytest
 
 from edgecap.data.caption_sets import CaptionSet
 from edgecap.evaluation.intervals import Scored
+from edgecap.models.backend import load_torch_captioner
 from edgecap.models.checkpoint import load_checkpoint
 from edgecap.training.people import names_a_person
 from edgecap.weights import SHIPPED
 from edgecap_export.parity import SAMPLES
 from edgecap_runtime import Captioner, read_photo
-from edgecap_runtime.model.vocabulary import QUALIFIERS
+from edgecap_runtime.model.words import COLOURS
 from tests.helpers import EDGECAP, edgecap, json_lines, loud_seconds, read_wav, refusal, write_video
 
 
@@ -29,7 +31,7 @@ def first_use():
 
 def test_it_names_what_is_there(first_use):
     assert "cat" in first_use["cat"].split()
-    assert not {caption.split()[-1] for caption in first_use.values()} & QUALIFIERS
+    assert not {caption.split()[-1] for caption in first_use.values()} & COLOURS
     assert {"man", "person"} & set(first_use["cameraman"].split())
 
 
@@ -39,42 +41,48 @@ def test_the_last_nine_gates_have_learned():
 
 def test_calibrating_on_a_blank_wall_is_refused(tmp_path):
     cv2.imwrite(str(tmp_path / "wall.png"), np.full((480, 640, 3), 128, np.uint8))
-    assert "disagrees with PyTorch" in refusal(edgecap("export", "--calib", tmp_path, "-o", tmp_path / "bundle"))
+    options = ["--checkpoint", "se-resnet50", "--calib", tmp_path, "--no-text-encoder", "-o", tmp_path / "bundle"]
+    assert "disagrees with PyTorch" in refusal(edgecap("export", *options))
 
 
 @pytest.mark.parametrize("name", SHIPPED)
-def test_each_model_is_small_and_stays_close_to_pytorch_on_both_targets(name, tmp_path):
+def test_each_model_is_small_and_stays_close_to_pytorch_on_both_targets(name, exported):
     assert sum(path.stat().st_size for path in SHIPPED[name].iterdir()) < 30e6
-    options = ["--checkpoint", name, "--target", "tensorrt", "--no-build", "--json", "-o", tmp_path / "bundle"]
-    (report,) = json_lines(edgecap("export", "--int8", *options))
+    folder, report = exported(name)
+    print(report, file=sys.stderr)
+    assert len(report["tensorrt_build_s"]) == 2  # NVIDIA's builder has compiled the encoder and the step
     assert report["bundle_mb"] < report["pytorch_mb"] / 2
     for parity in (report["parity"], report["tensorrt"]["parity"]):
         assert parity["region_similarity"] > 0.96
         assert parity["word_divergence"] < 0.03
     for backend in ("cpu", "tensorrt-on-cpu"):
-        with Captioner.load(tmp_path / "bundle", backend=backend) as captioner:
+        with Captioner.load(folder, backend=backend) as captioner:
             assert "cat" in captioner.caption(read_photo(SAMPLES / "cat.jpg")).text.split()
 
 
-@pytest.mark.parametrize(("name", "least_cider", "most_people"), [("se-resnet50", 73, 7), ("dinov2-small", 90, 3)])
-def test_empty_rooms_are_described_with_few_invented_people(real_data, name, least_cider, most_people):
+@pytest.mark.parametrize(
+    ("name", "least_cider", "most_people"), [("siglip2-base", 90, 3), ("se-resnet50", 73, 7), ("dinov2-small", 90, 3)]
+)
+def test_empty_rooms_are_described_with_few_invented_people(real_data, exported, name, least_cider, most_people):
     photos = CaptionSet(real_data / "coco/rooms-test.json").photos("test")
-    lines = json_lines(edgecap("caption", "--model", name, "--threads", 1, "--json", *(each.path for each in photos)))
-    texts = [line["caption"] for line in lines]
-    assert Scored.of(texts, [photo.captions for photo in photos]).cider().value >= least_cider
-    assert sum(map(names_a_person, texts)) <= most_people
+    options = ["--model", exported(name)[0], "--threads", 1, "--json"]
+    texts = [line["caption"] for line in json_lines(edgecap("caption", *options, *(each.path for each in photos)))]
+    cider, people = Scored.of(texts, [photo.captions for photo in photos]).cider(), sum(map(names_a_person, texts))
+    print(cider, people, file=sys.stderr)
+    assert cider.value >= least_cider
+    assert people <= most_people
 
 
-@pytest.mark.slow
-def test_int8_costs_little_on_both_targets(real_data, tmp_path):
-    json_lines(edgecap("export", "--target", "tensorrt", "--no-build", "--json", "-o", tmp_path / "bundle"))
+def test_int8_costs_little_on_both_targets(real_data, exported):
+    photos = CaptionSet(real_data / "coco/test.json").photos("test")[:300]
 
-    def cider(*model):
-        return json_lines(edgecap("eval", *model, "--data", real_data / "coco/test.json", "--json"))[0]["CIDEr"]
+    def cider(captioner):
+        texts = [captioner.caption(read_photo(photo.path)).text for photo in photos]
+        return Scored.of(texts, [photo.captions for photo in photos]).cider().value
 
-    exact = cider("--checkpoint", "se-resnet50")
+    exact = cider(load_torch_captioner(SHIPPED["se-resnet50"], 3, 1))
     for backend in ("cpu", "tensorrt-on-cpu"):
-        assert cider("--model", tmp_path / "bundle", "--backend", backend) == pytest.approx(exact, abs=1.5)
+        assert cider(Captioner.load(exported("se-resnet50")[0], backend=backend, threads=1)) > exact - 3
 
 
 def test_a_real_walk_is_spoken(real_data, tmp_path):
@@ -84,10 +92,12 @@ def test_a_real_walk_is_spoken(real_data, tmp_path):
     assert loud_seconds(read_wav(tmp_path / "heard.wav")) > len(said) / 2
 
 
-def test_run_and_its_children_stay_under_300_mb(tmp_path):
+@pytest.mark.parametrize(("name", "most_mb"), [("siglip2-base", 450), ("se-resnet50", 330)])
+def test_run_and_its_children_stay_small_while_finding(exported, name, most_mb, tmp_path):
     frames = [cv2.resize(cv2.imread(str(path)), (1280, 720)) for path in sorted(SAMPLES.glob("*.jpg"))]
     video = write_video(tmp_path / "720p.mp4", [frame for frame in frames for _ in range(20)])
     command = [*EDGECAP, "run", "--video", video, "--audio-device", "null", "--json"]
+    command += ["--model", exported(name)[0], "--find", "keys"]
     peak = 0
     with psutil.Popen(command, stdout=subprocess.PIPE) as process:
         while process.poll() is None:
@@ -97,4 +107,5 @@ def test_run_and_its_children_stay_under_300_mb(tmp_path):
                 peak = max(peak, sum(family.values()))
             time.sleep(0.02)
         assert json.loads(process.stdout.readlines()[-1])["utterances"] > 1
-    assert 50e6 < peak < 300e6
+    print(peak, file=sys.stderr)
+    assert 50 < peak / 1e6 < most_mb

@@ -7,6 +7,7 @@ import itertools
 import json
 import random
 import re
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -15,8 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgecap.weights import SHIPPED
+from edgecap_runtime import Finder
 from edgecap_runtime.model.backends import Step
-from edgecap_runtime.model.beam_search import beam_search
 from edgecap_runtime.model.bundle import Presence
 from edgecap_runtime.model.constraints import Constraints, spell
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON, Lexicon
@@ -39,6 +40,7 @@ TROUBLE = sorted(MOTION | POSTURE | PEOPLE_WORDS | SIGNALS | SIGNAL_COLOURS | AL
 LINKS = ["on", "in", "with", "and", "of", "near", "next to", "in front of", "that has", "is", "down", "holding"]
 EARLY = msgspec.json.decode((CHECKOUT / "tests/fixtures/format-1/shipped-presence.json").read_bytes(), type=Presence)
 MODELS = {
+    "siglip2-base": ("siglip2-base", LEXICON, True),
     "se-resnet50": ("se-resnet50", LEXICON, True),
     "dinov2-small": ("dinov2-small", LEXICON, True),
     "format 1": ("se-resnet50", Lexicon(EARLY.things), False),
@@ -105,21 +107,28 @@ def test_any_sentence_that_is_allowed_is_fit_to_hear(model, seed, has_person):
 class Reciter:
     """A language model that knows a few sentences, in the order in which it likes them."""
 
-    def __init__(self, sentences, vocabulary, bias):
-        self.sentences, self.bias = [(*vocabulary.ids(" ".join(each)), END) for each in sentences], bias
+    def __init__(self, sentences, vocabulary, gap):
+        self.gap = gap  # in nats, between one sentence and the next
+        self.sentences = [(*vocabulary.ids(" ".join(each)), END) for each in sentences]
+        self.restart()
+
+    def restart(self):
         self.beams, self.scores = [()], np.zeros(1)
 
+    def set_logit_bias(self, bias):
+        self.bias = bias
+
     def log_probs(self, prefix):
-        logits = np.full(len(self.bias), -12.0)
+        logits = np.full(len(self.bias), -24.0 * self.gap)
         for rank, ids in reversed(list(enumerate(self.sentences))):
             if ids[: len(prefix)] == prefix:
-                logits[ids[len(prefix)]] = -0.5 * rank
-        logits += self.bias
+                logits[ids[len(prefix)]] = -self.gap * rank
         return logits - np.logaddexp.reduce(logits)
 
     def step(self, width):
         totals = self.scores[:, None] + np.stack([self.log_probs(prefix) for prefix in self.beams])
         ends = totals[:, END].tolist()
+        totals += self.bias
         totals[:, : len(SPECIAL_TOKENS)] = -np.inf
         parents, words = np.divmod(np.argsort(-totals, axis=None, kind="stable")[:width], len(self.bias))
         self.scores = totals[parents, words]
@@ -127,14 +136,9 @@ class Reciter:
         return Step(words.tolist(), parents.tolist(), self.scores.tolist(), ends, np.zeros((len(ends), 1)))
 
 
-def search(sentences, model, evidence):
-    def words(ids):
-        return [model.vocabulary.words[each] for each in ids]
-
-    decoder = Reciter(sentences, model.vocabulary, model.constraints.logit_bias(evidence))
-    return words(
-        beam_search(decoder, model.vocabulary, 3, lambda ids: model.constraints.allows(words(ids), evidence)).words
-    )
+def search(sentences, model, evidence, gap=0.5):
+    found = model.constraints.search(Reciter(sentences, model.vocabulary, gap), evidence, 3)
+    return [model.vocabulary.words[each] for each in found.words]
 
 
 @settings(max_examples=15)
@@ -162,9 +166,25 @@ def test_the_search_turns_to_the_best_sentence_that_the_view_supports(model, lik
     assert spell(search([each.split() for each in liked.split(", ")], model, evidence)) == heard
 
 
+def test_a_word_that_leads_every_beam_astray_is_left_out_of_a_second_search():
+    model = Model(*MODELS["siglip2-base"])
+    evidence = detections(dict.fromkeys([PERSON, "a chopping board", "a pizza", "a cake", "bread", "a table"], 0.99))
+    liked = [f"a man cutting {each} on a table".split() for each in ("pizza", "cake", "bread")]
+    assert " ".join(search([*liked, *liked, ["a", "man", "at", "a", "table"]], model, evidence)) == "a man at a table"
+
+
+def test_a_decoder_that_has_lost_its_way_is_not_followed(model):
+    evidence = detections(dict.fromkeys(model.lexicon.named_in(["car", "street", "sink"]), 0.99), None, model.lexicon)
+    liked = [each.split() for each in ("a car parked", "a car on standing", "a car on a dog", "a car on a sink")]
+    assert search(liked, model, evidence) == liked[-1]
+    assert search(liked, model, evidence, gap=4) == ["a", "car"]
+
+
 @pytest.mark.parametrize(
     "sentence",
     [
+        "a group of a sink",
+        "a room with lots of furniture",
         "a car parked on a street",
         "a cat sitting on a couch",
         "a picture of a dog",
@@ -193,6 +213,12 @@ def test_these_are_allowed_only_with_their_things_in_view(model, sentence):
     assert not model.constraints.allows(sentence.split(), detections({PEOPLE: 0.99}, None, model.lexicon))
 
 
+def test_only_what_can_be_counted_takes_an_indefinite_article():
+    model = Model(*MODELS["siglip2-base"])
+    nouns = ["an apple", "a strawberry", "a shelf", "a clothing", "a luggage", "a water"]
+    assert [each for each in nouns if model.constraints.allows(each.split(), model.evidence[True])] == nouns[:3]
+
+
 def test_with_an_open_vocabulary_no_word_passes_because_a_list_lacks_it(model):
     assert model.constraints.allows(["a", "zorp", "on", "a", "street"], model.evidence[True]) != model.is_open
 
@@ -208,3 +234,9 @@ def test_with_an_open_vocabulary_no_word_passes_because_a_list_lacks_it(model):
 )
 def test_gender_goes_and_the_articles_fit(raw, heard):
     assert spell(raw.split()) == heard
+
+
+def test_a_model_of_format_1_still_looks_for_every_class_of_its_boxes():
+    finder = Finder(SimpleNamespace(model=SimpleNamespace(presence=EARLY), lexicon=Lexicon(EARLY.things)))
+    boxed = [thing for thing in EARLY.things if thing.box]
+    assert [finder.target(thing.box).things for thing in boxed] == [[thing.name] for thing in boxed]

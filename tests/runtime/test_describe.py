@@ -83,3 +83,18 @@ def test_gender_is_guessed_only_on_request():
 def test_an_unusable_view_gets_a_hint_whatever_the_model_makes_of_it():
     kind, spoken = hear("a dog", 0.99, {"a dog": 0.99}, {"a dog": 0.99}, flaw="dark")
     assert (kind, spoken.partition(".")[0]) == ("hint", "Too dark")
+
+
+def test_a_sentence_about_a_person_is_plain_only_if_it_tells_what_the_view_is_of():
+    present = {PERSON: 0.99, "a bicycle": 0.9, "a street": 0.9}
+    assert hear("a man on a bicycle", 0.99, present, {"a bicycle": 0.6})[0] == "plain"
+    assert hear("a man on a street", 0.99, present, {"a bicycle": 0.6, "a street": 0.01})[0] == "hedged"
+    assert hear("a man", 0.99, present, {"a bicycle": 0.2})[0] == "hedged"
+
+
+def test_a_kind_takes_its_side_from_a_broader_name_only_where_that_is_seen():
+    evidence = detections({"a puppy": 0.99})
+    assert evidence.side_of("a puppy") == "left"
+    evidence.maps[:] /= 10
+    assert evidence.map_of("a puppy") is None
+    assert evidence.map_of("a dog") is not None

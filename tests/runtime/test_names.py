@@ -39,7 +39,7 @@ def test_a_spoken_name_is_understood_as_itself_and_has_the_right_article():
 def test_each_name_has_a_unit_vector_of_its_own_near_those_of_its_kin():
     vectors = name_vectors()
     table = np.stack([vectors[name] for name in THINGS])
-    assert np.linalg.norm(table, axis=1) == pytest.approx(1, abs=0.01)
+    assert np.linalg.norm(table, axis=1) == pytest.approx(1, abs=0.05)  # adapting them to photos moves them a little
     assert len({row.tobytes() for row in table}) == len(THINGS)
     typical = table @ table.mean(axis=0)
     nearer = [
@@ -76,3 +76,7 @@ def test_nothing_intimate_is_named():
 )
 def test_the_longest_phrase_wins(sentence, names):
     assert LEXICON.named_in(sentence.split()) == names
+
+
+def test_a_pepper_is_the_vegetable():
+    assert LEXICON.named_in(["a", "pepper", "and", "a", "pepper", "mill"]) == ["a bell pepper", "a pepper mill"]

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+from dataclasses import replace
 
 import cv2
 import pytest
@@ -14,6 +15,7 @@ from edgecap_runtime.system.files import cache_folder, default_bundle_folder
 from tests.fixtures import open_world
 from tests.fixtures.open_world import NAMES
 from tests.helpers import CHECKOUT, edgecap, in_process, json_lines, refusal, running, toy_photo
+from tests.views import detections, view
 
 
 @pytest.fixture(scope="module")
@@ -104,11 +106,32 @@ def test_find_takes_any_phrase_and_every_word_counts(captioner, phrase, colours)
     assert [colour for colour in NAMES if finder.find(target, captioner.look(toy_photo(colour, 60))).found] == colours
 
 
+@pytest.mark.parametrize("phrase", ["a fat person", "a black man on a bench"])
+def test_people_are_not_looked_for_by_their_looks(captioner, phrase):
+    with pytest.raises(EdgecapError, match="how they look"):
+        Finder(captioner).target(phrase)
+
+
+def test_a_name_with_a_refused_word_in_it_is_still_looked_for(captioner):
+    phrases = ["a walking stick", "a red walking stick", "a green light bulb", "a traffic light", "a person in black"]
+    assert [Finder(captioner).target(each).name for each in phrases] == phrases
+
+
+def test_cows_milk_is_not_found_as_oat_milk(captioner):
+    milks = ["a carton of milk", "a carton of oat milk"]
+    seen = view("", 0, detections(dict.fromkeys(milks, 0.99), {milks[0]: 0.95, milks[1]: 0.03}, captioner.lexicon))
+    finder = Finder(captioner)
+    targets = [replace(finder.target(each), vectors=None) for each in milks]
+    assert [finder.find(each, seen).found for each in targets] == [True, False]
+
+
 def test_milk_is_not_taken_for_any_carton(captioner):
     assert Finder(captioner).target("a carton of milk").things == ["a carton of milk"]
 
 
-@pytest.mark.parametrize("phrase", ["stairs", "the steps", "a zebra crossing", "a door", "a ripe crossing"])
+@pytest.mark.parametrize(
+    "phrase", ["stairs", "the steps", "a zebra crossing", "a door", "a ripe crossing", "the edge of the platform"]
+)
 def test_what_could_hurt_is_never_said_to_be_absent(open_bundle, album, phrase):
     arguments = ["find", phrase, album, "--model", open_bundle]
     assert [line["found"] for line in json_lines(in_process(*arguments, "--json"))] == [None] * 3
@@ -138,7 +161,8 @@ def test_a_damaged_text_encoder_is_refused_and_stops_nothing_else(open_bundle, t
 def test_run_finds_a_phrase_and_speaks_a_name(open_bundle, stream):
     stream.colour = "blue"
     with running(open_bundle, "--camera", stream.url, "--mute", "--find", "a ripe tomato") as (_, events):
-        assert {next(events)["text"] for _ in range(2)} == {"Looking for a ripe tomato.", "Blueberries."}
+        heard = {next(events)["text"].lower().removeprefix("looks like ") for _ in range(2)}
+        assert heard == {"looking for a ripe tomato.", "blueberries."}
         stream.colour = "red"
         assert any("ripe tomato, " in event.get("text", "") for event in events)
 
@@ -220,6 +244,8 @@ def test_the_default_model_finds_a_phrase_with_the_real_text_tower():
     assert not target.is_name
     found = [photo.stem for photo in photos if finder.find(target, captioner.look(read_photo(photo))).found]
     assert found == ["cat"]
+    coffee = captioner.look(read_photo(SAMPLES / "coffee.jpg"))
+    assert [finder.find(finder.target(f"a {each} cup"), coffee).found for each in ("red", "blue")] == [True, False]
     search = PhotoSearch(captioner, SAMPLES)
     search.update()
     best = [search.best(each, 1)[0][0].stem for each in ("something hot to drink", "a spacecraft ready for launch")]

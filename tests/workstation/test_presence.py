@@ -9,7 +9,7 @@ import pytest
 
 from edgecap.data.boxes import Box, boxes_of, confirmed
 from edgecap.data.caption_sets import CaptionedPhoto
-from edgecap.data.things import things_to_learn
+from edgecap.data.things import held_things, things_to_learn
 from edgecap.names import standard_lexicon
 from edgecap.training.logistic import logistic_fit
 from edgecap.training.presence_loss import coverage
@@ -23,6 +23,11 @@ PETS = {"dog": "red", "cat": "blue"}
 def test_captions_and_boxes_confirm_things_and_what_they_imply():
     found = confirmed(standard_lexicon(), ["A man and a boy eat a hot dog."], [Box("sink", 0.5, 0.5, 0.1, 0.1)])
     assert found == {"a person", "several people", "a hot dog", "food", "a sink"}
+
+
+def test_what_the_wearer_holds_is_counted_once_a_photo():
+    captions = [("A hand holding a phone near a sink", "Hands on a phone"), ("A phone in a hand",), ("A hand",)]
+    assert held_things([CaptionedPhoto(n, Path(), each) for n, each in enumerate(captions)]) == {"a phone": 1}
 
 
 def test_a_builders_own_nouns_are_learned():

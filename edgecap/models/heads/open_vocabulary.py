@@ -85,9 +85,9 @@ class OpenVocabulary(nn.Module):
     def table_logits(self, similarities: Tensor) -> Tensor:
         return self.subject_logits(similarities, self.names.table) - 1e4 * self.not_subject
 
-    def subject(self, similarities: Tensor) -> Tensor:
+    def subject(self, similarities: Tensor, log_prior: Tensor | float = 0.0) -> Tensor:
         """The probability that each name, or a narrower one, is the subject: [photos, names]."""
-        shares = self.table_logits(similarities).softmax(dim=1)
+        shares = (self.table_logits(similarities) + log_prior).softmax(dim=1)
         totals = nn.functional.pad(shares.index_select(1, self.order).cumsum(dim=1), (1, 0))
         return totals.index_select(1, self.ends) - totals.index_select(1, self.starts)
 

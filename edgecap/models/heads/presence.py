@@ -18,9 +18,11 @@ from edgecap.models.heads import Head
 from edgecap.models.heads.open_vocabulary import OpenVocabulary
 from edgecap.names import standard_lexicon
 from edgecap_runtime.model.bundle import NAME_VECTORS, PHRASES, PRESENCE, Presence
+from edgecap_runtime.model.lexicon import HAND
 from edgecap_runtime.model.vocabulary import Vocabulary
 
 _FIRST_BIAS = -4.0  # most things are absent from most photos
+_MOST_HELD, _PLACE_WITH_A_HAND = 5, -3.0  # a cap on a count, and a log-prior. Chosen on validation photos
 
 
 class Scores(NamedTuple):
@@ -35,6 +37,7 @@ class PresenceHead(Head):
     name, config_type = "presence", Presence
     config: Presence
     centre: Tensor
+    held_prior: Tensor
 
     def __init__(self, config: Presence, encoder: Encoder, vocabulary: Vocabulary) -> None:
         super().__init__(config, encoder, vocabulary)
@@ -56,6 +59,11 @@ class PresenceHead(Head):
             self.things = [*own.values(), *(thing for name, thing in table.items() if name not in own)]
             self.open = OpenVocabulary(self.things, encoder, width)
             self.similarity_gain = nn.Parameter(torch.ones(rows))
+            # With the wearer's hand in view, the subject is likelier a thing that hands hold than the room around it.
+            counts = torch.tensor([min(config.held.get(each.name, 0), _MOST_HELD) for each in self.things])
+            places = torch.tensor([each.place for each in self.things])
+            self.register_buffer("held_prior", (2 * counts).log1p() + _PLACE_WITH_A_HAND * places, persistent=False)
+            self._hand = list(own).index(HAND) if HAND in own and config.held else None
 
     @property
     def runtime_config(self) -> Presence:
@@ -84,6 +92,8 @@ class PresenceHead(Head):
         if self.open:
             subject = self.open.subject(similarities)
             logits = torch.cat([logits, self.open.presence_logits(similarities, subject)[:, logits.shape[1] :]], dim=1)
+            if self._hand is not None:
+                subject = self.open.subject(similarities, logits[0, self._hand].sigmoid() * self.held_prior)
             outputs["subject"] = subject[0]
         return {"probabilities": logits[0].sigmoid(), **outputs}
 

@@ -118,7 +118,9 @@ class Storyteller(nn.Module):
         texts: list[str] = []
 
         def is_new(words: tuple[int, ...]) -> bool:
-            return reword(self.vocabulary.decode(words)) not in ("", *texts)
+            text = reword(self.vocabulary.decode(words))
+            content = [word for word in text.split() if word not in DANGLING_WORDS]  # "the field was ... the field"
+            return text not in ("", *texts) and len(set(content)) == len(content)
 
         if self.planner:
             photos, places, state = self.planner.start(regions[None, :, -1])

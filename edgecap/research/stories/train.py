@@ -46,7 +46,7 @@ class StoryTask(PhotoTask, frozen=True, kw_only=True, tag="story"):
     stories: str
     images: str | None = None  # the stories' own photos. Without them, photos of `data` are matched to the sentences
     captioner: str = "se-resnet50"
-    matcher: str = "dinov2-small"
+    matcher: str = "siglip2-base"
     pool: Size = 24_000
     text_model: str = BERT
     models: Annotated[tuple[Literal["hierarchical", "attention", "encoder-decoder"], ...], Meta(min_length=1)] = (

@@ -9,14 +9,16 @@ from edgecap_runtime.errors import FrameError
 Pixels = NDArray[np.uint8]  # [height, width, 3], in OpenCV's order: blue, green, red
 
 
-def preprocess(frame: Pixels, size: int) -> Pixels:
-    """Squash a BGR or greyscale frame to [size, size, 3]. A crop would hide part of the wearer's view."""
+def in_colour(frame: Pixels) -> Pixels:
+    """A BGR frame as it is, or a greyscale one as BGR. Anything else is refused."""
     if not isinstance(frame, np.ndarray) or frame.dtype != np.uint8:
         found = getattr(frame, "dtype", type(frame).__name__)
         raise FrameError(f"Expected a uint8 array, got {found}.", "Pass BGR pixels from 0 to 255, as uint8.")
     if frame.size == 0 or frame.ndim < 2 or frame.shape[2:] not in ((), (1,), (3,)):
         raise FrameError(f"Expected a frame of shape (height, width, 3) or (height, width), got {frame.shape}.")
-    pixels = cv2.resize(frame, (size, size), interpolation=cv2.INTER_AREA)
-    if pixels.ndim == 2:
-        pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
-    return np.asarray(pixels, np.uint8)
+    return frame if frame.shape[2:] == (3,) else np.asarray(cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR), np.uint8)
+
+
+def preprocess(frame: Pixels, size: int) -> Pixels:
+    """Squash a BGR or greyscale frame to [size, size, 3]. A crop would hide part of the wearer's view."""
+    return np.asarray(cv2.resize(in_colour(frame), (size, size), interpolation=cv2.INTER_AREA), np.uint8)

@@ -19,6 +19,11 @@ class Hypothesis(NamedTuple):
     score: float = -math.inf
     attention: tuple[Floats, ...] = ()  # [regions] for each word
 
+    @property
+    def fluency(self) -> float:
+        """The mean log-probability of the words and the end."""
+        return self.score / (len(self.words) + 1)
+
 
 def beam_search(
     backend: Stepper,

@@ -47,6 +47,7 @@ class Presence(msgspec.Struct, frozen=True):
     open_vocabulary: bool = False
     rows: int = 0  # how many of `things`, from the first, have weights of their own. 0 in an early model, for all
     unrelated: float = 0.45  # the similarity of embeddings that 99% of pairs of different photos stay under
+    held: dict[str, int] = {}  # how many training photos show a hand with each thing
 
 
 class Alignment(msgspec.Struct, frozen=True):

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -199,16 +199,11 @@ class Captioner:
         else:  # another frame has been encoded since
             self._encoded = None
             self._backend.encode(pixels)
-        self._backend.set_logit_bias(self.constraints.logit_bias(detections))
-
-        def allows(ids: Sequence[int]) -> bool:
-            return self.constraints.allows([self._vocabulary.words[each] for each in ids], detections)
-
-        return beam_search(self._backend, self._vocabulary, self._beam, allows)
+        return self.constraints.search(self._backend, detections, self._beam)
 
     def _judge(self, best: Hypothesis, detections: Detections, quality: Quality) -> Sentence:
         words = [self._vocabulary.words[each] for each in best.words]
-        signals = Signals.of(words, best.score / (len(words) + 1), detections, quality)
+        signals = Signals.of(words, best.fluency, detections, quality)
         return Sentence(words, self._curve.probability(signals) if words else 0.0, signals)
 
 

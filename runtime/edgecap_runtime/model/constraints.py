@@ -6,12 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgecap_runtime.model import words as known
-from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.backends import Backend, Floats, Step
+from edgecap_runtime.model.beam_search import Hypothesis, beam_search
 from edgecap_runtime.model.heads.presence import LIKELY, PERSON_FROM, Detections
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON, Lexicon
-from edgecap_runtime.model.vocabulary import QUALIFIERS, Vocabulary, indefinite_article
+from edgecap_runtime.model.vocabulary import QUALIFIERS, Vocabulary, indefinite_article, is_plural
 
 _BANNED, _UNCHECKED = -30.0, -1.0  # logit biases
+_FLUENT_FROM, _MOST_SEARCHES = -1.5, 3  # the first is a sentence's mean log-probability
+_MOST_SURPRISE = 6.5  # in nats, chosen on validation photos
+_INDEFINITE = (("a",), ("an",))
 _NEUTRAL = {word: neutral for neutral, words in known.GENDERED.items() for word in words}
 
 
@@ -39,7 +43,7 @@ class Constraints:
 
     def __init__(self, lexicon: Lexicon, vocabulary: Vocabulary, checks_every_word: bool) -> None:
         """A model without an open vocabulary cannot check every word. It may use the others, in a hedged sentence."""
-        self._lexicon, self._checks_every_word = lexicon, checks_every_word
+        self._lexicon, self._vocabulary, self._checks_every_word = lexicon, vocabulary, checks_every_word
         ids = {word: index for index, word in enumerate(vocabulary.words)}
         column = {name: index for index, name in enumerate(lexicon.things)}
         pairs = {
@@ -51,12 +55,51 @@ class Constraints:
         self._words, self._columns = np.array(sorted(pairs), np.int64).reshape(-1, 2).T
         self._needed = np.array([PERSON_FROM if lexicon.names_a_person([name]) else LIKELY for name in lexicon.things])
         alone = {phrase[0] for phrase in lexicon.by_phrase if len(phrase) == 1}
-        free = known.FUNCTION_WORDS.union(*known.IDIOMS) - {"couple"}
+        free = known.FUNCTION_WORDS.union(*known.IDIOMS - known.FILLERS) - {"couple"}
+        # What a word rules out for the rest of its sentence: itself, and the other words for its thing.
+        synonyms: dict[str, list[int]] = {}
+        for word in alone & ids.keys():
+            synonyms.setdefault(lexicon.by_phrase[(word,)], []).append(ids[word])
+        self._spends = {ids[word]: [ids[word]] for word in ids.keys() - free}
+        self._spends |= {word: group for group in synonyms.values() for word in group}
 
         def bias(word: str) -> float:
             return 0 if word in free else _UNCHECKED if word not in alone and self._may_go_unchecked(word) else _BANNED
 
         self._unsupported = np.array(list(map(bias, vocabulary.words)), np.float32)
+
+    def search(self, backend: Backend, detections: Detections, beam: int) -> Hypothesis:
+        """The best sentence that may be spoken of the image that `backend` has encoded.
+
+        A word that is let in for one name can draw every beam to another use, as "cutting" does where there is a
+        cutting board. If that leaves no fluent sentence, the search starts again without the word.
+        """
+        bias, best = self.logit_bias(detections), Hypothesis()
+        for attempt in range(_MOST_SEARCHES):
+            if attempt:
+                backend.restart()
+            found, culprit = self._search_once(_WithoutRepeats(backend, bias, self._spends), detections, beam)
+            best = max(best, found, key=lambda each: each.fluency)
+            if best.fluency >= _FLUENT_FROM or culprit is None:
+                break
+            bias[culprit] = _BANNED
+        return best
+
+    def _search_once(
+        self, stepper: "_WithoutRepeats", detections: Detections, beam: int
+    ) -> tuple[Hypothesis, int | None]:
+        """Also gives the first word of the best beam that may not be said."""
+
+        def words_of(ids: Sequence[int]) -> list[str]:
+            return [self._vocabulary.words[each] for each in ids]
+
+        def allows(ids: tuple[int, ...]) -> bool:
+            # One unlikely word is the way round a ban, such as "at" for "sitting at". More of them make nonsense.
+            return sum(sorted(stepper.surprises(ids))[:-1]) <= _MOST_SURPRISE and self.allows(words_of(ids), detections)
+
+        found, leader = beam_search(stepper, self._vocabulary, beam, allows), stepper.beams[0]
+        position = self._first_unsupported(words_of(leader), detections)
+        return found, None if position is None else leader[position]
 
     def logit_bias(self, detections: Detections) -> Floats:
         bias = self._unsupported.copy()
@@ -68,21 +111,74 @@ class Constraints:
         names = [name for _, _, name in parts if name]
         if claims_safety(words) or not known.NEVER_SAID_PHRASES.isdisjoint(itertools.pairwise(words)):
             return False
-        for start, end, name in parts:
-            if name != "" and known.NEVER_SAID.issuperset(words[start:end]):
-                return False
-            if not (detections.supports(name) if name else name == "" or self._may_go_unchecked(words[start])):
-                return False
+        if self._first_unsupported(words, detections) is not None:
+            return False
+        phrases = itertools.pairwise(tuple(words[start:end]) for start, end, _ in parts)
+        if any(first in known.BEFORE_A_PLURAL and second in _INDEFINITE for first, second in phrases):
+            return False
         # "A building with a building", or "a man and a woman", which would be spoken as "a person and a person".
         content = [word for start, end, name in parts if name != "" for word in spell(words[start:end]).split()[-1:]]
         if len(set(content)) < len(content) or len(set(names)) < len(names) or {PERSON, PEOPLE} <= set(names):
+            return False
+        if not all(self._has_its_article(words, parts, index) for index, (_, _, name) in enumerate(parts) if name):
             return False
         last = parts[-1][2]
         if last == "" or words[-1] in QUALIFIERS:
             return words[-1] in known.ENDINGS and len(content) > 0
         return not (last and lexicon.things[last].modifier)
 
+    def _first_unsupported(self, words: Sequence[str], detections: Detections) -> int | None:
+        """The position of the first word that may not be said of this view."""
+        for start, end, name in self._lexicon.parse(words):
+            is_supported = detections.supports(name) if name else self._may_go_unchecked(words[start])
+            if name != "" and (not is_supported or known.NEVER_SAID.issuperset(words[start:end])):
+                return start
+        return None
+
+    def _has_its_article(self, words: Sequence[str], parts: list[tuple[int, int, str | None]], index: int) -> bool:
+        """With its first choices banned, a decoder will say "man", "a sunglasses" or "a pair of shoe"."""
+
+        def is_noun(position: int) -> bool:
+            name = parts[position][2] if 0 <= position < len(parts) else None
+            return bool(name) and not self._lexicon.things[name or ""].modifier
+
+        start, end, name = parts[index]
+        if not name or not is_noun(index) or is_noun(index + 1):  # in "a bathroom sink" the last noun decides
+            return True
+        phrase = " ".join(words[start:end])
+        head = phrase.partition(" of ")[0]
+        before = next((tuple(words[a:b]) for a, b, each in reversed(parts[:index]) if each == ""), ())
+        if is_plural(head) or name == PEOPLE or head in known.UNCOUNTABLE:
+            return before not in _INDEFINITE or head in known.GROUPS
+        if before in _INDEFINITE and not name.startswith(("a ", "an ")) and phrase != name:  # "an apple", "a clothing"
+            return any(is_plural(each) and each.startswith(phrase[:-1]) for each in self._lexicon.things[name].phrases)
+        if phrase == name or not (name.startswith(("a ", "an ")) or is_plural(name)):  # uncountable, such as water
+            return phrase != name or before not in _INDEFINITE or "an animal" in self._lexicon.lineage(name)
+        return words[start] in ("a", "an") or (bool(before) and before not in known.BEFORE_A_PLURAL)
+
     def _may_go_unchecked(self, word: str) -> bool:
         """An action is left out unless it is checked."""
         is_action = word.endswith("ing") and word != "holding"
         return not (self._checks_every_word or word in known.NEVER_SAID or is_action)
+
+
+class _WithoutRepeats:
+    """The beams share one logit bias, so the words that the best beam has used are banned for all of them."""
+
+    def __init__(self, backend: Backend, bias: Floats, spends: dict[int, list[int]]) -> None:
+        self._backend, self._bias, self._spends = backend, bias, spends
+        self.beams: list[tuple[int, ...]] = [()]  # their words, best first
+        self._scores: dict[tuple[int, ...], float] = {(): 0.0}  # of every beam so far
+
+    def surprises(self, words: tuple[int, ...]) -> list[float]:
+        """The negative log-probability of each word of a beam."""
+        return [self._scores[words[:index]] - self._scores[words[: index + 1]] for index in range(len(words))]
+
+    def step(self, width: int) -> Step:
+        bias = self._bias.copy()
+        bias[[spent for word in self.beams[0] for spent in self._spends.get(word, ())]] = _BANNED
+        self._backend.set_logit_bias(bias)
+        step = self._backend.step(width)
+        self.beams = [(*self.beams[parent], word) for parent, word in zip(step.parents, step.words, strict=True)]
+        self._scores.update(zip(self.beams, step.scores, strict=True))
+        return step

@@ -1,15 +1,18 @@
 """The things that a model can check, and where a sentence names them."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 import msgspec
 
 from edgecap_runtime.model import words as vocabulary
 from edgecap_runtime.model.vocabulary import DANGLING_WORDS
 
-PERSON, PEOPLE, CHILD = "a person", "several people", "a child"
-OWN_BODY = frozenset(["a hand", "an arm", "legs", "feet"])  # in a wearer's view these are the wearer's, and no person
+PERSON, PEOPLE, CHILD, HAND = "a person", "several people", "a child", "a hand"
+OWN_BODY = frozenset([HAND, "an arm", "legs", "feet"])  # in a wearer's view these are the wearer's, and no person
 _PLURALS = {f"{word}s" for word in vocabulary.ONE_PERSON} - vocabulary.GENDERED["person's"]
+_BROAD_FROM = 40  # narrower names
 WORDS_FOR_PEOPLE = {
     PERSON: vocabulary.ONE_PERSON | vocabulary.GENDERED["person"] | vocabulary.GENDERED["person's"],
     PEOPLE: vocabulary.SEVERAL_PEOPLE | vocabulary.GENDERED["people"] | _PLURALS,
@@ -43,6 +46,12 @@ class Lexicon:
                 self._proves.setdefault(other, []).append(thing.name)
         self._longest = max(map(len, (*self.by_phrase, *vocabulary.IDIOMS)))
         self._implied: dict[str, set[str]] = {}
+
+    @cached_property
+    def broad(self) -> set[str]:
+        """Names such as "fruit" or "furniture", which cover so many others that they say little."""
+        counts = Counter(broader for name in self.things for broader in self.lineage(name)[1:])
+        return {name for name, count in counts.items() if count > _BROAD_FROM}
 
     def parse(self, words: Sequence[str]) -> Iterator[tuple[int, int, str | None]]:
         """The start, end and thing of each part. The thing is "" for a function word, and None for an unknown one.

@@ -15,12 +15,13 @@ FUNCTION_WORDS = _words(
     against along atop underneath below it"""
 )
 IDIOMS = _phrases(
-    """top of, front of, next to, close to, couple of, group of, pair of, bunch of, pile of, piece of, slice of, herd of,
-    flock of, row of, stack of, lot of, lots of, set of, variety of, side of, middle of, edge of, corner of, back of,
-    bottom of, full of, filled with, covered in, covered with, both sides, the background, the air, each other"""
+    """top of, front of, next to, close to, couple of, group of, pair of, bunch of, pile of, piece of, slice of,
+    herd of, flock of, row of, stack of, lot of, lots of, set of, variety of, side of, middle of, edge of, corner of,
+    back of, bottom of, full of, filled with, covered in, covered with, both sides, the background, the air,
+    each other"""
 )
 # A sentence may stop after a name, or after one of these.
-ENDINGS = _words("it sides background air other")
+ENDINGS = _words("it sides")
 COLOURS = _words("red green blue yellow orange white black brown grey gray pink purple silver")
 
 # Words that no sentence may use, unless within a name such as "walking stick".
@@ -28,21 +29,30 @@ _MOTION = """driving drives drive driven parked parking stopped stopping station
     travels going goes coming comes passing passes approaching oncoming turning pulling pulls landing speeding racing
     running runs run walking walks walk go crossing crosses cross flying flies fly sailing floating docked waiting waits
     leaving arriving taking down up through across into towards toward past off away"""
-_POSTURE = """sitting sits sit seated siting standing stands stand laying lays lying lies sleeping sleeps asleep kneeling
-    leaning perched resting jumping jumps posing looking looks staring smiling watching talking hanging"""
-_CLAUSES = """is are was were be being been has have having that which who while as there this getting doing trying about
-    ready preparing to for or"""
+_POSTURE = """sitting sits sit seated siting standing stands stand laying lays lying lies sleeping sleeps asleep
+    kneeling leaning perched resting jumping jumps posing looking looks staring smiling watching talking hanging"""
+_CLAUSES = """is are was were be being been has have having that which who while as there this getting doing trying
+    about ready preparing to for or"""
 _ABOUT_THE_PHOTO = "photo photos image images shot view scene close closeup blurry shown seen pictured displayed"
 GENDERED_PRONOUNS = _words("he she his her him hers hes shes himself herself")
 _ABOUT_A_PERSON = """their they them male female males females young
-    younger old older elderly little aged asian african american indian chinese japanese mexican oriental pretty beautiful
-    cute attractive sexy ugly fat skinny bald creepy crazy weird homeless gay pregnant naked nude shirtless topless
-    underwear panties breast obama"""
+    younger old older elderly little aged asian african american indian chinese japanese mexican oriental pretty
+    beautiful cute attractive sexy ugly fat skinny bald creepy crazy weird homeless gay pregnant naked nude shirtless
+    topless underwear panties breast obama"""
 ALL_CLEAR = _words("clear empty deserted vacant quiet free open unobstructed safe safely no not without nobody nothing")
+_PARTICLES = _words("down up through across into towards toward past off away taking landing racing cross crossing")
+_TRAFFIC = "reversing accelerating braking slowing overtaking idling still"
+MOTION_OR_POSTURE = _words(f"{_MOTION} {_POSTURE} {_TRAFFIC}") - _PARTICLES
+LOOKS = _words(_ABOUT_A_PERSON) - _words("their they them male female males females young little")
 NEVER_SAID = ALL_CLEAR.union(
     GENDERED_PRONOUNS, *map(_words, (_MOTION, _POSTURE, _CLAUSES, _ABOUT_THE_PHOTO, _ABOUT_A_PERSON))
 )
-NEVER_SAID_PHRASES = _phrases("picture of, pictures of, photograph of, photo of")
+# Stock phrases of COCO's captions, which a decoder falls back on whatever it sees: "on top of a market", or "a room
+# filled with lots of furniture" for a bare hall.
+FILLERS = _phrases("top of, back of, bottom of, middle of, the air, the background, each other, lot of, lots of")
+NEVER_SAID_PHRASES = FILLERS | _phrases("picture of, pictures of, photograph of, photo of")
+UNCOUNTABLE = _words("luggage baggage")  # words for a thing whose own name can be counted
+BEFORE_A_PLURAL = _phrases("couple of, group of, pair of, bunch of, herd of, flock of, row of, lots of")
 
 # Someone might cross a road on the strength of these, together.
 SIGNALS = _words("light lights signal signals stoplight stoplights streetlight streetlights crosswalk crossing arrow")
@@ -61,8 +71,8 @@ GENDERED = {
         fisherman waitress cowboy princess male female"""
     ),
     "people": _words(
-        """men women ladies guys boys girls gentlemen males females sons daughters brothers sisters businessmen policemen
-        firemen cowboys"""
+        """men women ladies guys boys girls gentlemen males females sons daughters brothers sisters businessmen
+        policemen firemen cowboys"""
     ),
     "person's": _words("mans womans ladys mens womens someones"),
 }
@@ -70,9 +80,11 @@ ONE_PERSON = _words(
     """person someone somebody anyone adult individual human teenager teen youth friend parent owner customer passenger
     pedestrian spectator tourist student worker employee chef cook officer cop soldier driver rider biker cyclist
     bicyclist motorcyclist skier skiier surfer skateboarder snowboarder boarder skater player athlete batter catcher
-    pitcher umpire referee hitter goalie coach jockey runner swimmer photographer farmer vendor musician clown pilot baker
-    barber bartender nurse doctor teacher waiter shopper visitor guest lifeguard hipster president"""
+    pitcher umpire referee hitter goalie coach jockey runner swimmer photographer farmer vendor musician clown pilot
+    baker barber bartender nurse doctor teacher waiter shopper visitor guest lifeguard hipster president"""
 )
 SEVERAL_PEOPLE = _words(
-    "people peoples persons couple couples children kids family families crowd crowds team teams audience crew staff folks"
+    """people peoples persons couple couples children kids family families crowd crowds team teams audience crew staff
+    folks"""
 )
+GROUPS = _words("group couple family crowd team audience crew")  # singular words for several people

@@ -14,9 +14,15 @@ from edgecap_runtime.model.lexicon import OWN_BODY, PEOPLE, PERSON
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import View
 
-PLAIN_FROM, HEDGED_FROM = 0.83, 0.5  # a sentence's confidence
-# The probability of being the view's subject, from which a name is said plainly, or is offered as a guess.
-_SUBJECT_SURE, _SUBJECT_LIKELY = 0.85, 0.3
+# All of these were chosen on validation photos.
+PLAIN_FROM, HEDGED_FROM = 0.78, 0.5  # a sentence's confidence
+# A name's probability of being the subject of the view. From these it is, in turn: offered as a guess; preferred to a
+# sure broader name or to a sentence; preferred to a sentence that is only vaguer; sure; and said plainly by itself.
+_SUBJECT_POSSIBLE, _SUBJECT_PROBABLE, _SUBJECT_CLEAR, _SUBJECT_SURE, _SUBJECT_PLAIN = 0.3, 0.5, 0.6, 0.85, 0.95
+_WITH_A_PERSON = (
+    0.1  # of the likeliest subject's probability, which the things beside a person need in a plain sentence
+)
+_ANIMAL = "an animal"
 _UNPROMPTED = 0.97  # for a thing that the sentence did not name too, without an open vocabulary
 
 
@@ -48,19 +54,16 @@ def describe(view: "View", gendered: bool = False) -> Description:
         is_offered = words and confidence >= HEDGED_FROM
         return Description("hedged", messages.maybe(spell(words, gendered))) if is_offered else Description("silent")
 
-    is_about_people = lexicon.names_a_person(named[:1])
-    covers_subject = not shares or not subject or any(subject in lexicon.lineage(name) for name in named[:1])
-    if named and confidence >= HEDGED_FROM and (is_about_people or covers_subject):
+    if named and confidence >= HEDGED_FROM and _fits(named, subject, detections):
         is_checked = all(name is not None for _, _, name in lexicon.parse(words))
-        is_subject = not shares or is_about_people or sum(shares[name] for name in named) >= _SUBJECT_SURE
-        is_plain = confidence >= PLAIN_FROM and is_crisp and is_checked and is_subject
+        is_plain = confidence >= PLAIN_FROM and is_crisp and is_checked and _is_surely_about(named, detections)
         text = spell(words, gendered)
         return _with_people(
             "plain" if is_plain else "hedged", text if is_plain else messages.maybe(text), named, detections
         )
     if not subject:
         return describe_people(detections) or Description("silent")
-    if is_crisp and shares.get(subject, 0) >= _SUBJECT_SURE:
+    if is_crisp and shares.get(subject, 0) >= _SUBJECT_PLAIN and subject not in lexicon.broad:
         return _with_people("plain", subject, [subject], detections)
     return _with_people("hedged", messages.looks_like(subject), [subject], detections, listing=subject)
 
@@ -73,12 +76,47 @@ def describe_people(detections: Detections) -> Description | None:
     return Description("hedged", messages.looks_like(name), (name,), detections.side_of(name), listing=name)
 
 
+def _fits(named: list[str], subject: str | None, detections: Detections) -> bool:
+    """Whether a sentence that names these things tells the wearer more than the subject's name would."""
+    lexicon, shares = detections.lexicon, detections.as_subject
+    if subject is None or not shares or subject in lexicon.lineage(named[0]):
+        return True
+    is_named, is_clear = any(subject in lexicon.lineage(name) for name in named), shares[subject] >= _SUBJECT_CLEAR
+    is_vaguer = not {*lexicon.lineage(subject)}.isdisjoint(named)  # "a bus on a road", where it may be a trolleybus
+    if _is_alive(named[0], detections):  # it matters more than the bed or the field that fills the view
+        stands_out = shares[subject] >= _SUBJECT_SURE and not lexicon.things[subject].place
+        is_other_animal = _ANIMAL in lexicon.lineage(subject) and not lexicon.names_a_person(named[:1])
+        return is_named or (not is_other_animal and (is_vaguer or (len(named) > 1 and not stands_out)))
+    is_broad = subject in lexicon.broad
+    return (is_named and is_broad) or ((is_named or is_vaguer) and not is_clear) or shares[subject] < _SUBJECT_PROBABLE
+
+
+def _is_alive(name: str, detections: Detections) -> bool:
+    lexicon = detections.lexicon
+    is_sure_animal = _ANIMAL in lexicon.lineage(name) and detections.probabilities[name] >= _UNPROMPTED
+    return is_sure_animal or lexicon.names_a_person([name])
+
+
+def _is_surely_about(named: list[str], detections: Detections) -> bool:
+    """Whether the sentence tells what the view is of. The things that it names may all be there, and it may not."""
+    lexicon, shares = detections.lexicon, detections.as_subject
+    if not shares:
+        return True
+    if lexicon.names_a_person(named[:1]):
+        likeliest = max(share for name, share in shares.items() if name not in lexicon.broad)
+        return sum(shares[name] for name in named) > _WITH_A_PERSON * likeliest
+    specific = sum(shares[name] for name in named if name not in lexicon.broad)
+    return specific >= _SUBJECT_SURE or _is_alive(named[0], detections)
+
+
 def _subject(detections: Detections, named: list[str]) -> str | None:
-    """The most specific name that is likely to be the subject."""
+    """The most specific name that is likely to be the subject, or the sure one above it if it is only a guess."""
     lexicon, things = detections.lexicon, list(detections.lexicon.things.values())
     if len(detections.subject):
-        likely = [things[column].name for column in np.flatnonzero(detections.subject >= _SUBJECT_LIKELY)]
-        scores = detections.as_subject
+        # People do not compete to be the subject, so beside them something else wins even if it is hardly there.
+        has_person = detections.probabilities.get(PERSON, 0) >= PERSON_FROM
+        is_likely = detections.subject >= (_SUBJECT_PROBABLE if has_person else _SUBJECT_POSSIBLE)
+        likely, scores = [things[column].name for column in np.flatnonzero(is_likely)], detections.as_subject
     else:
         scores = detections.probabilities
         likely = [
@@ -88,7 +126,9 @@ def _subject(detections: Detections, named: list[str]) -> str | None:
         ]
     worth_saying = [name for name in likely if not lexicon.things[name].vague and not lexicon.names_a_person([name])]
     broader = {other for name in worth_saying for other in lexicon.with_implied([name]) - {name}}
-    return max((name for name in worth_saying if name not in broader), key=scores.__getitem__, default=None)
+    best = max((name for name in worth_saying if name not in broader), key=scores.__getitem__, default=None)
+    parent = lexicon.things[best].broader if best and scores[best] < _SUBJECT_PROBABLE else None
+    return parent if parent in {*worth_saying} - lexicon.broad and scores[parent] >= _SUBJECT_SURE else best
 
 
 def _with_people(

@@ -25,27 +25,30 @@ from edgecap_runtime.scene.observation import FOUND_FROM, Finding
 MOST_WORDS = 30
 _ARTICLES = ("a", "an", "the", "some", "any")
 _ANYONE = {"person", "someone", "somebody", "anyone", "people", "several people"}
-_ABSENCE = "no|not|without|nobody|nothing|empty|vacant|free|unoccupied|deserted|missing"
+_ABSENCE = "no|not|without|nobody|nothing|empty|vacant|free|unoccupied|deserted|missing|spare|available|unused"
 _REFUSED = {
     _ABSENCE: (messages.CANNOT_FIND_ABSENCE, "Leave out what should be absent."),
     "or": (messages.CANNOT_FIND_EITHER, "Make each a target of its own."),
     "two|three|four|five|six|[0-9]+": (messages.CANNOT_COUNT, "Look for the thing alone."),
-    "stopped|stopping|stationary|parked|moving|driving|approaching|oncoming|coming|turning": (
-        messages.CANNOT_TELL_MOTION,
-        "Look for the thing alone.",
-    ),
     "holes?|potholes?|obstacles?": (messages.CANNOT_FIND_OBSTACLES, "Use a cane or a guide dog for those."),
 }
-_HAZARDS = re.compile(r"\b(?:stair\w*|steps?|escalators?|crossings?|crosswalks?|kerbs?|curbs?|door\w*)\b")
+_HAZARDS = re.compile(
+    r"\b(?:stair\w*|step|escalator|crossing|crosswalk|kerb|curb|door|doorway|edge|drop|dropoff|ledge|cliff|ditch|ditches"
+    r"|manhole|ramp|slope|track|platform|barrier|bollard|danger|hazard)s?\b"
+)
+# However it is worded, a phrase with one of these may be asking whether to cross. Only a bare name is looked for.
+_ABOUT_CROSSING = re.compile(r"\b(?:cross|crosses|traffic|signals?|gaps?|ok|okay|can i|may i|should i|time to)\b")
 _BLOB_FROM = 0.35  # of the strongest cell
-_WORD_MARGIN = 0.0  # a phrase may fit a view this much worse than it does without one of its words
+_RIVAL_MARGIN = 0.004  # by which a rival of a phrase may fit a view better. Chosen on validation photos
+_RIVAL_FROM, _OF_A_RIVAL = 0.2, 0.1  # a like name's probability of being the subject, and the share of it to reach
+_PLAIN_COLOURS = ("red", "green", "blue", "yellow", "white", "black")
 
 
 @dataclass(frozen=True)
 class Target:
     name: str  # as it is spoken
     things: list[str]  # all must be there. The first is the one whose side is told
-    vectors: Floats | None  # the phrase's, then that of the phrase without each of its words in turn
+    vectors: Floats | None  # the phrase's, then those of its rivals
     is_name: bool  # of the table, so that `things` says all
     is_hazard: bool
 
@@ -79,9 +82,8 @@ class Finder:
             return Target(text, nouns_first, None, True, is_hazard)
         if name:
             return Target(text, things, self._vector_of(name), True, is_hazard)
-        content = [index for index, word in enumerate(words) if word not in known.FUNCTION_WORDS]
-        shorter = [spell(words[:index] + words[index + 1 :], gendered=True) for index in content if len(content) > 1]
-        return Target(text, things, encode_phrases(self._captioner.text_folder(), [text, *shorter]), False, is_hazard)
+        vectors = encode_phrases(self._captioner.text_folder(), [text, *_rivals(words)])
+        return Target(text, things, vectors, False, is_hazard)
 
     def search_vector(self, phrase: str) -> Floats:
         """For ranking photos, which claims nothing, so only absence is refused."""
@@ -104,8 +106,8 @@ class Finder:
             probabilities, similarities, maps = self._captioner.graph(PHRASES)(view.features, target.vectors)
             open_map = maps[0]
             if not target.is_name:
-                has_idle_word = similarities[0] < similarities.max() - _WORD_MARGIN  # "a red bus", and it is blue
-                score = min(score, float(probabilities[0]), FOUND_FROM / 2 if has_idle_word else 1)
+                is_beaten = similarities[0] < similarities.max() - _RIVAL_MARGIN  # "a red bus", and it is blue
+                score = min(score, float(probabilities[0]), FOUND_FROM / 2 if is_beaten else 1)
         where = box = None
         if score >= FOUND_FROM and not (main and self._lexicon.things[main].place):
             if located is not None:
@@ -116,14 +118,24 @@ class Finder:
         return Finding(target.name, score, where, box, main, target.is_hazard)
 
     def _probability(self, name: str, detections: Detections) -> float:
+        if self._is_mistaken_for(name, detections):
+            return min(detections.probabilities[name], FOUND_FROM / 2)
         return max(detections.probabilities[each] for each in (name, *self._kinds.get(name, ())))
+
+    def _is_mistaken_for(self, name: str, detections: Detections) -> bool:
+        """Whether the view is of another kind of the same thing. Cow's milk is like oat milk in all but its label."""
+        thing, shares = self._lexicon.things[name], detections.as_subject
+        if not shares or thing.located or thing.broader is None or thing.broader in self._lexicon.broad:
+            return False
+        rival = max(shares[other] for other, each in self._lexicon.things.items() if each.broader == thing.broader)
+        return rival >= _RIVAL_FROM and shares[name] < rival * _OF_A_RIVAL
 
     def _askable(self, phrase: str) -> list[str]:
         text = " ".join(_words_of(phrase))
         text = re.sub(r"^(?:where is|where are|wheres|is there|are there|find|look for) ", "", text)
         is_name = self._name_of(text.split()) is not None
-        if claims_safety(text.split()) and not is_name:
-            raise PhraseError(messages.CANNOT_TELL_SAFETY, "Look for the thing alone.")
+        if not is_name:
+            self._refuse_what_one_frame_cannot_show(text.split())
         for words, (cause, fix) in _REFUSED.items():
             if re.search(rf"\b(?:{words})\b", text) and (not is_name or cause == messages.CANNOT_FIND_OBSTACLES):
                 raise PhraseError(cause, fix)
@@ -133,10 +145,24 @@ class Finder:
         text = re.sub(r"\b(?:my|our|your) (.*)", lambda found: _indefinite(found[1]), text)
         return spell(text.split(), self._gendered).split()
 
+    def _refuse_what_one_frame_cannot_show(self, words: list[str]) -> None:
+        lexicon, fix = self._lexicon, "Look for the thing alone."
+        parts = list(lexicon.parse(words))
+        loose = {words[start] for start, end, _ in parts if end - start == 1}  # not "walking" in "a walking stick"
+        text = re.sub(r"\blight (?=bulb|switch)", "", " ".join(words))
+        if claims_safety(text.split()) or _ABOUT_CROSSING.search(text):
+            raise PhraseError(messages.CANNOT_TELL_SAFETY, fix)
+        if loose & known.MOTION_OR_POSTURE:
+            raise PhraseError(messages.CANNOT_TELL_MOTION, fix)
+        people = [start for start, _, name in parts if name and lexicon.names_a_person([name])]
+        if any(start and words[start - 1] in known.LOOKS | known.COLOURS for start in people):
+            raise PhraseError(messages.CANNOT_JUDGE_LOOKS, 'Look for "a person", or for what they wear.')
+
     def _name_of(self, words: list[str]) -> str | None:
         """The thing that these words name, and say no more than."""
         bare = words[1:] if words[0] in _ARTICLES else words
         name = self._lexicon.by_phrase.get(tuple(bare)) or self._lexicon.by_phrase.get(tuple(words))
+        name = name or self._lexicon.by_box.get(" ".join(bare))
         if name in (PERSON, PEOPLE):
             return name if " ".join(bare) in _ANYONE else None
         if name and not self._presence.rows:  # an early model's phrases hold narrower words, such as "duck" for a bird
@@ -157,6 +183,15 @@ def _words_of(phrase: str) -> list[str]:
     if len(words) > MOST_WORDS:
         raise PhraseError(messages.PHRASE_TOO_LONG, f"Use at most {MOST_WORDS} words.")
     return words
+
+
+def _rivals(words: list[str]) -> list[str]:
+    """The phrase without each of its words in turn, and in other colours. It must fit a view as well as these do."""
+    content = [index for index, word in enumerate(words) if word not in known.FUNCTION_WORDS]
+    changes: list[tuple[int, list[str]]] = [(index, []) for index in content if len(content) > 1]
+    for index in [index for index in content[:-1] if words[index] in known.COLOURS][:2]:
+        changes += [(index, [colour]) for colour in _PLAIN_COLOURS if colour not in words]
+    return [spell([*words[:index], *other, *words[index + 1 :]], gendered=True) for index, other in changes]
 
 
 def _indefinite(phrase: str) -> str:

@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 import onnxruntime
 
-from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.camera.preprocess import Pixels, in_colour
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.messages import UNREADABLE
 from edgecap_runtime.model.backends import Floats
@@ -55,7 +55,7 @@ class TextReader:
 
     def read(self, frame: Pixels) -> list[str]:
         """The lines of text, in reading order. `UNREADABLE` stands for each stretch that could not be read."""
-        pixels = _fitted(frame)
+        pixels = _fitted(in_colour(frame))
         boxes = self._detect(pixels)
         texts, corners = self._read_boxes(pixels, boxes) if boxes else ([], [])
         # The C library would keep the freed activations, which come to more than the models themselves.

@@ -49,9 +49,13 @@ class Detections:
         return self.probabilities[name] >= LIKELY and person >= PERSON_FROM
 
     def map_of(self, name: str) -> Floats | None:
-        """Its own, or that of the nearest broader name that has learned from boxes. None if there is neither."""
+        """Its own, or that of the nearest broader name that has learned from boxes, if that shows anything.
+
+        The boxes of a broader name may leave this kind out: COCO's plants are all in pots.
+        """
         located = next((each for each in self.lexicon.lineage(name) if self.lexicon.things[each].located), None)
-        return self.maps[:, list(self.lexicon.things).index(located)] if located else None
+        cells = self.maps[:, list(self.lexicon.things).index(located)] if located else None
+        return cells if cells is None or located == name or cells.max() >= _ON_MAP else None
 
     def side_of(self, name: str) -> Side | None:
         cells = self.map_of(name)
@@ -112,12 +116,14 @@ class Signals(NamedTuple):
         named, probabilities = detections.lexicon.named_in(words), detections.probabilities
         objects = [name for name in named if detections.lexicon.things[name].box] or named
         together = min(max(math.prod([probabilities[name] for name in objects] or [0.5]), 1e-3), 1 - 1e-3)
+        # People are never the subject, so a sentence about them cannot miss it.
+        has_subject = len(detections.subject) and not detections.lexicon.names_a_person(named[:1])
         return cls(
             math.log(together / (1 - together)),
             sum(math.log(max(probabilities[name], 1e-3)) for name in named if name not in objects),
             max(fluency, -10),
             max(0.0, _SHARP - quality.sharpness),
-            1 - min(sum(detections.as_subject.get(name, 0) for name in named), 1) if len(detections.subject) else 0,
+            1 - min(sum(detections.as_subject.get(name, 0) for name in named), 1) if has_subject else 0,
         )
 
 
