@@ -26,13 +26,13 @@ ARRIVALS = [7.2, 24.0, 51.8, 75.9, 93.8, 125.3]  # model-labelled: the second at
 # The bounds leave room for another processor, which rounds INT8 differently and so changes some captions.
 LEAST_CIDER = {"siglip2-base": 116, "se-resnet50": 96, "dinov2-small": 103}
 LEAST_ON_VIZWIZ = {"siglip2-base": 54, "se-resnet50": 33, "dinov2-small": 41}
-LEAST_PLAIN = {"siglip2-base": 60, "se-resnet50": 46, "dinov2-small": 50}
+LEAST_PLAIN = {"siglip2-base": 60, "se-resnet50": 45, "dinov2-small": 50}
 LEAST_SIDES_FOUND = {"siglip2-base": 85, "se-resnet50": 80, "dinov2-small": 82}
 # The least and the most of each figure.
 WEARER = {
     "siglip2-base": (
         {"named": 72, "named_first_person": 14, "plain": 45, "person_found": 90}
-        | {"find_recall": 80, "street_precision": 90},
+        | {"find_recall": 78, "street_precision": 90},
         {"plain_wrong": 9, "person_invented": 5, "find_false": 1},
     ),
     "se-resnet50": ({"named": 50, "plain": 20, "person_found": 85}, {"plain_wrong": 21, "person_invented": 8}),

@@ -215,7 +215,7 @@ def test_these_are_allowed_only_with_their_things_in_view(model, sentence):
 
 def test_only_what_can_be_counted_takes_an_indefinite_article():
     model = Model(*MODELS["siglip2-base"])
-    nouns = ["an apple", "a strawberry", "a shelf", "a clothing", "a luggage", "a water"]
+    nouns = ["an apple", "a cloth", "a man skiing", "a clothing", "a luggage", "a water"]
     assert [each for each in nouns if model.constraints.allows(each.split(), model.evidence[True])] == nouns[:3]
 
 

@@ -150,8 +150,6 @@ class Constraints:
         before = next((tuple(words[a:b]) for a, b, each in reversed(parts[:index]) if each == ""), ())
         if is_plural(head) or name == PEOPLE or head in known.UNCOUNTABLE:
             return before not in _INDEFINITE or head in known.GROUPS
-        if before in _INDEFINITE and not name.startswith(("a ", "an ")) and phrase != name:  # "an apple", "a clothing"
-            return any(is_plural(each) and each.startswith(phrase[:-1]) for each in self._lexicon.things[name].phrases)
         if phrase == name or not (name.startswith(("a ", "an ")) or is_plural(name)):  # uncountable, such as water
             return phrase != name or before not in _INDEFINITE or "an animal" in self._lexicon.lineage(name)
         return words[start] in ("a", "an") or (bool(before) and before not in known.BEFORE_A_PLURAL)

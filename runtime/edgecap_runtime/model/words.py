@@ -51,7 +51,8 @@ NEVER_SAID = ALL_CLEAR.union(
 # filled with lots of furniture" for a bare hall.
 FILLERS = _phrases("top of, back of, bottom of, middle of, the air, the background, each other, lot of, lots of")
 NEVER_SAID_PHRASES = FILLERS | _phrases("picture of, pictures of, photograph of, photo of")
-UNCOUNTABLE = _words("luggage baggage")  # words for a thing whose own name can be counted
+# Synonyms that take no "a". A thing's own name shows that by itself.
+UNCOUNTABLE = _words("luggage baggage clothing attire gear trash garbage litter silverware seating foliage tape")
 BEFORE_A_PLURAL = _phrases("couple of, group of, pair of, bunch of, herd of, flock of, row of, lots of")
 
 # Someone might cross a road on the strength of these, together.
