@@ -21,9 +21,8 @@ _SMALLEST_AREA = 0.004  # a fifth of a region. Smaller things are neither demand
 _MAP_WEIGHT, _OPEN_MAP_WEIGHT = 0.3, 0.15
 _EMBEDDING_WEIGHT, _SUBJECT_WEIGHT, _LABEL_WEIGHT = 40.0, 2.0, 2.0
 _PERSON_WEIGHT = 4.0  # an invented person, or a missed one, is the mistake that a wearer minds most
-_OWN_BODY_WEIGHT = (
-    6.0  # further, for hands with nobody else in view: few photos show that, and a wearer's nearly all do
-)
+# Further, for hands with nobody else in view: few photos show that, and a wearer's nearly all do.
+_OWN_BODY_WEIGHT = 6.0
 
 
 def coverage(box: Box, grid: int) -> Floats:

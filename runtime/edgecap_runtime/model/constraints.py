@@ -1,7 +1,7 @@
 """Constrained decoding: which words a spoken sentence may use, and how it is spelled."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from edgecap_runtime.model import words as known
 from edgecap_runtime.model.backends import Backend, Floats, Step
 from edgecap_runtime.model.beam_search import Hypothesis, beam_search
 from edgecap_runtime.model.heads.presence import LIKELY, PERSON_FROM, Detections
-from edgecap_runtime.model.lexicon import PEOPLE, PERSON, Lexicon
+from edgecap_runtime.model.lexicon import ANIMAL, PEOPLE, PERSON, Lexicon
 from edgecap_runtime.model.vocabulary import QUALIFIERS, Vocabulary, indefinite_article, is_plural
 
+_Part = tuple[int, int, str | None]  # as `Lexicon.parse` gives them
 _BANNED, _UNCHECKED = -30.0, -1.0  # logit biases
 _FLUENT_FROM, _MOST_SEARCHES = -1.5, 3  # the first is a sentence's mean log-probability
 _MOST_SURPRISE = 6.5  # in nats, chosen on validation photos
@@ -98,7 +99,8 @@ class Constraints:
             return sum(sorted(stepper.surprises(ids))[:-1]) <= _MOST_SURPRISE and self.allows(words_of(ids), detections)
 
         found, leader = beam_search(stepper, self._vocabulary, beam, allows), stepper.beams[0]
-        position = self._first_unsupported(words_of(leader), detections)
+        words = words_of(leader)
+        position = self._first_unsupported(words, self._lexicon.parse(words), detections)
         return found, None if position is None else leader[position]
 
     def logit_bias(self, detections: Detections) -> Floats:
@@ -111,7 +113,7 @@ class Constraints:
         names = [name for _, _, name in parts if name]
         if claims_safety(words) or not known.NEVER_SAID_PHRASES.isdisjoint(itertools.pairwise(words)):
             return False
-        if self._first_unsupported(words, detections) is not None:
+        if self._first_unsupported(words, parts, detections) is not None:
             return False
         phrases = itertools.pairwise(tuple(words[start:end]) for start, end, _ in parts)
         if any(first in known.BEFORE_A_PLURAL and second in _INDEFINITE for first, second in phrases):
@@ -127,15 +129,15 @@ class Constraints:
             return words[-1] in known.ENDINGS and len(content) > 0
         return not (last and lexicon.things[last].modifier)
 
-    def _first_unsupported(self, words: Sequence[str], detections: Detections) -> int | None:
+    def _first_unsupported(self, words: Sequence[str], parts: Iterable[_Part], detections: Detections) -> int | None:
         """The position of the first word that may not be said of this view."""
-        for start, end, name in self._lexicon.parse(words):
+        for start, end, name in parts:
             is_supported = detections.supports(name) if name else self._may_go_unchecked(words[start])
             if name != "" and (not is_supported or known.NEVER_SAID.issuperset(words[start:end])):
                 return start
         return None
 
-    def _has_its_article(self, words: Sequence[str], parts: list[tuple[int, int, str | None]], index: int) -> bool:
+    def _has_its_article(self, words: Sequence[str], parts: list[_Part], index: int) -> bool:
         """With its first choices banned, a decoder will say "man", "a sunglasses" or "a pair of shoe"."""
 
         def is_noun(position: int) -> bool:
@@ -151,7 +153,7 @@ class Constraints:
         if is_plural(head) or name == PEOPLE or head in known.UNCOUNTABLE:
             return before not in _INDEFINITE or head in known.GROUPS
         if phrase == name or not (name.startswith(("a ", "an ")) or is_plural(name)):  # uncountable, such as water
-            return phrase != name or before not in _INDEFINITE or "an animal" in self._lexicon.lineage(name)
+            return phrase != name or before not in _INDEFINITE or ANIMAL in self._lexicon.lineage(name)
         return words[start] in ("a", "an") or (bool(before) and before not in known.BEFORE_A_PLURAL)
 
     def _may_go_unchecked(self, word: str) -> bool:

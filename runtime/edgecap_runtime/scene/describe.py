@@ -9,7 +9,7 @@ from edgecap_runtime import messages
 from edgecap_runtime.camera.frame_filter import CRISP_FROM, Flaw
 from edgecap_runtime.model.constraints import spell
 from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side
-from edgecap_runtime.model.lexicon import OWN_BODY, PEOPLE, PERSON
+from edgecap_runtime.model.lexicon import ANIMAL, OWN_BODY, PEOPLE, PERSON
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import View
@@ -19,10 +19,8 @@ PLAIN_FROM, HEDGED_FROM = 0.78, 0.5  # a sentence's confidence
 # A name's probability of being the subject of the view. From these it is, in turn: offered as a guess; preferred to a
 # sure broader name or to a sentence; preferred to a sentence that is only vaguer; sure; and said plainly by itself.
 _SUBJECT_POSSIBLE, _SUBJECT_PROBABLE, _SUBJECT_CLEAR, _SUBJECT_SURE, _SUBJECT_PLAIN = 0.3, 0.5, 0.6, 0.85, 0.95
-_WITH_A_PERSON = (
-    0.1  # of the likeliest subject's probability, which the things beside a person need in a plain sentence
-)
-_ANIMAL = "an animal"
+# The share of the likeliest subject's probability that the things beside a person need, in a plain sentence.
+_WITH_A_PERSON = 0.1
 _UNPROMPTED = 0.97  # for a thing that the sentence did not name too, without an open vocabulary
 
 
@@ -85,7 +83,7 @@ def _fits(named: list[str], subject: str | None, detections: Detections) -> bool
     is_vaguer = not {*lexicon.lineage(subject)}.isdisjoint(named)  # "a bus on a road", where it may be a trolleybus
     if _is_alive(named[0], detections):  # it matters more than the bed or the field that fills the view
         stands_out = shares[subject] >= _SUBJECT_SURE and not lexicon.things[subject].place
-        is_other_animal = _ANIMAL in lexicon.lineage(subject) and not lexicon.names_a_person(named[:1])
+        is_other_animal = ANIMAL in lexicon.lineage(subject) and not lexicon.names_a_person(named[:1])
         return is_named or (not is_other_animal and (is_vaguer or (len(named) > 1 and not stands_out)))
     is_broad = subject in lexicon.broad
     return (is_named and is_broad) or ((is_named or is_vaguer) and not is_clear) or shares[subject] < _SUBJECT_PROBABLE
@@ -93,7 +91,7 @@ def _fits(named: list[str], subject: str | None, detections: Detections) -> bool
 
 def _is_alive(name: str, detections: Detections) -> bool:
     lexicon = detections.lexicon
-    is_sure_animal = _ANIMAL in lexicon.lineage(name) and detections.probabilities[name] >= _UNPROMPTED
+    is_sure_animal = ANIMAL in lexicon.lineage(name) and detections.probabilities[name] >= _UNPROMPTED
     return is_sure_animal or lexicon.names_a_person([name])
 
 
