@@ -1,5 +1,6 @@
 """The whole model: an encoder, a decoder, the words that it knows, and the heads beside it."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -47,7 +48,15 @@ class CaptionModel(nn.Module):
         """What the runtime needs to know, apart from the graphs."""
         configs = {name: head.runtime_config for name, head in self.heads.items()}
         own = {name: configs.pop(name) for name in ("presence", "alignment") if name in configs}
-        return ModelInfo(Preprocessing(self.config.image_size), self.vocabulary.words, heads=configs, **own)
+        size = Preprocessing(self.config.image_size)
+        return ModelInfo(size, self.vocabulary.words, encoder_id=self.encoder_id(), heads=configs, **own)
+
+    def encoder_id(self) -> str:
+        """Of the encoder's weights alone, so that it outlives a fine-tuning, a new precision and a new exporter."""
+        digest = hashlib.sha256(self.trunk_sha256.encode())
+        for _, tensor in sorted(self.encoder.own_tensors().items()):
+            digest.update(tensor.half().cpu().numpy().tobytes())
+        return digest.hexdigest()[:16]
 
     def example_features(self) -> Tensor:
         return torch.ones(self.encoder.grid**2, self.encoder.feature_width, device=self.decoder.embedding.device)

@@ -42,6 +42,8 @@ RESTARTING = Utterance("fault", "Edgecap has a fault. Restarting.")
 READING_FAILED = Utterance("fault", "Reading has failed.")
 GPU_FAILED = Utterance("fault", "The graphics processor has failed. Descriptions go on, more slowly.")
 BAD_SETTINGS = Utterance("fault", "The settings have a mistake. Using the standard ones.")
+VOICE_FAILED = Utterance("fault", "The natural voice has failed. Using the standard one.")
+LISTENING_FAILED = Utterance("fault", "Speech recognition has failed. The buttons still work.")
 BUTTONS_LOST = Utterance("fault", "The buttons are not connected.")
 # Rendered at start-up, so that they can be played when all else is broken.
 PREPARED = (NO_CAMERA, CAMERA_STOPPED, FALLING_BEHIND, MODEL_STOPPED, SPEECH_STOPPED, STOPPED, RESTARTING)
@@ -71,6 +73,17 @@ ADJUSTED = {"faster": "Faster.", "slower": "Slower.", "louder": "Louder.", "quie
 AT_LIMIT = {"faster": "Fastest.", "slower": "Slowest.", "louder": "Loudest.", "quieter": "Quietest."}
 CONFIRM_SHUTDOWN = Utterance("status", "Do that again to shut down.")
 SHUTTING_DOWN = Utterance("status", "Shutting down.")
+
+# Listening.
+MICROPHONE_OPEN = Utterance("status", "", tone=Tone(1050, 0.12))
+MICROPHONE_CLOSED = Utterance("status", "", tone=Tone(700, 0.08))
+NO_MICROPHONE = Utterance("status", "No microphone is working. The buttons still work.")
+MICROPHONE_LOST = Utterance("status", "The microphone stopped. Please check it, and ask again.")
+CANNOT_LISTEN = Utterance("status", "Speech recognition is not installed. The buttons still work.")
+PREPARING_TO_LISTEN = Utterance("status", "Downloading speech recognition. This happens once. Ask again in a minute.")
+HEARD_NOTHING = Utterance("status", "I heard nothing. Please ask again.")
+HEARD_NO_WORDS = Utterance("status", "I could not make out any words. Please ask again.")
+REQUEST_TOO_LONG = Utterance("status", "That was too long. Please ask again, in a few words.")
 
 # Describing. A phrase has no capital and no full stop, so that it can be part of another.
 CANNOT_TELL = Utterance("answer", "I cannot tell what this is.")

@@ -68,6 +68,7 @@ class ModelInfo(msgspec.Struct, frozen=True):
     float_parts: dict[str, list[str]] = {}  # by target: what an accuracy budget kept out of INT8
     presence: Presence | None = None
     alignment: Alignment | None = None
+    encoder_id: str = ""  # the same for all exports whose features can be compared. Empty in an early bundle
     heads: dict[str, Any] = {}  # the config of each other head
 
 
