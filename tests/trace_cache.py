@@ -29,6 +29,6 @@ def _key(module, graph):
     outputs = graph.function(*graph.inputs.values())
     shapes = [(name, each.shape, each.dtype) for name, each in (*graph.inputs.items(), *outputs.items())]
     digest = hashlib.sha256(repr((type(module), shapes, graph.variable_inputs, graph.variable_side)).encode())
-    for name, tensor in (*module.named_parameters(), *module.named_buffers()):
+    for name, tensor in (*module.named_parameters(), *module.named_buffers(), *outputs.items()):
         digest.update(name.encode() + tensor.cpu().numpy().tobytes())
     return digest.hexdigest()

@@ -33,7 +33,7 @@ class TextEncoder(nn.Module):
         self.position = nn.Parameter(weights[f"{_TOWER}.embeddings.position_embedding.weight"].clone())
         self.blocks, self.norm = siglip_blocks(_DEPTH, _WIDTH), nn.LayerNorm(_WIDTH, 1e-6)
         self.head = nn.Linear(_WIDTH, _WIDTH)
-        load_siglip_blocks(self.blocks, weights, _TOWER)
+        load_siglip_blocks(self.blocks.requires_grad_(False), weights, _TOWER)
         for module, source in ((self.norm, "final_layer_norm"), (self.head, "head")):
             module.load_state_dict({part: weights[f"{_TOWER}.{source}.{part}"] for part in ("weight", "bias")})
         self.requires_grad_(False).eval()

@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Collection
-from functools import cached_property
+from functools import cache, partial
 from importlib.metadata import version
 
 import msgspec
@@ -16,6 +16,7 @@ from onnxruntime import InferenceSession
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.decoder import AttentionDecoder
 from edgecap.models.encoders.se_resnet import SEResNet
+from edgecap.models.encoders.token_merging import SCHEDULES, Merging
 from edgecap.models.graph import Graph
 from edgecap_export.calibration import FEATURES
 from edgecap_export.quantize import to_fp16, to_int8, uint8_grid
@@ -31,8 +32,10 @@ _FP32_INPUTS = ("scores", "penalties", "lane_mask")
 
 
 class CaptionerGraphs:
-    def __init__(self, model: CaptionModel) -> None:
-        self._model = model
+    def __init__(self, model: CaptionModel, merging: Merging = "light") -> None:
+        """`merging` applies to the CPU's INT8 graph, where the encoder can merge tokens."""
+        self._model, self._merging = model, merging if model.encoder.merges_tokens else "none"
+        self._trace_encoder = cache(self._traced_encoder)
         self._decoder_traces: dict[bool, list[onnx.ModelProto]] = {}
 
     def int8_parts(self, for_tensorrt: bool) -> list[str]:
@@ -61,19 +64,20 @@ class CaptionerGraphs:
         """From pixels to the encoder's outputs."""
         encoder = self._model.encoder
         if precision == "fp32":
-            return self._encoder_trace
+            return self._trace_encoder("none")
         if precision == "int8" and isinstance(encoder, SEResNet):
             return write_resnet(encoder, self._model.calibration, float_parts, for_tensorrt)
         if for_tensorrt:
-            return to_fp16(self._encoder_trace)
+            return to_fp16(self._trace_encoder("none"))
         parts = tuple(f"{part}." for part in encoder.parts() if part not in float_parts)
-        return to_int8(self._encoder_trace, lambda module: f"{module}.".startswith(parts), encoder.per_token_int8)
+        traced = self._trace_encoder(self._merging)
+        return to_int8(traced, lambda module: f"{module}.".startswith(parts), encoder.per_token_int8)
 
-    @cached_property
-    def _encoder_trace(self) -> onnx.ModelProto:
+    def _traced_encoder(self, merging: Merging) -> onnx.ModelProto:
         encoder, size = self._model.encoder.traceable(), self._model.config.image_size
         example = {"pixels": self._model.example_features().new_zeros((1, size, size, 3), dtype=torch.uint8)}
-        return trace(encoder, Graph(lambda pixels: {name: each[0] for name, each in encoder(pixels).items()}, example))
+        forward = encoder if merging == "none" else partial(encoder, merging=merging)
+        return trace(encoder, Graph(lambda pixels: {name: each[0] for name, each in forward(pixels).items()}, example))
 
     def _trace_decoder(self, fixed_shapes: bool) -> list[onnx.ModelProto]:
         decoder = self._model.decoder
@@ -125,6 +129,7 @@ class Int8Features:
         self.scale, self.zero_point = uint8_grid(*model.calibration.ranges[FEATURES])
         self.image_size, self.shape = model.config.image_size, (encoder.grid**2, encoder.feature_width)
         facts = [version("edgecap"), model.config.encoder, model.trunk_sha256, self.image_size, model.calibration]
+        facts += [SCHEDULES["light"]] * encoder.merges_tokens
         digest = hashlib.sha256(msgspec.json.encode(facts))
         for tensor in encoder.own_tensors().values():
             digest.update(tensor.cpu().numpy().tobytes())

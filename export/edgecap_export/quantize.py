@@ -1,6 +1,7 @@
 """Rewrites a traced FP32 graph in INT8 for ONNX Runtime, or in FP16 for TensorRT."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,7 @@ def to_int8(model: onnx.ModelProto, is_chosen: Callable[[str], bool], per_token:
     """
     builder = GraphBuilder(model)
     after_gelu = {node.output[0] for node in model.graph.node if node.op_type == "Gelu"}
+    by_token = cache(lambda x: _quantise_tokens(builder, x, x in after_gelu))  # attention reads one input thrice
     for node in model.graph.node:
         position = {"MatMul": 1, "Gemm": 1, "Gather": 0}.get(node.op_type)
         chosen = position is not None and is_chosen(node.name.partition("/")[0])
@@ -102,7 +104,7 @@ def to_int8(model: onnx.ModelProto, is_chosen: Callable[[str], bool], per_token:
             weight, x = weight if attribute(node, "transB", 0) else weight.T, node.input[0]
             integers, scales = quantise_rows(weight, pair_scales(weight).maximum)
             if per_token:
-                product = _per_token(builder, x, integers.T, scales, x in after_gelu)
+                product = _per_token(builder, *by_token(x), integers.T, scales)
             else:
                 product = _per_tensor(builder, x, integers.T, scales)
             if len(node.input) > 2:
@@ -118,16 +120,22 @@ def _per_tensor(builder: GraphBuilder, x: str, integers: Tensor, scales: Tensor)
     return builder.op("Mul", builder.cast(product, np.float32), builder.op("Mul", scale, scales))
 
 
-def _per_token(builder: GraphBuilder, x: str, integers: Tensor, scales: Tensor, after_gelu: bool) -> str:
-    """`x` is [1, tokens, width]. With one scale for all, a few huge tokens would round the others to zero."""
+def _quantise_tokens(builder: GraphBuilder, x: str, after_gelu: bool) -> tuple[str, str, NDArray[Any]]:
+    """The levels, steps and zero point of [1, tokens, width]. With one step, a few huge tokens would zero the rest."""
     op, last = builder.op, np.array([-1])
     zero = _GELU_ZERO_POINT if after_gelu else 128
     below = scalar(_GELU_FLOOR * (255 - zero) / zero) if after_gelu else op("Neg", op("ReduceMin", x, last))
     steps = op("Div", op("Max", op("ReduceMax", x, last), below, scalar(SMALLEST_SCALE)), scalar(255 - zero))
     by_token, zero_point = op("Reshape", steps, last), scalar(zero, np.uint8)
     levels = op("QuantizeLinear", x, by_token, op("Expand", zero_point, op("Shape", by_token)), axis=1)
-    product = op("MatMulIntegerToFloat", levels, integers, scalar(1), scales, zero_point, domain=_ORT_DOMAIN)
-    return op("Mul", product, steps)
+    return levels, steps, zero_point
+
+
+def _per_token(
+    builder: GraphBuilder, levels: str, steps: str, zero_point: NDArray[Any], integers: Tensor, scales: Tensor
+) -> str:
+    product = builder.op("MatMulIntegerToFloat", levels, integers, scalar(1), scales, zero_point, domain=_ORT_DOMAIN)
+    return builder.op("Mul", product, steps)
 
 
 def to_fp16(model: onnx.ModelProto, fp32_inputs: tuple[str, ...] = ()) -> onnx.ModelProto:

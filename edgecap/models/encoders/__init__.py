@@ -30,6 +30,7 @@ class Encoder(nn.Module):
     pixel_mean: ClassVar[tuple[float, float, float]] = (103.53, 116.28, 123.675)
     pixel_std: ClassVar[tuple[float, float, float]] = (57.375, 57.12, 58.395)
     per_token_int8: ClassVar[bool] = False  # whether outliers need an activation scale for each token
+    merges_tokens: ClassVar[bool] = False  # whether `forward` also takes `merging`
     region_pixels: ClassVar[int]  # along a region's side
     stage_count: ClassVar[int] = 1  # the length of `trunk_blocks`
     feature_width: int

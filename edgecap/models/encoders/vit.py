@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from edgecap.models.config import ModelConfig
 from edgecap.models.encoders import Encoder
+from edgecap.models.encoders.token_merging import SCHEDULES, Merging, run_merging
 from edgecap_runtime.camera.preprocess import Pixels
 
 Weights = dict[str, Tensor]
@@ -23,10 +24,11 @@ def _layer(weights: Weights, name: str) -> Weights:
     return {part: weights[f"{name}.{part}"] for part in ("weight", "bias")}
 
 
-def _fold(norm: nn.LayerNorm, linear: nn.Linear) -> None:
-    """Move the norm's gain and shift into the layer after it."""
-    linear.bias.add_(linear.weight @ norm.bias)
-    linear.weight.mul_(norm.weight)
+def _fold(norm: nn.LayerNorm, *linears: nn.Linear) -> None:
+    """Move the norm's gain and shift into the layers after it."""
+    for linear in linears:
+        linear.bias.add_(linear.weight @ norm.bias)
+        linear.weight.mul_(norm.weight)
     norm.reset_parameters()
 
 
@@ -56,25 +58,39 @@ class TransformerBlock(nn.Module):
         super().__init__()
         self.heads = max(1, width // _HEAD_WIDTH)
         self.norm = nn.LayerNorm(width, _NORM_EPSILON)
-        self.qkv, self.proj, self.mlp = nn.Linear(width, 3 * width), nn.Linear(width, width), Mlp(width, gelu)
+        self.query, self.key, self.value, self.proj = (nn.Linear(width, width) for _ in range(4))
+        self.mlp = Mlp(width, gelu)
 
-    def forward(self, x: Tensor) -> Tensor:  # [photos, tokens, width]
-        photos, tokens, width = x.shape
-        # Heads and photos share one axis, since ONNX Runtime transposes three axes far quicker than four.
-        parts = self.qkv(self.norm(x)).unflatten(2, (3 * self.heads, -1)).permute(1, 2, 0, 3).flatten(1, 2)
-        queries, keys, values = parts.transpose(0, 1).split(self.heads * photos)  # each [heads * photos, tokens, 64]
-        attended = ((queries @ keys.mT).softmax(dim=2) @ values).transpose(0, 1)
-        x = x + self.proj(attended.unflatten(1, (-1, photos)).permute(2, 0, 1, 3).reshape(photos, tokens, width))
+    def forward(self, x: Tensor, log_sizes: Tensor | None = None) -> Tensor:  # [photos, tokens, width]
+        """A merged token draws the attention of all its patches, by `log_sizes`, [photos, 1, tokens]."""
+        (photos, tokens, width), normed = x.shape, self.norm(x)
+
+        def by_head(linear: nn.Linear) -> Tensor:
+            # Heads and photos share one axis, which ONNX Runtime's matrix product reads in place, with no copy.
+            y = linear(normed)
+            return (y if photos == 1 else y.transpose(0, 1)).reshape(tokens, photos * self.heads, -1).transpose(0, 1)
+
+        logits = by_head(self.query) @ by_head(self.key).mT  # [photos * heads, tokens, tokens]
+        if log_sizes is not None:
+            logits = logits + (log_sizes if photos == 1 else log_sizes.repeat_interleave(self.heads, dim=0))
+        attended = (logits.softmax(dim=2) @ by_head(self.value)).unflatten(0, (photos, -1)).transpose(1, 2)
+        x = x + self.proj(attended.reshape(photos, tokens, width))
         return x + self.mlp(x)
 
     def load(self, weights: Weights, source: str, attention: Sequence[str], norms: Sequence[str]) -> None:
         """`attention` names the query, key, value and output layers."""
-        query, key, value, proj = (_layer(weights, f"{source}.{name}") for name in attention)
+        query, *others = (_layer(weights, f"{source}.{name}") for name in attention)
         self.norm.load_state_dict(_layer(weights, f"{source}.{norms[0]}"))
-        query = _scaled(query, torch.tensor(len(query["bias"]) / self.heads).rsqrt())
-        self.qkv.load_state_dict({part: torch.cat([query[part], key[part], value[part]]) for part in query})
-        self.proj.load_state_dict(proj)
+        self.query.load_state_dict(_scaled(query, torch.tensor(len(query["bias"]) / self.heads).rsqrt()))
+        for linear, tensors in zip((self.key, self.value, self.proj), others, strict=True):
+            linear.load_state_dict(tensors)
         self.mlp.load(weights, f"{source}.mlp", f"{source}.{norms[1]}")
+
+    def drop_biases(self) -> None:
+        """The softmax cancels the keys' bias, and passes the values' on unchanged. Each would cost a pass."""
+        self.proj.bias.add_(self.proj.weight @ self.value.bias)
+        for linear in (self.key, self.value):
+            linear.register_parameter("bias", None)
 
 
 def siglip_blocks(depth: int, width: int) -> nn.Sequential:
@@ -85,6 +101,7 @@ def load_siglip_blocks(blocks: nn.Sequential, weights: Weights, tower: str) -> N
     attention = [f"self_attn.{role}_proj" for role in ("q", "k", "v", "out")]
     for source, block in _sources(blocks, weights, f"{tower}.encoder.layers"):
         block.load(weights, source, attention, ("layer_norm1", "layer_norm2"))
+        block.drop_biases()
 
 
 def _sources(blocks: nn.Sequential, weights: Weights, prefix: str) -> list[tuple[str, Any]]:
@@ -145,8 +162,10 @@ class Dinov2(VisionTransformer):
         attention = [*(f"attention.attention.{role}" for role in ("query", "key", "value")), "attention.output.dense"]
         for source, block in _sources(self.blocks, weights, "encoder.layer"):
             block.load(weights, source, attention, ("norm1", "norm2"))
-            _fold(block.norm, block.qkv)  # it evens out DINOv2's channels for INT8, as it would not SigLIP's
+            # This evens out DINOv2's channels for INT8, as it would not SigLIP's.
+            _fold(block.norm, block.query, block.key, block.value)
             _fold(block.mlp.norm, block.mlp.fc1)
+            block.drop_biases()
             for number, linear in enumerate((block.proj, block.mlp.fc2), start=1):
                 linear.load_state_dict(_scaled(linear.state_dict(), weights[f"{source}.layer_scale{number}.lambda1"]))
 
@@ -188,7 +207,7 @@ class Siglip2(VisionTransformer):
     trunk_prefix = "vision_model."
     region_pixels = 32
     pixel_mean = pixel_std = (127.5, 127.5, 127.5)
-    per_token_int8 = True
+    per_token_int8 = merges_tokens = True
     feature_mean: Tensor
     feature_std: Tensor
 
@@ -199,8 +218,8 @@ class Siglip2(VisionTransformer):
         self.register_buffer("feature_mean", torch.zeros(self.feature_width))
         self.register_buffer("feature_std", torch.ones(self.feature_width))
 
-    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
-        patches = self.norm(self.blocks(self.embed_patches(pixels)))
+    def forward(self, pixels: Tensor, merging: Merging = "none") -> dict[str, Tensor]:
+        patches = self.norm(run_merging(self.blocks, self.embed_patches(pixels), SCHEDULES[merging]))
         embedding = nn.functional.normalize(self.pool(patches), dim=2)
         features = (self.to_features(patches, embedding) - self.feature_mean) / self.feature_std
         return {"features": features, "embedding": embedding[:, 0]}
@@ -209,7 +228,7 @@ class Siglip2(VisionTransformer):
         return (features[:, 0] * self.feature_std + self.feature_mean)[:, -self.embedding_width :]
 
     def parts(self) -> list[str]:
-        return super().parts()[1:]  # the stem alone would cause half of INT8's error
+        return [*super().parts()[1:], "pool.mlp"]  # the stem alone would cause half of INT8's error
 
     def own_tensors(self) -> dict[str, Tensor]:
         return {"feature_mean": self.feature_mean, "feature_std": self.feature_std}

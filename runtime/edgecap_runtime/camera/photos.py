@@ -16,7 +16,10 @@ from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.system.files import printable
 
 _log = logging.getLogger(__name__)
+# Pillow warns of odd metadata, and of sizes that we refuse ourselves. `catch_warnings` is not safe among threads.
+warnings.filterwarnings("ignore", module=r"PIL\.")
 
+_DRAFT_MARGIN = 1.5  # a JPEG's own reduction is a coarse filter, so ours is left some of the work
 MAX_MEGAPIXELS = 80
 MAX_SIDE = 65_535  # JPEG's own limit. Each row costs memory beyond its pixels, so a thin picture can take gigabytes
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF")
@@ -84,14 +87,14 @@ def no_photos(folder: Path) -> EdgecapError:
     return EdgecapError(f"{folder} holds no photos.", f"Name a folder with {', '.join(_FORMATS)} files.")
 
 
-def read_photo(path: str | os.PathLike[str]) -> Pixels:
+def read_photo(path: str | os.PathLike[str], size: int | None = None) -> Pixels:
+    """With the `size` that a model will shrink it to, a large JPEG is decoded at up to an eighth of its own."""
     limits = f"{MAX_MEGAPIXELS} megapixels, or of {MAX_SIDE:,} pixels on a side"
     too_large = EdgecapError(f"{path} is over the limit of {limits}.", "Shrink it first.")
     try:
         if not stat.S_ISREG(Path(path).stat().st_mode) and not str(path).startswith(_PIPES):  # reading might never end
             raise EdgecapError(f"{path} is not an ordinary file.", "Name a photo.")
-        with Path(path).open("rb") as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Pillow warns of odd metadata, and of sizes that we refuse below
+        with Path(path).open("rb") as file:
             if not (start := file.peek()):
                 raise EdgecapError(f"{path} is empty.", "Replace it with a whole copy.")
             if is_heif_family := start[4:8] == b"ftyp":
@@ -101,6 +104,8 @@ def read_photo(path: str | os.PathLike[str]) -> Pixels:
             with Image.open(file, formats=_FORMATS[-2:] if is_heif_family else _FORMATS[:-2]) as image:
                 if image.width * image.height > MAX_MEGAPIXELS * 1_000_000 or max(image.size) > MAX_SIDE:
                     raise too_large
+                if size:
+                    image.draft(None, (round(_DRAFT_MARGIN * size),) * 2)
                 ImageOps.exif_transpose(image, in_place=True)
                 if image.mode in ("F", "I"):  # neither says which value is white
                     raise EdgecapError(f"{path} has floating-point or 32-bit pixels.", "Save it with 8 or 16 bits.")
