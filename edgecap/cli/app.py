@@ -21,6 +21,7 @@ from edgecap.cli import (
     search,
     similarity,
     story,
+    teach,
     train,
 )
 from edgecap.cli.output import report
@@ -32,6 +33,7 @@ app.command("run")(run.run)
 app.command("caption")(caption.caption)
 app.command("read")(read.read)
 app.command("find")(find.find)
+app.command("teach")(teach.teach)
 app.command("search")(search.search)
 app.command("similarity")(similarity.similarity)
 app.command("story")(story.story)

@@ -11,11 +11,11 @@ from edgecap.names import standard_lexicon
 from edgecap_runtime.camera.capture import Frame, with_frame
 from edgecap_runtime.camera.frame_filter import MotionGate
 from edgecap_runtime.camera.sources import Video
-from edgecap_runtime.live.model_server import Answers
 from edgecap_runtime.model.captioner import Captioner
 from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.narration.narrator import Narrator
+from edgecap_runtime.scene.answers import Answers
 from edgecap_runtime.scene.observation import Observation, Query
 from edgecap_runtime.settings import Settings
 from edgecap_runtime.speech.voice import Voice, duration_s
@@ -40,7 +40,7 @@ def replay(captioner: Captioner, path: Path, settings: Settings) -> list[Said]:
     with closing(Voice(settings.speech)) as voice:
         for recent in _recent_frames(path):
             now = recent[-1].time
-            gated = gate.update(recent, now, 1 / settings.model.captions_per_s - 1e-6)
+            gated = gate.update(recent, now, narrator.interval_s - 1e-6)
             observation = Observation(*gated) if gated else None
             if utterance := narrator.next_utterance(now, Health(now), observation, now < speaking_until):
                 if now < speaking_until:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from edgecap_runtime.scene.describe import describe as describe
     from edgecap_runtime.scene.find import Finder as Finder
     from edgecap_runtime.scene.ocr import TextReader as TextReader
+    from edgecap_runtime.scene.own_things import OwnThings as OwnThings
     from edgecap_runtime.scene.photo_index import PhotoSearch as PhotoSearch
 
 _MODULES = {
@@ -24,6 +25,7 @@ _MODULES = {
     "Description": "scene.describe",
     "EdgecapError": "errors",
     "Finder": "scene.find",
+    "OwnThings": "scene.own_things",
     "PhotoSearch": "scene.photo_index",
     "TextReader": "scene.ocr",
     "describe": "scene.describe",

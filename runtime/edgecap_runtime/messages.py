@@ -1,6 +1,6 @@
 """The catalogue of everything that the wearer can hear, other than captions. A translation replaces this file."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -119,6 +119,96 @@ def detail(side: str, phrases: Iterable[str]) -> str:
     return as_sentence(", ".join([SIDES[side], *phrases]))
 
 
+# Requests.
+UNDERSTOOD = {  # said ahead of an answer, so that a misheard question shows
+    "describe": "The view.",
+    "holding": "What you are holding.",
+    "place": "Where you are.",
+    "colour": "The colour.",
+    "people": "Who is here.",
+    "money": "Its value.",
+}
+STOPPED_ON_REQUEST = Utterance("status", "Stopped.")
+HELP = (
+    "You can ask: What am I holding? Where am I? What colour is this? Is anyone here? Read this. Describe the view.",
+    "Say find, and then a thing, as in: find my keys.",
+    "To teach me a thing, hold it up and say: remember this as my mug. You can also say: forget my mug.",
+    "You can also say: repeat, recap, louder, quieter, faster, slower, pause, resume, or stop.",
+)
+ONLY_WHILE_RUNNING = "That is a command for the running program, and asks nothing about a photo."
+CANNOT_ANSWER = "This model cannot answer that."
+CANNOT_TELL_PLACE = "I cannot tell where you are. Point the camera ahead, and ask again."
+CANNOT_TELL_COLOUR = "I cannot tell its colour."
+CANNOT_TELL_VALUE = "I cannot tell the value of money."
+MONEY = "Looks like money. I cannot tell its value."
+NOBODY = "I see nobody. There may be someone out of view."
+MOSTLY_TEXT = "This is mostly text. You can ask me to read it."
+_MOST_ECHOED = 12  # words
+
+
+def not_understood(heard: str) -> Utterance:
+    echo = " ".join(heard.split()[:_MOST_ECHOED]).rstrip(".!?,")
+    start = f'I heard "{echo}", and did not understand.' if echo else "I did not understand."
+    return Utterance("status", f"{start} Please ask again, or say help.")
+
+
+def people(who: str, sides: Collection[str]) -> str:
+    where = _listed([words for side, words in SIDES.items() if side in sides])
+    return as_sentence(f"{who}, {where or 'in view'}")
+
+
+def colour(names: Sequence[str], is_sure: bool) -> str:
+    return as_sentence(_listed(names) if is_sure else maybe(_listed(names)))
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+# The wearer's own things.
+NAME_NEEDED = "That needs a name, as in: remember this as my mug."
+NAME_TOO_LONG = "That name is too long."
+NOT_LEARNED = "I have learned nothing."
+NOTHING_TO_LEARN = f"{NOT_LEARNED} I see no thing there. Hold it closer, in the middle of the view."
+NO_FACES = f"{NOT_LEARNED} I do not learn people or faces. Show me the thing with nobody in view."
+CANNOT_LEARN = "This model cannot learn things. It needs a new export, with a presence head."
+CANNOT_STORE = "I could not change the things that you have taught me. The storage may be full."
+THINGS_UNREADABLE = "Some of the things that you taught me are damaged, or need a newer edgecap. Nothing was deleted."
+_MOST_LISTED = 5
+
+
+def learning(name: str) -> Utterance:
+    return Utterance("status", f"Learning {name}. Hold it in view, and turn it slowly.")
+
+
+def learned(name: str, was_known: bool) -> str:
+    return f"I knew {name} already, and have added these views." if was_known else f"I have learned {name}."
+
+
+def forgotten(name: str) -> str:
+    return f"I have forgotten {name}."
+
+
+def not_taught(name: str) -> str:
+    return f'I know nothing called "{name}", so I have forgotten nothing.'
+
+
+def taught(names: Sequence[str]) -> str:
+    return f"You have taught me {_listed(names)}." if names else "You have taught me nothing yet."
+
+
+def too_many_things(limit: int) -> str:
+    return f"I can remember only {limit} things. Forget one first."
+
+
+def taught_otherwise(names: Sequence[str]) -> str:
+    listed = _listed([*names[:_MOST_LISTED], *[f"{len(names) - _MOST_LISTED} more"] * (len(names) > _MOST_LISTED)])
+    return (
+        f"I learned {listed} with another model, and cannot recognise what it learned. Nothing was deleted. "
+        "Teach me again, or go back to that model."
+    )
+
+
 # Repeating and recapping.
 NOTHING_TO_REPEAT = Utterance("answer", "Nothing has been described yet.")
 NOTHING_TO_RECAP = Utterance("answer", "Nothing has been described lately.")
@@ -162,7 +252,15 @@ def looking(target: str, still: bool) -> Utterance:
     return Utterance("status", f"Still looking for {target}." if still else f"Looking for {target}.")
 
 
-def found(target: str, side: str | None, is_sure: bool, frame_time: float) -> Utterance:
+def preparing(target: str) -> Utterance:
+    return Utterance("status", f"Getting ready to look for {target}.")
+
+
+def not_found(target: str, is_hazard: bool) -> str:
+    return f"I cannot tell about {target}." if is_hazard else f"I do not see {target}."
+
+
+def found(target: str, side: str | None, is_sure: bool, frame_time: float | None = None) -> Utterance:
     name = target if is_sure else maybe(target)
     text = placed(name, side) if side else f"{name}, in view"
     return Utterance("answer", as_sentence(text), frame_time, Tone(660, 0.15, pan=_PANS.get(side, 0)))

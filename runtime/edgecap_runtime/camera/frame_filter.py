@@ -114,6 +114,10 @@ class MotionGate(Generic[T]):
     def reset(self) -> None:
         self._last = None
 
+    def hurry(self) -> None:
+        """The next frame is looked at, whether or not it has changed or is due."""
+        self._last, self._inferred_at = None, -math.inf
+
     def update(self, recent: Sequence[Frame], now: float, interval_s: float) -> tuple[T, int, float, bool] | None:
         """The result, the newest frame's number, the time that it holds for, and whether it is reused.
 

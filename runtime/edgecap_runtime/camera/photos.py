@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 # Pillow warns of odd metadata, and of sizes that we refuse ourselves. `catch_warnings` is not safe among threads.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
-_DRAFT_MARGIN = 1.5  # a JPEG's own reduction is a coarse filter, so ours is left some of the work
+_DRAFT_MARGIN = 1.6  # a JPEG's own reduction is a coarse filter, so ours is left some of the work
 MAX_MEGAPIXELS = 80
 MAX_SIDE = 65_535  # JPEG's own limit. Each row costs memory beyond its pixels, so a thin picture can take gigabytes
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF")

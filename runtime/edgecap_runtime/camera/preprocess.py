@@ -21,16 +21,10 @@ def in_colour(frame: Pixels) -> Pixels:
 
 def preprocess(frame: Pixels, size: int) -> Pixels:
     """Squash a BGR or greyscale frame to [size, size, 3]. A crop would hide part of the wearer's view."""
-    pixels, interpolation = in_colour(frame), cv2.INTER_AREA
-    # OpenCV's area filter is quick only at a half. Linear interpolation hardly aliases where it shrinks by less.
-    while min(pixels.shape[:2]) >= 2 * size:
-        pixels, interpolation = _halved(pixels), cv2.INTER_LINEAR
-    if interpolation == cv2.INTER_LINEAR and max(pixels.shape[:2]) > 2 * size:
-        if max(pixels.shape[:2]) <= 4 * size:
-            return _halved(cv2.resize(pixels, (2 * size, 2 * size)))
-        interpolation = cv2.INTER_AREA  # a panorama
-    return np.asarray(cv2.resize(pixels, (size, size), interpolation=interpolation), np.uint8)
-
-
-def _halved(pixels: np.ndarray) -> Pixels:
-    return np.asarray(cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.uint8)
+    pixels = in_colour(frame)
+    # OpenCV's area filter is quick only at a half. So a linear step, which hardly aliases, leads to twice the size.
+    while min(pixels.shape[:2]) >= 4 * size:
+        pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)  # type: ignore[assignment]
+    if min(pixels.shape[:2]) >= 1.6 * size and max(pixels.shape[:2]) <= 7.2 * size:
+        pixels = cv2.resize(pixels, (2 * size, 2 * size))  # type: ignore[assignment]
+    return np.asarray(cv2.resize(pixels, (size, size), interpolation=cv2.INTER_AREA), np.uint8)

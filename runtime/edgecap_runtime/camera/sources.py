@@ -1,5 +1,6 @@
 """Where frames come from: a camera, a stream, or a video that plays in real time."""
 
+import itertools
 import logging
 import math
 import os
@@ -31,6 +32,7 @@ _FLAT = 8  # grey levels
 _LONGEST_RETRY_S = 4.0
 # FFmpeg keeps several frames for each thread, and by default starts a thread for each core.
 _DECODER_THREADS = 2
+_SEEK_FROM = 60  # frames. A seek decodes from the key frame before, so a shorter gap is quicker read through
 _OPENCV = tuple(map(int, cv2.__version__.split(".")[:2]))
 _ROTATIONS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
@@ -139,6 +141,20 @@ class Video:
         """An estimate, in some containers."""
         capture = cv2.VideoCapture(str(self._path), cv2.CAP_FFMPEG)
         return capture.get(cv2.CAP_PROP_FRAME_COUNT) / max(capture.get(cv2.CAP_PROP_FPS), 1.0)
+
+    def spread_frames(self, count: int) -> Iterator[Pixels]:
+        """About `count` frames, evenly spaced. It seeks, so a long video takes little more time than a short one."""
+        capture = cv2.VideoCapture(str(self._path), cv2.CAP_FFMPEG, _thread_limit(_DECODER_THREADS))
+        step, frames = math.ceil(capture.get(cv2.CAP_PROP_FRAME_COUNT) / count), 0
+        for frames, (pixels, _) in enumerate(itertools.islice(_read_all(capture), count), start=1):
+            yield pixels
+            if step > _SEEK_FROM:
+                capture.set(cv2.CAP_PROP_POS_FRAMES, frames * step)
+            else:
+                for _ in range(step - 1):
+                    capture.grab()
+        if not frames:
+            raise self.no_picture
 
     def timed_frames(self) -> Iterator[tuple[Pixels, float]]:
         """Each frame and its second, without waiting."""

@@ -15,14 +15,17 @@ from edgecap_runtime.camera.sources import Source
 from edgecap_runtime.controls import Input, terminal
 from edgecap_runtime.controls.gpio import Gpio
 from edgecap_runtime.controls.keys import Keys
-from edgecap_runtime.errors import EdgecapError, StuckError
+from edgecap_runtime.errors import EdgecapError, PhraseError, StuckError
+from edgecap_runtime.intent import Intent
 from edgecap_runtime.live.model_client import ModelClient
 from edgecap_runtime.live.reader import OcrResult, Reader
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.narration.faults import Health
-from edgecap_runtime.narration.narrator import Narrator
+from edgecap_runtime.narration.narrator import Narrator, Request
 from edgecap_runtime.scene.observation import Observation
+from edgecap_runtime.scene.own_things import manage, teach
+from edgecap_runtime.scene.thing_store import ThingStore
 from edgecap_runtime.settings import Settings
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.system.board import BoardMonitor
@@ -50,7 +53,7 @@ class LiveRun:
     ) -> None:
         """The speaker must be running."""
         self._settings, self._speaker, self._emit = settings, speaker, emit
-        self._inbox: queue.SimpleQueue[Input | Observation | OcrResult] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[Input | Intent | Observation | OcrResult] = queue.SimpleQueue()
         self.post = self._inbox.put
         self._capture = Capture(source, settings.camera.rotation, settings.camera.crop)
         self._model = ModelClient(bundle, settings, self._capture, self.post)
@@ -58,7 +61,8 @@ class LiveRun:
         self._board = BoardMonitor(settings.board.hot_celsius, self.post)
         self._annotator = Annotator(annotate, self._capture, lambda: speaker.speaking) if annotate else None
         self.narrator = Narrator(settings, time.monotonic())
-        self._systemd = SystemdNotifier()
+        self._systemd, self._things = SystemdNotifier(), ThingStore()
+        self._request: Request | None = None
         self._utterances = self._cuts = self._greetings = self._narrated_frame = 0
         self._stop_requested = False
         speaker.on_fault = self._report
@@ -74,7 +78,7 @@ class LiveRun:
             running.callback(self._reader.close)
             own = (self._capture, self._model, self._reader, self._board, self._annotator)
             workers = [*filter(None, own), *self._controls()]
-            self._model.query, self._model.interval_s = self.narrator.query, self._caption_interval_s()
+            self._steer()
             for worker in workers:
                 running.enter_context(worker)
             try:
@@ -132,14 +136,18 @@ class LiveRun:
         frame_time = now if ended else frame.time if frame else None  # a video that has ended has not stalled
         health = Health(frame_time, self._model.is_down, self._capture.stalled_after_s)
         utterance = narrator.next_utterance(now, health, observation, speaking) if has_device else None
-        self._model.query, self._model.interval_s = narrator.query, self._caption_interval_s()
+        if lesson := narrator.take_lesson():
+            self._reply(lambda: teach(self._things, lesson.name, lesson.samples))
+        self._steer()
         if utterance:
             self._cuts += speaking
             speaker.volume = narrator.volume
             speaker.say(utterance, self._report, narrator.rate)
         elif not speaking:
             caught_up = frame and (self._narrated_frame == frame.number or self._model.interval_s == math.inf)
-            return not (narrator.shutting_down or (ended and caught_up and narrator.request != "read"))
+            return not (
+                narrator.shutting_down or (ended and caught_up and narrator.request not in ("read", "label", "listen"))
+            )
         return True
 
     def _check_threads(self, workers: list[Worker]) -> None:
@@ -161,22 +169,45 @@ class LiveRun:
                     narrator.announce(message)
                 elif isinstance(message, OcrResult):
                     narrator.on_text(message.passages, now)
+                elif isinstance(message, Intent):
+                    self._on_intent(message)
                 elif message != "down":
                     narrator.on_command(message, now)
-                    self._reader.begin() if narrator.request == "read" else self._reader.cancel()
                 elif not narrator.shutting_down:
                     self._speaker.say(messages.BEEP)
-                    self._reader.cancel()
                     narrator.on_button_down(now)
+                self._follow_request()
                 message = self._inbox.get_nowait()
         return observation
 
-    def _caption_interval_s(self) -> float:
-        if not self._speaker.has_device or not self.narrator.wants_observations:
-            return math.inf
-        if self.narrator.request:
-            return 0.0
-        return _HOT_INTERVAL_S if self._board.is_hot else 1 / self._settings.model.captions_per_s
+    def _on_intent(self, intent: Intent) -> None:
+        if intent.action in ("forget", "list"):
+            self._reply(lambda: manage(self._things, intent))
+        else:
+            self.narrator.on_intent(intent, time.monotonic())
+
+    def _reply(self, work: Callable[[], str]) -> None:
+        try:
+            text = work()
+        except PhraseError as error:
+            text = error.cause
+        except EdgecapError as error:
+            _log.warning("%s", error)
+            text = messages.CANNOT_STORE
+        self.narrator.on_reply(Utterance("answer", text), time.monotonic())
+
+    def _follow_request(self) -> None:
+        """Start whatever the narrator has begun to wait for, and cancel whatever it no longer does."""
+        before, self._request = self._request, self.narrator.request
+        if self._request != before:
+            self._reader.begin() if self._request in ("read", "label") else self._reader.cancel()
+
+    def _steer(self) -> None:
+        self._follow_request()
+        interval_s = self.narrator.interval_s if self._speaker.has_device else math.inf
+        if self._board.is_hot and not self.narrator.request:
+            interval_s = max(interval_s, _HOT_INTERVAL_S)
+        self._model.steer(self.narrator.query, interval_s)
 
     def _report(self, utterance: Utterance) -> None:
         if utterance.text:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -56,8 +57,9 @@ class ModelClient(Worker):
         may_use_gpu = settings.model.backend != "cpu" and bundle.model.tensorrt and gpu.is_installed()
         self._gpu_attempts_left = _GPU_ATTEMPTS if may_use_gpu else 0
         self._motion_gate, self._asked_at = MotionGate(self._infer), time.monotonic()
-        self.interval_s = 0.0  # between captions. The owner may change it at any time; infinity pauses.
-        self.query = self._answered = Query()  # the owner may change this too
+        self.interval_s = 0.0  # between two looks
+        self.query = self._answered = Query()
+        self._woken = threading.Event()
         self.frame_number = 0  # the newest that is accounted for
         self.is_down = False
         self.backend = "cpu"
@@ -80,6 +82,13 @@ class ModelClient(Worker):
                     self._count_against_gpu()
                 self.stopping.wait(backoff.next_delay_s())
 
+    def steer(self, query: Query, interval_s: float) -> None:
+        """From the owner's thread. An infinite interval pauses."""
+        is_urgent = query != self.query or interval_s == 0 < self.interval_s
+        self.query, self.interval_s = query, interval_s
+        if is_urgent:
+            self._woken.set()
+
     def close(self) -> None:
         self.stop()
         self._model.close()
@@ -100,7 +109,8 @@ class ModelClient(Worker):
             self._ask(None)
         if self.query != self._answered:
             self._answered = self.query
-            self._motion_gate.reset()
+            self._motion_gate.hurry()
+            self.frame_number = max(0, self.frame_number - 1)  # the wearer is waiting, so the frame in hand will do
         if self.interval_s == math.inf:
             self.is_down = False
         elif self._capture.frame_after(self.frame_number):
@@ -109,7 +119,10 @@ class ModelClient(Worker):
                 self.is_down = False
                 self._post(observation := Observation(*gated))
                 self.frame_number = observation.frame_number
-        self.stopping.wait(started + min(_POLL_S, self.interval_s or _POLL_S) - time.monotonic())
+                if observation.seen.is_pending:
+                    self._motion_gate.reset()
+        self._woken.wait(started + min(_POLL_S, self.interval_s or _POLL_S) - time.monotonic())
+        self._woken.clear()
 
     def _infer(self, frame: Pixels) -> Seen:
         started = time.perf_counter()

@@ -10,7 +10,7 @@ from edgecap_runtime.model import words as vocabulary
 from edgecap_runtime.model.vocabulary import DANGLING_WORDS
 
 PERSON, PEOPLE, CHILD, HAND = "a person", "several people", "a child", "a hand"
-ANIMAL = "an animal"
+ANIMAL, MONEY = "an animal", "money"
 OWN_BODY = frozenset([HAND, "an arm", "legs", "feet"])  # in a wearer's view these are the wearer's, and no person
 _PLURALS = {f"{word}s" for word in vocabulary.ONE_PERSON} - vocabulary.GENDERED["person's"]
 _BROAD_FROM = 40  # narrower names

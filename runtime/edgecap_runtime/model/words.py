@@ -1,5 +1,8 @@
 """What is known of words apart from any model, so that bundles of every age get the same guards."""
 
+import re
+from collections.abc import Sequence
+
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -44,13 +47,14 @@ _PARTICLES = _words("down up through across into towards toward past off away ta
 _TRAFFIC = "reversing accelerating braking slowing overtaking idling still"
 MOTION_OR_POSTURE = _words(f"{_MOTION} {_POSTURE} {_TRAFFIC}") - _PARTICLES
 LOOKS = _words(_ABOUT_A_PERSON) - _words("their they them male female males females young little")
+CURRENCIES = _words("dollar dollars euro euros")
 NEVER_SAID = ALL_CLEAR.union(
-    GENDERED_PRONOUNS, *map(_words, (_MOTION, _POSTURE, _CLAUSES, _ABOUT_THE_PHOTO, _ABOUT_A_PERSON))
+    CURRENCIES, GENDERED_PRONOUNS, *map(_words, (_MOTION, _POSTURE, _CLAUSES, _ABOUT_THE_PHOTO, _ABOUT_A_PERSON))
 )
 # Stock phrases of COCO's captions, which a decoder falls back on whatever it sees: "on top of a market", or "a room
 # filled with lots of furniture" for a bare hall.
 FILLERS = _phrases("top of, back of, bottom of, middle of, the air, the background, each other, lot of, lots of")
-NEVER_SAID_PHRASES = FILLERS | _phrases("picture of, pictures of, photograph of, photo of")
+NEVER_SAID_PHRASES = FILLERS | _phrases("picture of, pictures of, photograph of, photo of, dollar bill, dollar bills")
 # Synonyms that take no "a". A thing's own name shows that by itself.
 UNCOUNTABLE = _words("luggage baggage clothing attire gear trash garbage litter silverware seating foliage tape")
 BEFORE_A_PLURAL = _phrases("couple of, group of, pair of, bunch of, herd of, flock of, row of, lots of")
@@ -89,3 +93,14 @@ SEVERAL_PEOPLE = _words(
     folks"""
 )
 GROUPS = _words("group couple family crowd team audience crew")  # singular words for several people
+
+_AMOUNT = r"(?:[0-9]+|one|two|five|ten|twenty|fifty|hundred|thousand)"
+_UNIT = r"(?:dollar|euro|pound|quid|cent|pence|p|rupee|yen|kronor|franc)s?"
+_VALUE = re.compile(
+    rf"\b(?:{_AMOUNT} ?(?:{_UNIT} )?(?:bank ?)?(?:note|bill|coin)s?|{_AMOUNT} ?{_UNIT}$|fivers?|tenners?)\b"
+)
+
+
+def states_a_value(words: Sequence[str]) -> bool:
+    """Of money, as "a ten pound note" does, and "a two pound bag of flour" does not."""
+    return bool(_VALUE.search(" ".join(words)))

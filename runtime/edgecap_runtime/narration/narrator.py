@@ -7,11 +7,15 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 from edgecap_runtime import messages
+from edgecap_runtime.intent import Intent, Question
 from edgecap_runtime.messages import Utterance
+from edgecap_runtime.narration import lesson
 from edgecap_runtime.narration.faults import RECOVERIES, FaultDetector, Health
+from edgecap_runtime.narration.lesson import Lesson
+from edgecap_runtime.narration.pacing import Pacer
 from edgecap_runtime.narration.scene_changes import CHATTY, NORMAL, CaptionScheduler
 from edgecap_runtime.narration.target_tracker import TargetTracker
 from edgecap_runtime.scene.observation import Observation, Query
@@ -24,16 +28,24 @@ _RATE_STEPS = {"faster": 25, "slower": -25}  # words a minute
 _VOLUME_STEPS = {"louder": 2**0.5, "quieter": 2**-0.5}  # 3 dB
 _QUIETEST, _LOUDEST = 1 / 16, 2.0  # never silent, since the wearer could not hear their way back
 _CAMERA_FAULTS = messages.NO_CAMERA, messages.CAMERA_STOPPED
+# What the wearer is waiting for.
+Request = Literal["describe", "detail", "question", "lesson", "read", "label", "listen"]
+_NEED_NO_MODEL = ("read", "label", "listen")
 
 
 class Narrator:
-    def __init__(self, settings: Settings, now: float) -> None:
+    def __init__(self, settings: Settings, now: float, button_help: Sequence[str] = ()) -> None:
         self._settings, self._confirms_shutdown = settings.narrator, settings.controls.power_off
         self.rate, self.volume = settings.speech.rate, settings.speech.volume
         self.talkativeness = settings.narrator.talkativeness
         self.paused = False
         self.shutting_down = False
-        self.request: Command | Literal["detail"] | None = None  # one that waits for the model or the reader
+        self.request: Request | None = None
+        self._question: Question | None = None
+        self._lesson = Lesson("")
+        self._finished_lesson: Lesson | None = None
+        self._help = [Utterance("answer", text) for text in (*messages.HELP, *button_help)]
+        self._pacer = Pacer(1 / settings.model.captions_per_s)
         self._scheduler, self._faults = CaptionScheduler(settings.narrator.repeat_after_s), FaultDetector(now)
         self._tracker = TargetTracker(settings.find.targets, settings.find.at_start)
         self._offers_detail = False  # whether the last thing said was the answer to `describe`
@@ -54,16 +66,30 @@ class Narrator:
     @property
     def wants_observations(self) -> bool:
         if self.request:
-            return self.request != "read"
+            return self.request not in _NEED_NO_MODEL
         return self.describes_unasked or self.query.target is not None
 
     @property
+    def interval_s(self) -> float:
+        """How long the model may rest between two looks."""
+        if not self.wants_observations:
+            return math.inf
+        if self.request:
+            return lesson.INTERVAL_S if self.request == "lesson" else 0.0
+        return self._pacer.interval_s(is_finding=self.query.target is not None)
+
+    @property
     def query(self) -> Query:
-        return (
-            Query(detail=True)
-            if self.request == "detail"
-            else Query(None if self.paused else self._tracker.query_target)
-        )
+        if self.request == "question":
+            return Query(question=self._question)
+        if self.request in ("detail", "lesson"):
+            return Query(detail=self.request == "detail", sample=self.request == "lesson")
+        return Query(None if self.paused else self._tracker.query_target)
+
+    def take_lesson(self) -> Lesson | None:
+        """One that has just ended. The owner stores it, and tells `on_reply` how that went."""
+        finished, self._finished_lesson = self._finished_lesson, None
+        return finished
 
     def announce(self, notice: Utterance) -> None:
         """Say this at the next gap, even while paused."""
@@ -89,11 +115,14 @@ class Narrator:
         if self.shutting_down:
             return
         asked_before = _CONFIRM_AFTER_S <= now - self._shutdown_asked_at < _CONFIRM_WITHIN_S
-        self._shutdown_asked_at, self._saying = -math.inf, None
-        self._quiet_until, self._replies, self.request = now, [], None
+        self._start_afresh(now)
         is_second_press, self._offers_detail = self._offers_detail and now - self._heard_at < _DETAIL_WITHIN_S, False
         if command == "describe":
             self.request, self._offers_detail = "detail" if is_second_press else command, not is_second_press
+        elif command == "listen":
+            self.request = command
+        elif command == "help":
+            self._replies = list(self._help)
         elif command == "find":
             self._replies = list(filter(None, [self._tracker.next_target() or self._fault]))
             self.paused &= self._tracker.target is None
@@ -101,14 +130,13 @@ class Narrator:
             self._replies = [self._camera_fault]
         elif command == "read":
             self.request, self._replies = command, [messages.READING]
+            self._scheduler.on_text_read(now)
         elif command == "repeat":
             self._replies = self._repetition(now)
         elif command == "recap":
             self._replies = self._scheduler.recap.utterances(now)
         elif command == "pause":
-            self.paused = not self.paused
-            self._replies = [messages.PAUSED if self.paused else messages.TALKATIVENESS[self.talkativeness]]
-            self._reset_scene()
+            self._pause(not self.paused)
         elif command == "talk":
             levels = get_args(Talkativeness)
             self.talkativeness, self.paused = levels[(levels.index(self.talkativeness) + 1) % len(levels)], False
@@ -122,11 +150,49 @@ class Narrator:
             self._replies = [messages.SHUTTING_DOWN if self.shutting_down else messages.CONFIRM_SHUTDOWN]
             self._shutdown_asked_at = now
 
+    def on_intent(self, intent: Intent, now: float) -> None:
+        """A spoken or typed request. The owner answers "forget" and "list" itself, since they need the disk."""
+        if self.shutting_down:
+            return
+        action = intent.action
+        self._start_afresh(now)
+        self._offers_detail = False
+        if action is None:
+            self._replies = [messages.not_understood(intent.text)]
+        elif action == "safety":
+            self._replies = [Utterance("answer", messages.CANNOT_TELL_SAFETY)]
+        elif action in messages.UNDERSTOOD:
+            self.request, self._question = "question", cast(Question, action)
+        elif action == "find":
+            self._tracker.look_for(intent.target)
+            self.paused, self._replies = False, list(filter(None, [self._fault]))
+            self._pacer.hurry()
+        elif action == "remember":
+            self.request, self._lesson, self._replies = (
+                "lesson",
+                Lesson(intent.target),
+                [messages.learning(intent.target)],
+            )
+        elif action == "stop":
+            self._replies = [messages.NOT_LOOKING if self._tracker.query_target else messages.STOPPED_ON_REQUEST]
+            self._tracker.look_for(None)
+        elif action in ("pause", "resume"):
+            self._pause(action == "pause")
+        else:
+            self.on_command(cast(Command, action), now)
+
+    def on_reply(self, reply: Utterance, now: float) -> None:
+        """What the owner has to say to a request, such as that nothing was heard."""
+        if not self.shutting_down:
+            self._start_afresh(now)
+            self._replies, self._to_repeat = [reply], ([reply], now)
+
     def on_text(self, passages: Sequence[Utterance], now: float) -> None:
-        """The answer to `read`. It is dropped if the wearer has asked for something else since."""
-        if self.request == "read":
+        """The answer to `read`, or a label's words. It is dropped if the wearer has asked for something else since."""
+        if self.request in ("read", "label"):
+            before = self._to_repeat[0] if self._to_repeat and self.request == "label" else ()
             self.request, self._replies = None, list(passages)
-            self._to_repeat = passages, now
+            self._to_repeat = [*before, *passages], now
 
     def next_utterance(
         self, now: float, health: Health, observation: Observation | None, speaking: bool
@@ -134,6 +200,8 @@ class Narrator:
         """What to say at once, cutting in if `speaking`. Give each observation once, as it comes."""
         if observation and now - observation.frame_time > self._settings.max_frame_age_s:
             observation = None
+        if observation and not observation.is_still:
+            self._pacer.update(observation.seen)
         if not speaking:
             self._scheduler.on_silence(now)
         utterance = self._choose(now, health, observation, speaking)
@@ -142,7 +210,7 @@ class Narrator:
             self._scheduler.start_gap(now)
         elif utterance:
             self._offers_detail = False
-        if utterance or speaking:
+        if utterance or speaking or self.request == "listen":
             self._heard_at = now
         elif now - self._heard_at >= (self._settings.tick_after_s or math.inf):
             self._heard_at = now
@@ -159,6 +227,8 @@ class Narrator:
             self._scheduler.on_silence(now)
             self._reset_scene()
             return fault
+        if self.request == "listen":  # the microphone would hear it
+            return None
         is_free = not speaking and now >= self._quiet_until
         if is_free and (reply := self._next_reply(now, health, fault, observation)):
             return reply
@@ -180,7 +250,7 @@ class Narrator:
     def _next_reply(
         self, now: float, health: Health, fault: Utterance | None, observation: Observation | None
     ) -> Utterance | None:
-        if fault and self.request not in (None, "read"):
+        if fault and self.request and self.request not in _NEED_NO_MODEL:
             self.request, self._replies = None, [fault]
         if self._replies or self.shutting_down:
             return self._replies.pop(0) if self._replies else None
@@ -193,7 +263,12 @@ class Narrator:
             return self._answer(now, observation) if observation else None
         if self.request == "detail":
             return self._detail(now, observation) if observation and observation.seen.query.detail else None
-        if self._notices:
+        if self.request == "question":
+            return self._answer_question(now, observation) if observation else None
+        if self.request == "lesson" and observation and self._lesson.add(observation):
+            self.request, self._finished_lesson = None, self._lesson
+            self._scheduler.start_gap(now)
+        if self._notices and self.request != "lesson":
             self._to_repeat = [self._notices[0]], now
             self._last_notice = self._notices.pop(0)
             return self._last_notice
@@ -205,6 +280,16 @@ class Narrator:
             self._scheduler.speak(observation, description, asked=True) if description.spoken else messages.CANNOT_TELL
         )
         self._to_repeat = [answer], now
+        return answer
+
+    def _answer_question(self, now: float, observation: Observation) -> Utterance | None:
+        seen = observation.seen
+        if not (question := self._question) or seen.query.question != question:
+            return None
+        if question == "describe" and seen.description.spoken:  # so that it is not told again, unasked
+            self._scheduler.speak(observation, seen.description, asked=True)
+        answer = Utterance("answer", f"{messages.UNDERSTOOD[question]} {seen.answer}", observation.frame_time)
+        self.request, self._to_repeat = "label" if seen.wants_label else None, ([answer], now)
         return answer
 
     def _detail(self, now: float, observation: Observation) -> Utterance:
@@ -224,6 +309,14 @@ class Narrator:
         passages = [each for each in (self._saying, *self._replies) if each and each.resumed]
         self._replies = [replace(each, text=each.resumed) for each in passages[:1]] + passages[1:]
         self._saying, self.request = None, "read" if self.request == "read" else None
+
+    def _start_afresh(self, now: float) -> None:
+        self._shutdown_asked_at, self._saying = -math.inf, None
+        self._quiet_until, self._replies, self.request = now, [], None
+
+    def _pause(self, paused: bool) -> None:
+        self.paused, self._replies = paused, [messages.PAUSED if paused else messages.TALKATIVENESS[self.talkativeness]]
+        self._reset_scene()
 
     def _adjust(self, command: Command) -> bool:
         """Returns whether the rate or the volume has reached its limit."""

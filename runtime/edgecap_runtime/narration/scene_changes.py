@@ -134,7 +134,8 @@ class CaptionScheduler:
         self._hinted: dict[Flaw, float] = {}  # when each flaw that has had its hint was last in view
         self._saying: tuple[Seen, Description] | None = None
         self._gone_since: float | None = None
-        self._ended_at = -math.inf
+        self._was_text = False
+        self._ended_at = self._text_at = -math.inf  # the second is when the text that was told of was last in view
 
     def reset(self) -> None:
         """The wearer needs the scene again, even if it is the same."""
@@ -158,6 +159,9 @@ class CaptionScheduler:
             self.on_silence(observation.frame_time)
         if (finding := observation.seen.finding) and finding.found and finding.thing:
             self._changes.mark_found(finding.thing, observation)
+
+    def on_text_read(self, now: float) -> None:
+        self._text_at = now
 
     def start_gap(self, now: float) -> None:
         """Leave the usual gap after an answer too, in which the wearer can ask for it again."""
@@ -185,7 +189,13 @@ class CaptionScheduler:
             return None
         self._flawed_since = None
         change = self._changes.update(observation, verbosity, 0 if self._saying else now - self._ended_at)
+        is_new_text = seen.is_text and now - self._text_at > self._repeat_after_s + _SAME_FLAW_S
+        self._text_at = now if seen.is_text and not is_new_text else self._text_at
+        was_text, self._was_text = self._was_text, seen.is_text
         if not self._saying:
+            if may_start and not change and is_new_text and was_text:  # in two looks, so not a sign that flits by
+                self._text_at = now
+                return Utterance("hint", messages.MOSTLY_TEXT, now)
             return self.speak(observation, change) if change and may_start else None
         if not is_gone(*self._saying, seen):
             self._gone_since = None

@@ -7,7 +7,7 @@ from edgecap_runtime import messages
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.scene.observation import Finding, Observation
 
-_SURER_FROM, _PLAIN_FROM, _LINGERING = 0.97, 0.9, 0.4  # in a finding's score
+_SURER_FROM, _LINGERING = 0.97, 0.4  # in a finding's score
 _SETTLE_S, _MOVED_S, _LOST_S, _FADED_S = 0.15, 0.8, 2.0, 8.0
 _STILL_LOOKING_S = 15.0
 
@@ -15,14 +15,22 @@ _STILL_LOOKING_S = 15.0
 class TargetTracker:
     def __init__(self, targets: Sequence[str], start: bool) -> None:
         self._targets, self._index = targets, 0 if start else len(targets)
+        self._asked: str | None = None  # in a request, which goes ahead of the settings' targets
         self.reset()
 
     @property
     def target(self) -> str | None:
-        return self._targets[self._index] if self._index < len(self._targets) else None
+        return self._asked or (self._targets[self._index] if self._index < len(self._targets) else None)
+
+    def look_for(self, phrase: str | None) -> None:
+        self._asked, self._index = phrase, len(self._targets)
+        self.reset()
 
     def next_target(self) -> Utterance | None:
         """On to the next target, and after the last to none. A target is named once the model has accepted it."""
+        if self._asked:
+            self.look_for(None)
+            return messages.NOT_LOOKING
         self._index = (self._index + 1) % (len(self._targets) + 1)
         self.reset()
         if self.target is None:
@@ -33,7 +41,7 @@ class TargetTracker:
         self._announced: Finding | None = None
         self._pending: tuple[Finding, float] | None = None
         self._found_at = self._in_view_at = self._spoke_at = -math.inf
-        self._is_refused = False
+        self._is_refused = self._is_preparing = False
 
     @property
     def query_target(self) -> str | None:
@@ -48,10 +56,14 @@ class TargetTracker:
         seen, now = observation.seen, observation.frame_time
         if not self.query_target or seen.query.target != self.target:
             return None
+        if seen.is_pending:
+            is_due, self._is_preparing = may_start and not self._is_preparing, may_start or self._is_preparing
+            return messages.preparing(self.query_target) if is_due else None
         if seen.finding is None:
             self._is_refused = may_start or may_cut_in
+            self._asked = None if self._is_refused else self._asked
             return Utterance("answer", seen.refusal) if self._is_refused else None
-        finding, is_unusable = seen.finding, seen.description.flaw is not None
+        finding, is_unusable = seen.finding.instead or seen.finding, seen.description.flaw is not None
         if finding.found or is_unusable:  # a blurred view is no sign that the thing has gone, and has its own hint
             self._found_at = now
         if finding.score >= _LINGERING or is_unusable:
@@ -59,11 +71,11 @@ class TargetTracker:
         said = None
         if self._has_changed(finding, observation) and (may_start or may_cut_in):
             self._announced, self._pending = finding, None
-            said = messages.found(finding.name, finding.where, finding.score >= _PLAIN_FROM, now)
+            said = messages.found(finding.name, finding.where, finding.is_sure, now)
         elif not may_start or self.is_about_to_announce:
             return None
         elif self._announced and (now - self._in_view_at > _LOST_S or now - self._found_at > _FADED_S):
-            self._announced, said = None, messages.lost(finding.name, finding.is_hazard)
+            self._announced, said = None, messages.lost(self._announced.name, finding.is_hazard)
         elif self._spoke_at == -math.inf:
             said = messages.looking(finding.name, still=False)
         elif not self._announced and not is_unusable and now - self._spoke_at >= _STILL_LOOKING_S:
@@ -73,11 +85,13 @@ class TargetTracker:
         return said
 
     def _has_changed(self, finding: Finding, observation: Observation) -> bool:
-        is_surer = self._announced is not None and self._announced.score < _PLAIN_FROM and finding.score >= _SURER_FROM
-        if not finding.found or (self._announced and self._announced.where == finding.where and not is_surer):
+        told = self._announced
+        is_surer = told is not None and not told.is_sure and finding.score >= _SURER_FROM
+        if not finding.found or (told and (told.name, told.where) == (finding.name, finding.where) and not is_surer):
             self._pending = None
             return False
         if self._pending is None or (self._announced and self._pending[0].where != finding.where):
             self._pending = finding, observation.frame_time
         held_s = observation.frame_time - self._pending[1]
-        return held_s >= _MOVED_S if self._announced else observation.is_still or held_s >= _SETTLE_S
+        is_first_answer = self._asked is not None and self._spoke_at == -math.inf  # the wearer is waiting for it
+        return held_s >= _MOVED_S if told else observation.is_still or is_first_answer or held_s >= _SETTLE_S

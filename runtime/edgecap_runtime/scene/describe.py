@@ -9,10 +9,11 @@ from edgecap_runtime import messages
 from edgecap_runtime.camera.frame_filter import CRISP_FROM, Flaw
 from edgecap_runtime.model.constraints import spell
 from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side
-from edgecap_runtime.model.lexicon import ANIMAL, OWN_BODY, PEOPLE, PERSON
+from edgecap_runtime.model.lexicon import ANIMAL, MONEY, OWN_BODY, PEOPLE, PERSON
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import View
+    from edgecap_runtime.scene.own_things import Recognition
 
 # All of these were chosen on validation photos.
 PLAIN_FROM, HEDGED_FROM = 0.78, 0.5  # a sentence's confidence
@@ -40,19 +41,24 @@ class Description:
         return messages.as_sentence(messages.placed(self.sentence, self.side))
 
 
-def describe(view: "View", gendered: bool = False) -> Description:
-    """Takes what `Captioner.caption` or `Captioner.look` gave. `gendered` keeps the model's "man" and "woman"."""
+def describe(view: "View", gendered: bool = False, own: "Recognition | None" = None) -> Description:
+    """Takes what `Captioner.caption` or `Captioner.look` gave, and what `OwnThings.recognise` made of it.
+
+    `gendered` keeps the model's "man" and "woman".
+    """
     if flaw := view.quality.flaw:
         return Description("hint", messages.HINTS[flaw], flaw=flaw)
+    if own:
+        return _with_people("plain" if own.is_sure else "hedged", with_doubt(own), [own.name], view.detections)
     detections, (words, confidence, _) = view.detections, view.sentence()
-    lexicon, shares = detections.lexicon, detections.as_subject
+    lexicon = detections.lexicon
     named = [name for name in lexicon.named_in(words) if name not in OWN_BODY]
     subject, is_crisp = _subject(detections, named), view.quality.sharpness >= CRISP_FROM
     if not lexicon.things:  # with no presence head, nothing has been checked
         is_offered = words and confidence >= HEDGED_FROM
         return Description("hedged", messages.maybe(spell(words, gendered))) if is_offered else Description("silent")
 
-    if named and confidence >= HEDGED_FROM and _fits(named, subject, detections):
+    if named and confidence >= HEDGED_FROM and subject != MONEY and _fits(named, subject, detections):
         is_checked = all(name is not None for _, _, name in lexicon.parse(words))
         is_plain = confidence >= PLAIN_FROM and is_crisp and is_checked and _is_surely_about(named, detections)
         text = spell(words, gendered)
@@ -61,9 +67,24 @@ def describe(view: "View", gendered: bool = False) -> Description:
         )
     if not subject:
         return describe_people(detections) or Description("silent")
-    if is_crisp and shares.get(subject, 0) >= _SUBJECT_PLAIN and subject not in lexicon.broad:
+    if is_crisp and _is_plain_subject(subject, detections):
         return _with_people("plain", subject, [subject], detections)
     return _with_people("hedged", messages.looks_like(subject), [subject], detections, listing=subject)
+
+
+def with_doubt(own: "Recognition") -> str:
+    return own.name if own.is_sure else messages.maybe(own.name)
+
+
+def name_subject(detections: Detections, may_be_plain: bool) -> str | None:
+    """The subject's name alone, with its hedge."""
+    if not (subject := _subject(detections, [])):
+        return None
+    return subject if may_be_plain and _is_plain_subject(subject, detections) else messages.looks_like(subject)
+
+
+def _is_plain_subject(subject: str, detections: Detections) -> bool:
+    return detections.as_subject.get(subject, 0) >= _SUBJECT_PLAIN and subject not in detections.lexicon.broad
 
 
 def describe_people(detections: Detections) -> Description | None:
@@ -125,6 +146,8 @@ def _subject(detections: Detections, named: list[str]) -> str | None:
     worth_saying = [name for name in likely if not lexicon.things[name].vague and not lexicon.names_a_person([name])]
     broader = {other for name in worth_saying for other in lexicon.with_implied([name]) - {name}}
     best = max((name for name in worth_saying if name not in broader), key=scores.__getitem__, default=None)
+    if best and MONEY in lexicon.lineage(best):
+        return MONEY
     parent = lexicon.things[best].broader if best and scores[best] < _SUBJECT_PROBABLE else None
     return parent if parent in {*worth_saying} - lexicon.broad and scores[parent] >= _SUBJECT_SURE else best
 
@@ -135,7 +158,8 @@ def _with_people(
     """Someone in view is never left out."""
     people = None if detections.lexicon.names_a_person(named) else describe_people(detections)
     if not people:
-        return Description(kind, text, tuple(named), detections.side_of(named[0]), listing=listing)
+        side = detections.side_of(named[0]) if named[0] in detections.lexicon.things else None
+        return Description(kind, text, tuple(named), side, listing=listing)
     (who,) = people.things  # with no side, which would be heard as theirs
     return Description(
         kind, messages.and_also(text, who), (*named, who), listing=listing and messages.and_also(listing, who)

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 
 import cv2
@@ -21,6 +22,7 @@ from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.model.text_encoder import encode_phrases
 from edgecap_runtime.model.vocabulary import DANGLING_WORDS, indefinite_article, is_plural, tokenise
 from edgecap_runtime.scene.observation import FOUND_FROM, Finding
+from edgecap_runtime.scene.own_things import OwnThings
 
 MOST_WORDS = 30
 _ARTICLES = ("a", "an", "the", "some", "any")
@@ -38,6 +40,7 @@ _HAZARDS = re.compile(
 )
 # However it is worded, a phrase with one of these may be asking whether to cross. Only a bare name is looked for.
 _ABOUT_CROSSING = re.compile(r"\b(?:cross|crosses|traffic|signals?|gaps?|ok|okay|can i|may i|should i|time to)\b")
+_ASKING = re.compile(r"^(?:where is|where are|wheres|is there|are there|find|look for) ")
 _BLOB_FROM = 0.35  # of the strongest cell
 _RIVAL_MARGIN = 0.004  # by which a rival of a phrase may fit a view better. Chosen on validation photos
 _RIVAL_FROM, _OF_A_RIVAL = 0.2, 0.1  # a like name's probability of being the subject, and the share of it to reach
@@ -51,22 +54,36 @@ class Target:
     vectors: Floats | None  # the phrase's, then those of its rivals
     is_name: bool  # of the table, so that `things` says all
     is_hazard: bool
+    is_own: bool = False  # a thing that the wearer has taught
+    kind: "Target | None" = None  # for such a thing: any of its kind, if the table has that
 
 
 class Finder:
-    def __init__(self, captioner: Captioner, gendered: bool = False) -> None:
+    def __init__(self, captioner: Captioner, gendered: bool = False, own: OwnThings | None = None) -> None:
         if not captioner.model.presence:
             raise PhraseError(messages.CANNOT_FIND, "Train it with [presence].")
         self._captioner, self._gendered, self._lexicon = captioner, gendered, captioner.lexicon
-        self._presence = captioner.model.presence
+        self._presence, self._own = captioner.model.presence, own
         # A name with a row has learned from its narrower ones. Any other is found where one of those is.
         self._kinds: dict[str, list[str]] = {name: [] for name in list(self._lexicon.things)[self._presence.rows :]}
-        for name in self._lexicon.things:
+        self._siblings: dict[str | None, list[str]] = {}  # by their broader name
+        for name, thing in self._lexicon.things.items():
+            self._siblings.setdefault(thing.broader, []).append(name)
             for broader in self._kinds.keys() & self._lexicon.lineage(name)[1:]:
                 self._kinds[broader].append(name)
 
     def target(self, phrase: str) -> Target:
         """Every word counts, or the phrase is refused. One that is not a name of the table needs the text encoder."""
+        bare = re.sub(r"^(?:my|our|your) ", "", _ASKING.sub("", asked := " ".join(tokenise(phrase))))
+        is_thing = bool(bare and self._name_of(bare.split()))
+        if self._own and (taught := self._own.named_by(_ASKING.sub("", asked), is_thing)):
+            kind = None
+            with suppress(PhraseError):
+                kind = self._target_in_general(phrase) if is_thing else None
+            return Target(taught, [], None, True, bool(_HAZARDS.search(asked)), True, kind)
+        return self._target_in_general(phrase)
+
+    def _target_in_general(self, phrase: str) -> Target:
         words = self._askable(phrase)
         text, parts = " ".join(words), list(self._lexicon.parse(words))
         name = self._name_of(words)
@@ -98,6 +115,8 @@ class Finder:
     def find(self, target: Target, view: View) -> Finding:
         if view.quality.flaw:
             return Finding(target.name, is_hazard=target.is_hazard)
+        if target.is_own:
+            return self._find_own(target, view)
         detections, main = view.detections, target.things[0] if target.things else None
         score = min((self._probability(name, detections) for name in target.things), default=1.0)
         located = detections.map_of(main) if main else None
@@ -117,6 +136,14 @@ class Finder:
                 box = strongest_blob(open_map)[1]
         return Finding(target.name, score, where, box, main, target.is_hazard)
 
+    def _find_own(self, target: Target, view: View) -> Finding:
+        recognised = self._own.recognise(view) if self._own else None
+        of_kind = self.find(target.kind, view) if target.kind else Finding(target.name)
+        if not recognised or recognised.name != target.name:
+            return Finding(target.name, is_hazard=target.is_hazard, instead=of_kind if of_kind.found else None)
+        score = 1.0 if recognised.is_sure else FOUND_FROM
+        return Finding(target.name, score, of_kind.where, of_kind.box, target.name, target.is_hazard)
+
     def _probability(self, name: str, detections: Detections) -> float:
         if self._is_mistaken_for(name, detections):
             return min(detections.probabilities[name], FOUND_FROM / 2)
@@ -127,12 +154,13 @@ class Finder:
         thing, shares = self._lexicon.things[name], detections.as_subject
         if not shares or thing.located or thing.broader is None or thing.broader in self._lexicon.broad:
             return False
-        rival = max(shares[other] for other, each in self._lexicon.things.items() if each.broader == thing.broader)
+        rival = max(shares[other] for other in self._siblings[thing.broader])
         return rival >= _RIVAL_FROM and shares[name] < rival * _OF_A_RIVAL
 
     def _askable(self, phrase: str) -> list[str]:
-        text = " ".join(_words_of(phrase))
-        text = re.sub(r"^(?:where is|where are|wheres|is there|are there|find|look for) ", "", text)
+        text = _ASKING.sub("", " ".join(_words_of(phrase)))
+        if known.states_a_value(text.split()):
+            raise PhraseError(messages.CANNOT_TELL_VALUE, 'Look for "money".')
         is_name = self._name_of(text.split()) is not None
         if not is_name:
             self._refuse_what_one_frame_cannot_show(text.split())
@@ -199,12 +227,17 @@ def _indefinite(phrase: str) -> str:
     return phrase if is_plural(noun) else f"{indefinite_article(phrase)} {phrase}"
 
 
-def strongest_blob(cells: Floats) -> tuple[float, Window]:
-    """Its middle across the view, and its box."""
+def blobs(cells: Floats, least: float) -> list[tuple[float, Window]]:
+    """For each patch of cells that reach `least`, the strongest first: its middle across the view, and its box."""
     grid = math.isqrt(len(cells))
-    square = cells.reshape(grid, grid)
-    _, labels = cv2.connectedComponents((square >= _BLOB_FROM * square.max()).astype(np.uint8), connectivity=4)
-    strongest = 1 + np.bincount(np.ravel(labels).astype(int), cells)[1:].argmax()
-    rows, columns = np.nonzero(labels == strongest)
-    box = Window(*(float(edge / grid) for edge in (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)))
-    return float(np.average(columns + 0.5, weights=square[rows, columns] + 1e-9)) / grid, box
+    square, found = cells.reshape(grid, grid), []
+    _, labels = cv2.connectedComponents((square >= least).astype(np.uint8), connectivity=4)
+    for label in 1 + np.argsort(-np.bincount(np.ravel(labels).astype(int), cells)[1:], kind="stable"):
+        rows, columns = np.nonzero(labels == label)
+        box = Window(*(float(edge / grid) for edge in (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)))
+        found.append((float(np.average(columns + 0.5, weights=square[rows, columns] + 1e-9)) / grid, box))
+    return found
+
+
+def strongest_blob(cells: Floats) -> tuple[float, Window]:
+    return blobs(cells, _BLOB_FROM * cells.max())[0]

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgecap_runtime.intent import Question
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.heads.presence import Side
 from edgecap_runtime.model.heads.windows import Window
 from edgecap_runtime.scene.describe import Description
+from edgecap_runtime.scene.own_things import Sample
 
-FOUND_FROM = 0.8
+FOUND_FROM, _PLAIN_FROM = 0.8, 0.9
 UNRELATED = 0.45  # similarities are scaled so that 99% of pairs of different photos stay under this
 
 
@@ -22,10 +24,15 @@ class Finding:
     box: Window | None = None
     thing: str | None = None  # the main one, if the presence head knows it
     is_hazard: bool = False  # such as stairs, whose absence is never stated
+    instead: "Finding | None" = None  # for a taught thing that was not recognised: one of its kind that is in view
 
     @property
     def found(self) -> bool:
         return self.score >= FOUND_FROM
+
+    @property
+    def is_sure(self) -> bool:
+        return self.score >= _PLAIN_FROM
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,8 @@ class Query(NamedTuple):
 
     target: str | None = None
     detail: bool = False
+    question: Question | None = None
+    sample: bool = False  # for teaching
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +62,11 @@ class Seen:
     regions: tuple[Region, ...] = ()
     refusal: str = ""  # why the query has no answer
     unrelated: float = UNRELATED  # the model's own
+    is_pending: bool = False  # the query's target is not ready yet
+    is_text: bool = False  # mostly
+    answer: str = ""  # to the query's question
+    wants_label: bool = False  # whether the largest words of the thing's label should follow that
+    sample: Sample | None = None
 
     def similarity(self, other: "Seen") -> float:
         """Near 1 for views of one scene, and near 0 for unrelated ones."""

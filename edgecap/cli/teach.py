@@ -1,0 +1,87 @@
+"""`edgecap teach`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from edgecap.cli.options import Json, Model, Threads
+from edgecap.cli.output import print_json, print_row
+from edgecap.progress import note
+from edgecap_runtime import messages
+from edgecap_runtime.errors import EdgecapError
+
+if TYPE_CHECKING:
+    from edgecap_runtime.model.captioner import Captioner
+    from edgecap_runtime.scene.own_things import OwnThings
+
+
+def teach(
+    name: Annotated[str | None, Argument(help='What to call it, such as "my mug".')] = None,
+    paths: Annotated[list[Path] | None, Argument(metavar="PHOTOS_OR_VIDEO...")] = None,
+    list_them: Annotated[bool, Option("--list", help="Print the names that have been taught.")] = False,
+    forget: Annotated[str | None, Option(metavar="NAME", help="Delete what was taught under this name.")] = None,
+    model: Model = None,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Teach one of your own things from a few photos or a short video, with no training."""
+    from edgecap_runtime.scene.thing_store import ThingStore, checked_name
+
+    if (name is not None) + list_them + (forget is not None) != 1 or (name is not None and not paths):
+        raise EdgecapError(
+            "Give a name and its photos, or --list, or --forget NAME.", 'Try: edgecap teach "my mug" mug/'
+        )
+    if list_them:
+        things, unreadable = ThingStore().read()
+        for *earlier, last in (list(each.values()) for each in things.values()):
+            views = sum(len(each.embeddings) for each in (*earlier, last))
+            print_json({"name": last.name, "views": views}) if as_json else print_row(last.name)
+        if unreadable or not things:
+            note(f"{messages.THINGS_UNREADABLE} See {unreadable[0]}." if unreadable else messages.taught([]))
+        return
+    if forget is not None:
+        told = messages.forgotten(name := ThingStore().forget(forget))
+    else:
+        from edgecap.bundles import find_bundle
+        from edgecap_runtime.model.captioner import Captioner
+
+        name = checked_name(name or "")
+        told = teach_from(name, paths or [], Captioner.load(find_bundle(model), threads=threads))
+    print_json({"name": name, "answer": told}) if as_json else print_row(told)
+
+
+def teach_from(name: str, paths: Sequence[Path], captioner: "Captioner") -> str:
+    """A photo that cannot be read stops it before anything is stored."""
+    from edgecap.data.caption_sets import spread
+    from edgecap.data.labelling import VIDEO_SUFFIXES
+    from edgecap_runtime.camera.photos import find_photos, read_photo
+    from edgecap_runtime.camera.sources import Video
+    from edgecap_runtime.scene import own_things
+
+    own, size = own_things.OwnThings(captioner), captioner.model.preprocessing.size
+    files = [file for path in paths for file in (find_photos(path) if path.is_dir() else [path])]
+    if len(files) > own_things.MOST_VIEWS:
+        note(f"Using {own_things.MOST_VIEWS} of the {len(files)} files, evenly spaced.")
+    samples = []
+    for file in spread(files, own_things.MOST_VIEWS):
+        is_video = file.suffix.lower() in VIDEO_SUFFIXES
+        frames = Video(file).spread_frames(own_things.MOST_VIEWS) if is_video else [read_photo(file, size)]
+        samples += [(file, own.sample(captioner.look(frame))) for frame in frames]
+    told = own_things.teach(own.store, name, [sample for _, sample in samples])
+    if left_out := [(file, sample.refusal) for file, sample in samples if sample.refusal]:
+        file, reason = left_out[0]
+        note(
+            f"Left out {len(left_out)} of {len(samples)} views, as of {file}:{reason.removeprefix(messages.NOT_LEARNED)}"
+        )
+    return told
+
+
+def open_own_things(captioner: "Captioner") -> "OwnThings":
+    from edgecap_runtime.scene.own_things import OwnThings
+
+    own = OwnThings(captioner)
+    for warning in own.warnings:
+        note(warning)
+    return own

@@ -1,0 +1,142 @@
+"""Learns the wearer's own things from a few views each, with no training, and recognises them."""
+
+import difflib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from edgecap_runtime import messages
+from edgecap_runtime.errors import PhraseError
+from edgecap_runtime.intent import Intent
+from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.heads.presence import LIKELY
+from edgecap_runtime.model.lexicon import MONEY, PERSON
+from edgecap_runtime.model.vocabulary import tokenise
+from edgecap_runtime.scene.thing_store import ThingStore, checked_name, key_of
+
+if TYPE_CHECKING:
+    from edgecap_runtime.model.captioner import Captioner, View
+
+MOST_VIEWS = 20  # of one thing, that are used
+# Cosine similarities, chosen by leaving out each teaching photo of 31 look-alike cartons in turn: 99% of views reach
+# the first with their own carton, and 1% reach the second with another.
+_POSSIBLE, _SURE = 0.65, 0.81
+_CLEAR_LEAD, _RIDGE = 0.2, 0.1  # the first is in the classifier's scores, which run from 0 to about 1
+_NEAREST = 2  # views, whose similarities are averaged
+_SAME_VIEW = 0.995
+_MISHEARD = 0.85  # how alike a name's letters must be to those that were heard
+_BLANK = ("a wall", "a floor", "a ceiling", "a surface", "the sky", "the ground")
+
+
+class Sample(NamedTuple):
+    """What one view can teach: an embedding, or else the reason why not."""
+
+    encoder_id: str
+    embedding: Floats | None = None
+    refusal: str = ""
+
+
+class Recognition(NamedTuple):
+    name: str
+    is_sure: bool
+
+
+def manage(store: ThingStore, intent: Intent) -> str:
+    """The answer to a request to forget a thing, or to list them."""
+    return (
+        messages.forgotten(store.forget(intent.target)) if intent.action == "forget" else messages.taught(store.names())
+    )
+
+
+def teach(store: ThingStore, name: str, samples: Sequence[Sample]) -> str:
+    """Returns what to tell the wearer. Unusable views are left out, but not many with a person or money in them."""
+    name, reasons = checked_name(name), [each.refusal for each in samples if each.embedding is None]
+    for reason in (messages.NO_FACES, messages.CANNOT_TELL_VALUE):
+        if 2 * reasons.count(reason) >= len(samples) > 0:
+            raise PhraseError(reason)
+    kept: list[Floats] = []
+    for embedding in (each.embedding for each in samples if each.embedding is not None):
+        if all(embedding @ other < _SAME_VIEW for other in kept):
+            kept.append(embedding)
+    if not kept:
+        raise PhraseError(max(reasons, key=reasons.count, default=messages.NOTHING_TO_LEARN))
+    return messages.learned(name, store.add(name, samples[0].encoder_id, _spread(np.stack(kept))))
+
+
+class OwnThings:
+    def __init__(self, captioner: "Captioner", store: ThingStore | None = None) -> None:
+        self.store, self._model = store or ThingStore(), captioner.model
+        self._files: object = None
+        self.refresh()
+
+    def refresh(self) -> bool:
+        """Take in whatever has been taught or forgotten since. Returns whether anything was."""
+        if (files := self.store.files()) == self._files:
+            return False
+        self._files, (things, unreadable) = files, self.store.read()
+        self.names: list[str] = []
+        self.unusable: list[str] = []  # taught only with other models
+        views = []
+        for teachings in (list(each.values()) for each in things.values()):
+            if own := [each.embeddings for each in teachings if each.encoder_id == self._model.encoder_id]:
+                views.append(_spread(np.concatenate(own)))
+            (self.names if own else self.unusable).append(teachings[-1].name)
+        self.warnings = [messages.taught_otherwise(self.unusable)] if self.unusable else []
+        self.warnings += [messages.THINGS_UNREADABLE] * bool(unreadable)
+        if views:
+            self._views, self._starts = np.concatenate(views), np.cumsum([len(each) for each in views])[:-1]
+            labels = np.eye(len(views), dtype=np.float32).repeat([len(each) for each in views], axis=0)
+            # Kernel ridge regression. It weighs what tells look-alikes apart, where a mean weighs what they share.
+            self._weights = np.linalg.solve(self._views @ self._views.T + _RIDGE * np.eye(len(labels)), labels)
+        return True
+
+    def teach(self, name: str, views: Sequence["View"]) -> str:
+        told = teach(self.store, name, [self.sample(view) for view in views])
+        self.refresh()
+        return told
+
+    def sample(self, view: "View") -> Sample:
+        detections, encoder_id = view.detections, self._model.encoder_id
+        if not (encoder_id and self._model.presence):
+            return Sample(encoder_id, refusal=messages.CANNOT_LEARN)
+        if flaw := view.quality.flaw:
+            return Sample(encoder_id, refusal=f"{messages.NOT_LEARNED} {messages.as_sentence(messages.HINTS[flaw])}")
+        if detections.probabilities.get(PERSON, 0) >= LIKELY:
+            return Sample(encoder_id, refusal=messages.NO_FACES)
+        if detections.as_subject.get(MONEY, 0) >= 0.5:  # notes of two values are too alike to be told apart
+            return Sample(encoder_id, refusal=messages.CANNOT_TELL_VALUE)
+        if sum(detections.as_subject.get(name, 0) for name in _BLANK) >= 0.5:
+            return Sample(encoder_id, refusal=messages.NOTHING_TO_LEARN)
+        return Sample(encoder_id, _embedding(view))
+
+    def recognise(self, view: "View") -> Recognition | None:
+        if not self.names or view.quality.flaw:
+            return None
+        similarities = self._views @ _embedding(view)
+        scores = similarities @ self._weights
+        best, *others = np.argsort(-scores)
+        similarity = np.sort(np.split(similarities, self._starts)[best])[-_NEAREST:].mean()
+        is_clear = not others or scores[best] - scores[others[0]] >= _CLEAR_LEAD
+        return (
+            Recognition(self.names[best], bool(similarity >= _SURE and is_clear)) if similarity >= _POSSIBLE else None
+        )
+
+    def named_by(self, phrase: str, is_thing: bool) -> str | None:
+        """The taught name that a phrase means. If it `is_thing` of the table too, "a mug" is any mug."""
+        names, words = {key_of(name): name for name in self.names}, tokenise(phrase)
+        if name := names.get(key_of(phrase)):
+            return name if not is_thing or words == tokenise(name) or words[0] in ("my", "our", "the") else None
+        close = [] if is_thing else difflib.get_close_matches(key_of(phrase), names, 2, _MISHEARD)
+        return names[close[0]] if len(close) == 1 else None
+
+
+def _embedding(view: "View") -> Floats:
+    """From the encoder alone, which no fine-tuning or new head changes."""
+    mean = view.features.mean(axis=0)
+    return mean / max(np.linalg.norm(mean), 1e-9)
+
+
+def _spread(embeddings: Floats) -> Floats:
+    count = min(len(embeddings), MOST_VIEWS)
+    return embeddings[np.linspace(0, len(embeddings) - 1, count).round().astype(int)]

@@ -1,0 +1,100 @@
+"""Answers the wearer's questions about one view, other than where something is and what is written."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from edgecap_runtime import messages
+from edgecap_runtime.camera.frame_filter import CRISP_FROM
+from edgecap_runtime.intent import Question
+from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side, side_at
+from edgecap_runtime.model.lexicon import MONEY, PEOPLE, PERSON
+from edgecap_runtime.scene.colour import colour_of
+from edgecap_runtime.scene.describe import Description, name_subject, with_doubt
+from edgecap_runtime.scene.find import blobs
+from edgecap_runtime.scene.own_things import Recognition
+
+if TYPE_CHECKING:
+    from edgecap_runtime.model.captioner import View
+
+_PERSON_POSSIBLE, _SIGNAL_POSSIBLE, _MONEY_POSSIBLE = 0.4, 0.5, 0.3
+_SIGNAL = "a traffic light"
+# The subject's probability that things, or places, must have between them before the likeliest is named.
+_LEAST_FOR_THINGS, _LEAST_FOR_PLACES = 0.2, 0.03
+_PERSON_ON_MAP, _SPREAD_OUT = 0.5, 0.6  # the second is a share of the view's width
+
+
+class Answer(NamedTuple):
+    text: str
+    wants_label: bool = False  # whether the largest words of the thing's label should follow
+
+
+def answer(question: Question, view: "View", description: Description, own: Recognition | None = None) -> Answer:
+    if question == "colour" and view.quality.flaw in (None, "covered", "blurred"):  # cloth at the lens has no edges
+        return Answer(_colour(view))
+    if view.quality.flaw or question == "describe":
+        return Answer(description.spoken or messages.CANNOT_TELL.text)
+    if not view.detections.lexicon.things:
+        return Answer(messages.CANNOT_ANSWER)
+    if question == "place":
+        return Answer(_place(view))
+    if question == "people":
+        return Answer(_people(view.detections))
+    if question == "money":
+        is_money = view.detections.as_subject.get(MONEY, 0) >= _MONEY_POSSIBLE
+        return Answer(messages.MONEY if is_money else messages.CANNOT_TELL_VALUE)
+    return _held(view, description, own)
+
+
+def _held(view: "View", description: Description, own: Recognition | None) -> Answer:
+    detections, is_crisp = view.detections, view.quality.sharpness >= CRISP_FROM
+    if detections.as_subject.get(MONEY, 0) >= _MONEY_POSSIBLE:  # a misread figure would be a guess at its value
+        return Answer(messages.MONEY)
+    if own:
+        return Answer(messages.as_sentence(with_doubt(own)), wants_label=True)
+    if not len(detections.subject):
+        return Answer(description.spoken or messages.CANNOT_TELL.text, wants_label=True)
+    named = name_subject(_among(detections, places=False, least=_LEAST_FOR_THINGS), is_crisp)
+    return Answer(messages.as_sentence(named) if named else messages.CANNOT_TELL.text, wants_label=True)
+
+
+def _place(view: "View") -> str:
+    detections = view.detections
+    # Never plain: the wearer may act on it, and one corner of a room can pass for another room.
+    named = len(detections.subject) and name_subject(_among(detections, places=True, least=_LEAST_FOR_PLACES), False)
+    if not named:
+        places = [name for name, thing in detections.lexicon.things.items() if thing.place]
+        best = max(places, key=detections.probabilities.__getitem__, default=None)
+        named = best and detections.probabilities[best] >= SURE and messages.looks_like(best)
+    return messages.as_sentence(named) if named else messages.CANNOT_TELL_PLACE
+
+
+def _among(detections: Detections, places: bool, least: float) -> Detections:
+    """With the subject's probabilities, given that the subject is a place, or that it is not one."""
+    things = detections.lexicon.things.values()
+    shares = detections.subject * np.array([each.place == places and not each.vague for each in things])
+    total = shares[[each.broader is None for each in things]].sum()
+    subject = (shares / max(total, least)).clip(0, 1).astype(np.float32)
+    return Detections(detections.lexicon, detections.by_column, detections.maps, detections.embedding, subject)
+
+
+def _people(detections: Detections) -> str:
+    probability = detections.probabilities.get(PERSON)
+    if probability is None:
+        return messages.CANNOT_ANSWER
+    if probability < _PERSON_POSSIBLE:
+        return messages.NOBODY
+    are_several, sides = detections.probabilities.get(PEOPLE, 0) >= SURE, set[Side]()
+    if (cells := detections.map_of(PERSON)) is not None and cells.max() >= _PERSON_ON_MAP:
+        for middle, box in blobs(cells, _PERSON_ON_MAP)[: None if are_several else 1]:
+            is_crowd = are_several and box.right - box.left > _SPREAD_OUT
+            sides |= {side_at(each) for each in ((box.left + 0.1, middle, box.right - 0.1) if is_crowd else (middle,))}
+    who = PEOPLE if are_several else PERSON
+    return messages.people(who if probability >= PERSON_FROM else messages.maybe(who), sides)
+
+
+def _colour(view: "View") -> str:
+    if view.detections.probabilities.get(_SIGNAL, 0) >= _SIGNAL_POSSIBLE:
+        return messages.CANNOT_TELL_SAFETY
+    colour = colour_of(view.pixels, view)
+    return messages.colour(colour.names, colour.is_sure) if colour.names else messages.CANNOT_TELL_COLOUR
