@@ -29,8 +29,9 @@ def label(
         raise EdgecapError("There is nothing to label.", "Name photos, folders of photos or videos.")
 
     from edgecap.data.labeller import DEFAULT_MODEL, Hint, Labeller
-    from edgecap.data.labelling import VIDEO_SUFFIXES, CaptionFile, label_photos, locate, read_hints, save_frames
+    from edgecap.data.labelling import CaptionFile, label_photos, locate, read_hints, save_frames
     from edgecap_runtime.camera.photos import find_photos
+    from edgecap_runtime.camera.sources import VIDEO_SUFFIXES
 
     errors: list[EdgecapError] = []
 

@@ -30,9 +30,7 @@ def teach(
     from edgecap_runtime.scene.thing_store import ThingStore, checked_name
 
     if (name is not None) + list_them + (forget is not None) != 1 or (name is not None and not paths):
-        raise EdgecapError(
-            "Give a name and its photos, or --list, or --forget NAME.", 'Try: edgecap teach "my mug" mug/'
-        )
+        raise EdgecapError("Give a name and its photos, or --list, or --forget NAME.")
     if list_them:
         things, unreadable = ThingStore().read()
         for *earlier, last in (list(each.values()) for each in things.values()):
@@ -55,9 +53,8 @@ def teach(
 def teach_from(name: str, paths: Sequence[Path], captioner: "Captioner") -> str:
     """A photo that cannot be read stops it before anything is stored."""
     from edgecap.data.caption_sets import spread
-    from edgecap.data.labelling import VIDEO_SUFFIXES
     from edgecap_runtime.camera.photos import find_photos, read_photo
-    from edgecap_runtime.camera.sources import Video
+    from edgecap_runtime.camera.sources import VIDEO_SUFFIXES, Video
     from edgecap_runtime.scene import own_things
 
     own, size = own_things.OwnThings(captioner), captioner.model.preprocessing.size
@@ -71,10 +68,8 @@ def teach_from(name: str, paths: Sequence[Path], captioner: "Captioner") -> str:
         samples += [(file, own.sample(captioner.look(frame))) for frame in frames]
     told = own_things.teach(own.store, name, [sample for _, sample in samples])
     if left_out := [(file, sample.refusal) for file, sample in samples if sample.refusal]:
-        file, reason = left_out[0]
-        note(
-            f"Left out {len(left_out)} of {len(samples)} views, as of {file}:{reason.removeprefix(messages.NOT_LEARNED)}"
-        )
+        file, reason = left_out[0][0], left_out[0][1].removeprefix(messages.NOT_LEARNED).strip()
+        note(f"Left out {len(left_out)} of the {len(samples)} views. Of {file}: {reason}")
     return told
 
 

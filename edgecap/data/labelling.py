@@ -19,7 +19,6 @@ from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.system.files import read_text
 from edgecap_runtime.system.storage import sha256_of, write_file
 
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".ts", ".3gp", ".h264")
 _FRAME_INTERVAL_S = 0.5
 _BATCH_PHOTOS = 32
 _YES, _NO = ("yes", "true", "1"), ("", "no", "false", "0")

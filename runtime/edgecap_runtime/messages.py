@@ -167,7 +167,6 @@ def _listed(items: Sequence[str]) -> str:
 
 # The wearer's own things.
 NAME_NEEDED = "That needs a name, as in: remember this as my mug."
-NAME_TOO_LONG = "That name is too long."
 NOT_LEARNED = "I have learned nothing."
 NOTHING_TO_LEARN = f"{NOT_LEARNED} I see no thing there. Hold it closer, in the middle of the view."
 NO_FACES = f"{NOT_LEARNED} I do not learn people or faces. Show me the thing with nobody in view."
@@ -175,6 +174,10 @@ CANNOT_LEARN = "This model cannot learn things. It needs a new export, with a pr
 CANNOT_STORE = "I could not change the things that you have taught me. The storage may be full."
 THINGS_UNREADABLE = "Some of the things that you taught me are damaged, or need a newer edgecap. Nothing was deleted."
 _MOST_LISTED = 5
+
+
+def name_too_long(limit: int) -> str:
+    return f"That name is too long. Use at most {limit} letters."
 
 
 def learning(name: str) -> Utterance:

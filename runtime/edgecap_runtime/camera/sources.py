@@ -22,6 +22,7 @@ from edgecap_runtime.system import systemd
 from edgecap_runtime.system.worker import Backoff
 
 _log = logging.getLogger(__name__)
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".ts", ".3gp", ".h264")
 OPEN_TIMEOUT_S = 10
 STALLED_S = 2.0  # with no new picture
 _READ_TIMEOUT_S = 5

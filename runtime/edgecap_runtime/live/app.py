@@ -22,10 +22,10 @@ from edgecap_runtime.live.reader import OcrResult, Reader
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.narration.faults import Health
-from edgecap_runtime.narration.narrator import Narrator, Request
+from edgecap_runtime.narration.narrator import NEED_NO_MODEL, Narrator, Request
 from edgecap_runtime.scene.observation import Observation
 from edgecap_runtime.scene.own_things import manage, teach
-from edgecap_runtime.scene.thing_store import ThingStore
+from edgecap_runtime.scene.thing_store import ThingStore, name_refusal
 from edgecap_runtime.settings import Settings
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.system.board import BoardMonitor
@@ -145,9 +145,7 @@ class LiveRun:
             speaker.say(utterance, self._report, narrator.rate)
         elif not speaking:
             caught_up = frame and (self._narrated_frame == frame.number or self._model.interval_s == math.inf)
-            return not (
-                narrator.shutting_down or (ended and caught_up and narrator.request not in ("read", "label", "listen"))
-            )
+            return not (narrator.shutting_down or (ended and caught_up and narrator.request not in NEED_NO_MODEL))
         return True
 
     def _check_threads(self, workers: list[Worker]) -> None:
@@ -183,6 +181,8 @@ class LiveRun:
     def _on_intent(self, intent: Intent) -> None:
         if intent.action in ("forget", "list"):
             self._reply(lambda: manage(self._things, intent))
+        elif intent.action == "remember" and (refusal := name_refusal(intent.target)):  # ahead of the lesson
+            self._reply(lambda: refusal)
         else:
             self.narrator.on_intent(intent, time.monotonic())
 

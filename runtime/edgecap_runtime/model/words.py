@@ -96,9 +96,8 @@ GROUPS = _words("group couple family crowd team audience crew")  # singular word
 
 _AMOUNT = r"(?:[0-9]+|one|two|five|ten|twenty|fifty|hundred|thousand)"
 _UNIT = r"(?:dollar|euro|pound|quid|cent|pence|p|rupee|yen|kronor|franc)s?"
-_VALUE = re.compile(
-    rf"\b(?:{_AMOUNT} ?(?:{_UNIT} )?(?:bank ?)?(?:note|bill|coin)s?|{_AMOUNT} ?{_UNIT}$|fivers?|tenners?)\b"
-)
+_PIECE = r"(?:bank ?)?(?:note|bill|coin)s?"
+_VALUE = re.compile(rf"\b(?:{_AMOUNT} ?(?:{_UNIT} )?{_PIECE}|{_AMOUNT} ?{_UNIT}$|fivers?|tenners?)\b")
 
 
 def states_a_value(words: Sequence[str]) -> bool:

@@ -30,7 +30,7 @@ _QUIETEST, _LOUDEST = 1 / 16, 2.0  # never silent, since the wearer could not he
 _CAMERA_FAULTS = messages.NO_CAMERA, messages.CAMERA_STOPPED
 # What the wearer is waiting for.
 Request = Literal["describe", "detail", "question", "lesson", "read", "label", "listen"]
-_NEED_NO_MODEL = ("read", "label", "listen")
+NEED_NO_MODEL = ("read", "label", "listen")
 
 
 class Narrator:
@@ -66,7 +66,7 @@ class Narrator:
     @property
     def wants_observations(self) -> bool:
         if self.request:
-            return self.request not in _NEED_NO_MODEL
+            return self.request not in NEED_NO_MODEL
         return self.describes_unasked or self.query.target is not None
 
     @property
@@ -168,11 +168,8 @@ class Narrator:
             self.paused, self._replies = False, list(filter(None, [self._fault]))
             self._pacer.hurry()
         elif action == "remember":
-            self.request, self._lesson, self._replies = (
-                "lesson",
-                Lesson(intent.target),
-                [messages.learning(intent.target)],
-            )
+            self.request, self._lesson = "lesson", Lesson(intent.target)
+            self._replies = [messages.learning(intent.target)]
         elif action == "stop":
             self._replies = [messages.NOT_LOOKING if self._tracker.query_target else messages.STOPPED_ON_REQUEST]
             self._tracker.look_for(None)
@@ -250,7 +247,7 @@ class Narrator:
     def _next_reply(
         self, now: float, health: Health, fault: Utterance | None, observation: Observation | None
     ) -> Utterance | None:
-        if fault and self.request and self.request not in _NEED_NO_MODEL:
+        if fault and self.request and self.request not in NEED_NO_MODEL:
             self.request, self._replies = None, [fault]
         if self._replies or self.shutting_down:
             return self._replies.pop(0) if self._replies else None

@@ -1,5 +1,6 @@
 """What the wearer would hear of a view: a sentence, the name of its subject, a hedge, a hint, or nothing."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -53,7 +54,7 @@ def describe(view: "View", gendered: bool = False, own: "Recognition | None" = N
     detections, (words, confidence, _) = view.detections, view.sentence()
     lexicon = detections.lexicon
     named = [name for name in lexicon.named_in(words) if name not in OWN_BODY]
-    subject, is_crisp = _subject(detections, named), view.quality.sharpness >= CRISP_FROM
+    subject, is_crisp = subject_of(detections, named), view.quality.sharpness >= CRISP_FROM
     if not lexicon.things:  # with no presence head, nothing has been checked
         is_offered = words and confidence >= HEDGED_FROM
         return Description("hedged", messages.maybe(spell(words, gendered))) if is_offered else Description("silent")
@@ -67,7 +68,7 @@ def describe(view: "View", gendered: bool = False, own: "Recognition | None" = N
         )
     if not subject:
         return describe_people(detections) or Description("silent")
-    if is_crisp and _is_plain_subject(subject, detections):
+    if is_crisp and is_plain_subject(subject, detections):
         return _with_people("plain", subject, [subject], detections)
     return _with_people("hedged", messages.looks_like(subject), [subject], detections, listing=subject)
 
@@ -76,14 +77,7 @@ def with_doubt(own: "Recognition") -> str:
     return own.name if own.is_sure else messages.maybe(own.name)
 
 
-def name_subject(detections: Detections, may_be_plain: bool) -> str | None:
-    """The subject's name alone, with its hedge."""
-    if not (subject := _subject(detections, [])):
-        return None
-    return subject if may_be_plain and _is_plain_subject(subject, detections) else messages.looks_like(subject)
-
-
-def _is_plain_subject(subject: str, detections: Detections) -> bool:
+def is_plain_subject(subject: str, detections: Detections) -> bool:
     return detections.as_subject.get(subject, 0) >= _SUBJECT_PLAIN and subject not in detections.lexicon.broad
 
 
@@ -128,7 +122,7 @@ def _is_surely_about(named: list[str], detections: Detections) -> bool:
     return specific >= _SUBJECT_SURE or _is_alive(named[0], detections)
 
 
-def _subject(detections: Detections, named: list[str]) -> str | None:
+def subject_of(detections: Detections, named: Collection[str] = ()) -> str | None:
     """The most specific name that is likely to be the subject, or the sure one above it if it is only a guess."""
     lexicon, things = detections.lexicon, list(detections.lexicon.things.values())
     if len(detections.subject):

@@ -44,9 +44,9 @@ class Recognition(NamedTuple):
 
 def manage(store: ThingStore, intent: Intent) -> str:
     """The answer to a request to forget a thing, or to list them."""
-    return (
-        messages.forgotten(store.forget(intent.target)) if intent.action == "forget" else messages.taught(store.names())
-    )
+    if intent.action == "forget":
+        return messages.forgotten(store.forget(intent.target))
+    return messages.taught(store.names())
 
 
 def teach(store: ThingStore, name: str, samples: Sequence[Sample]) -> str:
@@ -117,10 +117,10 @@ class OwnThings:
         scores = similarities @ self._weights
         best, *others = np.argsort(-scores)
         similarity = np.sort(np.split(similarities, self._starts)[best])[-_NEAREST:].mean()
+        if similarity < _POSSIBLE:
+            return None
         is_clear = not others or scores[best] - scores[others[0]] >= _CLEAR_LEAD
-        return (
-            Recognition(self.names[best], bool(similarity >= _SURE and is_clear)) if similarity >= _POSSIBLE else None
-        )
+        return Recognition(self.names[best], bool(similarity >= _SURE and is_clear))
 
     def named_by(self, phrase: str, is_thing: bool) -> str | None:
         """The taught name that a phrase means. If it `is_thing` of the table too, "a mug" is any mug."""

@@ -10,7 +10,7 @@ from edgecap_runtime.intent import Question
 from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side, side_at
 from edgecap_runtime.model.lexicon import MONEY, PEOPLE, PERSON
 from edgecap_runtime.scene.colour import colour_of
-from edgecap_runtime.scene.describe import Description, name_subject, with_doubt
+from edgecap_runtime.scene.describe import Description, is_plain_subject, subject_of, with_doubt
 from edgecap_runtime.scene.find import blobs
 from edgecap_runtime.scene.own_things import Recognition
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _PERSON_POSSIBLE, _SIGNAL_POSSIBLE, _MONEY_POSSIBLE = 0.4, 0.5, 0.3
 _SIGNAL = "a traffic light"
 # The subject's probability that things, or places, must have between them before the likeliest is named.
-_LEAST_FOR_THINGS, _LEAST_FOR_PLACES = 0.2, 0.03
+_LEAST_SHARE = 0.2
 _PERSON_ON_MAP, _SPREAD_OUT = 0.5, 0.6  # the second is a share of the view's width
 
 
@@ -54,27 +54,29 @@ def _held(view: "View", description: Description, own: Recognition | None) -> An
         return Answer(messages.as_sentence(with_doubt(own)), wants_label=True)
     if not len(detections.subject):
         return Answer(description.spoken or messages.CANNOT_TELL.text, wants_label=True)
-    named = name_subject(_among(detections, places=False, least=_LEAST_FOR_THINGS), is_crisp)
-    return Answer(messages.as_sentence(named) if named else messages.CANNOT_TELL.text, wants_label=True)
+    if not (subject := subject_of(_among(detections, places=False))):
+        return Answer(messages.CANNOT_TELL.text, wants_label=True)
+    is_plain = is_crisp and is_plain_subject(subject, detections)
+    return Answer(messages.as_sentence(subject if is_plain else messages.looks_like(subject)), wants_label=True)
 
 
 def _place(view: "View") -> str:
     detections = view.detections
-    # Never plain: the wearer may act on it, and one corner of a room can pass for another room.
-    named = len(detections.subject) and name_subject(_among(detections, places=True, least=_LEAST_FOR_PLACES), False)
-    if not named:
+    place = subject_of(_among(detections, places=True)) if len(detections.subject) else None
+    if not place:
         places = [name for name, thing in detections.lexicon.things.items() if thing.place]
-        best = max(places, key=detections.probabilities.__getitem__, default=None)
-        named = best and detections.probabilities[best] >= SURE and messages.looks_like(best)
-    return messages.as_sentence(named) if named else messages.CANNOT_TELL_PLACE
+        place = max(places, key=detections.probabilities.__getitem__, default=None)
+        place = place if place and detections.probabilities[place] >= SURE else None
+    # Never plain: the wearer may act on it, and one corner of a room can pass for another room.
+    return messages.as_sentence(messages.looks_like(place)) if place else messages.CANNOT_TELL_PLACE
 
 
-def _among(detections: Detections, places: bool, least: float) -> Detections:
+def _among(detections: Detections, places: bool) -> Detections:
     """With the subject's probabilities, given that the subject is a place, or that it is not one."""
     things = detections.lexicon.things.values()
     shares = detections.subject * np.array([each.place == places and not each.vague for each in things])
     total = shares[[each.broader is None for each in things]].sum()
-    subject = (shares / max(total, least)).clip(0, 1).astype(np.float32)
+    subject = (shares / max(total, _LEAST_SHARE)).clip(0, 1).astype(np.float32)
     return Detections(detections.lexicon, detections.by_column, detections.maps, detections.embedding, subject)
 
 

@@ -44,18 +44,21 @@ def key_of(name: str) -> str:
     return "".join(words[1:] if words and words[0] in _DETERMINERS else words)
 
 
-def checked_name(name: str) -> str:
-    """It will be spoken in the device's own voice, so it may claim no more than the device would."""
-    name = " ".join(name.split()).strip(".!?,\"' ")
-    if not key_of(name) or any(unicodedata.category(each) in ("Cc", "Cs") for each in name):
-        raise PhraseError(messages.NAME_NEEDED)
+def name_refusal(name: str) -> str | None:
+    """A name will be spoken in the device's own voice, so it may claim no more than the device would."""
+    if not key_of(name) or any(unicodedata.category(each) in ("Cc", "Cs") for each in "".join(name.split())):
+        return messages.NAME_NEEDED
     if len(name) > LONGEST_NAME:
-        raise PhraseError(messages.NAME_TOO_LONG, f"Use at most {LONGEST_NAME} characters.")
+        return messages.name_too_long(LONGEST_NAME)
     if claims_safety(tokenise(name)):
-        raise PhraseError(messages.CANNOT_TELL_SAFETY, "Choose another name.")
-    if states_a_value(tokenise(name)):
-        raise PhraseError(messages.CANNOT_TELL_VALUE)
-    return name
+        return messages.CANNOT_TELL_SAFETY
+    return messages.CANNOT_TELL_VALUE if states_a_value(tokenise(name)) else None
+
+
+def checked_name(name: str) -> str:
+    if refusal := name_refusal(name):
+        raise PhraseError(refusal)
+    return " ".join(name.split()).strip(".!?,\"' ")
 
 
 class ThingStore:
