@@ -28,6 +28,7 @@ from edgecap_runtime.scene.colour import GRID, NAMES, NAMING_FEATURES, WEIGHTS, 
 LABELS = Path(__file__).parents[2] / "benchmarks/colours/train.tsv"
 SIZE, VARIANTS, DRAWINGS = 4 * GRID, 10, 6000
 STEPS, BATCH, CELLS, LEARNING_RATE, DRAWING_WEIGHT = 3000, 32, 160, 0.01, 1.0
+MEMBERS = 3
 MAIN_SHARE = 0.65  # of a label that has two colours
 PROMPTS = ("a photo of {} clothing.", "a {} object.", "a {} shirt.", "the colour {}.")
 TEXT_GAIN, DECAY = 50, 3e-4
@@ -116,7 +117,7 @@ class Networks(nn.Module):
         return weights, (names * weights[:, None]).sum(dim=2)
 
 
-def train_networks(photos: list[Pixels], labels: Tensor) -> Networks:
+def train_ensemble(photos: list[Pixels], labels: Tensor) -> list[Networks]:
     varied = torch.stack(
         [features_of([each] * 2 + [vary(each) for _ in range(VARIANTS - 2)]) for each in track(photos, "Varying")]
     )
@@ -129,14 +130,17 @@ def train_networks(photos: list[Pixels], labels: Tensor) -> Networks:
         torch.tensor(np.array(true_shares)),
         torch.tensor(np.array(shapes)),
     )
+    return [train(varied, labels, drawn, drawn_shares, masks) for _ in range(MEMBERS)]
 
+
+def train(varied: Tensor, labels: Tensor, drawn: Tensor, drawn_shares: Tensor, masks: Tensor) -> Networks:
     networks = Networks(drawn.shape[2])
     optimiser = torch.optim.AdamW(networks.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, STEPS, pct_start=0.1)
     chances = 1 / (torch.from_numpy(layout()[0]) + 0.05)  # a sample of cells must not miss a small thing
     for _ in track(range(STEPS), "Training"):
         cells = torch.multinomial(chances, CELLS, replacement=True)
-        photo, variant, drawing = (torch.randint(count, (BATCH, 1)) for count in (len(photos), VARIANTS, DRAWINGS))
+        photo, variant, drawing = (torch.randint(count, (BATCH, 1)) for count in (len(varied), VARIANTS, DRAWINGS))
         _, shares = networks(varied[photo, variant, cells], chances[cells])
         # Sharpened, since a label asks only that its colour has the largest share.
         loss = nn.functional.cross_entropy(1.5 * (shares + 1e-3).log(), labels[photo[:, 0]])
@@ -179,10 +183,11 @@ def main(folder: Path, model: str) -> None:
     with Captioner.load(model) as captioner:
         photos = [preprocess(read_photo(folder / row["image"]), captioner.model.preprocessing.size) for row in rows]
         embeddings = np.array([captioner.look(each).detections.embedding for each in track(photos, "Embedding")])
-    networks = train_networks(photos, labels)
-    _, shares = networks(features_of(photos), torch.ones(1))
+    ensemble, features = train_ensemble(photos, labels), features_of(photos)
+    shares = torch.stack([member(features, torch.ones(1))[1] for member in ensemble]).mean(dim=0)
     vectors = fit_vectors(torch.from_numpy(share_logits(shares.numpy())), torch.from_numpy(embeddings), labels)
-    save_file({key: each.half() for key, each in {**networks.state_dict(), "vectors": vectors}.items()}, WEIGHTS)
+    stacked, _ = torch.func.stack_module_state(ensemble)
+    save_file({key: each.half() for key, each in {**stacked, "vectors": vectors}.items()}, WEIGHTS)
 
 
 if __name__ == "__main__":

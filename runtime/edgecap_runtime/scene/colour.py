@@ -2,7 +2,7 @@
 
 Two small networks look at a grid of cells. One weighs how likely each cell is to be part of the thing, and the other
 names its colour, given the light. An open vocabulary adds what it knows of things, such as that pale denim is blue.
-recipes/wearer/colours.py trains all three.
+Each network is an ensemble of a few members. recipes/wearer/colours.py trains all of it.
 """
 
 from collections.abc import Mapping
@@ -29,6 +29,7 @@ _DISTILLED_TRUST = 0.3  # an embedding that was distilled from SigLIP 2's has ke
 _LARGE = 0.05 * GRID * GRID  # in cells. The embedding of a smaller thing is mostly that of its background
 _SURE = 0.7
 _DARK, _DIM = 32, 64  # levels of the highlights' strongest channel
+_DIM_WHITE = 75  # a lightness
 _SHADES_OF_A_SCENE = 64
 _SECOND_SHARE, _SECOND_DISTANCE = 0.18, 50  # the distance is in CIELAB
 # The lightness, from 0 to 100, under which a colour is called dark, and over which it is called light.
@@ -57,10 +58,11 @@ def colour_of(pixels: Pixels, view: View) -> Colour:
     if cells.highlights.max() < _DARK:
         return Colour((), is_sure=False)
     features = cells.features()
-    of_thing = _softmax(_network("weigh", features)[:, 0])
-    votes = of_thing[:, None] * _softmax(_network("name", features[:, :NAMING_FEATURES]))  # [cells, names]
+    of_thing = _softmax(_network("weigh", features)[..., 0])  # [members, cells]
+    of_name = _softmax(_network("name", features[:, :NAMING_FEATURES]))  # [members, cells, names]
+    votes = (of_thing[..., None] * of_name).mean(axis=0)
     shares = votes.sum(axis=0)
-    area = 1 / np.square(of_thing).sum()  # in cells
+    area = 1 / np.square(votes.sum(axis=1)).sum()  # in cells
     probabilities = _softmax(share_logits(shares) + min(area / _LARGE, 1) * _embedding_logits(view))
     labs = votes.T @ cells.points / (shares[:, None] + 1e-12)  # [names, 3]
 
@@ -68,8 +70,9 @@ def colour_of(pixels: Pixels, view: View) -> Colour:
     # A colour on the border of two names splits its votes as well, but then both stand for much the same pixels.
     is_second = (shares >= _SECOND_SHARE) & (np.linalg.norm(labs - labs[main], axis=1) >= _SECOND_DISTANCE)
     chosen = [main, int((shares * is_second).argmax())] if is_second.any() else [main]
-    # With nothing else in view, auto-exposure makes black and white alike grey.
-    may_be_exposure = view.quality.flaw == "covered" and NAMES[main] == "grey"
+    # With nothing else in view, auto-exposure makes black and white alike grey. A dim white may be a light grey.
+    is_blank_grey = NAMES[main] == "grey" and view.quality.flaw == "covered"
+    may_be_exposure = is_blank_grey or (NAMES[main] == "white" and labs[main, 0] < _DIM_WHITE)
     is_clear = cells.highlights.max() >= _DIM and not may_be_exposure and not cells.are_monochrome()
     names = tuple(_with_shade(NAMES[each], labs[each]) for each in chosen)
     return Colour(names, bool(is_clear and probabilities[chosen].sum() >= _SURE))
@@ -152,10 +155,10 @@ def _weights() -> Mapping[str, Floats]:
 
 
 def _network(name: str, inputs: Floats) -> Floats:
-    """Three linear layers with a ReLU between them, numbered as in a torch.nn.Sequential."""
+    """Three linear layers with a ReLU between them, numbered as in torch.nn.Sequential, for each member."""
     weights = _weights()
     for layer in (0, 2, 4):
-        outputs = inputs @ weights[f"{name}.{layer}.weight"].T + weights[f"{name}.{layer}.bias"]
+        outputs = inputs @ weights[f"{name}.{layer}.weight"].swapaxes(1, 2) + weights[f"{name}.{layer}.bias"][:, None]
         inputs = np.maximum(outputs, 0)
     return outputs
 
