@@ -30,7 +30,7 @@ class Answer(NamedTuple):
 
 
 def answer(question: Question, view: "View", description: Description, own: Recognition | None = None) -> Answer:
-    if question == "colour" and view.quality.flaw in (None, "covered", "blurred"):  # cloth at the lens has no edges
+    if question == "colour" and view.quality.flaw != "bright":  # cloth at the lens has no edges, and navy is "dark"
         return Answer(_colour(view))
     if view.quality.flaw or question == "describe":
         return Answer(description.spoken or messages.CANNOT_TELL.text)
