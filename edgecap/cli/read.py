@@ -8,19 +8,21 @@ from edgecap.progress import note
 
 def read(paths: Photos, threads: Threads = None, as_json: Json = False) -> None:
     """Print the text in photos, in reading order."""
-    from edgecap_runtime.messages import UNREADABLE
+    from edgecap_runtime.messages import UNREADABLE, runs_off
     from edgecap_runtime.scene.ocr import TextReader
 
     reader = None
     for photo, frame in each_photo(paths):
         reader = reader or TextReader(threads)
-        lines = reader.read(frame)
+        lines, cut_off, _ = reader.page(frame)
         unreadable = "".join(lines).count(UNREADABLE)
         lines = [line.replace(UNREADABLE, "[unreadable]") for line in lines]
         if as_json:
-            print_json({"image": str(photo), "text": "\n".join(lines), "unreadable": unreadable})
+            print_json({"image": str(photo), "text": "\n".join(lines), "unreadable": unreadable, "cut_off": cut_off})
         elif lines:
             for line in lines:
                 print_row(photo, line)
+            if cut_off:
+                note(f"{photo}: {runs_off(cut_off)}")
         else:
             note(f"No text was found in {photo}.")

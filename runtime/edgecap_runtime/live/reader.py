@@ -1,17 +1,17 @@
 """Reads what the camera sees, on request, in a process that exists only while the wearer reads."""
 
 import logging
+import queue
 import threading
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from edgecap_runtime import messages
-from edgecap_runtime.camera.capture import Capture
-from edgecap_runtime.camera.frame_filter import assess, sharpest
+from edgecap_runtime.camera.capture import Capture, Frame
+from edgecap_runtime.camera.frame_filter import sharpest
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.messages import Utterance
-from edgecap_runtime.narration.passages import passages
 from edgecap_runtime.system.child import Child
 from edgecap_runtime.system.worker import Worker
 
@@ -25,18 +25,30 @@ class OcrResult(NamedTuple):
     passages: list[Utterance]
 
 
+class _Request(NamedTuple):
+    label: bool
+    frames: queue.SimpleQueue[Sequence[Frame]]
+
+
 class Reader(Worker):
     def __init__(self, capture: Capture, threads: int | None, post: Callable[[OcrResult], None]) -> None:
         super().__init__()
         self._capture, self._post = capture, post
-        self._engine = Child("The text reader", "edgecap_runtime.scene.ocr", threads)
+        self._engine = Child("The text reader", "edgecap_runtime.live.reader_process", threads)
         self._wanted = threading.Event()
-        self._request: object | None = None
+        self._request: _Request | None = None
         self._is_busy = False
 
-    def begin(self) -> None:
+    def prepare(self) -> None:
+        """Start the process, since a request is likely."""
+        self._wanted.set()
+
+    def begin(self, label: bool = False) -> None:
+        """Posts the view's text, or with `label` only its largest words, if any are sure."""
         self.cancel()
-        self._request = object()
+        self._request = request = _Request(label, queue.SimpleQueue())
+        # The view is taken on time, however long the process takes to start.
+        threading.Timer(0 if label else _STEADY_S, lambda: request.frames.put(self._capture.recent)).start()
         self._wanted.set()
 
     def cancel(self) -> None:
@@ -54,28 +66,33 @@ class Reader(Worker):
         self._engine.close()
 
     def work(self) -> None:
+        done = None
         while not self.stopping.is_set():
             if not self._wanted.wait(_KEPT_S):
                 self._engine.stop()
                 continue
             self._wanted.clear()
-            if request := self._request:
-                answer = self._read(request)
+            if (request := self._request) and request is not done:
+                answer, done = self._read(request), request
                 if self._request is request:
                     self._post(OcrResult(answer))
+            elif not self.stopping.is_set():
+                with suppress(EdgecapError):  # a request will meet it again, and tell of it
+                    self._engine.start()
 
-    def _read(self, request: object) -> list[Utterance]:
-        time.sleep(_STEADY_S)
-        if self._request is not request or not self._capture.recent:
-            return [messages.NO_CAMERA]
-        frame, self._is_busy = sharpest(self._capture.recent).upright(), True
+    def _read(self, request: _Request) -> list[Utterance]:
         try:
-            return passages(self._engine.ask(_DEADLINE_S, frame), assess(frame).flaw)
+            self._engine.start()
+            frames = request.frames.get()
+            if self._request is not request or not frames:
+                return [] if request.label else [messages.NO_CAMERA]
+            self._is_busy = True
+            return self._engine.ask(_DEADLINE_S, sharpest(frames).upright(), request.label)
         except EdgecapError as error:
             if self._request is request:
                 _log.warning("%s", error)
             return [messages.READING_FAILED]
         finally:
-            self._is_busy = False
-            if self._request is not request:  # it may have been killed just after it answered
+            was_busy, self._is_busy = self._is_busy, False
+            if was_busy and self._request is not request:  # it may have been killed just after it answered
                 self._engine.stop()

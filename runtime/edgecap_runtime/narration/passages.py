@@ -1,19 +1,39 @@
-"""Turns the lines that were read into utterances that can be interrupted and resumed."""
+"""Turns the text in a frame into utterances that can be interrupted and resumed."""
 
 import itertools
 import re
 import textwrap
+from typing import TYPE_CHECKING
 
 from edgecap_runtime import messages
-from edgecap_runtime.camera.frame_filter import Flaw
-from edgecap_runtime.messages import UNREADABLE, Utterance
+from edgecap_runtime.camera.frame_filter import Flaw, assess
+from edgecap_runtime.camera.preprocess import Pixels, in_colour
+from edgecap_runtime.messages import UNREADABLE, Edge, Utterance
 from edgecap_runtime.narration.text_normalization import normalize
+
+if TYPE_CHECKING:  # only the process that reads may load ONNX Runtime for it
+    from edgecap_runtime.scene.ocr import TextReader
 
 _PASSAGE_LENGTH = 160  # in characters, so that a long page starts at once
 _SHORT_LINE = 30  # a longer one is taken to run on into the next
 
 
-def passages(lines: list[str], flaw: Flaw | None = None) -> list[Utterance]:
+def read_passages(reader: "TextReader", frame: Pixels, label: bool = False) -> list[Utterance]:
+    """What the wearer hears of a frame's text. Of a label, that is its largest words, or nothing."""
+    if label:
+        words = reader.label(frame)
+        return [label_passage(words)] if words else []
+    page = reader.page(frame)
+    return passages(page.lines, assess(in_colour(frame)).flaw, page.cut_off)
+
+
+def label_passage(words: str) -> Utterance:
+    text = messages.LABEL_SAYS.format(words=normalize(words).rstrip(",;: "))
+    text += "" if text.endswith((".", "!", "?")) else "."
+    return Utterance("answer", text, resumed=text)
+
+
+def passages(lines: list[str], flaw: Flaw | None = None, cut_off: tuple[Edge, ...] = ()) -> list[Utterance]:
     """The opening and the ending keep a sign's "walk" or "camera is back" from passing for the device's own words."""
     if not any(map(str.isalnum, "".join(lines))):
         hint = f" {messages.as_sentence(messages.HINTS[flaw])}" if flaw and flaw in ("dark", "blurred") else ""
@@ -26,7 +46,9 @@ def passages(lines: list[str], flaw: Flaw | None = None) -> list[Utterance]:
         resumed = " ".join(filter(None, [messages.TEXT_SAYS, context, passage]))
         utterances.append(Utterance("answer", passage if utterances else resumed, resumed=resumed))
         context = "" if passage.endswith((".", "!", "?")) else passage
-    return [*utterances, messages.END_OF_TEXT]
+    # It comes first, since half a sentence can mislead, and the wearer may rather aim again than hear it.
+    advice = [Utterance("answer", way := messages.runs_off(cut_off), resumed=way)] if cut_off else []
+    return [*advice, *utterances, messages.END_OF_TEXT]
 
 
 def _ends_in_pause(line: str, after: str) -> bool:
