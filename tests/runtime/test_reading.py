@@ -1,22 +1,30 @@
 import difflib
+import json
 import queue
 import random
 import shutil
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import psutil
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFont
 
+from edgecap.names import standard_lexicon
 from edgecap_runtime import messages
 from edgecap_runtime.camera.capture import Frame
+from edgecap_runtime.camera.preprocess import preprocess
 from edgecap_runtime.live.reader import Reader
-from edgecap_runtime.narration.passages import passages
-from edgecap_runtime.scene.ocr import TextReader, in_reading_order
+from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Detections
+from edgecap_runtime.narration.passages import label_passage, passages, read_passages
+from edgecap_runtime.scene.mostly_text import BOOK, PRINTED, is_mostly_text
+from edgecap_runtime.scene.ocr import TextReader
+from edgecap_runtime.scene.reading_order import in_reading_order
 from tests.helpers import CHECKOUT, edgecap, noisy, offline, refusal, sign, wait_for
 
 PAGE = [  # text, left, top and width, in reading order
@@ -106,15 +114,131 @@ def test_a_smudge_is_read_rightly_or_said_to_be_unreadable(reader, sigma, column
     assert messages.UNREADABLE in second or second.replace(" ", "").startswith("DoNOTtakethis")
 
 
-def test_a_smudge_within_one_detected_line_is_not_passed_over(reader):
+@pytest.mark.parametrize("squeeze", [1, 0.75])
+def test_a_smudge_within_one_detected_line_is_not_passed_over(reader, squeeze):
     box = np.array([(24, 64), (324, 64), (324, 98), (24, 98)], np.float32)
-    text, _ = reader._recognise(smudged(printed(LEAFLET), 6, slice(62, 118)), box)
-    assert text.split()[:3] == ["Do", messages.UNREADABLE, "take"]
+    line = reader._recogniser.recognise(smudged(printed(LEAFLET), 6, slice(62, 118)), box, squeeze)
+    assert line.text.split()[:3] == ["Do", messages.UNREADABLE, "take"]
 
 
 def test_borders_rules_and_noise_are_no_smudges(reader):
     page = cv2.rectangle(printed(LEAFLET), (8, 8), (335, 160), (0, 0, 0), 2)
     assert reader.read(noisy(cv2.line(page, (30, 96), (300, 96), (0, 0, 0), 2))) == LEAFLET
+
+
+def in_view(size, *parts):
+    """Each part is pixels, with their top and left, which may lie outside the view."""
+    view = Image.new("RGB", size, "#e0e0dc")
+    for pixels, top, left in parts:
+        view.paste(Image.fromarray(pixels), (left, top))
+    return np.array(view)
+
+
+@pytest.mark.parametrize("size", [11, 14])
+def test_small_print_under_a_heading_is_read_at_1080p(reader, size):
+    parts = (printed(["Tablets"], 120), 200, 600), (printed(LEAFLET, size), 500, 680)
+    lines = reader.read(in_view((1920, 1080), *parts))
+    assert [line.replace(" ", "") for line in lines] == [line.replace(" ", "") for line in ["Tablets", *LEAFLET]]
+
+
+def test_large_print_is_found_in_a_third_of_the_pixels(reader, monkeypatch):
+    model, shown = reader._detector._model, []
+    monkeypatch.setattr(
+        model, "run", lambda pixels, *rest, run=model.run: shown.append(pixels.size) or run(pixels, *rest)
+    )
+    view = in_view((1600, 900), (printed(LEAFLET, 60), 200, 300))
+    assert reader.read(view) == LEAFLET
+    assert sum(shown) < view.size / 3
+
+
+def test_squeezing_loses_no_repeated_figure_and_threads_change_nothing(reader):
+    lines = ["Call 0800 111 4477 or 1100 2233", "Fill all 11 little bottles with 1000 ml", "Lot 99887711"]
+    assert reader.read(printed(lines)) == TextReader(2).read(printed(lines)) == lines
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(height=st.sampled_from([1, 3, 31, 70, 200]), width=st.sampled_from([1, 33, 513, 3300]), turned=st.booleans())
+def test_a_view_of_any_shape_is_taken(reader, height, width, turned):
+    view = in_view((width, height), (printed(["EXIT"], 40), -20, 0))
+    view = np.ascontiguousarray(np.rot90(view, turned))
+    page, label = reader.page(view), reader.label(view)
+    if height >= 70 and width == 513:
+        assert page.lines == ["EXIT"]
+    elif min(height, width) <= 3:
+        assert (page, label) == (([], (), ""), "")
+
+
+@pytest.mark.parametrize(
+    ("size", "top", "left", "edges"),
+    [
+        ((480, 320), 60, 60, ()),
+        ((480, 320), -28, -24, ()),  # close to two edges, and whole
+        ((480, 320), 60, -80, ("left",)),
+        ((480, 320), 60, 240, ("right",)),
+        ((480, 320), -46, 60, ("top",)),
+        ((480, 320), 166, -80, ("left", "bottom")),
+        ((170, 320), 60, -80, ("left", "right")),
+        ((700, 160), -20, -80, ("left",)),
+    ],
+)
+def test_the_edges_that_text_runs_off_are_those_of_the_view(reader, size, top, left, edges):
+    view = in_view(size, (printed([*LEAFLET, "or under 16 years old"]), top, left))
+    assert reader.page(view).cut_off == edges
+    opposite = {"left": "right", "right": "left", "top": "bottom", "bottom": "top"}
+    assert set(reader.page(np.ascontiguousarray(np.rot90(view, 2))).cut_off) == {opposite[edge] for edge in edges}
+
+
+def carton():
+    """With small print and a barcode's figures, before a shelf with a price, and with a tag that the view cuts."""
+    front = (
+        (printed(["Oat", "Drink"], 56), 60, 220),
+        (printed(["shake well before use", "7394376616037"], 15), 260, 220),
+    )
+    return in_view((640, 480), *front, (printed(["24.90"], 60), 340, 440), (printed(["Orange juice"], 22), 10, -60))
+
+
+def test_a_label_is_its_largest_words_and_not_what_lies_behind(reader):
+    page = reader.page(carton())
+    assert reader.label(carton()) == reader.label(np.rot90(carton(), 2).copy()) == page.largest_words == "Oat Drink"
+    assert "juice" in " ".join(page.lines)
+    assert page.cut_off == ()
+    assert [each.text for each in read_passages(reader, carton(), label=True)] == ["It says Oat Drink."]
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"), [(["NO", "SUGAR"], "NO SUGAR"), (["X"], ""), (["73943766"], ""), ([" "], "")]
+)
+def test_a_label_keeps_its_short_words_and_has_no_lone_letter_or_barcode(reader, lines, words):
+    text = printed(lines, 60)
+    assert reader.label(in_view((480, 360), (text, 180 - len(text) // 2, 240 - text.shape[1] // 2))) == words
+
+
+def test_the_command_says_which_way_to_move(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), in_view((480, 320), (printed(LEAFLET), 60, -80)))
+    result = edgecap("read", "a.png", cwd=tmp_path)
+    assert "Move the camera left." in result.stderr and "Move" not in result.stdout
+    assert json.loads(edgecap("read", "a.png", "--json", cwd=tmp_path).stdout)["cut_off"] == ["left"]
+
+
+def test_mostly_text_needs_both_a_printed_thing_and_its_print():
+    lexicon = standard_lexicon()
+
+    def fires(subject, pixels):
+        probabilities = np.array([name in lexicon.lineage(subject) for name in lexicon.things])
+        detections = Detections(lexicon, *[probabilities.astype(np.float32)] * 4)
+        return is_mostly_text(detections, preprocess(pixels, 224))
+
+    words = WORDS.split()
+    page = printed([" ".join(words[start : start + 8]) for start in range(14)])
+    tilted = cv2.warpAffine(
+        page, cv2.getRotationMatrix2D((220, 280), 20, 0.9), page.shape[1::-1], borderValue=(60, 90, 140)
+    )
+    blank = cv2.rectangle(np.full_like(page, 220), (60, 60), (380, 480), (0, 0, 0), 3)
+    assert fires("a letter", page) and fires("a menu", tilted) and fires("a notebook", page)
+    assert not (fires("a letter", blank) or fires("a dog", page) or fires("a notebook", sign("NOTES")))
+    assert not is_mostly_text(NO_DETECTIONS, preprocess(page, 224))
+    names = {*PRINTED, BOOK}
+    assert all(names.intersection(lexicon.lineage(name)) == {name} for name in names)
 
 
 def test_reading_gives_its_memory_back(reader):
@@ -150,6 +274,23 @@ def test_a_long_page_comes_in_passages_and_an_empty_one_says_why():
     assert said([], "dark")[0].startswith("I found no text. Too dark.")
 
 
+@pytest.mark.parametrize(
+    ("edges", "advice"),
+    [
+        (("left",), "The text runs off the left. Move the camera left."),
+        (("right", "top"), "The text runs off the right and the top. Move the camera right and up."),
+        (("left", "top", "bottom"), "The text does not fit in the view. Move the camera back."),
+    ],
+)
+def test_the_way_to_move_is_said_before_the_text(edges, advice):
+    assert [each.text for each in passages(["EXIT"], None, edges)] == [advice, *said(["EXIT"])]
+
+
+def test_a_label_is_spoken_as_a_person_would_say_it():
+    assert label_passage("Aspirin 250 mg").text == "It says Aspirin 250 milligrams."
+    assert label_passage("Oatly!").text == "It says Oatly!"
+
+
 def test_what_could_not_be_read_is_said_to_be_so():
     lost = messages.UNREADABLE
     assert said(["Take one", lost, lost, "a day"])[0] == "The text says: Take one, something that I cannot read, a day"
@@ -161,12 +302,33 @@ def test_figures_on_two_lines_are_not_run_together_and_a_figure_keeps_its_unit()
 
 
 def test_the_button_reads_the_view_and_a_press_ends_the_work():
-    posted, capture = queue.SimpleQueue(), SimpleNamespace(recent=[Frame(1, 0, sign("FIRST"))])
+    posted, capture = queue.SimpleQueue(), SimpleNamespace(recent=[Frame(1, 0, printed([WORDS[:100]] * 30))])
     with Reader(capture, 1, posted.put) as reader:
         reader.begin()
-        process = wait_for(lambda: reader._engine._process)
-        capture.recent = [Frame(2, 0, sign("GATE 12", "CLOSED"))]
+        wait_for(lambda: reader._is_busy)
+        process, capture.recent = reader._engine._process, [Frame(2, 0, sign("GATE 12", "CLOSED"))]
         reader.begin()
         assert [each.text for each in posted.get(timeout=60).passages] == said(["GATE 12", "CLOSED"])
         assert process.poll() is not None
         reader.close()
+
+
+def test_a_prepared_process_reads_labels_and_posts_each_answer_once():
+    posted, capture = queue.SimpleQueue(), SimpleNamespace(recent=[Frame(1, 0, carton())])
+    with Reader(capture, 1, posted.put) as reader:
+        assert reader._engine._process is None
+        reader.prepare()
+        process = wait_for(lambda: reader._engine._process)
+        for recent, texts in ((capture.recent, ["It says Oat Drink."]), ([Frame(2, 0, sign())], []), ([], [])):
+            capture.recent = recent
+            reader.begin(label=True)
+            assert [each.text for each in posted.get(timeout=60).passages] == texts
+            reader.prepare()
+        assert reader._engine._process is process
+        reader.close()
+    assert posted.empty()
+
+
+def test_the_main_process_loads_nothing_for_reading():
+    check = "import sys, edgecap_runtime.live.reader; exit('onnxruntime' in sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)

@@ -23,9 +23,10 @@ _NEARLY_AS_LARGE = 0.5  # of the height of the largest line
 _WORD, _BARCODE = re.compile(r"[a-zà-öø-ž]{2}", re.IGNORECASE), re.compile(r"\b\d{6,}\b")
 # Text that is cut off. Distances are in heights of a line.
 _LEAST_SHARE = 0.02  # of the view. Less text than this is far off, and is not what the wearer holds up
-_BLOCK_GAP, _LETTER_GAP, _BEYOND_END, _BEYOND_SIDE = 2.0, 0.03, 0.5, 1.5
-_STROKES = 4  # on an edge, to be taken for a line that was not detected
-_PLAIN_PAPER = 0.4  # the most inkiness between the letters
+_BLOCK_GAP, _LETTER_GAP, _BEYOND_END, _BEYOND_SIDE = 2.0, 0.03, 0.5, 1.2
+_LEAST_GAP = 4  # in pixels. The edge may fall between two letters
+_PROSE_LINES, _STROKES = 3, 5  # so many strokes on an edge are taken for a line that was not detected
+_PLAIN_PAPER, _FULL_INK = 0.25, 1.4  # in inkiness
 
 
 def most_prominent(pixels: Pixels, boxes: list[Floats]) -> list[Floats]:
@@ -70,7 +71,8 @@ def _is_on_label_of(largest: Floats, box: Floats) -> bool:
 
 def cut_off_edges(pixels: Pixels, lines: list[Line]) -> tuple[Edge, ...]:
     grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
-    cut = {edge for box in _main_block(pixels, lines) for edge in _edges_through(grey, box)}
+    block = _main_block(pixels, lines)
+    cut = {edge for box in block for edge in _edges_through(grey, box, is_prose=len(block) >= _PROSE_LINES)}
     return tuple(edge for edge in get_args(Edge) if edge in cut)
 
 
@@ -90,10 +92,10 @@ def _main_block(pixels: Pixels, lines: list[Line]) -> list[Floats]:
     return [line.box for line, is_in in zip(lines, in_main, strict=True) if is_in]
 
 
-def _edges_through(grey: np.ndarray, box: Floats) -> Iterator[Edge]:
-    """Those on which letters lie: of this line, or of the next, which the detector misses if only half of it shows.
+def _edges_through(grey: np.ndarray, box: Floats, is_prose: bool) -> Iterator[Edge]:
+    """Those on which letters lie: of this line, or in prose of the next, which goes undetected if it is halved.
 
-    A box has a margin, and may reach past the view though its text is whole.
+    The box itself cannot tell, since its margin may reach past the view though its text is whole.
     """
     around = _grown(box, _BEYOND_END, _BEYOND_SIDE).round().astype(np.int32)
     start, end = around.min(axis=0).clip(0), np.minimum(around.max(axis=0), grey.shape[::-1])
@@ -111,12 +113,12 @@ def _edges_through(grey: np.ndarray, box: Floats) -> Iterator[Edge]:
     blots = cv2.connectedComponents((inkiness > 1).astype(np.uint8))[1]
     # A border, or what lies behind the page, runs on out of reach.
     rim = cv2.polylines((~in_reach).astype(np.uint8), [around - start], True, (1,), 3) > 0
-    letters = np.where(np.isin(blots, blots[rim]), 0, blots)
-    depth = math.ceil(_LETTER_GAP * height_of(box))
+    letters = np.where(np.isin(blots, blots[rim]) | (inkiness < _FULL_INK), 0, blots)
+    depth = max(_LEAST_GAP, round(_LETTER_GAP * height_of(box)))
     strips = np.s_[:, :depth], np.s_[:, -depth:], np.s_[:depth], np.s_[-depth:]
     for (edge, is_reached), strip in zip(reached.items(), strips, strict=True):
         own, near = (np.count_nonzero(np.unique(letters[strip][where[strip]])) for where in (in_line, in_reach))
-        has_letters = is_reached and (own or near >= _STROKES)
+        has_letters = is_reached and (own or (is_prose and near >= _STROKES))
         if has_letters and np.median(np.abs(inkiness[strip][in_reach[strip]])) < _PLAIN_PAPER:
             yield edge
 

@@ -10,7 +10,7 @@ from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.scene.ocr_model import OcrModel
 
-_STRIDE, _THINNEST, _TILE_SIDE = 32, 3, 512  # in pixels
+_STRIDE, _THINNEST, _SMALL_SIDE, _TILE_SIDE = 32, 3, 512, 640  # in pixels
 _TEXT_FROM, _BOX_FROM, _UNCLIP = 0.3, 0.5, 1.6  # PP-OCR's own
 _MOST_BOXES = 500
 # Where the photo is looked at in full. Sizes are in pixels of the halved photo.
@@ -31,7 +31,7 @@ class TextDetector:
 
     def all_lines(self, pixels: Pixels) -> list[Floats]:
         """Looks at the photo halved, and then in full, a tile at a time, only where there may be small print."""
-        if max(pixels.shape[:2]) <= _TILE_SIDE:
+        if max(pixels.shape[:2]) <= _SMALL_SIDE:
             return self.large_lines(pixels)
         size = _in_strides(pixels, 0.5)
         full = np.asarray(cv2.resize(pixels, (2 * size[0], 2 * size[1])), np.uint8)
@@ -47,8 +47,8 @@ class TextDetector:
         return self._boxes(probability, pixels)
 
     def large_lines(self, pixels: Pixels) -> list[Floats]:
-        """Those that show when the photo is shrunk to one tile."""
-        size = _in_strides(pixels, min(1, _TILE_SIDE / max(pixels.shape[:2])))
+        """Those that show in one quick look at a small copy."""
+        size = _in_strides(pixels, min(1, _SMALL_SIDE / max(pixels.shape[:2])))
         return self._boxes(self._model.run(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))[0], pixels)
 
     def _boxes(self, probability: Floats, pixels: Pixels) -> list[Floats]:
@@ -80,14 +80,16 @@ def _in_strides(pixels: Pixels, scale: float) -> tuple[int, int]:
 
 def _may_be_small_print(full: Pixels, coarse: Floats) -> np.ndarray:
     """The cells near any trace of text, other than a line that is large and clear."""
-    clear = np.zeros(coarse.shape, np.uint8)
+    clear, unclear = np.zeros((2, *coarse.shape), np.uint8)
     for contour in cv2.findContours((coarse > _TEXT_FROM).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
         core, length = sorted(cv2.minAreaRect(contour)[1])
         is_line = _LEAST_CORE <= core <= length / _CORE_ASPECT and _within(coarse, contour).mean() >= _CLEAR_FROM
-        if is_line and core * _edge_density(full, 2 * contour) <= _MOST_EDGES:
-            cv2.fillPoly(clear, [contour], (255,))
-            cv2.polylines(clear, [contour], True, (255,), round(1.5 * core))  # out to the ends of its letters
-    traces = cv2.resize(coarse * (clear == 0), None, fx=1 / _CELL, fy=1 / _CELL, interpolation=cv2.INTER_AREA)
+        mask = clear if is_line and core * _edge_density(full, 2 * contour) <= _MOST_EDGES else unclear
+        cv2.fillPoly(mask, [contour], (1,))
+        cv2.polylines(mask, [contour], True, (1,), math.ceil(2 * core) + 1)  # out to the ends of its letters
+    traces = cv2.resize(
+        np.maximum(coarse, unclear) * (clear == 0), None, fx=1 / _CELL, fy=1 / _CELL, interpolation=cv2.INTER_AREA
+    )
     return cv2.dilate((traces > _TRACE_FROM).astype(np.uint8), np.ones((2 * _REACH + 1,) * 2, np.uint8))
 
 
