@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from typing import get_args
+from typing import Any, get_args
 
 import cv2
 import numpy as np
@@ -115,7 +115,7 @@ def _edges_through(grey: np.ndarray, box: Floats, is_prose: bool) -> Iterator[Ed
     rim = cv2.polylines((~in_reach).astype(np.uint8), [around - start], True, (1,), 3) > 0
     letters = np.where(np.isin(blots, blots[rim]) | (inkiness < _FULL_INK), 0, blots)
     depth = max(_LEAST_GAP, round(_LETTER_GAP * height_of(box)))
-    strips = np.s_[:, :depth], np.s_[:, -depth:], np.s_[:depth], np.s_[-depth:]
+    strips: list[Any] = [np.s_[:, :depth], np.s_[:, -depth:], np.s_[:depth], np.s_[-depth:]]
     for (edge, is_reached), strip in zip(reached.items(), strips, strict=True):
         own, near = (np.count_nonzero(np.unique(letters[strip][where[strip]])) for where in (in_line, in_reach))
         has_letters = is_reached and (own or (is_prose and near >= _STROKES))
