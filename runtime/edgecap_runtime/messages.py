@@ -142,7 +142,6 @@ CANNOT_TELL_COLOUR = "I cannot tell its colour."
 CANNOT_TELL_VALUE = "I cannot tell the value of money."
 MONEY = "Looks like money. I cannot tell its value."
 NOBODY = "I see nobody. There may be someone out of view."
-MOSTLY_TEXT = "This is mostly text. You can ask me to read it."
 _MOST_ECHOED = 12  # words
 
 
@@ -287,7 +286,7 @@ PART_UNREADABLE = "something that I cannot read"
 ALL_UNREADABLE = "There seems to be text, but I cannot read it."
 FOREIGN_SCRIPT = "words in another script"
 LABEL_SAYS = "It says {words}"
-MOSTLY_TEXT = Utterance("hint", "This is mostly text.")
+MOSTLY_TEXT = Utterance("hint", "This is mostly text. You can ask me to read it.")
 Edge = Literal["left", "right", "top", "bottom"]
 EDGES: dict[Edge, tuple[str, str]] = {  # each edge of the view, and the way towards it
     "left": ("the left", "left"),

@@ -200,7 +200,8 @@ class LiveRun:
         """Start whatever the narrator has begun to wait for, and cancel whatever it no longer does."""
         before, self._request = self._request, self.narrator.request
         if self._request != before:
-            self._reader.begin() if self._request in ("read", "label") else self._reader.cancel()
+            is_reading = self._request in ("read", "label")
+            self._reader.begin(label=self._request == "label") if is_reading else self._reader.cancel()
 
     def _steer(self) -> None:
         self._follow_request()

@@ -5,7 +5,7 @@ caption or a hint starts, and when one is cut short.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edgecap_runtime import messages
 from edgecap_runtime.camera.frame_filter import Flaw
@@ -195,7 +195,7 @@ class CaptionScheduler:
         if not self._saying:
             if may_start and not change and is_new_text and was_text:  # in two looks, so not a sign that flits by
                 self._text_at = now
-                return Utterance("hint", messages.MOSTLY_TEXT, now)
+                return replace(messages.MOSTLY_TEXT, frame_time=now)
             return self.speak(observation, change) if change and may_start else None
         if not is_gone(*self._saying, seen):
             self._gone_since = None

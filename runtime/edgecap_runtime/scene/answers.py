@@ -12,6 +12,7 @@ from edgecap_runtime.model.captioner import Captioner, View
 from edgecap_runtime.model.heads.presence import LIKELY
 from edgecap_runtime.scene.describe import Description, describe, describe_people
 from edgecap_runtime.scene.find import Finder, Target
+from edgecap_runtime.scene.mostly_text import is_mostly_text
 from edgecap_runtime.scene.observation import UNRELATED, Query, Seen
 from edgecap_runtime.scene.own_things import OwnThings
 from edgecap_runtime.scene.questions import answer
@@ -84,6 +85,7 @@ class Answers:
         return replace(
             seen,
             description=description,
+            is_text=is_mostly_text(detections, view.pixels),
             of_people=description if detections.lexicon.names_a_person(description.things) else None,
             probabilities=told | {name: max(told.get(name, 0), LIKELY) for name in description.things},
         )

@@ -30,12 +30,15 @@ class Answer(NamedTuple):
 
 
 def answer(question: Question, view: "View", description: Description, own: Recognition | None = None) -> Answer:
-    if question == "colour" and view.quality.flaw != "bright":  # cloth at the lens has no edges, and navy is "dark"
-        return Answer(_colour(view))
+    # Cloth at the lens has no edges, and navy is dark, so the colour judges the view by itself.
+    if question == "colour" and (told := _colour(view)):
+        return Answer(told)
     if view.quality.flaw or question == "describe":
         return Answer(description.spoken or messages.CANNOT_TELL.text)
     if not view.detections.lexicon.things:
         return Answer(messages.CANNOT_ANSWER)
+    if question == "colour":
+        return Answer(messages.CANNOT_TELL_COLOUR)
     if question == "place":
         return Answer(_place(view))
     if question == "people":
@@ -95,8 +98,9 @@ def _people(detections: Detections) -> str:
     return messages.people(who if probability >= PERSON_FROM else messages.maybe(who), sides)
 
 
-def _colour(view: "View") -> str:
+def _colour(view: "View") -> str | None:
     if view.detections.probabilities.get(_SIGNAL, 0) >= _SIGNAL_POSSIBLE:
         return messages.CANNOT_TELL_SAFETY
     colour = colour_of(view.pixels, view)
-    return messages.colour(colour.names, colour.is_sure) if colour.names else messages.CANNOT_TELL_COLOUR
+    is_sure = colour.is_sure and view.quality.flaw != "bright"  # glare turns any colour white
+    return messages.colour(colour.names, is_sure) if colour.names else None
