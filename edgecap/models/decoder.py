@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from edgecap.models.graph import Graph
 from edgecap_runtime.model.backends import BANNED_SCORE
+from edgecap_runtime.model.steering import ban_spent, spend
 from edgecap_runtime.model.vocabulary import END, SPECIAL_TOKENS
 from edgecap_runtime.settings import MAX_BEAM
 
@@ -208,6 +209,7 @@ class AttentionDecoder(Decoder):
         """`init_state` and `beam_step` for one photo, [regions, features]. A step always gives its best MAX_BEAM.
 
         TensorRT wants `fixed_shapes`: its step also reads that many beam slots, and a mask sinks the unwanted ones.
+        That step rules out repeats too, so that the GPU can run it many times with no word from the host.
         """
         size, slots = len(self.embedding), MAX_BEAM if fixed_shapes else 1
 
@@ -217,15 +219,23 @@ class AttentionDecoder(Decoder):
             return {"regions": regions[0], "keys": keys[0], "hidden": hidden, "cell": cell}
 
         def step(*inputs: Tensor) -> dict[str, Tensor]:
-            regions, keys, hidden, cell, words, scores, logit_bias, *mask = inputs
+            regions, keys, hidden, cell, words, scores, logit_bias = inputs
             state = DecoderState(regions[None], keys[None], hidden, cell)
-            outputs = self.beam_step(state, words, scores, logit_bias, min(MAX_BEAM, size * slots))
-            return outputs | {"next_scores": outputs["next_scores"] + mask[0]} if mask else outputs
+            return self.beam_step(state, words, scores, logit_bias, min(MAX_BEAM, size * slots))
+
+        def fixed_step(*inputs: Tensor) -> dict[str, Tensor]:
+            *state, logit_bias, mask, groups, spent = inputs
+            outputs = step(*state, ban_spent(logit_bias, groups, spent > 0, torch.where))
+            inherited = spent.index_select(0, outputs["parents"]) > 0
+            next_spent = spend(groups, inherited, groups.index_select(0, outputs["next_words"]))
+            return outputs | {"next_scores": outputs["next_scores"] + mask, "next_spent": next_spent.int()}
 
         with torch.no_grad():
             inputs, beams = start(features), torch.arange(MAX_BEAM, device=features.device)
         inputs |= {name: inputs[name][:1] * beams.cos()[:, None] for name in ("hidden", "cell")}
         inputs |= {"words": (beams % size).int(), "scores": -beams.float(), "penalties": features.new_zeros(size)}
         if fixed_shapes:
-            return Graph(start, {"features": features}), Graph(step, inputs | {"lane_mask": beams.float()})
+            groups = torch.arange(size, dtype=torch.int32, device=features.device)
+            inputs |= {"lane_mask": beams.float(), "groups": groups, "spent": groups.new_zeros(MAX_BEAM, size)}
+            return Graph(start, {"features": features}), Graph(fixed_step, inputs)
         return Graph(start, {"features": features}), Graph(step, inputs, ("hidden", "cell", "words", "scores"), "beams")

@@ -91,10 +91,11 @@ def export(
     cpu_precision: Precision = "int8" if precision == "int8" else "fp32"  # a CPU gains nothing from FP16
     encoder, step = graphs("cpu", OnnxRuntimeBackend, cpu_precision)
     backend = OnnxRuntimeBackend(encoder, step)
-    parity = check_parity(backend, model.vocabulary, references, cpu_precision)
+    without_heads = [each._replace(heads={}) for each in references]  # on the CPU they are graphs of their own
+    parity = check_parity(backend, model.vocabulary, without_heads, cpu_precision)
     files = {bundle.ENCODER: encoder, bundle.DECODER_STEP: step}
     for head in model.heads.values():
-        files |= _head_graphs(head, torch.from_numpy(backend.features()), cpu_precision)
+        files |= _head_graphs(writer, head, torch.from_numpy(backend.features()), cpu_precision)
     for_gpu, gpu_files, build_s, fp16_peak = None, {}, {}, 0.0
     if tensorrt:
         if precision == "int8" and not writer.int8_parts(for_tensorrt=True):
@@ -147,10 +148,10 @@ def export_text_encoder(folder: Path) -> None:
     )
 
 
-def _head_graphs(head: Head, features: torch.Tensor, precision: Precision) -> dict[str, bytes]:
+def _head_graphs(writer: CaptionerGraphs, head: Head, features: torch.Tensor, precision: Precision) -> dict[str, bytes]:
     files = {}
     for name, graph in head.graphs(features).items():
-        traced = trace(head, graph)
+        traced = writer.trace_head(head, name, graph)
         files[name] = (to_int8(traced, graph.int8.__contains__) if precision == "int8" else traced).SerializeToString()
         check_graph(name, files[name], graph)
     return files

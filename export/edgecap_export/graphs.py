@@ -17,14 +17,16 @@ from edgecap.models.captioner import CaptionModel
 from edgecap.models.decoder import AttentionDecoder
 from edgecap.models.encoders.se_resnet import SEResNet
 from edgecap.models.graph import Graph
+from edgecap.models.heads import Head
 from edgecap_export.calibration import FEATURES
 from edgecap_export.quantize import to_fp16, to_int8, uint8_grid
 from edgecap_export.resnet_int8 import TensorRtInt8Layers, write_resnet
-from edgecap_export.tensorrt_rules import check_tensorrt_rules
-from edgecap_export.trace import trace
+from edgecap_export.tensorrt_rules import check_tensorrt_rules, without_running_sums
+from edgecap_export.trace import fold_constants, trace
 from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.model.backends import head_output
 from edgecap_runtime.model.backends.onnxruntime import open_session
-from edgecap_runtime.model.bundle import Precision
+from edgecap_runtime.model.bundle import ENGINE_HEADS, Precision
 
 _DECODER_PARTS = ("decoder.init_state", "decoder.attention", "decoder.lstm", "decoder.words")
 _FP32_INPUTS = ("scores", "penalties", "lane_mask")
@@ -34,6 +36,7 @@ class CaptionerGraphs:
     def __init__(self, model: CaptionModel) -> None:
         self._model = model
         self._decoder_traces: dict[bool, list[onnx.ModelProto]] = {}
+        self._head_traces: dict[str, onnx.ModelProto] = {}
 
     def int8_parts(self, for_tensorrt: bool) -> list[str]:
         """TensorRT takes only fixed ranges, and we calibrate those for convolutions alone."""
@@ -44,7 +47,11 @@ class CaptionerGraphs:
         return [name for name in parts if not TensorRtInt8Layers.stays_float(name)]
 
     def write(self, precision: Precision, for_tensorrt: bool, float_parts: Collection[str] = ()) -> list[bytes]:
-        """The encoder, which ends in the decoder's first state, and the decoder's step."""
+        """The encoder, which ends in the decoder's first state, and the decoder's step.
+
+        TensorRT's encoder also includes the heads that most views need. They stay in FP32 at every precision,
+        since names differ in the third decimal of their similarities, and they are under 2% of its arithmetic.
+        """
         start, step = self._trace_decoder(for_tensorrt)
         if for_tensorrt and precision != "fp32":
             start, step = to_fp16(start), to_fp16(step, _FP32_INPUTS)
@@ -52,6 +59,10 @@ class CaptionerGraphs:
             start = to_int8(start, lambda _: "decoder.init_state" not in float_parts)
             step = to_int8(step, lambda module: _part_of_step(module) not in float_parts)
         encoder = _join(self.features(precision, for_tensorrt, float_parts), start)
+        for head in self._model.heads.values() if for_tensorrt else ():
+            for path, graph in head.graphs(self._model.example_features()).items():
+                if path in ENGINE_HEADS:
+                    _add_head(encoder, path, without_running_sums(self.trace_head(head, path, graph)))
         graphs = [encoder.SerializeToString(), step.SerializeToString()]
         for graph in graphs if for_tensorrt else ():
             check_tensorrt_rules(graph)
@@ -75,6 +86,11 @@ class CaptionerGraphs:
         example = {"pixels": self._model.example_features().new_zeros((1, size, size, 3), dtype=torch.uint8)}
         return trace(encoder, Graph(lambda pixels: {name: each[0] for name, each in encoder(pixels).items()}, example))
 
+    def trace_head(self, head: Head, path: str, graph: Graph) -> onnx.ModelProto:
+        if path not in self._head_traces:
+            self._head_traces[path] = fold_constants(trace(head, graph))
+        return self._head_traces[path]
+
     def _trace_decoder(self, fixed_shapes: bool) -> list[onnx.ModelProto]:
         decoder = self._model.decoder
         assert isinstance(decoder, AttentionDecoder)
@@ -93,24 +109,35 @@ def _join(first: onnx.ModelProto, second: onnx.ModelProto) -> onnx.ModelProto:
     """`second` reads an output of `first`. The outputs of both are kept."""
     joined = onnx.ModelProto()
     joined.CopyFrom(first)
-    public = {"", *(each.name for each in (*second.graph.input, *second.graph.output))}
+    _append(joined, second, "decoder.", {each.name: each.name for each in (*second.graph.input, *second.graph.output)})
+    return joined
+
+
+def _add_head(encoder: onnx.ModelProto, path: str, head: onnx.ModelProto) -> None:
+    """The names of its nodes start with `path`, which is how the engine builder knows them."""
+    prefix = f"{path}:"
+    cast = onnx.helper.make_node("Cast", [FEATURES], [prefix + FEATURES], f"{prefix}cast", to=onnx.TensorProto.FLOAT)
+    encoder.graph.node.append(cast)
+    _append(
+        encoder, head, prefix, {each.name: head_output(path, index) for index, each in enumerate(head.graph.output)}
+    )
+
+
+def _append(model: onnx.ModelProto, other: onnx.ModelProto, prefix: str, public: dict[str, str]) -> None:
+    """Adds the nodes and outputs of `other`. Its names are changed as `public` says, or else get the prefix."""
 
     def renamed(name: str) -> str:
-        return name if name in public else f"decoder.{name}"
+        return name and public.get(name, prefix + name)
 
-    for tensor in second.graph.initializer:
-        joined.graph.initializer.append(tensor)
-        joined.graph.initializer[-1].name = renamed(tensor.name)
-    for original in second.graph.node:
-        joined.graph.node.append(original)
-        node = joined.graph.node[-1]
-        node.name, node.input[:], node.output[:] = (
-            renamed(node.name),
-            map(renamed, node.input),
-            map(renamed, node.output),
-        )
-    joined.graph.output.extend(second.graph.output)
-    return joined
+    for added, target in ((other.graph.initializer, model.graph.initializer), (other.graph.output, model.graph.output)):
+        for each in added:
+            target.append(each)
+            target[-1].name = renamed(each.name)
+    for original in other.graph.node:
+        model.graph.node.append(original)
+        node = model.graph.node[-1]
+        node.name = prefix + node.name
+        node.input[:], node.output[:] = map(renamed, original.input), map(renamed, original.output)
 
 
 class Int8Features:

@@ -12,18 +12,18 @@ from edgecap.progress import track
 from edgecap_runtime.camera.photos import find_photos, read_photo
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.backends import Backend
+from edgecap_runtime.model.backends import Backend, head_output
 from edgecap_runtime.model.backends.onnxruntime import open_graph
-from edgecap_runtime.model.bundle import Precision
+from edgecap_runtime.model.bundle import ENGINE_HEADS, Precision
 from edgecap_runtime.model.parity import Parity, Reference, Tolerance, compare, record
 from edgecap_runtime.model.vocabulary import Vocabulary
 
 SAMPLES = Path(__file__).with_name("samples")
 # Sound INT8 exports of the shipped models score over 0.96 and under 0.03.
 _LIMITS: dict[Precision, Tolerance] = {
-    "fp32": Tolerance(region_similarity=0.9999, word_divergence=0.001),
-    "fp16": Tolerance(region_similarity=0.995, word_divergence=0.005),
-    "int8": Tolerance(region_similarity=0.9, word_divergence=0.1),
+    "fp32": Tolerance(region_similarity=0.9999, word_divergence=0.001, head_error=0.001),
+    "fp16": Tolerance(region_similarity=0.995, word_divergence=0.005, head_error=0.05),
+    "int8": Tolerance(region_similarity=0.9, word_divergence=0.1, head_error=0.5),
 }
 
 
@@ -33,7 +33,18 @@ def sample_frames() -> list[Pixels]:
 
 def record_references(model: CaptionModel, frames: Sequence[Pixels]) -> list[Reference]:
     backend, size = TorchBackend(model), model.config.image_size
-    return [record(backend, model.vocabulary, preprocess(frame, size)) for frame in track(frames, "Running PyTorch")]
+    example, references = model.example_features(), []
+    heads = {path: graph for head in model.heads.values() for path, graph in head.graphs(example).items()}
+    for frame in track(frames, "Running PyTorch"):
+        reference = record(backend, model.vocabulary, preprocess(frame, size))
+        outputs = {
+            head_output(path, index): output
+            for path in ENGINE_HEADS
+            if path in heads
+            for index, output in enumerate(heads[path].run(backend.features()))
+        }
+        references.append(reference._replace(heads=outputs))
+    return references
 
 
 def check_parity(
@@ -65,4 +76,5 @@ def engine_tolerance(measured: Parity, precision: Precision) -> Tolerance:
     return Tolerance(
         region_similarity=floats.region_similarity - 2 * (1 - measured.region_similarity),
         word_divergence=floats.word_divergence + 2 * measured.word_divergence,
+        head_error=floats.head_error + 2 * measured.head_error,
     )

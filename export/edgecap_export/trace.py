@@ -2,10 +2,12 @@
 
 import ast
 import logging
+import sys
 import warnings
 
 import onnx
 import torch
+from onnxscript import optimizer
 from torch import Tensor, nn
 
 from edgecap.models.graph import Graph
@@ -56,4 +58,12 @@ def trace(module: nn.Module, graph: Graph) -> onnx.ModelProto:
             if output.type.tensor_type.shape.dim and output.type.tensor_type.shape.dim[0].dim_value != len(shorter):
                 output.type.tensor_type.shape.dim[0].dim_param = graph.variable_side
     model.ir_version = IR_VERSION
+    return model
+
+
+def fold_constants(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A trace leaves large ones alone, such as a transposed table. Those could not be quantised, and slow each load."""
+    optimizer.fold_constants(model, input_size_limit=sys.maxsize, output_size_limit=sys.maxsize)
+    optimizer.remove_unused_nodes(model)
+    model.graph.ClearField("value_info")
     return model

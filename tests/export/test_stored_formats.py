@@ -1,4 +1,4 @@
-"""What release 0.1.0 wrote, at commit 39e5715, still opens and gives the same captions."""
+"""What earlier releases wrote, at commits 39e5715 (format 1) and 80e87df (format 2), opens and says the same."""
 
 import json
 import shutil
@@ -29,6 +29,16 @@ def assert_same_captions(captioner):
 @pytest.mark.parametrize("backend", ["cpu", "tensorrt-on-cpu"])
 def test_a_bundle(backend):
     assert_same_captions(Captioner.load(STORED / "bundle", backend=backend))
+
+
+@pytest.mark.parametrize("backend", ["cpu", "tensorrt-on-cpu"])
+def test_a_bundle_of_format_2(backend):
+    stored = STORED.with_name("format-2")
+    captioner = Captioner.load(stored / "bundle", backend=backend)
+    for colour, (text, confidence, spoken) in json.loads((stored / "captions.json").read_text()).items():
+        caption = captioner.caption(toy_photo(colour, 77))
+        assert (caption.text, caption.confidence) == (text, pytest.approx(confidence, abs=0.01))
+        assert describe(caption).spoken == spoken
 
 
 def test_a_bundle_keeps_every_guard():

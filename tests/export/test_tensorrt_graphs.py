@@ -10,11 +10,12 @@ from onnx import helper, numpy_helper, parser
 from edgecap_export.exporter import export
 from edgecap_export.graphs import CaptionerGraphs
 from edgecap_export.tensorrt_build import build_bundle
-from edgecap_export.tensorrt_rules import check_fp16_range, check_tensorrt_rules
+from edgecap_export.tensorrt_rules import check_fp16_range, check_tensorrt_rules, without_running_sums
 from edgecap_runtime import Captioner, EdgecapError
-from edgecap_runtime.model.backends.tensorrt.builder import GraphFile, build_without_gpu, read_graph_files
-from edgecap_runtime.model.backends.tensorrt.gpu import RTX, Library
-from edgecap_runtime.model.bundle import open_bundle
+from edgecap_runtime.model.backends.onnxruntime import open_graph
+from edgecap_runtime.model.backends.tensorrt.builder import GraphFile, build_without_gpu, fp32_layers, read_graph_files
+from edgecap_runtime.model.backends.tensorrt.gpu import RTX, Library, Log
+from edgecap_runtime.model.bundle import ENGINE_HEADS, PRESENCE, open_bundle
 from tests.helpers import CHECKOUT, COLOURS, describe, edgecap, json_lines, refusal, toy_photo
 
 FIRST_INT8 = 5  # the stem and the first block hold five convolutions
@@ -102,6 +103,7 @@ def damaged(path, damage):
         (rewire("Conv", FIRST_INT8, 0, unquantised), "quantised together"),
         (with_attribute("Cast", to=onnx.TensorProto.INT32), "uint8 can be cast only to a float"),
         (lambda model: set_constant(model, nodes(model, "Sub")[0], 1, lambda mean: mean * np.inf), "overflowed"),
+        (with_operator("CumSum"), "would become a loop"),
         (float_skip, "skip input must be quantised"),
         (wrong_axis, "output channels"),
     ],
@@ -183,10 +185,38 @@ def test_fp16_values_must_keep_clear_of_overflow_in_any_view(last, gain, peak):
             check_fp16_range(model.SerializeToString(), dim_photo)
 
 
-def test_most_convolutions_are_int8_and_nothing_is_fp32(bundle):
+def test_most_convolutions_are_int8_and_the_heads_alone_are_fp32(bundle):
     model = onnx.load(bundle / "tensorrt/encoder.onnx")
     assert np.mean([conv.input[0].startswith("Dequantize") for conv in nodes(model, "Conv")]) > 0.5
-    assert onnx.TensorProto.FLOAT not in {each.data_type for each in model.graph.initializer}
+    for tensors, in_head in ((onnx.TensorProto.FLOAT, True), (onnx.TensorProto.FLOAT16, False)):
+        names = [each.name for each in model.graph.initializer if each.data_type == tensors]
+        assert {name.startswith(ENGINE_HEADS) for name in names} == {in_head}
+
+
+@needs_rtx
+def test_in_nvidias_network_the_layers_to_hold_in_fp32_include_every_product_of_the_heads(bundle):
+    rtx, (encoder, _) = Library(RTX), read_graph_files(bundle, "int8")
+    log = Log(rtx)
+    builder = log.create(rtx.trt.Builder)
+    network = builder.create_network(0)
+    parser = rtx.trt.OnnxParser(network, log.logger)
+    assert parser.parse(encoder.content)
+    held = {layer.name for layer in fp32_layers(rtx.trt, network, encoder)}
+    graph = onnx.load_from_string(encoder.content).graph
+    products = {node.name for node in graph.node if node.op_type in ("MatMul", "Gemm")}
+    assert {name for name in products if name.startswith(ENGINE_HEADS)} == products & held
+    assert any(name.startswith(PRESENCE) for name in products)
+
+
+@pytest.mark.parametrize("length", [1, 15, 16, 17, 2043])
+def test_a_running_sum_is_the_same_without_its_loop(length):
+    model = parser.parse_model(
+        f'<ir_version: 9, opset_import: ["": 20]> main (float[1, {length}] x) => (float[1, {length}] y) '
+        "<int64 axis = {1}> { y = CumSum(x, axis) }"
+    )
+    rewritten, row = without_running_sums(model), np.random.default_rng(0).random((1, length), np.float32)
+    check_tensorrt_rules(rewritten.SerializeToString())
+    assert np.allclose(open_graph(rewritten.SerializeToString())(row)[0], row.cumsum(axis=1), rtol=1e-5)
 
 
 @pytest.mark.parametrize("precision", ["fp16", "fp32"])

@@ -1,4 +1,6 @@
+import os
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,6 +8,8 @@ import numpy as np
 import pytest
 
 from edgecap_runtime import Captioner, EdgecapError
+from edgecap_runtime.camera.preprocess import preprocess
+from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend
 from tests.helpers import COLOURS, call, describe, toy_photo
 
 
@@ -30,6 +34,45 @@ def test_a_photo_always_gets_the_same_caption_whatever_ran_before_or_beside_it(c
         assert list(pool.map(captioner.caption, frames * 10)) == expected * 10
 
 
+def test_threads_run_side_by_side_on_the_same_sessions_and_get_what_they_would_alone(bundle, monkeypatch):
+    captioner, frames = Captioner.load(bundle, threads=1), [toy_photo(colour) for colour in COLOURS]
+
+    def results(frame):
+        caption = captioner.caption(frame)
+        return caption, caption.attention.tolist(), caption.features.tolist(), caption.sentence()
+
+    alone, step, together, used = list(map(results, frames)), OnnxRuntimeBackend.step, threading.Barrier(4), set()
+
+    def step_together(backend, width):
+        if backend not in used:
+            used.add(backend)
+            together.wait(timeout=20)  # broken if they take turns
+        return step(backend, width)
+
+    monkeypatch.setattr(OnnxRuntimeBackend, "step", step_together)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(results, frames * 10)) == alone * 10
+    assert len(used) == 4
+    assert len({(backend._encoder, backend._decoder_step) for backend in used}) == 1
+
+
+def test_a_sentence_can_be_asked_for_later_and_elsewhere_without_the_encoder(captioner, monkeypatch):
+    views = [captioner.look(toy_photo(colour)) for colour in COLOURS]
+    monkeypatch.delattr(OnnxRuntimeBackend, "encode")
+    with ThreadPoolExecutor(2) as pool:
+        sentences = list(pool.map(lambda view: view.sentence(), views))
+    assert [" ".join(each.words) for each in sentences] == list(map(describe, COLOURS))
+    assert views[0].sentence() is sentences[0]
+    assert np.array_equal(views[0].pixels, preprocess(toy_photo("red"), 64))
+
+
+def test_one_name_is_looked_up_as_in_the_whole_table(captioner):
+    detections = captioner.look(toy_photo("red")).detections
+    for name in [*detections.probabilities, "no such thing"]:
+        assert detections.probability(name) == detections.probabilities.get(name, 0)
+        assert detections.share(name) == detections.as_subject.get(name, 0)
+
+
 def test_greyscale_and_strided_frames_work(captioner):
     grey = toy_photo("red")[::-1, :, 2]
     assert captioner.caption(grey) == captioner.caption(np.dstack([grey] * 3))
@@ -52,7 +95,8 @@ def test_other_arrays_are_refused(captioner, frame, message):
 def test_a_program_that_captions_leaves_no_telemetry_behind(bundle, tmp_path):
     program = "import sys, edgecap_runtime; edgecap_runtime.Captioner.load(sys.argv[1])"
     # Not this process's environment, in which it is off already.
-    call(sys.executable, "-c", program, bundle, env={"HOME": str(tmp_path)}, cwd=tmp_path)
+    env = {"HOME": str(tmp_path), "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+    call(sys.executable, "-c", program, bundle, env=env, cwd=tmp_path)
     assert not list(tmp_path.iterdir())
 
 

@@ -21,6 +21,7 @@ from edgecap_runtime.model.backends import Step
 from edgecap_runtime.model.bundle import Presence
 from edgecap_runtime.model.constraints import Constraints, spell
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON, Lexicon
+from edgecap_runtime.model.steering import BANNED_BIAS, ban_spent, spend
 from edgecap_runtime.model.vocabulary import DANGLING_WORDS, END, SPECIAL_TOKENS, Vocabulary
 from tests.helpers import CHECKOUT
 from tests.views import LEXICON, MODIFIERS, detections
@@ -178,6 +179,30 @@ def test_a_decoder_that_has_lost_its_way_is_not_followed(model):
     liked = [each.split() for each in ("a car parked", "a car on standing", "a car on a dog", "a car on a sink")]
     assert search(liked, model, evidence) == liked[-1]
     assert search(liked, model, evidence, gap=4) == ["a", "car"]
+
+
+def test_the_search_ends_once_every_beam_is_nonsense():
+    model = Model(*MODELS["siglip2-base"])
+    liked = "a dog and a cat and a cow and a pig and a hen".split()  # noqa: SIM905
+    reciter = Reciter([liked], model.vocabulary, gap=1)
+    model.constraints.search(reciter, detections({"a car": 0.99}), 3)
+    assert len(reciter.beams[0]) < 5
+
+
+def test_a_word_rules_out_itself_and_its_synonyms_while_its_beam_leads():
+    model = Model(*MODELS["siglip2-base"])
+    groups, size = model.constraints._groups, len(model.vocabulary)
+    spent = np.zeros((1, size), bool)
+
+    def banned_after(parents, text):
+        nonlocal spent
+        spent = spend(groups, spent[parents], groups[model.vocabulary.ids(text)])
+        bias = ban_spent(np.zeros(size, np.float32), groups, spent)
+        return {model.vocabulary.words[each] for each in np.flatnonzero(bias == BANNED_BIAS)}
+
+    assert banned_after([0, 0], "a the") == set()
+    assert {"couch", "sofa"} <= banned_after([0, 1], "sofa posing") <= {"couch", "couches", "sofa", "sofas", "loveseat"}
+    assert banned_after([1, 0], "on on") == {"posing"}
 
 
 @pytest.mark.parametrize(

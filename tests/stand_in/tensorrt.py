@@ -18,7 +18,11 @@ history = []  # each finished build: its network, its config, and whether it beg
 DataType = enum.Enum("DataType", "FLOAT HALF INT32 UINT8")
 BuilderFlag = enum.Enum("BuilderFlag", "TF32 FP16 INT8 PREFER_PRECISION_CONSTRAINTS" if _IS_10 else "TF32")
 MemoryPoolType = enum.Enum("MemoryPoolType", "WORKSPACE")
-LayerType = enum.Enum("LayerType", "SOFTMAX UNARY REDUCE ELEMENTWISE SHUFFLE GATHER TOPK MATRIX_MULTIPLY")
+LayerType = enum.Enum(
+    "LayerType",
+    "ACTIVATION CONCATENATION ELEMENTWISE GATHER MATRIX_MULTIPLY NORMALIZATION REDUCE SELECT SHUFFLE SLICE SOFTMAX "
+    "TOPK UNARY",
+)
 NetworkDefinitionCreationFlag = enum.IntEnum("NetworkDefinitionCreationFlag", {"STRONGLY_TYPED": int(_IS_10)})
 if _IS_RTX:
     ComputeCapability = enum.Enum("ComputeCapability", "CURRENT SM75 SM86")
@@ -71,7 +75,7 @@ class ITensor:
 
 
 class ILayer:
-    __slots__ = ("_output", "_output_type", "type", *["precision"] * _IS_10)
+    __slots__ = ("_output", "_output_type", "name", "type", *["precision"] * _IS_10)
 
     def get_output(self, index):
         return self._output
@@ -108,12 +112,19 @@ class OnnxParser(_Object):
         self._network = network
 
     def parse(self, model):
-        """The layers are a sketch: a step graph has one of its FP16 half, and two of its FP32 scores."""
+        """The layers are a sketch: one in FP16, then some in FP32 for a step's scores or an encoder's heads."""
         self._network._graph, self._network._layers = bytes(model), []
-        sketch = [(LayerType.MATRIX_MULTIPLY, DataType.HALF), (LayerType.SOFTMAX, float32), (LayerType.TOPK, float32)]
-        for kind, dtype in sketch if b"next_scores" in model else []:
+        sketch = [("trunk", LayerType.MATRIX_MULTIPLY, DataType.HALF)]
+        if b"next_scores" in model:
+            sketch += [("scores", LayerType.SOFTMAX, float32), ("best", LayerType.TOPK, float32)]
+        if b"presence.onnx:" in model:
+            sketch += [
+                ("presence.onnx:/1", LayerType.SHUFFLE, float32),
+                ("unnamed", LayerType.MATRIX_MULTIPLY, float32),
+            ]
+        for name, kind, dtype in sketch:
             layer = ILayer()
-            layer.type, layer._output, layer._output_type = kind, ITensor(), None
+            layer.name, layer.type, layer._output, layer._output_type = name, kind, ITensor(), None
             layer._output.dtype = dtype
             self._network._layers.append(layer)
         return not self.num_errors
@@ -197,7 +208,7 @@ class Builder(_Object):
         elif "FP16" in config._flags:
             loose = [layer for layer in network._layers if layer._output.dtype == float32 and not layer._output_type]
             obeyed = "PREFER_PRECISION_CONSTRAINTS" in config._flags
-            require(not network._layers or (obeyed and not loose), "beam scores were left free to run in FP16")
+            require(obeyed and not loose, "beam scores or heads were left free to run in FP16")
         if _IS_RTX:
             history.append((network._strongly_typed, set(config._flags), config._target))
         else:
@@ -261,12 +272,15 @@ class IExecutionContext(_Object):
             return self._fail(f"Error Code 3: no address is set for {sorted(missing)}", False)
         if has_fault("execute"):
             return self._fail("Error Code 1: Cuda Runtime (unspecified launch failure)", False)
-        require(len(set(self._addresses.values())) == len(self._addresses), "two tensors share memory")
         session, layout, addresses = self._session, self._layout, dict(self._addresses)
+        sizes = {name: int(np.prod(shape)) * dtype.itemsize for name, (shape, dtype) in layout.items()}
+        names = sorted(addresses, key=addresses.get)
+        for name, after in zip(names, names[1:]):  # noqa: B905, RUF007
+            require(addresses[name] + sizes[name] <= addresses[after], "two tensors share memory")
 
         def tensor(name):
             shape, dtype = layout[name]
-            return driver.device_bytes(addresses[name], np.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
+            return driver.device_bytes(addresses[name], sizes[name]).view(dtype).reshape(shape)
 
         def run():
             results = session.run(None, {each.name: tensor(each.name) for each in session.get_inputs()})

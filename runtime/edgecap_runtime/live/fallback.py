@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import cache, partial
 from typing import TypeVar
 
 from edgecap_runtime import messages
@@ -14,7 +15,7 @@ from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.backends.tensorrt import gpu
 from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache, NoEnginesError
 from edgecap_runtime.model.bundle import Bundle
-from edgecap_runtime.model.captioner import Captioner, View
+from edgecap_runtime.model.captioner import Captioner, Sentence, View
 from edgecap_runtime.settings import ModelSettings
 from edgecap_runtime.system.child import Child, ChildFailedError
 from edgecap_runtime.system.worker import Worker
@@ -35,16 +36,30 @@ class FallbackCaptioner(Worker):
         self.backend = "cpu"  # of the latest caption
 
     def look(self, frame: Pixels, use: Callable[[View], T]) -> T:
-        """`use` decodes the view's sentence, so the GPU may fail in it too."""
+        """The view outlives the GPU: if that has failed by the time its sentence is asked for, the CPU gives one."""
         if on_gpu := self._on_gpu:
             try:
-                self.backend = "tensorrt"
-                return use(on_gpu.look(frame))
+                view = on_gpu.look(frame)
             except gpu.TensorRtError as error:
-                self._on_gpu = None
-                self._fall_back(error)
+                self._leave_gpu(error)
+            else:
+                self.backend = "tensorrt"
+                return use(replace(view, sentence=cache(partial(self._sentence, view))))
         self.backend = "cpu"
         return use(self.on_cpu.look(frame))
+
+    def _sentence(self, view: View) -> Sentence:
+        if self._on_gpu:
+            try:
+                return view.sentence()
+            except gpu.TensorRtError as error:
+                self._leave_gpu(error)
+        self.backend = "cpu"
+        return self.on_cpu.look(view.pixels).sentence()
+
+    def _leave_gpu(self, error: Exception) -> None:
+        self._on_gpu = None
+        self._fall_back(error)
 
     def work(self) -> None:
         """Loads the engines, then waits to release them: pycuda frees a context only on the thread that took it."""

@@ -12,6 +12,7 @@ from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
 _LENGTH_EXPONENT = 0.7
 Reranker = Callable[[Sequence[int]], float]  # how well a sentence's words fit the photo
 _RERANK_WEIGHT, _NEAR_MISS, _MOST_RERANKED = 5.0, 3.0, 5  # chosen on validation photos. A near miss is in nats
+_RERANKED_WITHIN = 0.35  # of the best rank. Chosen likewise: a sentence that is further behind hardly ever wins
 
 
 class Hypothesis(NamedTuple):
@@ -32,11 +33,13 @@ def beam_search(
     allows: Callable[[tuple[int, ...]], bool] = bool,
     reranker: Reranker | None = None,
     length_exponent: float = _LENGTH_EXPONENT,
+    is_lost: Callable[[], bool] = bool,
 ) -> Hypothesis:
     """The best whole sentence about the image that `backend` has encoded; no words if there is none.
 
     If no beam chooses to end within the limit, the answer is the prefix after which an end was likeliest.
     `allows` may rule sentences out, and `reranker` has a say among those that came close.
+    `is_lost` ends the search early, once it knows that no beam can lead to a sentence that is allowed.
     """
 
     def rank(hypothesis: Hypothesis) -> float:
@@ -49,24 +52,30 @@ def beam_search(
     close: list[Hypothesis] = []
     for _ in range(vocabulary.max_tokens + 1):
         step = backend.step(width)
-        for beam, end_score in zip(beams, step.end_scores, strict=True):
-            if beam.words and vocabulary.can_end_after(beam.words[-1]) and allows(beam.words):
-                ended = beam._replace(score=end_score)
+        for (words, score, attention), end_score in zip(beams, step.end_scores, strict=True):
+            if not (words and vocabulary.can_end_after(words[-1])):
+                continue
+            # The reranker likes a colour that it sees, and would stop at "in front of a red".
+            margin = _NEAR_MISS if reranker and vocabulary.words[words[-1]] not in QUALIFIERS else 0
+            is_close = end_score >= step.scores[-1] - margin
+            is_likeliest = not finished.words and end_score - score > likeliest_end
+            if (is_close or is_likeliest) and allows(words):  # last, since it costs the most
+                ended = Hypothesis(words, end_score, attention)
                 if end_score >= step.scores[-1] and rank(ended) > rank(finished):
                     finished = ended
-                # The reranker likes a colour that it sees, and would stop at "in front of a red".
-                margin = 0 if vocabulary.words[beam.words[-1]] in QUALIFIERS else _NEAR_MISS
-                if end_score >= step.scores[-1] - margin:
+                if is_close:
                     close.append(ended)
-                if end_score - beam.score > likeliest_end:
-                    cut_short, likeliest_end = ended, end_score - beam.score
+                if is_likeliest:
+                    cut_short, likeliest_end = ended, end_score - score
         beams = [
             Hypothesis((*beams[parent].words, word), score, (*beams[parent].attention, step.attention[parent]))
             for word, parent, score in zip(step.words, step.parents, step.scores, strict=True)
         ]
-        if rank(finished) >= rank(beams[0]):
+        if rank(finished) >= rank(beams[0]) or is_lost():
             break
-    if reranker and finished.words and len(close) > 1:
-        best = sorted(close, key=lambda each: -rank(each))[:_MOST_RERANKED]
-        return max(best, key=lambda each: rank(each) + _RERANK_WEIGHT * reranker(each.words))
+    if reranker and finished.words:
+        first, *others = sorted(close, key=rank, reverse=True)[:_MOST_RERANKED]
+        if others := [each for each in others if rank(each) >= rank(first) - _RERANKED_WITHIN]:
+            return max([first, *others], key=lambda each: rank(each) + _RERANK_WEIGHT * reranker(each.words))
+        return first
     return finished if finished.words else cut_short

@@ -12,7 +12,9 @@ from edgecap_runtime.model.lexicon import Thing
 from edgecap_runtime.model.parity import Parity, Tolerance
 from edgecap_runtime.system.storage import FolderFormat
 
-FORMAT_VERSION = 2  # version 1 has no open vocabulary, and is read as it is
+# Earlier versions are read as they are. Version 1 has no open vocabulary. Before version 3, TensorRT's encoder has
+# no heads, and its step does not rule out repeats.
+FORMAT_VERSION = 3
 MANIFEST, ENCODER, DECODER_STEP = "manifest.json", "encoder.onnx", "decoder_step.onnx"
 TENSORRT_ENCODER, TENSORRT_DECODER_STEP = f"tensorrt/{ENCODER}", f"tensorrt/{DECODER_STEP}"
 TENSORRT_REFERENCE = "tensorrt/reference.npz"
@@ -23,6 +25,7 @@ PHRASES, NAME_VECTORS = "phrases.onnx", "names.onnx"
 TEXT_GRAPH, TEXT_TOKENISER = TEXT_FILES = "text/encoder.onnx", "text/tokenizer.model"
 _CPU_FILES = (ENCODER, DECODER_STEP)
 HEAD_FILES = (PRESENCE, ALIGN_REGIONS, ALIGN_WORDS, REGION_ENCODER, REGION_STEP)
+ENGINE_HEADS = (PRESENCE, ALIGN_REGIONS)  # which TensorRT's encoder includes
 _TENSORRT_FILES = (TENSORRT_ENCODER, TENSORRT_DECODER_STEP, TENSORRT_REFERENCE)
 BUNDLE_FILES = (MANIFEST, *_CPU_FILES, *HEAD_FILES, *_TENSORRT_FILES)
 Precision = Literal["int8", "fp16", "fp32"]

@@ -1,9 +1,11 @@
 """Pixels in, a sentence out."""
 
 import os
+import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -15,11 +17,20 @@ from edgecap_runtime import messages
 from edgecap_runtime.camera.frame_filter import Quality, assess
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import EdgecapError, PhraseError
-from edgecap_runtime.model.backends import Backend, BackendName, Floats, GraphFunction
+from edgecap_runtime.model.backends import (
+    Backend,
+    BackendName,
+    Encoding,
+    Floats,
+    GraphBackend,
+    GraphFunction,
+    head_outputs,
+)
 from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend, TensorRtGraphsOnCpu, open_graph
 from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache
 from edgecap_runtime.model.beam_search import Hypothesis, beam_search
 from edgecap_runtime.model.bundle import (
+    ALIGN_REGIONS,
     BUNDLE,
     DECODER_STEP,
     ENCODER,
@@ -37,6 +48,7 @@ from edgecap_runtime.model.constraints import Constraints
 from edgecap_runtime.model.heads.alignment import Aligner
 from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Curve, Detections, PresenceDetector, Signals
 from edgecap_runtime.model.lexicon import Lexicon
+from edgecap_runtime.model.steering import steered
 from edgecap_runtime.model.vocabulary import Vocabulary
 from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
 from edgecap_runtime.system.files import default_bundle_folder
@@ -55,8 +67,12 @@ class View:
     quality: Quality = field(compare=False, repr=False)
     detections: Detections = field(compare=False, repr=False)
     features: Floats = field(compare=False, repr=False)  # [regions, width]
-    # The best sentence that may be spoken, which is decoded when it is first asked for.
+    # The best sentence that may be spoken, which is decoded when it is first asked for, at any time and on any thread.
     sentence: Callable[[], Sentence] = field(compare=False, repr=False)
+    # The square that the encoder saw, [size, size, 3].
+    pixels: Pixels = field(
+        default_factory=lambda: np.zeros((0, 0, 3), np.uint8), compare=False, repr=False, kw_only=True
+    )
 
 
 @dataclass(frozen=True)
@@ -70,23 +86,27 @@ class Caption(View):
 
 
 class Captioner:
+    """Threads may share one. On the CPU they run side by side, and on any other backend they take turns."""
+
     def __init__(
         self, backend: Backend, model: ModelInfo, open_graph: Callable[[str], GraphFunction], beam: int = DEFAULT_BEAM
     ) -> None:
         """Use `load`. `open_graph` gives a head's graph by its path in a bundle."""
         if not 1 <= beam <= MAX_BEAM:
             raise EdgecapError(f"There is no beam width {beam}.", f"The beam width must be from 1 to {MAX_BEAM}.")
-        self._backend, self.model, self.graph, self._beam = backend, model, cache(open_graph), beam
+        self._backend, self.model, self._graphs, self._beam = backend, model, cache(open_graph), beam
+        self._opening = threading.Lock()
+        self._idle: queue.SimpleQueue[Backend] = queue.SimpleQueue()
+        self._idle.put(backend)
         self._vocabulary, self._size, presence = Vocabulary(model.vocabulary), model.preprocessing.size, model.presence
         self.lexicon = Lexicon(presence.things if presence else ())
         self._curve, self._detector = presence.curve if presence else Curve(), None
         if presence:
             rows = presence.rows or len(presence.things)
             self._detector = PresenceDetector(open_graph(PRESENCE), self.lexicon, self._vocabulary, rows)
-        self._encoded: Pixels | None = None  # what the backend holds now
+        self._encoded: Pixels | None = None  # what a backend that cannot resume holds now
         # An alignment from before a fine-tuning would count the new words against a caption.
         self._reranks = beam > 1 and model.alignment and model.alignment.words == len(self._vocabulary)
-        self._one_caption_at_a_time = threading.Lock()  # the backend holds the state of the search
         self.bundle: Bundle | None = None
 
     @classmethod
@@ -107,6 +127,11 @@ class Captioner:
         captioner = cls(runner, opened.model, lambda name: open_graph(opened.folder / name), beam)
         captioner.bundle = opened
         return captioner
+
+    def graph(self, name: str) -> GraphFunction:
+        """A head's graph, by its path in the bundle. It is opened once, at its first use."""
+        with self._opening:
+            return self._graphs(name)
 
     @cached_property
     def aligner(self) -> Aligner:
@@ -137,9 +162,9 @@ class Captioner:
         return self.graph(f"{name}.onnx")(view.features)
 
     def close(self) -> None:
-        with self._one_caption_at_a_time:
+        with self._borrow() as backend:
             self._encoded = None
-            self._backend.close()
+            backend.close()
 
     def __enter__(self) -> "Captioner":
         return self
@@ -152,14 +177,18 @@ class Captioner:
         started = time.perf_counter()
         pixels = preprocess(frame, self._size)
         quality = assess(pixels)
-        with self._one_caption_at_a_time:
+        with self._borrow() as backend:
             resized = time.perf_counter()
-            view = self._encode(pixels, quality)
+            view, encoding = self._encode(backend, pixels, quality)
             encoded = time.perf_counter()
-            if self._detector:
-                self._backend.set_logit_bias(self._detector.logit_bias(view.detections))
-            reranker = self.aligner.reranker(view.features) if self._reranks else None
-            best = beam_search(self._backend, self._vocabulary, self._beam, reranker=reranker)
+            bias = (
+                self._detector.logit_bias(view.detections)
+                if self._detector
+                else np.zeros(len(self._vocabulary), np.float32)
+            )
+            regions = head_outputs(encoding, ALIGN_REGIONS)
+            reranker = self.aligner.reranker(view.features, regions) if self._reranks else None
+            best = beam_search(steered(backend, bias), self._vocabulary, self._beam, reranker=reranker)
         text, raw = self._vocabulary.decode(best.words), self._judge(best, view.detections, quality)
         ended = time.perf_counter()
         stages = {"resize": resized - started, "encoder": encoded - resized, "decoder": ended - encoded}
@@ -176,30 +205,49 @@ class Captioner:
     def look(self, frame: Pixels) -> View:
         """As `caption`, without the raw text. `describe` needs no more."""
         pixels = preprocess(frame, self._size)
-        with self._one_caption_at_a_time:
-            return self._encode(pixels, assess(pixels))
+        quality = assess(pixels)
+        with self._borrow() as backend:
+            return self._encode(backend, pixels, quality)[0]
 
-    def _encode(self, pixels: Pixels, quality: Quality) -> View:
+    @contextmanager
+    def _borrow(self) -> Iterator[Backend]:
+        """A backend holds the state of a search, so each thread needs one to itself."""
+        if isinstance(self._backend, OnnxRuntimeBackend):
+            try:
+                backend = self._idle.get_nowait()
+            except queue.Empty:
+                backend = self._backend.fork()
+        else:
+            backend = self._idle.get()
+        try:
+            yield backend
+        finally:
+            self._idle.put(backend)
+
+    def _encode(self, backend: Backend, pixels: Pixels, quality: Quality) -> tuple[View, Encoding]:
         self._encoded = None
-        self._backend.encode(pixels)
-        self._encoded, features = pixels, self._backend.features()
-        detections = self._detector.detect(features) if self._detector else NO_DETECTIONS
-        decoded: list[Sentence] = []
+        backend.encode(pixels)
+        self._encoded, features = pixels, backend.features()
+        encoding, detections = backend.encoding if isinstance(backend, GraphBackend) else {}, NO_DETECTIONS
+        if self._detector:
+            detections = self._detector.detect(features, head_outputs(encoding, PRESENCE))
 
+        @cache
         def sentence() -> Sentence:
-            with self._one_caption_at_a_time:
-                decoded[:] = decoded or [self._judge(self._search_spoken(pixels, detections), detections, quality)]
-            return decoded[0]
+            return self._judge(self._search_spoken(pixels, encoding, detections), detections, quality)
 
-        return View(quality, detections, features, sentence)
+        return View(quality, detections, features, sentence, pixels=pixels), encoding
 
-    def _search_spoken(self, pixels: Pixels, detections: Detections) -> Hypothesis:
-        if self._encoded is pixels:
-            self._backend.restart()
-        else:  # another frame has been encoded since
-            self._encoded = None
-            self._backend.encode(pixels)
-        return self.constraints.search(self._backend, detections, self._beam)
+    def _search_spoken(self, pixels: Pixels, encoding: Encoding, detections: Detections) -> Hypothesis:
+        with self._borrow() as backend:
+            if isinstance(backend, GraphBackend):
+                backend.resume(encoding)
+            elif self._encoded is pixels:
+                backend.restart()
+            else:  # another frame has been encoded since
+                self._encoded = None
+                backend.encode(pixels)
+            return self.constraints.search(backend, detections, self._beam)
 
     def _judge(self, best: Hypothesis, detections: Detections, quality: Quality) -> Sentence:
         words = [self._vocabulary.words[each] for each in best.words]

@@ -6,15 +6,16 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from edgecap_runtime.model import words as known
-from edgecap_runtime.model.backends import Backend, Floats, Step
+from edgecap_runtime.model.backends import Backend, Floats, Step, Stepper
 from edgecap_runtime.model.beam_search import Hypothesis, beam_search
 from edgecap_runtime.model.heads.presence import LIKELY, PERSON_FROM, Detections
 from edgecap_runtime.model.lexicon import ANIMAL, PEOPLE, PERSON, Lexicon
+from edgecap_runtime.model.steering import BANNED_BIAS, steered
 from edgecap_runtime.model.vocabulary import QUALIFIERS, Vocabulary, indefinite_article, is_plural
 
 _Part = tuple[int, int, str | None]  # as `Lexicon.parse` gives them
-_BANNED, _UNCHECKED = -30.0, -1.0  # logit biases
-_FLUENT_FROM, _MOST_SEARCHES = -1.5, 3  # the first is a sentence's mean log-probability
+_UNCHECKED = -1.0  # a logit bias
+_FLUENT_FROM = -1.5  # a sentence's mean log-probability
 _MOST_SURPRISE = 6.5  # in nats, chosen on validation photos
 _INDEFINITE = (("a",), ("an",))
 _NEUTRAL = {word: neutral for neutral, words in known.GENDERED.items() for word in words}
@@ -58,14 +59,15 @@ class Constraints:
         alone = {phrase[0] for phrase in lexicon.by_phrase if len(phrase) == 1}
         free = known.FUNCTION_WORDS.union(*known.IDIOMS - known.FILLERS) - {"couple"}
         # What a word rules out for the rest of its sentence: itself, and the other words for its thing.
-        synonyms: dict[str, list[int]] = {}
-        for word in alone & ids.keys():
-            synonyms.setdefault(lexicon.by_phrase[(word,)], []).append(ids[word])
-        self._spends = {ids[word]: [ids[word]] for word in ids.keys() - free}
-        self._spends |= {word: group for group in synonyms.values() for word in group}
+        spends = {word: word for word in vocabulary.words if word not in free}
+        spends |= {word: f"the thing {lexicon.by_phrase[(word,)]}" for word in alone & ids.keys()}
+        numbers = {group: number for number, group in enumerate(spends.values(), start=1)}
+        self._groups = np.array([numbers[spends[word]] if word in spends else 0 for word in vocabulary.words], np.int32)
 
         def bias(word: str) -> float:
-            return 0 if word in free else _UNCHECKED if word not in alone and self._may_go_unchecked(word) else _BANNED
+            return (
+                0 if word in free else _UNCHECKED if word not in alone and self._may_go_unchecked(word) else BANNED_BIAS
+            )
 
         self._unsupported = np.array(list(map(bias, vocabulary.words)), np.float32)
 
@@ -73,35 +75,32 @@ class Constraints:
         """The best sentence that may be spoken of the image that `backend` has encoded.
 
         A word that is let in for one name can draw every beam to another use, as "cutting" does where there is a
-        cutting board. If that leaves no fluent sentence, the search starts again without the word.
+        cutting board. If that leaves no fluent sentence, a second search goes without the word.
         """
-        bias, best = self.logit_bias(detections), Hypothesis()
-        for attempt in range(_MOST_SEARCHES):
-            if attempt:
-                backend.restart()
-            found, culprit = self._search_once(_WithoutRepeats(backend, bias, self._spends), detections, beam)
-            best = max(best, found, key=lambda each: each.fluency)
-            if best.fluency >= _FLUENT_FROM or culprit is None:
-                break
-            bias[culprit] = _BANNED
-        return best
+        bias = self.logit_bias(detections)
+        best, leader = self._search_once(backend, bias, detections, beam)
+        if best.fluency >= _FLUENT_FROM:
+            return best
+        words = self._words_of(leader)
+        if (position := self._first_unsupported(words, self._lexicon.parse(words), detections)) is None:
+            return best
+        bias[leader[position]] = BANNED_BIAS
+        backend.restart()
+        return max(best, self._search_once(backend, bias, detections, beam)[0], key=lambda each: each.fluency)
 
     def _search_once(
-        self, stepper: "_WithoutRepeats", detections: Detections, beam: int
-    ) -> tuple[Hypothesis, int | None]:
-        """Also gives the first word of the best beam that may not be said."""
-
-        def words_of(ids: Sequence[int]) -> list[str]:
-            return [self._vocabulary.words[each] for each in ids]
+        self, backend: Backend, bias: Floats, detections: Detections, beam: int
+    ) -> tuple[Hypothesis, tuple[int, ...]]:
+        """Also gives the words of the best beam, which may not be allowed."""
+        stepper = _Surprises(steered(backend, bias, self._groups))
 
         def allows(ids: tuple[int, ...]) -> bool:
-            # One unlikely word is the way round a ban, such as "at" for "sitting at". More of them make nonsense.
-            return sum(sorted(stepper.surprises(ids))[:-1]) <= _MOST_SURPRISE and self.allows(words_of(ids), detections)
+            return stepper.makes_sense(ids) and self.allows(self._words_of(ids), detections)
 
-        found, leader = beam_search(stepper, self._vocabulary, beam, allows), stepper.beams[0]
-        words = words_of(leader)
-        position = self._first_unsupported(words, self._lexicon.parse(words), detections)
-        return found, None if position is None else leader[position]
+        return beam_search(stepper, self._vocabulary, beam, allows, is_lost=stepper.is_lost), stepper.beams[0]
+
+    def _words_of(self, ids: Sequence[int]) -> list[str]:
+        return [self._vocabulary.words[each] for each in ids]
 
     def logit_bias(self, detections: Detections) -> Floats:
         bias = self._unsupported.copy()
@@ -162,23 +161,27 @@ class Constraints:
         return not (self._checks_every_word or word in known.NEVER_SAID or is_action)
 
 
-class _WithoutRepeats:
-    """The beams share one logit bias, so the words that the best beam has used are banned for all of them."""
+class _Surprises:
+    """One unlikely word is the way round a ban, such as "at" for "sitting at". More of them make nonsense."""
 
-    def __init__(self, backend: Backend, bias: Floats, spends: dict[int, list[int]]) -> None:
-        self._backend, self._bias, self._spends = backend, bias, spends
+    def __init__(self, stepper: Stepper) -> None:
+        self._stepper = stepper
         self.beams: list[tuple[int, ...]] = [()]  # their words, best first
-        self._scores: dict[tuple[int, ...], float] = {(): 0.0}  # of every beam so far
+        # Of every beam so far: the negative log-probability of all its words, and that of the least likely one.
+        self._surprises: dict[tuple[int, ...], tuple[float, float]] = {(): (0.0, 0.0)}
 
-    def surprises(self, words: tuple[int, ...]) -> list[float]:
-        """The negative log-probability of each word of a beam."""
-        return [self._scores[words[:index]] - self._scores[words[: index + 1]] for index in range(len(words))]
+    def makes_sense(self, words: tuple[int, ...]) -> bool:
+        total, largest = self._surprises[words]
+        return total - largest <= _MOST_SURPRISE
+
+    def is_lost(self) -> bool:
+        """A further word can only add to the surprise."""
+        return not any(map(self.makes_sense, self.beams))
 
     def step(self, width: int) -> Step:
-        bias = self._bias.copy()
-        bias[[spent for word in self.beams[0] for spent in self._spends.get(word, ())]] = _BANNED
-        self._backend.set_logit_bias(bias)
-        step = self._backend.step(width)
+        step = self._stepper.step(width)
         self.beams = [(*self.beams[parent], word) for parent, word in zip(step.parents, step.words, strict=True)]
-        self._scores.update(zip(self.beams, step.scores, strict=True))
+        for words, score in zip(self.beams, step.scores, strict=True):
+            total, largest = self._surprises[words[:-1]]
+            self._surprises[words] = (-score, max(largest, -score - total))
         return step

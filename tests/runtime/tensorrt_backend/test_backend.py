@@ -5,10 +5,15 @@ import pytest
 
 from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.camera.preprocess import preprocess
+from edgecap_runtime.live.fallback import FallbackCaptioner
+from edgecap_runtime.messages import GPU_FAILED
 from edgecap_runtime.model.backends.tensorrt import gpu
 from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache
 from edgecap_runtime.model.bundle import open_bundle
-from tests.helpers import COLOURS, describe, edgecap, json_lines, refusal, toy_photo
+from edgecap_runtime.model.steering import WithoutRepeats, steered
+from edgecap_runtime.model.vocabulary import MAX_CHARACTERS
+from edgecap_runtime.settings import ModelSettings
+from tests.helpers import CHECKOUT, COLOURS, describe, edgecap, json_lines, refusal, toy_photo, wait_for
 
 FRAMES = [toy_photo(colour, seed=5) for colour in COLOURS]
 
@@ -29,6 +34,8 @@ def test_captions_equal_onnx_runtimes_at_any_width_and_from_any_thread(any_gpu, 
                 assert got.text == wanted.text == describe(colour)
                 assert got.confidence == pytest.approx(wanted.confidence, abs=tolerance)
                 assert np.allclose(got.attention, wanted.attention, atol=2 * tolerance)
+                assert np.allclose(got.detections.maps, wanted.detections.maps, atol=2 * tolerance)
+                assert got.sentence().words == wanted.sentence().words == got.text.split()
     with pytest.raises(EdgecapError, match="closed"):
         captioner.caption(FRAMES[0])
 
@@ -48,25 +55,87 @@ def test_the_command_builds_once_and_mends_an_engine_cut_in_half(any_gpu, bundle
     assert builds()
 
 
-def test_a_step_moves_under_a_kilobyte_and_allocates_nothing(stand_in, bundle):
-    backend, traffic = build(bundle).load(), stand_in.cuda.traffic
-    allocations = traffic["allocations"]
+def traffic_of(stand_in, work):
+    before = dict(stand_in.cuda.traffic)
+    result = work()
+    return result, {name: count - before[name] for name, count in stand_in.cuda.traffic.items()}
+
+
+def test_the_host_waits_once_for_a_photo_and_once_for_a_search(stand_in, bundle, monkeypatch):
+    build(bundle)
+    with Captioner.load(bundle, backend="tensorrt") as captioner:
+        monkeypatch.setattr(captioner._detector, "_head", None)  # the heads are the engine's
+        monkeypatch.setattr(captioner.aligner, "_regions", None)
+        view, looking = traffic_of(stand_in, lambda: captioner.look(FRAMES[0]))
+        sentence, searching = traffic_of(stand_in, view.sentence)
+        assert sentence.words == describe("red").split()
+        assert (looking["waits"], searching["waits"]) == (1, 1)
+        encoding = captioner._backend.encoding
+        assert looking["bytes"] == view.pixels.nbytes + sum(each.nbytes for each in encoding.values())
+        # Up go the bias, the groups and the first beam. Down come 16 steps of five tensors, each padded to 256 bytes.
+        assert searching["bytes"] == 8 * len(captioner.model.vocabulary) + 96 + 16 * 5 * 256
+        caption, captioning = traffic_of(stand_in, lambda: captioner.caption(FRAMES[1]))
+        assert (caption.text, captioning["waits"]) == (describe("green"), 2)
+        assert captioner.aligner.reranker(caption.features, [captioner._backend.encoding["alignment/regions.onnx:0"]])(
+            [4]
+        )
+        assert looking["allocations"] == searching["allocations"] == captioning["allocations"] == 0
+
+        earlier, _ = captioner.look(FRAMES[2]), captioner.look(FRAMES[3])
+        sentence, resuming = traffic_of(stand_in, earlier.sentence)
+        assert (sentence.words, resuming["waits"]) == (describe("blue").split(), 1)
+        assert resuming["bytes"] - searching["bytes"] < view.pixels.nbytes  # the first state, and not the photo
+
+        monkeypatch.setattr("edgecap_runtime.model.constraints._FLUENT_FROM", 0)  # so that a second search is made
+        monkeypatch.setattr(captioner.constraints, "_first_unsupported", lambda *_: 0)
+        assert traffic_of(stand_in, lambda: captioner.look(FRAMES[0]).sentence())[1]["waits"] == 3
+
+
+@pytest.mark.parametrize("width", [1, 3, 8])
+def test_the_longest_search_takes_two_waits_and_rules_out_repeats_as_the_host_does(stand_in, bundle, width):
+    backend, size = build(bundle).load(), len(open_bundle(bundle).model.vocabulary)
+    random = np.random.default_rng(width)
+    bias, groups = -random.integers(3, size=size).astype(np.float32), random.integers(5, size=size, dtype=np.int32)
     backend.encode(preprocess(FRAMES[0], 64))
-    for _ in range(3):
-        before = traffic["bytes"]
-        backend.step(8)
-        more_attention = 8 * (49 - 4) * 2  # the shipped model has 49 regions, not the toy's 4
-        assert 0 < traffic["bytes"] - before < 1000 - more_attention
-    assert traffic["allocations"] == allocations
+
+    def search(stepper):
+        steps = [stepper.step(width) for _ in range(MAX_CHARACTERS + 1)]
+        backend.restart()
+        return [(*step[:4], step.attention.tolist()) for step in steps]
+
+    on_device, traffic = traffic_of(stand_in, lambda: search(steered(backend, bias, groups)))
+    assert traffic["waits"] == 2
+    assert on_device == search(WithoutRepeats(backend, bias, groups)) != search(steered(backend, bias))
     backend.close()
 
 
+@pytest.mark.parametrize("stored", ["format-1", "format-2"])
+def test_an_earlier_bundle_runs_with_its_heads_and_its_rule_on_the_host(stand_in, stored):
+    bundle = CHECKOUT / "tests/fixtures" / stored / "bundle"
+    build(bundle)
+    with Captioner.load(bundle, backend="tensorrt") as captioner:
+        caption, traffic = traffic_of(stand_in, lambda: captioner.caption(toy_photo("red", 77)))
+        assert (caption.text, traffic["waits"]) == (describe("red"), 2)
+        assert caption.sentence().words == caption.text.split()
+
+
+@pytest.mark.parametrize("fails_first", ["look", "sentence"])
+def test_a_view_from_a_gpu_that_has_failed_since_still_gives_its_sentence(stand_in, bundle, fails_first):
+    build(bundle)
+    said = []
+    with FallbackCaptioner(open_bundle(bundle), ModelSettings(), said.append) as captioner:
+        view = wait_for(lambda: captioner.look(FRAMES[0], lambda view: captioner.backend == "tensorrt" and view))
+        stand_in.break_with("execute")
+        if fails_first == "look":
+            captioner.look(FRAMES[1], id)
+        assert view.sentence().words == describe("red").split()
+        assert (captioner.backend, said) == ("cpu", [GPU_FAILED])
+
+
 def test_typing_follows_the_version_and_timings_are_kept(stand_in, bundle):
-    with_flags = [
-        (False, {"TF32", "FP16", "INT8"}, False),
-        (False, {"TF32", "FP16", "PREFER_PRECISION_CONSTRAINTS"}, True),
-    ]
-    typed = [(True, {"TF32"}, False), (True, {"TF32"}, True)]
+    flags = {"FP16", "PREFER_PRECISION_CONSTRAINTS"}
+    with_flags = [(False, {*flags, "INT8"}, False), (False, flags, True)]
+    typed = [(True, set(), False), (True, set(), True)]
     for version, expected in (("10.11.0", with_flags), ("10.12.0", typed), ("11.4.0", typed)):
         stand_in.use(version)
         build(bundle)
@@ -85,7 +154,7 @@ def test_tensorrt_for_rtx_is_a_runtime_too(stand_in, bundle, monkeypatch):
     assert not gpu.is_usable()
     monkeypatch.setattr(stand_in.cuda.Device, "compute_capability", lambda _: (7, 5))
     assert build(bundle).gpu.title == "TensorRT for RTX 1.7.1"
-    assert stand_in.trt.history == [(True, {"TF32"}, "SM75")] * 2
+    assert stand_in.trt.history == [(True, set(), "SM75")] * 2
     with Captioner.load(bundle, backend="tensorrt") as captioner:
         assert captioner.caption(FRAMES[0]).text == describe("red")
 
@@ -123,6 +192,10 @@ def test_engines_from_another_version_or_gpu_are_not_used(stand_in, bundle):
         ("reverse-log_probs", "self-check .word divergence"),
         ("reverse-end_scores", "self-check .beam score error"),
         ("reverse-next_words", "self-check .beam score error"),
+        ("reverse-presence.onnx:0", "self-check .head error"),
+        ("nan-presence.onnx:2", "self-check .head error nan"),
+        ("reverse-alignment/regions.onnx:0", "self-check .head error"),
+        ("reverse-next_spent", "self-check .the wrong words are ruled out"),
         ("nan-next_scores", "impossible numbers"),
     ],
 )

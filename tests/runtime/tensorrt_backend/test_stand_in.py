@@ -13,6 +13,7 @@ def backend(stand_in, bundle):
     engines.build()
     backend = engines.load()
     backend.encode(np.zeros((64, 64, 3), np.uint8))
+    backend.step(1)
     yield backend
     backend.close()
 
@@ -20,6 +21,10 @@ def backend(stand_in, bundle):
 def copy_too_much(backend, cuda):
     cuda.memcpy_htod_async(backend._buffers["words"].device, backend._buffers["hidden"].host, backend._stream)
     backend._stream.synchronize()
+
+
+def overlap(backend, cuda):
+    backend._queue(1, 1, scores=int(backend._buffers["regions"].device) + 256)
 
 
 def write_while_sending(backend, cuda):
@@ -32,6 +37,7 @@ def write_while_sending(backend, cuda):
     ("misuse", "message"),
     [
         (copy_too_much, "do not fit"),
+        (overlap, "share memory"),
         (write_while_sending, "written before"),
         (lambda backend, cuda: cuda.memcpy_htod_async(0, np.zeros(8), backend._stream), "not page-locked"),
         (lambda backend, _: backend._contexts["step"].execute_async_v3(0), "default stream"),
@@ -59,7 +65,7 @@ def test_missing_and_misaligned_addresses_fail_and_early_reads_are_poison(stand_
 
 def test_work_without_a_context_and_teardown_in_the_wrong_order_are_caught(stand_in, backend):
     with pytest.raises(stand_in.cuda.Violation, match="no current context"):
-        backend._execute("step")
+        backend._execute("encoder")
     with backend._session.current():
         backend._engines.clear()
         backend._contexts.clear()

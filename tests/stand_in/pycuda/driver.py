@@ -10,7 +10,7 @@ import numpy as np
 
 _POISON = 0xFF  # NaN as a float, and -1 as an integer
 violations = []
-traffic = {"bytes": 0, "allocations": 0}
+traffic = {"bytes": 0, "allocations": 0, "waits": 0}
 live_objects = set()  # the ids of TensorRT objects
 _allocations, _pinned = {}, []
 _thread = threading.local()
@@ -127,9 +127,10 @@ def mem_alloc(nbytes):
 
 
 def device_bytes(address, size):
-    memory = _allocations.get(int(address))
-    require(memory is not None, "an address is not live device memory")
-    require(size <= len(memory), f"{size} bytes do not fit an allocation of {len(memory)}")
+    start = max((each for each in _allocations if each <= int(address)), default=None)
+    require(start and int(address) < start + len(_allocations[start]), "an address is not live device memory")
+    memory = _allocations[start][int(address) - start :]
+    require(size <= len(memory), f"{size} bytes do not fit the {len(memory)} that are left of an allocation")
     return memory[:size]
 
 
@@ -169,6 +170,7 @@ class Stream:
 
     def synchronize(self):
         require_context()
+        traffic["waits"] += 1
         queue, Stream.queues[self.handle] = Stream.queues[self.handle], []
         if has_fault("launch"):
             raise LaunchError("cuStreamSynchronize failed: an illegal memory access was encountered")
@@ -193,14 +195,5 @@ def memcpy_dtoh_async(dest, src, stream):
 
     def copy():
         host[:] = device_bytes(src, len(host))
-
-    Stream.queues[stream.handle].append(copy)
-
-
-def memcpy_dtod_async(dest, src, size, stream):
-    require_context()
-
-    def copy():
-        device_bytes(dest, size)[:] = device_bytes(src, size)
 
     Stream.queues[stream.handle].append(copy)

@@ -1,5 +1,7 @@
 """What the search needs from whatever executes the model."""
 
+import itertools
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -13,6 +15,10 @@ from edgecap_runtime.settings import MAX_BEAM
 BackendName = Literal["cpu", "tensorrt", "tensorrt-on-cpu"]
 Floats = NDArray[np.float32]
 GraphFunction = Callable[..., list[Floats]]  # from its inputs to its outputs, in order
+# [vocabulary]: a word rules out its group for the rest of its sentence. The words of group 0 may be repeated.
+Groups = NDArray[np.int32]
+Encoding = dict[str, NDArray[Any]]  # the encoder graph's outputs for one photo, by name. Never written to
+FIRST_STATE = ("regions", "keys", "hidden", "cell")  # the decoder's part of that
 NO_FEATURES = np.zeros((0, 0), np.float32)
 # Added to the scores of the special tokens, so that no beam is continued with one.
 BANNED_SCORE = -1e9
@@ -54,6 +60,43 @@ class Backend(Stepper, Protocol):
 
     def close(self) -> None:
         """Give back what the garbage collector cannot be trusted with."""
+
+
+class GraphBackend(Backend):
+    """Runs a bundle's graphs. It can return to a photo without running the encoder again."""
+
+    encoding: Encoding  # of the photo that it is on
+
+    @abstractmethod
+    def resume(self, encoding: Encoding) -> None:
+        """Reset to one empty beam, on an earlier photo."""
+
+    def restart(self) -> None:
+        self.resume(self.encoding)
+
+    def features(self) -> Floats:
+        return self.encoding.get("features", NO_FEATURES).astype(np.float32, copy=False)
+
+    def regions(self) -> Floats:
+        return self.encoding["regions"].astype(np.float32)
+
+    def run_ahead(self, groups: Groups | None) -> bool:
+        """Promises that the bias and the width stay as they are until the next reset.
+
+        True if the backend will therefore compute steps before they are asked for, and rule out repeats itself.
+        """
+        return False
+
+
+def head_output(path: str, index: int) -> str:
+    """What the encoder calls an output of a head that it includes. `path` is the head's own graph in a bundle."""
+    return f"{path}:{index}"
+
+
+def head_outputs(encoding: Encoding, path: str) -> list[Floats]:
+    """Empty if the encoder does not include that head."""
+    names = (head_output(path, index) for index in itertools.count())
+    return [encoding[name] for name in itertools.takewhile(encoding.__contains__, names)]
 
 
 def beam_mask(width: int) -> Floats:

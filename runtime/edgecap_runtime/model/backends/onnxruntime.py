@@ -1,5 +1,7 @@
 """The CPU backend."""
 
+import copy
+import ctypes
 import math
 import os
 from collections.abc import Sequence
@@ -12,7 +14,16 @@ from numpy.typing import NDArray
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.backends import NO_FEATURES, Floats, GraphFunction, Step, beam_mask, first_beam_slots
+from edgecap_runtime.model.backends import (
+    FIRST_STATE,
+    Encoding,
+    Floats,
+    GraphBackend,
+    GraphFunction,
+    Step,
+    beam_mask,
+    first_beam_slots,
+)
 from edgecap_runtime.settings import MAX_BEAM
 
 Buffers = dict[str, NDArray[Any]]
@@ -37,7 +48,10 @@ def open_session(
     if for_tensorrt:
         # Take the Q/DQ nodes as written. ONNX Runtime's own bias quantisation ruins a graph with FP16 scales.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    # Packing the weights frees the file's copy of them, in pieces that the C library would otherwise keep.
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
+    return session
 
 
 def open_graph(graph: Path | bytes) -> GraphFunction:
@@ -47,40 +61,36 @@ def open_graph(graph: Path | bytes) -> GraphFunction:
     return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))
 
 
-class OnnxRuntimeBackend:
-    """The graphs read and write buffers that are allocated once. Two sets of them take turns to hold the state."""
+class OnnxRuntimeBackend(GraphBackend):
+    """The step reads and writes buffers that are allocated once. Two sets of them take turns to hold the state."""
 
     _FOR_TENSORRT = False
 
     def __init__(self, encoder: Path | bytes, decoder_step: Path | bytes, threads: int | None = None) -> None:
         self._encoder = open_session(encoder, threads, self._FOR_TENSORRT)
-        self._decoder_step = step = open_session(decoder_step, threads, self._FOR_TENSORRT)
-        self._shared = _allocate(
-            [*self._encoder.get_inputs(), *self._encoder.get_outputs(), *step.get_inputs(), *step.get_outputs()]
-        )
-        first = self._shared
-        second = first | {name: first[f"next_{name}"] for name in _CARRIED}
-        self._turns = (first, second | {f"next_{name}": first[name] for name in _CARRIED})
-        self._input = first[self._encoder.get_inputs()[0].name]
-        self._encoding, self._first = _bind(self._encoder, first, {}), first_beam_slots()
-        self._steps: dict[tuple[int, int, int], onnxruntime.IOBinding] = {}
-        self._turn, self._beams = 0, 1
+        self._decoder_step = open_session(decoder_step, threads, self._FOR_TENSORRT)
+        self._input = self._encoder.get_inputs()[0].name
+        self._outputs = [tensor.name for tensor in self._encoder.get_outputs()]
+        self._first_slots = first_beam_slots()
+        self._allocate()
+
+    def fork(self) -> "OnnxRuntimeBackend":
+        """For another thread: the same sessions and weights, with buffers of its own."""
+        other = copy.copy(self)
+        other._allocate()
+        return other
 
     def encode(self, pixels: Pixels | Floats) -> None:
         """The region generator's graphs take a region's vector in place of pixels."""
-        self._input[0] = pixels
-        self._encoder.run_with_iobinding(self._encoding)
-        self._first |= {name: self._shared[name].copy() for name in ("hidden", "cell")}
-        self.restart()
+        outputs = self._encoder.run(self._outputs, {self._input: pixels[np.newaxis]})
+        self.resume(dict(zip(self._outputs, outputs, strict=True)))
 
-    def restart(self) -> None:
-        for name, values in self._first.items():
+    def resume(self, encoding: Encoding) -> None:
+        changed = ("hidden", "cell") if encoding is self.encoding else FIRST_STATE
+        for name, values in (self._first_slots | {name: encoding[name] for name in changed}).items():
             self._shared[name][:] = values
         self.set_logit_bias(np.zeros(1, np.float32))
-        self._turn, self._beams = 0, 1
-
-    def features(self) -> Floats:
-        return self._shared.get("features", NO_FEATURES).astype(np.float32)
+        self.encoding, self._turn, self._beams = encoding, 0, 1
 
     def set_logit_bias(self, bias: Floats) -> None:
         if "penalties" in self._shared:  # an early bundle with no heads takes none
@@ -91,15 +101,19 @@ class OnnxRuntimeBackend:
         words, parents, scores = (buffers[name][:width].tolist() for name in ("next_words", "parents", "next_scores"))
         return Step(words, parents, scores, buffers["end_scores"][:beams].tolist(), buffers["attention"][:beams].copy())
 
-    def regions(self) -> Floats:
-        return self._shared["regions"].astype(np.float32)
-
     def force(self, word: int) -> Floats:
         self._turns[self._turn]["words"][:] = word
         return self._advance(1)["log_probs"][0].copy()
 
     def close(self) -> None:
         """Sessions hold only memory."""
+
+    def _allocate(self) -> None:
+        first = self._shared = _buffers_for([*self._decoder_step.get_inputs(), *self._decoder_step.get_outputs()])
+        second = first | {name: first[f"next_{name}"] for name in _CARRIED}
+        self._turns = (first, second | {f"next_{name}": first[name] for name in _CARRIED})
+        self._steps: dict[tuple[int, int, int], onnxruntime.IOBinding] = {}
+        self.encoding, self._turn, self._beams = {}, 0, 1
 
     def _advance(self, width: int) -> Buffers:
         buffers, key = self._turns[self._turn], (self._turn, self._beams, width)
@@ -124,7 +138,7 @@ class TensorRtGraphsOnCpu(OnnxRuntimeBackend):
         self._shared["lane_mask"][:] = beam_mask(width)
 
 
-def _allocate(tensors: Sequence[onnxruntime.NodeArg]) -> Buffers:
+def _buffers_for(tensors: Sequence[onnxruntime.NodeArg]) -> Buffers:
     """With room for the widest beam. Only a tensor's first side varies, so a narrower one is the buffer's start."""
     buffers = {}
     for tensor in tensors:

@@ -1,1 +1,1 @@
-"""The small graphs that read the encoder's features, on the CPU beside either backend."""
+"""The small graphs that read the encoder's features. TensorRT's encoder includes those that most views need."""

@@ -1,6 +1,6 @@
-"""The alignment model's graphs. They are small, and run on the CPU beside either backend."""
+"""The alignment model's graphs. They are small, and run on the CPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -27,9 +27,15 @@ class Aligner:
         """A vector for each word, [words, width]."""
         return self._words(np.array(self.vocabulary.ids(text) or [UNKNOWN]))[0]
 
-    def reranker(self, features: Floats) -> Reranker:
-        regions = self.regions(features).T
-        return lambda ids: float((self._words(np.array(ids))[0] @ regions).max(axis=1).sum())
+    def reranker(self, features: Floats, computed: Sequence[Floats] = ()) -> Reranker:
+        """`computed` holds the regions if the encoder gave them. Otherwise they wait until a sentence is scored."""
+        regions = list(computed)
+
+        def score(ids: Sequence[int]) -> float:
+            regions[:] = regions or self._regions(features)
+            return float((self._words(np.array(ids))[0] @ regions[0].T).max(axis=1).sum())
+
+        return score
 
     def scores(self, regions: Floats, sentence: Floats) -> Floats:
         """For [photos, windows, width], the sum over the words of each word's best region."""

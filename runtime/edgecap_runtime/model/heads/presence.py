@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -25,6 +25,11 @@ _SHARP = 0.7  # beyond this, more sharpness tells nothing
 _NOTHING = np.zeros(0, np.float32)
 
 
+@lru_cache(maxsize=8)
+def _columns(lexicon: Lexicon) -> dict[str, int]:
+    return {name: column for column, name in enumerate(lexicon.things)}
+
+
 @dataclass(frozen=True, eq=False)
 class Detections:
     """Its arrays follow the order of `lexicon.things`."""
@@ -44,9 +49,21 @@ class Detections:
     def as_subject(self) -> dict[str, float]:
         return dict(zip(self.lexicon.things, self.subject.tolist(), strict=False))
 
+    def probability(self, name: str) -> float:
+        """One of `probabilities`, without the cost of making them all. It is 0 for a name that the model lacks."""
+        return self._at(self.by_column, name)
+
+    def share(self, name: str) -> float:
+        """Likewise, one of `as_subject`."""
+        return self._at(self.subject, name)
+
+    def _at(self, values: Floats, name: str) -> float:
+        column = _columns(self.lexicon).get(name, len(values))
+        return values.item(column) if column < len(values) else 0.0
+
     def supports(self, name: str) -> bool:
-        person = self.probabilities.get(PERSON, 0) if self.lexicon.names_a_person([name]) else 1
-        return self.probabilities[name] >= LIKELY and person >= PERSON_FROM
+        person = self.probability(PERSON) if self.lexicon.names_a_person([name]) else 1
+        return self.probability(name) >= LIKELY and person >= PERSON_FROM
 
     def map_of(self, name: str) -> Floats | None:
         """Its own, or that of the nearest broader name that has learned from boxes, if that shows anything.
@@ -54,7 +71,7 @@ class Detections:
         The boxes of a broader name may leave this kind out: COCO's plants are all in pots.
         """
         located = next((each for each in self.lexicon.lineage(name) if self.lexicon.things[each].located), None)
-        cells = self.maps[:, list(self.lexicon.things).index(located)] if located else None
+        cells = self.maps[:, _columns(self.lexicon)[located]] if located else None
         return cells if cells is None or located == name or cells.max() >= _ON_MAP else None
 
     def side_of(self, name: str) -> Side | None:
@@ -91,17 +108,19 @@ class PresenceDetector:
         # Only a phrase's last word is biased. But "dog" is free if there is a hot dog, and "train" if a station.
         biased = {words[-1] for words, column in phrases if column < rows} & ids.keys() - _AMBIGUOUS
         pairs = {(ids[word], column) for words, column in phrases for word in words if word in biased}
-        self._words, self._columns = np.array(sorted(pairs), np.int64).reshape(-1, 2).T
+        words, self._columns = np.array(sorted(pairs), np.int64).reshape(-1, 2).T
+        self._words, self._starts = np.unique(words, return_index=True)  # where each word's columns start
 
-    def detect(self, features: Floats) -> Detections:
-        return Detections(self._lexicon, *self._head(features))
+    def detect(self, features: Floats, computed: Sequence[Floats] = ()) -> Detections:
+        """`computed` holds the head's outputs if the encoder gave them."""
+        return Detections(self._lexicon, *(computed or self._head(features)))
 
     def logit_bias(self, detections: Detections) -> Floats:
         """For the raw caption: a mild push away from things that are probably absent."""
-        support = np.ones(self._vocabulary_size, np.float32)
-        support[self._words] = 1e-4
-        np.maximum.at(support, self._words, detections.by_column[self._columns])
-        return np.log(np.minimum(support / _BIAS_BELOW, 1))
+        support = np.maximum.reduceat(detections.by_column[self._columns], self._starts)
+        bias = np.zeros(self._vocabulary_size, np.float32)
+        bias[self._words] = np.log(np.minimum(np.maximum(support, 1e-4) / _BIAS_BELOW, 1))
+        return bias
 
 
 class Signals(NamedTuple):
@@ -113,17 +132,17 @@ class Signals(NamedTuple):
 
     @classmethod
     def of(cls, words: Sequence[str], fluency: float, detections: Detections, quality: Quality) -> "Signals":
-        named, probabilities = detections.lexicon.named_in(words), detections.probabilities
+        named, probability = detections.lexicon.named_in(words), detections.probability
         objects = [name for name in named if detections.lexicon.things[name].box] or named
-        together = min(max(math.prod([probabilities[name] for name in objects] or [0.5]), 1e-3), 1 - 1e-3)
+        together = min(max(math.prod([probability(name) for name in objects] or [0.5]), 1e-3), 1 - 1e-3)
         # People are never the subject, so a sentence about them cannot miss it.
         has_subject = len(detections.subject) and not detections.lexicon.names_a_person(named[:1])
         return cls(
             math.log(together / (1 - together)),
-            sum(math.log(max(probabilities[name], 1e-3)) for name in named if name not in objects),
+            sum(math.log(max(probability(name), 1e-3)) for name in named if name not in objects),
             max(fluency, -10),
             max(0.0, _SHARP - quality.sharpness),
-            1 - min(sum(detections.as_subject.get(name, 0) for name in named), 1) if has_subject else 0,
+            1 - min(sum(map(detections.share, named)), 1) if has_subject else 0,
         )
 
 

@@ -1,7 +1,10 @@
-"""Runs two engines on one stream. Regions and the LSTM's state never leave the GPU during a caption."""
+"""Runs two engines on one stream. The host waits once for a photo's encoding, and once for a whole search."""
 
 import atexit
 import math
+from collections import deque
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,22 +12,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgecap_runtime.camera.preprocess import Pixels
-from edgecap_runtime.model.backends import NO_FEATURES, Floats, Step, beam_mask, first_beam_slots
+from edgecap_runtime.model.backends import (
+    FIRST_STATE,
+    Encoding,
+    Floats,
+    GraphBackend,
+    Groups,
+    Step,
+    beam_mask,
+    first_beam_slots,
+)
 from edgecap_runtime.model.backends.tensorrt.gpu import Gpu, Session, TensorRtError
+from edgecap_runtime.model.vocabulary import MAX_CHARACTERS, MAX_WORDS
 
-_STATE = ("hidden", "cell")
-_CARRIED = (*_STATE, "words", "scores")
+_STATE = ("hidden", "cell", "spent")  # an early bundle's step lacks the last
+_RECORDED = ("next_words", "parents", "next_scores", "end_scores", "attention")  # in the order of a `Step`
+# A model of words has ended after the first of these. One of characters may need a second wait, for the rest.
+_FIRST_STEPS, _MOST_STEPS = MAX_WORDS + 1, MAX_CHARACTERS + 1
+_ALIGNMENT = 256  # bytes. TensorRT needs it of every tensor, and CUDA gives it to every allocation
+_ZERO = np.array(0)
 
 
 @dataclass
 class _Buffer:
-    """One allocation for each tensor, since CUDA aligns allocations to the 256 bytes that TensorRT needs."""
-
     device: Any
     host: NDArray[Any]  # page-locked, or a copy could not be asynchronous
 
 
-class TensorRtBackend:
+class TensorRtBackend(GraphBackend):
+    """Each step writes a row of the history, which is on the GPU, and the next step reads its words from there.
+
+    Whatever queues work also waits for it, so no copy is under way when a host buffer is next written.
+    """
+
     def __init__(self, gpu: Gpu, encoder_plan: bytes, step_plan: bytes) -> None:
         self._trt, self._cuda = gpu.trt, gpu.cuda
         # TensorRT's objects live only in these, so that `close` decides the order in which they die.
@@ -34,7 +54,9 @@ class TensorRtBackend:
         self._tensor_names: dict[str, list[str]] = {}
         self._buffers: dict[str, _Buffer] = {}
         self._stream: Any = None
-        self._beams, self._mask_width, self._closed = 1, 0, False
+        self._unsent: dict[str, NDArray[Any]] = {}  # inputs that go up with the next work
+        self._ahead: deque[Step] = deque()  # steps that were computed before they were asked for
+        self.encoding, self._steps, self._beams, self._runs_ahead, self._closed = {}, 0, 1, False, False
         self._session = Session(gpu)
         atexit.register(self.close)
         try:
@@ -43,59 +65,51 @@ class TensorRtBackend:
                 self._runtime = self._session.create(self._trt.Runtime)
                 self._load("encoder", encoder_plan)
                 self._load("step", step_plan)
+                self._row = _row_type({name: self._buffers[name].host for name in _RECORDED})
+                self._allocate("history", (_MOST_STEPS, self._row.itemsize), np.dtype(np.uint8))
         except BaseException:
             self.close()
             raise
 
     def encode(self, pixels: Pixels) -> None:
-        if self._closed:
-            raise TensorRtError("This captioner has been closed.", "Load it again.")
-        with self._session.current():
+        """All of the outputs come to the host in the one wait that the heads need anyway."""
+        self.encoding, self._unsent = {}, {}
+        with self._current():
             self._upload("pixels", pixels)
             self._execute("encoder")
-            for name in _STATE:
-                self._copy(f"first_{name}", name)
-            self._reset_beams()
+            self.encoding = self._download([name for name in self._tensor_names["encoder"] if name != "pixels"])
+        self.restart()
 
-    def restart(self) -> None:
-        with self._session.current():
-            for name in _STATE:
-                self._copy(name, f"first_{name}")
-            self._reset_beams()
-
-    def features(self) -> Floats:
-        if "features" not in self._buffers:
-            return NO_FEATURES
-        with self._session.current():
-            return self._download(features=None)[0].astype(np.float32)
+    def resume(self, encoding: Encoding) -> None:
+        if encoding is not self.encoding:
+            self._unsent |= {name: encoding[name] for name in FIRST_STATE}
+        self._unsent |= first_beam_slots() | {"penalties": _ZERO, "groups": _ZERO}
+        self._ahead.clear()
+        self.encoding, self._steps, self._beams, self._runs_ahead = encoding, 0, 1, False
 
     def set_logit_bias(self, bias: Floats) -> None:
-        if "penalties" in self._buffers:  # an early bundle with no heads takes none
-            with self._session.current():
-                self._upload("penalties", bias)
+        self._unsent["penalties"] = bias
+
+    def run_ahead(self, groups: Groups | None) -> bool:
+        self._runs_ahead = groups is None or "groups" in self._buffers
+        self._unsent["groups"] = _ZERO if groups is None else groups
+        return self._runs_ahead
 
     def step(self, width: int) -> Step:
-        beams = self._beams
-        with self._session.current():
-            self._advance(width)
-            words, parents, scores, end_scores, attention = self._download(
-                words=width, parents=width, scores=width, end_scores=beams, attention=beams
-            )
-        vocabulary_size = self._buffers["log_probs"].host.shape[1]
-        in_range = min(*words, *parents) >= 0 and max(words) < vocabulary_size and max(parents) < beams
-        if not (in_range and np.isfinite(scores).all()):
-            raise TensorRtError("The TensorRT engine gave impossible numbers.", "Rebuild it: edgecap build --force")
-        return Step(words.tolist(), parents.tolist(), scores.tolist(), end_scores.tolist(), attention)
-
-    def regions(self) -> Floats:
-        with self._session.current():
-            return self._download(regions=None)[0].astype(np.float32)
+        if not self._ahead:
+            first = self._steps % _MOST_STEPS
+            last = (_MOST_STEPS if first else _FIRST_STEPS) if self._runs_ahead else first + 1
+            with self._current():
+                self._queue(width, last - first)
+                rows = self._download(["history"], slice(first, last))["history"].view(self._row)[:, 0]
+            self._ahead.extend(self._read(rows, width))
+        return self._ahead.popleft()
 
     def force(self, word: int) -> Floats:
-        with self._session.current():
-            self._upload("words", np.array(word))
-            self._advance(1)
-            return self._download(log_probs=1)[0][0]
+        self._unsent["words"] = np.array(word)
+        with self._current():
+            self._queue(1, 1, words=int(self._buffers["words"].device))
+            return self._download(["log_probs"], slice(1))["log_probs"][0]
 
     def close(self) -> None:
         """Contexts, then engines, the runtime and memory, and the CUDA context last."""
@@ -119,6 +133,11 @@ class TensorRtBackend:
         finally:
             self._session.close()
 
+    def _current(self) -> AbstractContextManager[None]:
+        if self._closed:
+            raise TensorRtError("This captioner has been closed.", "Load it again.")
+        return self._session.current()
+
     def _load(self, role: str, plan: bytes) -> None:
         check, engines = self._session.check, self._engines  # no local for the engine: a traceback would keep it
         engines[role] = check(self._runtime.deserialize_cuda_engine(plan), f"load the {role} engine")
@@ -131,34 +150,49 @@ class TensorRtBackend:
             twin = self._buffers.get(name.removeprefix("next_"))
             if min(shape) < 1 or (twin and (twin.host.shape, twin.host.dtype) != (shape, dtype)):
                 raise TensorRtError(f"The engines disagree about the tensor {name}.", "Export the bundle again.")
-            for each in {name, f"first_{name}" if name in _STATE else name} - self._buffers.keys():
-                device = self._cuda.mem_alloc(math.prod(shape) * dtype.itemsize)
-                self._buffers[each] = _Buffer(device, self._cuda.pagelocked_empty(shape, dtype))
+            # No step overwrites the first state. The later ones take turns in two further buffers.
+            is_state = name.removeprefix("next_") in _STATE and name.startswith("next_")
+            for each in {f"{name}.0", f"{name}.1"} if is_state else {name} - self._buffers.keys():
+                self._allocate(each, shape, dtype)
+        if "spent" in self._tensor_names[role]:
+            self._upload("spent", _ZERO)
 
-    def _reset_beams(self) -> None:
-        for name, values in (first_beam_slots() | {"penalties": np.array(0)}).items():
-            if name in self._buffers:
-                self._upload(name, values)
-        self._stream.synchronize()  # the host buffers just sent are about to be written again
-        self._beams = 1
+    def _allocate(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        device = self._cuda.mem_alloc(math.prod(shape) * dtype.itemsize)
+        self._buffers[name] = _Buffer(device, self._cuda.pagelocked_empty(shape, dtype))
 
-    def _copy(self, target: str, source: str) -> None:
-        to, of = self._buffers[target], self._buffers[source]
-        self._cuda.memcpy_dtod_async(to.device, of.device, of.host.nbytes, self._stream)
+    def _queue(self, width: int, count: int, **addresses: int) -> None:
+        unsent, self._unsent = self._unsent | {"lane_mask": beam_mask(width)}, {}
+        for name in unsent.keys() & self._buffers.keys():  # an early bundle takes fewer inputs
+            self._upload(name, unsent[name])
+        for step in range(self._steps, self._steps + count):
+            # The last step's outputs are this one's inputs, with no copy.
+            last = self._outputs_of(step - 1) if step else {}
+            inputs = {name.removeprefix("next_"): each for name, each in last.items() if name.startswith("next_")}
+            self._execute("step", **(inputs | self._outputs_of(step) | addresses))
+        self._steps += count
 
-    def _advance(self, width: int) -> None:
-        if width != self._mask_width:
-            self._upload("lane_mask", beam_mask(width))
-            self._mask_width = width
-        self._execute("step")
-        buffers = self._buffers
-        for name in _CARRIED:  # this step's outputs are the next one's inputs, with no copy
-            buffers[name], buffers[f"next_{name}"] = buffers[f"next_{name}"], buffers[name]
+    def _outputs_of(self, step: int) -> dict[str, int]:
+        row = int(self._buffers["history"].device) + step % _MOST_STEPS * self._row.itemsize
+        recorded = {name: row + offset for name, (_, offset, *_) in (self._row.fields or {}).items()}
+        states = (f"next_{name}" for name in _STATE if name in self._buffers)
+        return recorded | {name: int(self._buffers[f"{name}.{step % 2}"].device) for name in states}
+
+    def _read(self, rows: NDArray[Any], width: int) -> list[Step]:
+        words, parents, scores = (rows[name][:, :width] for name in _RECORDED[:3])
+        beams, vocabulary_size = [self._beams, *[width] * (len(rows) - 1)], self._buffers["log_probs"].host.shape[1]
+        in_range = (words >= 0) & (words < vocabulary_size) & (parents >= 0) & (parents < np.array(beams)[:, None])
+        if not (in_range.all() and np.isfinite(scores).all()):
+            raise TensorRtError("The TensorRT engine gave impossible numbers.", "Rebuild it: edgecap build --force")
         self._beams = width
+        ends = (each[:count].tolist() for each, count in zip(rows["end_scores"], beams, strict=True))
+        attention = (each[:count] for each, count in zip(rows["attention"], beams, strict=True))
+        return list(map(Step, words.tolist(), parents.tolist(), scores.tolist(), ends, attention))
 
-    def _execute(self, role: str) -> None:
+    def _execute(self, role: str, **addresses: int) -> None:
+        """A tensor that is given no address is in its own buffer."""
         for name in self._tensor_names[role]:
-            address = int(self._buffers[name].device)
+            address = addresses[name] if name in addresses else int(self._buffers[name].device)
             self._session.check(self._contexts[role].set_tensor_address(name, address), f"bind {name}")
         self._session.check(self._contexts[role].execute_async_v3(self._stream.handle), f"run the {role} engine")
 
@@ -167,9 +201,19 @@ class TensorRtBackend:
         buffer.host[...] = values
         self._cuda.memcpy_htod_async(buffer.device, buffer.host, self._stream)
 
-    def _download(self, **rows: int | None) -> list[NDArray[Any]]:
-        """Copies of the first rows of each tensor, once the stream has caught up."""
-        for name, count in rows.items():
-            self._cuda.memcpy_dtoh_async(self._buffers[name].host[:count], self._buffers[name].device, self._stream)
+    def _download(self, names: Iterable[str], rows: slice = slice(0, None)) -> dict[str, NDArray[Any]]:
+        """Copies of these rows of each tensor, once the stream has caught up. This is the only wait."""
+        hosts = {name: self._buffers[name].host[rows] for name in names}
+        for name, host in hosts.items():
+            source = int(self._buffers[name].device) + (rows.start or 0) * host.strides[0]
+            self._cuda.memcpy_dtoh_async(host, source, self._stream)
         self._stream.synchronize()
-        return [self._buffers[name].host[:count].copy() for name, count in rows.items()]
+        return {name: host.copy() for name, host in hosts.items()}
+
+
+def _row_type(tensors: dict[str, NDArray[Any]]) -> np.dtype[Any]:
+    """These tensors one after another, each at an aligned offset."""
+    sizes = [math.ceil(each.nbytes / _ALIGNMENT) * _ALIGNMENT for each in tensors.values()]
+    formats = [np.dtype((each.dtype, each.shape)) for each in tensors.values()]
+    offsets = [sum(sizes[:index]) for index in range(len(sizes))]
+    return np.dtype({"names": list(tensors), "formats": formats, "offsets": offsets, "itemsize": sum(sizes)})

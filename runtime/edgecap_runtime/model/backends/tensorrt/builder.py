@@ -1,16 +1,22 @@
 """An ONNX graph to a serialised engine."""
 
+import itertools
 import traceback
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from edgecap_runtime.model.backends.tensorrt.gpu import Gpu, Library, Log, Session, TensorRtError
-from edgecap_runtime.model.bundle import TENSORRT_DECODER_STEP, TENSORRT_ENCODER, Precision
+from edgecap_runtime.model.bundle import ENGINE_HEADS, TENSORRT_DECODER_STEP, TENSORRT_ENCODER, Precision
 from edgecap_runtime.system.storage import read_checksummed, write_checksummed
 
 WORKSPACE_BYTES = 512 << 20  # a Jetson's GPU shares its memory with the program that is captioning meanwhile
 _STRONG_TYPING_FROM, _FLAGS_GONE_FROM = (10, 12), (11, 0)
+_COMPUTING_LAYERS = (
+    *("ACTIVATION", "CONCATENATION", "ELEMENTWISE", "GATHER", "MATRIX_MULTIPLY", "NORMALIZATION"),
+    *("REDUCE", "SELECT", "SHUFFLE", "SLICE", "SOFTMAX", "TOPK", "UNARY"),
+)
 
 
 @dataclass(frozen=True)
@@ -84,15 +90,15 @@ def _build(library: Library, log: Log, graph: GraphFile, strongly_typed: bool, t
 
     config = check(builder.create_builder_config(), "configure a build")
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
-    if graph.precision == "fp32":
-        config.clear_flag(trt.BuilderFlag.TF32)
-    elif not strongly_typed:
+    config.clear_flag(trt.BuilderFlag.TF32)  # it would multiply FP32 matrices with no more bits than FP16 has
+    if graph.precision != "fp32" and not strongly_typed:
         config.set_flag(trt.BuilderFlag.FP16)
         if graph.precision == "int8":
             config.set_flag(trt.BuilderFlag.INT8)
-        if graph.has_scores:
-            config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
-            _keep_fp32_layers(trt, network)
+        config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
+        for layer in fp32_layers(trt, network, graph):
+            layer.precision = trt.float32
+            layer.set_output_type(0, trt.float32)
     if library.is_rtx and library.compute_capability:
         config.num_compute_capabilities = 1
         target = getattr(trt.ComputeCapability, "SM{}{}".format(*library.compute_capability))
@@ -114,12 +120,13 @@ def _describe(error: Any) -> str:
     return f"Node {error.node_name()} ({error.node_operator()}): {reason}"
 
 
-def _keep_fp32_layers(trt: Any, network: Any) -> None:
-    """With the FP16 flag, TensorRT may run any layer in FP16, where beam scores lose their order."""
-    kinds = trt.LayerType
-    computing = (kinds.SOFTMAX, kinds.UNARY, kinds.REDUCE, kinds.ELEMENTWISE, kinds.SHUFFLE, kinds.GATHER, kinds.TOPK)
-    for index in range(network.num_layers):
-        layer = network.get_layer(index)
-        if layer.type in computing and layer.get_output(0).dtype == trt.float32:
-            layer.precision = trt.float32
-            layer.set_output_type(0, trt.float32)
+def fp32_layers(trt: Any, network: Any, graph: GraphFile) -> list[Any]:
+    """With the FP16 flag, TensorRT may run any layer in FP16, where beams and names lose their order.
+
+    In an encoder only the heads are held, which come last: a constraint on its trunk could undo INT8's fusions.
+    """
+    layers: Iterable[Any] = map(network.get_layer, range(network.num_layers))
+    if not graph.has_scores:
+        layers = itertools.dropwhile(lambda layer: not layer.name.startswith(ENGINE_HEADS), layers)
+    computing = [getattr(trt.LayerType, name) for name in _COMPUTING_LAYERS]
+    return [layer for layer in layers if layer.type in computing and layer.get_output(0).dtype == trt.float32]

@@ -13,7 +13,7 @@ from edgecap_runtime.model.bundle import (
     Bundle,
     verify_tensorrt_files,
 )
-from edgecap_runtime.model.parity import Parity, compare, load_references
+from edgecap_runtime.model.parity import Parity, compare, load_references, rules_out_repeats
 from edgecap_runtime.model.vocabulary import Vocabulary
 from edgecap_runtime.system.files import cache_folder
 from edgecap_runtime.system.storage import read_checksummed, write_checksummed
@@ -79,8 +79,12 @@ class EngineCache:
         references = load_references(self._bundle.folder / TENSORRT_REFERENCE)
         backend = TensorRtBackend(self.gpu, encoder, step)
         try:
-            self.parity = compare(backend, Vocabulary(self._bundle.model.vocabulary), references)
-            if violations := self._graphs.tolerance.violations(self.parity):
+            vocabulary = Vocabulary(self._bundle.model.vocabulary)
+            self.parity = compare(backend, vocabulary, references)
+            violations = self._graphs.tolerance.violations(self.parity)
+            if not (violations or rules_out_repeats(backend, vocabulary)):
+                violations = "the wrong words are ruled out as repeats"
+            if violations:
                 raise TensorRtError(
                     f"The engines failed their self-check ({violations}).", "Try `edgecap export --fp16`."
                 )
