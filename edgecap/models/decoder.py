@@ -155,7 +155,7 @@ class Decoder(nn.Module):
         banned = logit_bias.new_tensor([BANNED_SCORE] * len(SPECIAL_TOKENS) + [0] * (size - len(SPECIAL_TOKENS)))
         next_scores, best = (totals + (logit_bias + banned)).view(photos, -1).topk(width)
         best = best.flatten().to(words.dtype)
-        rows = parents = ((best.float() + 0.5) / size).to(best.dtype)  # within each photo. `//` traces to seven nodes
+        rows = parents = best // size  # within each photo. Not through a float, which an FP16 graph would round
         if photos > 1:
             rows = parents + torch.arange(0, len(words), len(words) // photos).to(parents).repeat_interleave(width)
         return {

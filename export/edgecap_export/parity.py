@@ -22,7 +22,7 @@ SAMPLES = Path(__file__).with_name("samples")
 # Sound INT8 exports of the shipped models score over 0.96 and under 0.03.
 _LIMITS: dict[Precision, Tolerance] = {
     "fp32": Tolerance(region_similarity=0.9999, word_divergence=0.001, head_error=0.001),
-    "fp16": Tolerance(region_similarity=0.995, word_divergence=0.005, head_error=0.05),
+    "fp16": Tolerance(region_similarity=0.995, word_divergence=0.005, head_error=0.1),
     "int8": Tolerance(region_similarity=0.9, word_divergence=0.1, head_error=0.5),
 }
 

@@ -17,6 +17,7 @@ from edgecap_runtime.model.backends.onnxruntime import open_session
 _OPSETS = range(9, 21)
 _WEIGHTED = ("Conv", "Gemm", "MatMul")
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
+_INDICES = (TensorProto.INT32, TensorProto.INT64)
 FP16_LIMIT = float(np.finfo(np.float16).max) / 2  # the other half is for photos that the check has not seen
 
 
@@ -114,6 +115,9 @@ class _Rules:
         casts_pixels = node.op_type == "Cast" and self._types.get(node.input[0]) == TensorProto.UINT8
         if casts_pixels and attribute(node, "to", 0) not in _FLOATS:
             yield "uint8 can be cast only to a float"
+        casts_indices = node.op_type == "Cast" and self._types.get(node.input[0]) in _INDICES
+        if casts_indices and attribute(node, "to", 0) == TensorProto.FLOAT16:
+            yield "FP16 would round an index above 2,048"
         if node.op_type == "CumSum":
             yield "it would become a loop, with a turn for each element"
         if node.op_type == "TopK":

@@ -62,7 +62,7 @@ def trace(module: nn.Module, graph: Graph) -> onnx.ModelProto:
 
 
 def fold_constants(model: onnx.ModelProto) -> onnx.ModelProto:
-    """A trace leaves large ones alone, such as a transposed table. Those could not be quantised, and slow each load."""
+    """A trace leaves large ones alone, such as a transposed table. Folding those at each load costs time and memory."""
     optimizer.fold_constants(model, input_size_limit=sys.maxsize, output_size_limit=sys.maxsize)
     optimizer.remove_unused_nodes(model)
     model.graph.ClearField("value_info")

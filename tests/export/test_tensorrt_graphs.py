@@ -114,6 +114,16 @@ def test_the_checker_names_the_node_that_breaks_a_rule(bundle, damage, message):
         check_tensorrt_rules(graph)
 
 
+def test_the_checker_refuses_an_index_in_fp16_which_the_cpu_would_not_round(bundle):
+    def damage(model):
+        model.graph.node.append(helper.make_node("Cast", ["words"], ["rounded"], "cast", to=onnx.TensorProto.FLOAT16))
+        return model.graph.node[-1]
+
+    graph, node = damaged(bundle / "tensorrt/decoder_step.onnx", damage)
+    with pytest.raises(EdgecapError, match=f"{node}.*round an index"):
+        check_tensorrt_rules(graph)
+
+
 def test_the_checker_refuses_an_unsorted_top_k_and_an_opset_too_new_for_a_jetson(bundle):
     graph, node = damaged(bundle / "tensorrt/decoder_step.onnx", with_attribute("TopK", sorted=0))
     with pytest.raises(EdgecapError, match=f"{node}.*must be sorted"):

@@ -15,7 +15,7 @@ from edgecap_runtime.model.vocabulary import QUALIFIERS, Vocabulary, indefinite_
 
 _Part = tuple[int, int, str | None]  # as `Lexicon.parse` gives them
 _UNCHECKED = -1.0  # a logit bias
-_FLUENT_FROM = -1.5  # a sentence's mean log-probability
+_FLUENT_FROM, _MOST_SEARCHES = -1.5, 3  # the first is a sentence's mean log-probability
 _MOST_SURPRISE = 6.5  # in nats, chosen on validation photos
 _INDEFINITE = (("a",), ("an",))
 _NEUTRAL = {word: neutral for neutral, words in known.GENDERED.items() for word in words}
@@ -75,18 +75,20 @@ class Constraints:
         """The best sentence that may be spoken of the image that `backend` has encoded.
 
         A word that is let in for one name can draw every beam to another use, as "cutting" does where there is a
-        cutting board. If that leaves no fluent sentence, a second search goes without the word.
+        cutting board. If that leaves no fluent sentence, the search starts again without the word.
         """
-        bias = self.logit_bias(detections)
-        best, leader = self._search_once(backend, bias, detections, beam)
-        if best.fluency >= _FLUENT_FROM:
-            return best
-        words = self._words_of(leader)
-        if (position := self._first_unsupported(words, self._lexicon.parse(words), detections)) is None:
-            return best
-        bias[leader[position]] = BANNED_BIAS
-        backend.restart()
-        return max(best, self._search_once(backend, bias, detections, beam)[0], key=lambda each: each.fluency)
+        bias, best = self.logit_bias(detections), Hypothesis()
+        for attempt in range(_MOST_SEARCHES):
+            if attempt:
+                backend.restart()
+            found, leader = self._search_once(backend, bias, detections, beam)
+            best, words = max(best, found, key=lambda each: each.fluency), self._words_of(leader)
+            if best.fluency >= _FLUENT_FROM:
+                break
+            if (culprit := self._first_unsupported(words, self._lexicon.parse(words), detections)) is None:
+                break
+            bias[leader[culprit]] = BANNED_BIAS
+        return best
 
     def _search_once(
         self, backend: Backend, bias: Floats, detections: Detections, beam: int

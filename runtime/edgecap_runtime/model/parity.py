@@ -112,7 +112,7 @@ def rules_out_repeats(backend: Backend, vocabulary: Vocabulary) -> bool:
 
 
 def serialise(references: Sequence[Reference]) -> bytes:
-    arrays = {
+    arrays: dict[str, Any] = {
         f"{index}.{name}": array
         for index, each in enumerate(references)
         for name, array in (*zip(_ARRAYS, each, strict=False), *each.heads.items())

@@ -86,9 +86,9 @@ def test_the_host_waits_once_for_a_photo_and_once_for_a_search(stand_in, bundle,
         assert (sentence.words, resuming["waits"]) == (describe("blue").split(), 1)
         assert resuming["bytes"] - searching["bytes"] < view.pixels.nbytes  # the first state, and not the photo
 
-        monkeypatch.setattr("edgecap_runtime.model.constraints._FLUENT_FROM", 0)  # so that a second search is made
+        monkeypatch.setattr("edgecap_runtime.model.constraints._FLUENT_FROM", 0)  # so that all three searches are made
         monkeypatch.setattr(captioner.constraints, "_first_unsupported", lambda *_: 0)
-        assert traffic_of(stand_in, lambda: captioner.look(FRAMES[0]).sentence())[1]["waits"] == 3
+        assert traffic_of(stand_in, lambda: captioner.look(FRAMES[0]).sentence())[1]["waits"] == 4
 
 
 @pytest.mark.parametrize("width", [1, 3, 8])
