@@ -181,14 +181,6 @@ def test_a_decoder_that_has_lost_its_way_is_not_followed(model):
     assert search(liked, model, evidence, gap=4) == ["a", "car"]
 
 
-def test_the_search_ends_once_every_beam_is_nonsense():
-    model = Model(*MODELS["siglip2-base"])
-    liked = "a dog and a cat and a cow and a pig and a hen".split()  # noqa: SIM905
-    reciter = Reciter([liked], model.vocabulary, gap=1)
-    model.constraints.search(reciter, detections({"a car": 0.99}), 3)
-    assert len(reciter.beams[0]) < 5
-
-
 def test_a_word_rules_out_itself_and_its_synonyms_while_its_beam_leads():
     model = Model(*MODELS["siglip2-base"])
     groups, size = model.constraints._groups, len(model.vocabulary)

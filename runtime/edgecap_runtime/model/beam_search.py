@@ -33,13 +33,11 @@ def beam_search(
     allows: Callable[[tuple[int, ...]], bool] = bool,
     reranker: Reranker | None = None,
     length_exponent: float = _LENGTH_EXPONENT,
-    is_lost: Callable[[], bool] = bool,
 ) -> Hypothesis:
     """The best whole sentence about the image that `backend` has encoded; no words if there is none.
 
     If no beam chooses to end within the limit, the answer is the prefix after which an end was likeliest.
     `allows` may rule sentences out, and `reranker` has a say among those that came close.
-    `is_lost` ends the search early, once it knows that no beam can lead to a sentence that is allowed.
     """
 
     def rank(hypothesis: Hypothesis) -> float:
@@ -71,7 +69,7 @@ def beam_search(
             Hypothesis((*beams[parent].words, word), score, (*beams[parent].attention, step.attention[parent]))
             for word, parent, score in zip(step.words, step.parents, step.scores, strict=True)
         ]
-        if rank(finished) >= rank(beams[0]) or is_lost():
+        if rank(finished) >= rank(beams[0]):
             break
     if reranker and finished.words:
         first, *others = sorted(close, key=rank, reverse=True)[:_MOST_RERANKED]

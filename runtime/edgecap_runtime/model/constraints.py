@@ -99,7 +99,7 @@ class Constraints:
         def allows(ids: tuple[int, ...]) -> bool:
             return stepper.makes_sense(ids) and self.allows(self._words_of(ids), detections)
 
-        return beam_search(stepper, self._vocabulary, beam, allows, is_lost=stepper.is_lost), stepper.beams[0]
+        return beam_search(stepper, self._vocabulary, beam, allows), stepper.beams[0]
 
     def _words_of(self, ids: Sequence[int]) -> list[str]:
         return [self._vocabulary.words[each] for each in ids]
@@ -175,10 +175,6 @@ class _Surprises:
     def makes_sense(self, words: tuple[int, ...]) -> bool:
         total, largest = self._surprises[words]
         return total - largest <= _MOST_SURPRISE
-
-    def is_lost(self) -> bool:
-        """A further word can only add to the surprise."""
-        return not any(map(self.makes_sense, self.beams))
 
     def step(self, width: int) -> Step:
         step = self._stepper.step(width)
