@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from rich.console import Console
@@ -11,6 +11,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from edgecap_runtime.system.files import printable
 
 T = TypeVar("T")
+R = TypeVar("R")
 _LOG_INTERVAL_S = 30
 
 # No markup: file names and captions are text. Under torchrun only the first process talks.
@@ -34,6 +35,11 @@ def track(items: Sequence[T], description: str) -> Iterator[T]:
         if (now := time.monotonic()) - logged >= _LOG_INTERVAL_S:
             logged = now
             note(f"{description}: {done}/{len(items)}, {(now - started) / done * (len(items) - done):.0f} s left")
+
+
+def track_with(items: Sequence[T], results: Iterable[tuple[object, R]], description: str) -> Iterator[tuple[T, R]]:
+    """Each item with its result, from `Captioner.map`."""
+    return ((item, result) for item, (_, result) in zip(track(items, description), results, strict=True))
 
 
 def in_chunks(items: Sequence[T], size: int = 100) -> list[Sequence[T]]:

@@ -8,14 +8,18 @@ from typer import Option
 
 from edgecap.cli.options import Backend, Beam, Gendered, Json, Model, Threads
 from edgecap.cli.output import print_json, print_row
-from edgecap.cli.photos import Photos, each_photo
+from edgecap.cli.photos import PhotoList, Photos
+from edgecap.cli.teach import open_own_things
 from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.settings import DEFAULT_BEAM
 from edgecap_runtime.system.storage import writing
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+    from edgecap_runtime.camera.preprocess import Pixels
+    from edgecap_runtime.model.captioner import Caption
+    from edgecap_runtime.scene.describe import Description
 
 
 def caption(
@@ -32,11 +36,9 @@ def caption(
     as_json: Json = False,
 ) -> None:
     """Caption photos. A bad one is reported, and the rest are still done."""
-    from edgecap.bundles import find_bundle
     from edgecap.evaluation.attention_maps import draw_attention
     from edgecap.evaluation.region_maps import draw_regions
-    from edgecap_runtime.model.captioner import Captioner
-    from edgecap_runtime.scene.describe import describe
+    from edgecap_runtime.scene.describe import describe, with_doubt
     from edgecap_runtime.scene.regions import RegionDescriber
 
     for option, folder in (("--attention", attention), ("--draw", draw)):
@@ -51,26 +53,30 @@ def caption(
             folder.mkdir(parents=True, exist_ok=True)
             image.save(path)
 
-    captioner = describer = None
-    for photo, frame in each_photo(paths):
-        if captioner is None:  # this late, so that a mistyped path is not answered with a download and an export
-            bundle = find_bundle(model)
-            captioner = Captioner.load(bundle, beam=beam or DEFAULT_BEAM, threads=threads, backend=backend)
-            describer = RegionDescriber(captioner, gendered) if regions or draw else None
+    captioner = (photos := PhotoList(paths)).load(model, threads, backend, beam)
+    own, describer = open_own_things(captioner), RegionDescriber(captioner, gendered) if regions or draw else None
+
+    def work(frame: "Pixels") -> tuple["Pixels", "Caption", str, "Description | None"]:
         result = captioner.caption(frame)
-        heard, parts = describe(result, gendered), describer.describe(result) if describer else []
-        if as_json:
-            line = {"image": str(photo), "caption": result.text, "spoken": heard.spoken, "kind": heard.kind}
+        recognised = own.recognise(result)
+        is_needed = as_json or spoken or result.quality.flaw  # it may take a second search
+        heard = describe(result, gendered, recognised) if is_needed else None
+        return frame, result, with_doubt(recognised) if recognised else result.text, heard
+
+    for photo, (frame, result, text, heard) in photos.map(captioner, work):
+        parts = describer.describe(result) if describer else []
+        if as_json and heard:
+            line = {"image": str(photo), "caption": text, "spoken": heard.spoken, "kind": heard.kind}
             listed = [
                 {"text": each.text, "where": each.where, "box": [round(x, 3) for x in each.box]} for each in parts
             ]
             numbers = {"confidence": round(result.confidence, 4), "ms": round(result.ms, 1)}
             print_json({**line, **numbers, **({"regions": listed} if describer else {})})
         else:
-            print_row(photo, heard.spoken or "" if spoken else result.text)
+            print_row(photo, heard.spoken or "" if spoken and heard else text)
             for part in parts:
                 print_row(f"  {part.where}", part.text)
-        if heard.kind == "hint" and not (as_json or spoken):
+        if heard and heard.kind == "hint" and not (as_json or spoken):
             note(f"The caption of {photo} is a guess. {heard.spoken}")
         if attention:
             save(draw_attention(frame, result), attention, f"{photo.stem}.attention")

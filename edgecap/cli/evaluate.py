@@ -9,7 +9,7 @@ from typer import Option
 from edgecap.bundles import find_bundle
 from edgecap.cli.options import Backend, Beam, Images, Json, Model, SkipMissing, Threads
 from edgecap.cli.output import print_json, print_scores
-from edgecap.progress import note, track
+from edgecap.progress import note, track_with
 from edgecap.weights import find_checkpoint
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.settings import DEFAULT_BEAM
@@ -62,7 +62,7 @@ def evaluate(
     from edgecap.data.boxes import boxes_of
     from edgecap.data.caption_sets import CaptionSet
     from edgecap.evaluation import finding, narration, reading, retrieval, wearer
-    from edgecap_runtime.model.captioner import Captioner
+    from edgecap_runtime.model.captioner import MANY_PHOTOS, Captioner
 
     if checkpoint and (model or backend != "cpu"):
         raise EdgecapError("--checkpoint runs in PyTorch, so it cannot go with --model or --backend.", "Choose one.")
@@ -81,7 +81,8 @@ def evaluate(
             from edgecap.models.backend import load_torch_captioner
 
             return load_torch_captioner(folder, beam or DEFAULT_BEAM, threads)
-        return Captioner.load(find_bundle(model), beam=beam or DEFAULT_BEAM, threads=threads, backend=backend)
+        bundle, count = find_bundle(model), 1 if report == "video" else MANY_PHOTOS
+        return Captioner.load(bundle, beam=beam or DEFAULT_BEAM, threads=threads, backend=backend, photos=count)
 
     def photos() -> Sequence["CaptionedPhoto"]:
         if report == "narrator" and data.suffix.lower() == ".jsonl":
@@ -119,10 +120,10 @@ def evaluate(
 
 def _caption_scores(captioner: "Captioner", photos: Sequence["CaptionedPhoto"], save: Path | None) -> dict[str, float]:
     from edgecap.evaluation.scores import score
-    from edgecap_runtime.camera.photos import read_photo
     from edgecap_runtime.system.storage import to_json, write_file
 
-    results = {photo.id: captioner.caption(read_photo(photo.path)).text for photo in track(photos, "Captioning")}
+    captions = captioner.map(captioner.caption, (photo.path for photo in photos))
+    results = {photo.id: caption.text for photo, caption in track_with(photos, captions, "Captioning")}
     if save:
         write_file(save, to_json([{"image_id": key, "caption": text} for key, text in results.items()]))
     note(f"Scoring {len(photos)} captions.")

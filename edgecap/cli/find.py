@@ -6,7 +6,8 @@ from typer import Argument
 
 from edgecap.cli.options import Backend, Gendered, Json, Model, Threads
 from edgecap.cli.output import print_json, print_row
-from edgecap.cli.photos import Photos, each_photo
+from edgecap.cli.photos import PhotoList, Photos
+from edgecap.cli.teach import open_own_things
 from edgecap.progress import note
 from edgecap_runtime import messages
 from edgecap_runtime.model.vocabulary import tokenise
@@ -22,19 +23,17 @@ def find(
     as_json: Json = False,
 ) -> None:
     """Say whether each photo shows something, and on which side."""
-    from edgecap.bundles import find_bundle
-    from edgecap_runtime.model.captioner import Captioner
     from edgecap_runtime.scene.find import Finder
 
     asked = " ".join(tokenise(phrase))
-    captioner = Captioner.load(find_bundle(model), threads=threads, backend=backend)
-    finder = Finder(captioner, gendered)
+    captioner = (photos := PhotoList(paths)).load(model, threads, backend)
+    finder = Finder(captioner, gendered, open_own_things(captioner))
     target = finder.target(phrase)
-    if not asked.endswith(target.name.removeprefix("a ").removeprefix("an ")) or " my " in f" {asked}":
+    is_as_asked = asked.endswith(target.name.removeprefix("a ").removeprefix("an ")) and " my " not in f" {asked}"
+    if not (is_as_asked or target.is_own):
         note(f'Looking for "{target.name}", which is as much of that as can be told by sight.')
     with captioner:
-        for photo, frame in each_photo(paths):
-            view = captioner.look(frame)
+        for photo, view in photos.map(captioner, captioner.look):
             finding, flaw = finder.find(target, view), view.quality.flaw
             is_unknown = flaw or (finding.is_hazard and not finding.found)  # stairs are never said to be absent
             if as_json:
@@ -44,6 +43,8 @@ def find(
             elif is_unknown:
                 print_row(photo, f"cannot tell: {messages.FLAWS[flaw]}" if flaw else "I cannot tell")
             elif finding.found:
-                print_row(photo, messages.placed("seen" if finding.is_hazard else "found", finding.where))
+                found_it = "seen" if finding.is_hazard else "found"
+                found_it = messages.maybe(found_it) if target.is_own and not finding.is_sure else found_it
+                print_row(photo, messages.placed(found_it, finding.where))
             else:
                 print_row(photo, "not found")

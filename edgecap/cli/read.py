@@ -2,7 +2,7 @@
 
 from edgecap.cli.options import Json, Threads
 from edgecap.cli.output import print_json, print_row
-from edgecap.cli.photos import Photos, each_photo
+from edgecap.cli.photos import PhotoList, Photos
 from edgecap.progress import note
 
 
@@ -12,7 +12,7 @@ def read(paths: Photos, threads: Threads = None, as_json: Json = False) -> None:
     from edgecap_runtime.scene.ocr import TextReader
 
     reader = None
-    for photo, frame in each_photo(paths):
+    for photo, frame in PhotoList(paths).whole():
         reader = reader or TextReader(threads)
         lines, cut_off, _ = reader.page(frame)
         unreadable = "".join(lines).count(UNREADABLE)

@@ -21,10 +21,10 @@ def search(
     """Rank a folder's photos by how well they match a phrase."""
     from edgecap.bundles import find_bundle
     from edgecap_runtime.camera.photos import no_photos
-    from edgecap_runtime.model.captioner import Captioner
+    from edgecap_runtime.model.captioner import MANY_PHOTOS, Captioner
     from edgecap_runtime.scene.photo_index import PhotoSearch
 
-    captioner = Captioner.load(find_bundle(model), threads=threads)
+    captioner = Captioner.load(find_bundle(model), threads=threads, photos=MANY_PHOTOS)
     photos = PhotoSearch(captioner, folder)
     photos.vector(phrase)  # so that a refusal does not wait for the index
     index = photos.index

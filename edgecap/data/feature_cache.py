@@ -3,9 +3,7 @@
 import hashlib
 import math
 import os
-from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
@@ -14,8 +12,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from edgecap.progress import track
+from edgecap.progress import track_with
 from edgecap_runtime.camera.photos import read_photo
+from edgecap_runtime.camera.pipeline import map_photos
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.system.storage import writing
 
@@ -40,15 +39,9 @@ class FeatureCache:
         self._folder = root / encoder.fingerprint
 
     def fill(self, photos: Sequence[Path]) -> None:
-        missing, threads = [photo for photo in photos if not self._has(photo)], torch.get_num_threads()
-        running: deque[Future[None]] = deque()  # only a few at a time, so that Ctrl-C has little to wait for
-        with ThreadPoolExecutor(threads) as pool:
-            for photo in track(missing, "Caching features"):
-                running.append(pool.submit(self._compute, photo))
-                if len(running) > 2 * threads:
-                    running.popleft().result()
-            for job in running:
-                job.result()
+        missing = [photo for photo in photos if not self._has(photo)]
+        for _ in track_with(missing, map_photos(self._compute, missing, torch.get_num_threads()), "Caching features"):
+            pass
 
     def load(
         self,
@@ -77,7 +70,7 @@ class FeatureCache:
 
     def _compute(self, photo: Path) -> None:
         entry = self._entry(photo)
-        levels = self.encoder(preprocess(read_photo(photo), self.encoder.image_size))
+        levels = self.encoder(preprocess(read_photo(photo, size := self.encoder.image_size), size))
         draft = entry.with_suffix(f".{os.getpid()}")
         with writing(entry):
             entry.parent.mkdir(parents=True, exist_ok=True)

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from edgecap.data.boxes import Boxes
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.evaluation.narration import Figures, percent
-from edgecap.progress import track
-from edgecap_runtime.camera.photos import read_photo
+from edgecap.progress import track_with
 from edgecap_runtime.model.captioner import Captioner
 from edgecap_runtime.model.heads.presence import side_at
 from edgecap_runtime.scene.find import Finder
@@ -24,8 +23,7 @@ def finding_report(captioner: Captioner, photos: Sequence[CaptionedPhoto], boxes
         label: finder.target(label) for label in sorted(counts, key=lambda each: (-counts[each], each))[:_CLASSES]
     }
     cases, sides = [], []  # a case is a class, whether it was found, and how many large and how many objects there are
-    for path in track(boxed, "Finding"):
-        view = captioner.look(read_photo(path))
+    for path, view in track_with(boxed, captioner.map(captioner.look, boxed), "Finding"):
         for label, target in targets.items():
             finding, objects = finder.find(target, view), [box for box in boxes[path] if box.label == label]
             large = [box for box in objects if box.area >= _LEAST_AREA]

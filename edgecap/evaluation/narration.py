@@ -12,9 +12,9 @@ from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.data.json_lines import read_json_lines
 from edgecap.data.things import mentioned
 from edgecap.names import standard_lexicon
-from edgecap.progress import track
-from edgecap_runtime.camera.photos import read_photo
-from edgecap_runtime.model.captioner import Captioner
+from edgecap.progress import track_with
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.model.captioner import Caption, Captioner
 from edgecap_runtime.model.heads.presence import is_right, side_at
 from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.scene.describe import Description, describe
@@ -64,9 +64,11 @@ def narration_report(captioner: Captioner, photos: Sequence[CaptionedPhoto], box
     lexicon = standard_lexicon()
     objects = {name for name, thing in lexicon.things.items() if thing.box}
 
-    def hear(photo: CaptionedPhoto) -> _Heard:
-        caption, own = captioner.caption(read_photo(photo.path)), boxes.get(photo.path, [])
-        said, known = describe(caption), caption.detections.lexicon
+    def speak(frame: Pixels) -> tuple[Caption, Description]:
+        return (caption := captioner.caption(frame)), describe(caption)
+
+    def hear(photo: CaptionedPhoto, caption: Caption, said: Description) -> _Heard:
+        own, known = boxes.get(photo.path, []), caption.detections.lexicon
         named = set() if said.kind == "hint" else mentioned(lexicon, [said.sentence or ""]) | set(said.things)
         right = is_right(caption.raw.words, known, confirmed(known, photo.captions, own), photo.captions)
         truths = confirmed(lexicon, photo.captions, own) | mentioned(known, photo.captions)
@@ -75,7 +77,8 @@ def narration_report(captioner: Captioner, photos: Sequence[CaptionedPhoto], box
     def agree_on_a_person(photo: CaptionedPhoto) -> bool:
         return sum(PERSON in mentioned(lexicon, [text]) for text in photo.captions) >= _AGREEING_REFERENCES
 
-    everything = list(map(hear, track(photos, "Describing")))
+    spoken = captioner.map(speak, (photo.path for photo in photos))
+    everything = [hear(photo, *each) for photo, each in track_with(photos, spoken, "Describing")]
     heard = [each for each in everything if each.photo.captions]
     hopeless = [each for each in everything if not each.photo.captions]
     plain = [each for each in heard if each.description.kind == "plain"]

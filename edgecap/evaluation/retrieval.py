@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from edgecap.data.caption_sets import CaptionedPhoto, CaptionSet
 from edgecap.evaluation.correlation import spearman
 from edgecap.evaluation.narration import Figures
-from edgecap.progress import track
-from edgecap_runtime.camera.photos import read_photo
+from edgecap.progress import track, track_with
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.captioner import Captioner
@@ -34,9 +33,8 @@ def retrieval_figures(scores: Floats, photo_of_sentence: NDArray[np.int64]) -> d
 
 
 def _regions(captioner: Captioner, photos: Sequence[Path]) -> Floats:
-    return np.stack(
-        [captioner.aligner.regions(captioner.look(read_photo(path)).features) for path in track(photos, "Encoding")]
-    )
+    views = track_with(photos, captioner.map(captioner.look, photos), "Encoding")
+    return np.stack([captioner.aligner.regions(view.features) for _, view in views])
 
 
 def retrieval_report(captioner: Captioner, photos: Sequence[CaptionedPhoto]) -> Figures:

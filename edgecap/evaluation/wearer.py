@@ -10,13 +10,13 @@ import msgspec
 from edgecap.data.json_lines import read_json_lines
 from edgecap.evaluation.narration import Figures, percent
 from edgecap.names import standard_lexicon
-from edgecap.progress import note, track
-from edgecap_runtime.camera.photos import read_photo
+from edgecap.progress import note, track_with
+from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.model.captioner import Captioner, View
 from edgecap_runtime.model.lexicon import OWN_BODY
 from edgecap_runtime.model.vocabulary import tokenise
-from edgecap_runtime.scene.describe import describe
+from edgecap_runtime.scene.describe import Description, describe
 from edgecap_runtime.scene.find import Finder, Target
 
 _SINGLE_THINGS = ("groceries", "clothes", "things")
@@ -74,9 +74,12 @@ def wearer_report(captioner: Captioner, file: Path, images: Path | None) -> Figu
     sought = {photo.names[0]: photo.kind for photo in photos if photo.kind in _SOUGHT_KINDS and photo.names}
     finder, targets = _targets(captioner, [*sought, *_IN_THE_STREET])
     heard, found = [], []
-    for photo in track(photos, "Describing"):
-        view = captioner.look(read_photo((images or file.parent) / photo.image))
-        said = describe(view)
+
+    def speak(frame: Pixels) -> tuple[View, Description]:
+        return (view := captioner.look(frame)), describe(view)
+
+    spoken = captioner.map(speak, ((images or file.parent) / photo.image for photo in photos))
+    for photo, (view, said) in track_with(photos, spoken, "Describing"):
         heard.append(Heard(photo, "" if said.flaw else said.sentence or "", said.kind == "plain"))
         found.append(_found_in(view, finder, targets))
 

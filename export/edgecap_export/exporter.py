@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from edgecap.bundles import find_text_encoder
 from edgecap.models.backend import captioner_on, torch_captioner
 from edgecap.models.checkpoint import load_checkpoint
+from edgecap.models.encoders.token_merging import Merging
 from edgecap.models.heads import Head
 from edgecap.models.text_encoder import TextEncoder
 from edgecap.progress import note
@@ -59,6 +60,7 @@ def export(
     tensorrt: bool = False,
     budget: Budget | None = None,
     with_text_encoder: bool = False,
+    merging: Merging | None = None,
 ) -> ExportReport:
     check_replaceable(folder, bundle.BUNDLE.own_names(folder))
     photos = find_photos(calibration_photos) if calibration_photos else None
@@ -75,7 +77,9 @@ def export(
     frames = sample_frames()
     references = record_references(model, frames)
     budgets: dict[str, BudgetReport] = {}
-    writer = CaptionerGraphs(model)
+    if merging and merging != "none" and not (precision == "int8" and model.encoder.merges_tokens):
+        raise EdgecapError("Only a SigLIP 2 encoder in INT8 merges tokens.", "Leave out --merge.")
+    writer = CaptionerGraphs(model, merging or ("none" if budget else "light"))  # a budget measures only INT8's loss
 
     def graphs(target: str, runner: type[OnnxRuntimeBackend], precision: Precision) -> list[bytes]:
         for_tensorrt = target == "tensorrt"

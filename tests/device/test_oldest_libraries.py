@@ -12,7 +12,7 @@ TESTS = [
     f"tests/runtime/test_{name}.py" for name in ("camera", "captioner", "photos", "recorder", "search", "settings")
 ]
 TESTS += ["tests/runtime/test_reading.py::test_a_packet_is_read_in_order_whichever_way_up_it_is"]
-TESTS += ["tests/runtime/tensorrt_backend/test_backend.py::test_a_step_moves_under_a_kilobyte_and_allocates_nothing"]
+TESTS += ["tests/runtime/tensorrt_backend/test_backend.py::test_the_host_waits_once_for_a_photo_and_once_for_a_search"]
 
 
 def test_pip_upgrades_numpy_within_1_x_and_the_runtime_then_works_without_torch(bundle, tmp_path):

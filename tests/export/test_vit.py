@@ -9,6 +9,8 @@ import torch
 from edgecap.models.backend import torch_captioner
 from edgecap.models.checkpoint import load_checkpoint
 from edgecap.models.config import ModelConfig
+from edgecap.models.encoders.token_merging import run_merging
+from edgecap.models.encoders.vit import siglip_blocks
 from edgecap.models.registry import ENCODERS
 from edgecap_export.exporter import export
 from edgecap_runtime import Captioner, EdgecapError
@@ -68,3 +70,18 @@ def test_settings_that_do_not_fit_it_are_named(sizes, checkpoint, run_training, 
     ):
         with pytest.raises(EdgecapError, match=message):
             run_training(tmp_path, **options)
+
+
+def test_merging_copies_of_tokens_changes_nothing_and_merging_others_does():
+    torch.manual_seed(0)
+    blocks, schedule = siglip_blocks(12, 128).requires_grad_(False), {2: 0.75, 6: 0.5}
+    twins = torch.randn(2, 8, 128).repeat_interleave(2, dim=1)
+    lengths = []
+    blocks[-1].register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1]))
+    for x in (twins, twins[:1]):
+        assert torch.allclose(run_merging(blocks, x, {2: 0.5}), blocks(x), atol=1e-3)
+    others = torch.randn(2, 16, 128)
+    merged = run_merging(blocks, others, schedule)
+    assert not torch.allclose(merged, blocks(others), atol=0.1)
+    assert torch.allclose(merged[1:], run_merging(blocks, others[1:], schedule), atol=1e-3)
+    assert lengths == [8, 16, 8, 16, 8, 16, 8]

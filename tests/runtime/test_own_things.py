@@ -1,4 +1,4 @@
-"""Teaching, storing and recognising, with the tiny model. Its own things are boxes of colours that it has no word for."""
+"""Teaching, storing and recognising. The tiny model's own things are boxes of colours that it has no word for."""
 
 import shutil
 from dataclasses import replace

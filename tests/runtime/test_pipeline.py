@@ -29,7 +29,7 @@ def test_results_and_errors_come_in_order_and_few_photos_are_read_ahead(are_bad,
 
     for index, result in map_photos(work, range(len(are_bad)), workers, lambda error: events.append(int(error.cause))):
         assert result == -index
-        assert max(started) < index + 3 * workers
+        assert max(started) <= index + 3 * workers
         events.append(index)
     assert events == list(range(len(are_bad)))
 

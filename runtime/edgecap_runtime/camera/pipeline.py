@@ -8,7 +8,9 @@ from typing import TypeVar
 
 from edgecap_runtime.errors import EdgecapError
 
-P, T = TypeVar("P"), TypeVar("T")
+P = TypeVar("P")
+T = TypeVar("T")
+OnError = Callable[[EdgecapError], object] | None
 _AHEAD = 3  # photos for each worker, so that a slow one does not leave the others idle
 
 
@@ -17,7 +19,7 @@ def cores() -> int:
 
 
 def map_photos(
-    work: Callable[[P], T], photos: Iterable[P], workers: int, on_error: Callable[[EdgecapError], object] | None = None
+    work: Callable[[P], T], photos: Iterable[P], workers: int, on_error: OnError = None, ahead: int = _AHEAD
 ) -> Iterator[tuple[P, T]]:
     """Each thread takes a photo from its file to its result. Decoders and ONNX Runtime release the GIL.
 
@@ -36,7 +38,7 @@ def map_photos(
     try:
         for photo in photos:
             running.append((photo, pool.submit(work, photo)))
-            yield from finish(until=_AHEAD * workers - 1)
+            yield from finish(until=ahead * workers)
         yield from finish(until=0)
     finally:
         pool.shutdown(cancel_futures=True)

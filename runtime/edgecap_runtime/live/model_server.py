@@ -1,6 +1,5 @@
 """The child process that runs the models for `edgecap run`."""
 
-import ctypes
 import queue
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,8 +29,6 @@ def _open(bundle: Bundle, settings: Settings) -> Iterator[Callable[[Pixels | Non
             seen = None if pixels is None else captioner.look(pixels, lambda view: answers.to(query, view))
             return Reply(seen, captioner.backend, [notices.get() for _ in range(notices.qsize())])
 
-        # Loading the graphs leaves tens of megabytes that are free, but that the C library would keep.
-        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
         yield look
 
 

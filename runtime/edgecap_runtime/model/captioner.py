@@ -4,17 +4,19 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import numpy as np
 
 from edgecap_runtime import messages
 from edgecap_runtime.camera.frame_filter import Quality, assess
+from edgecap_runtime.camera.photos import read_photo
+from edgecap_runtime.camera.pipeline import OnError, cores, map_photos
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import EdgecapError, PhraseError
 from edgecap_runtime.model.backends import (
@@ -52,6 +54,9 @@ from edgecap_runtime.model.steering import steered
 from edgecap_runtime.model.vocabulary import Vocabulary
 from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
 from edgecap_runtime.system.files import default_bundle_folder
+
+T = TypeVar("T")
+MANY_PHOTOS = 16  # and the most threads that take one each, since more would wait for the GIL
 
 
 class Sentence(NamedTuple):
@@ -108,6 +113,7 @@ class Captioner:
         # An alignment from before a fine-tuning would count the new words against a caption.
         self._reranks = beam > 1 and model.alignment and model.alignment.words == len(self._vocabulary)
         self.bundle: Bundle | None = None
+        self._workers = 1
 
     @classmethod
     def load(
@@ -117,15 +123,19 @@ class Captioner:
         beam: int = DEFAULT_BEAM,
         threads: int | None = None,
         backend: BackendName | Backend = "cpu",
+        photos: int = 1,
     ) -> "Captioner":
         """`bundle` is whatever `--model` takes: a bundle, a checkpoint, a shipped name, or nothing for the default.
 
         All but a bundle need edgecap installed in full. The "tensorrt" backend needs engines from `edgecap build`.
+        With enough `photos` to come through `map`, each thread takes photos of its own, which is quicker than sharing.
         """
+        workers = min(threads or cores(), MANY_PHOTOS)
+        threads, workers = (1, workers) if photos >= workers else (threads, min(workers, 2))  # one decodes ahead
         opened = bundle if isinstance(bundle, Bundle) else _find_bundle(os.fspath(bundle) if bundle else None)
         runner = _open_backend(opened, backend, threads) if isinstance(backend, str) else backend
         captioner = cls(runner, opened.model, lambda name: open_graph(opened.folder / name), beam)
-        captioner.bundle = opened
+        captioner.bundle, captioner._workers = opened, workers
         return captioner
 
     def graph(self, name: str) -> GraphFunction:
@@ -208,6 +218,15 @@ class Captioner:
         quality = assess(pixels)
         with self._borrow() as backend:
             return self._encode(backend, pixels, quality)[0]
+
+    def map(
+        self, work: Callable[[Pixels], T], photos: Iterable[Path], on_error: OnError = None
+    ) -> Iterator[tuple[Path, T]]:
+        """Read each photo, no larger than the model needs, and pass it to `work`, such as `caption`, on all threads.
+
+        Results come in order. A photo that cannot be read goes to `on_error`, or without that raises.
+        """
+        return map_photos(lambda photo: work(read_photo(photo, self._size)), photos, self._workers, on_error)
 
     @contextmanager
     def _borrow(self) -> Iterator[Backend]:

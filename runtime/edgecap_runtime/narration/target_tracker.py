@@ -75,7 +75,7 @@ class TargetTracker:
         elif not may_start or self.is_about_to_announce:
             return None
         elif self._announced and (now - self._in_view_at > _LOST_S or now - self._found_at > _FADED_S):
-            self._announced, said = None, messages.lost(self._announced.name, finding.is_hazard)
+            said, self._announced = messages.lost(self._announced.name, finding.is_hazard), None
         elif self._spoke_at == -math.inf:
             said = messages.looking(finding.name, still=False)
         elif not self._announced and not is_unusable and now - self._spoke_at >= _STILL_LOOKING_S:

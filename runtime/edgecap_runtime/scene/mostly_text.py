@@ -22,7 +22,7 @@ _PAPER_LEVELS, _PAPER_SHARE = 48, 0.45  # so many pixels lie within so few grey 
 
 def is_mostly_text(detections: Detections, pixels: Pixels) -> bool:
     """`pixels` is the encoder's square. The model knows a thing that is printed on, and they show if it is so here."""
-    printed, book = sum(detections.as_subject.get(name, 0) for name in PRINTED), detections.as_subject.get(BOOK, 0)
+    printed, book = sum(detections.share(name) for name in PRINTED), detections.share(BOOK)
     if printed + book < _SUBJECT_FROM:
         return False
     margin = len(pixels) // 7

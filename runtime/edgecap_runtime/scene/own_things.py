@@ -102,11 +102,11 @@ class OwnThings:
             return Sample(encoder_id, refusal=messages.CANNOT_LEARN)
         if flaw := view.quality.flaw:
             return Sample(encoder_id, refusal=f"{messages.NOT_LEARNED} {messages.as_sentence(messages.HINTS[flaw])}")
-        if detections.probabilities.get(PERSON, 0) >= LIKELY:
+        if detections.probability(PERSON) >= LIKELY:
             return Sample(encoder_id, refusal=messages.NO_FACES)
-        if detections.as_subject.get(MONEY, 0) >= 0.5:  # notes of two values are too alike to be told apart
+        if detections.share(MONEY) >= 0.5:  # notes of two values are too alike to be told apart
             return Sample(encoder_id, refusal=messages.CANNOT_TELL_VALUE)
-        if sum(detections.as_subject.get(name, 0) for name in _BLANK) >= 0.5:
+        if sum(detections.share(name) for name in _BLANK) >= 0.5:
             return Sample(encoder_id, refusal=messages.NOTHING_TO_LEARN)
         return Sample(encoder_id, _embedding(view))
 

@@ -18,7 +18,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecap_runtime.camera.photos import photo_names, read_photo
+from edgecap_runtime.camera.photos import photo_names
+from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.bundle import ENCODER, PRESENCE
@@ -62,16 +63,13 @@ class PhotoSearch:
     def update(self, names: Iterable[str] | None = None, on_error: Callable[[EdgecapError], object] = id) -> None:
         """Encode the photos that are new or have changed. One that cannot be read stays in `index.missing`."""
 
-        def encode() -> Iterator[tuple[str, Levels]]:
-            for name in self.index.missing if names is None else names:
-                try:
-                    embedding = self._captioner.look(read_photo(self._folder / name)).detections.embedding
-                except EdgecapError as error:
-                    on_error(error)
-                    continue
-                yield name, (embedding[None] * _LEVELS_PER_UNIT + _ZERO_LEVEL).round().clip(0, 255).astype(np.uint8)
+        def levels(frame: Pixels) -> Levels:
+            embedding = self._captioner.look(frame).detections.embedding
+            return (embedding[None] * _LEVELS_PER_UNIT + _ZERO_LEVEL).round().clip(0, 255).astype(np.uint8)
 
-        self.index.add(encode())
+        paths = (self._folder / name for name in (self.index.missing if names is None else names))
+        encoded = self._captioner.map(levels, paths, on_error)
+        self.index.add((path.relative_to(self._folder).as_posix(), each) for path, each in encoded)
 
     def best(self, phrase: str, count: int | None = 20) -> list[tuple[Path, float]]:
         """Of the indexed photos. Scores compare only within one search."""

@@ -44,14 +44,14 @@ def answer(question: Question, view: "View", description: Description, own: Reco
     if question == "people":
         return Answer(_people(view.detections))
     if question == "money":
-        is_money = view.detections.as_subject.get(MONEY, 0) >= _MONEY_POSSIBLE
+        is_money = view.detections.share(MONEY) >= _MONEY_POSSIBLE
         return Answer(messages.MONEY if is_money else messages.CANNOT_TELL_VALUE)
     return _held(view, description, own)
 
 
 def _held(view: "View", description: Description, own: Recognition | None) -> Answer:
     detections, is_crisp = view.detections, view.quality.sharpness >= CRISP_FROM
-    if detections.as_subject.get(MONEY, 0) >= _MONEY_POSSIBLE:  # a misread figure would be a guess at its value
+    if detections.share(MONEY) >= _MONEY_POSSIBLE:  # a misread figure would be a guess at its value
         return Answer(messages.MONEY)
     if own:
         return Answer(messages.as_sentence(with_doubt(own)), wants_label=True)
@@ -89,7 +89,7 @@ def _people(detections: Detections) -> str:
         return messages.CANNOT_ANSWER
     if probability < _PERSON_POSSIBLE:
         return messages.NOBODY
-    are_several, sides = detections.probabilities.get(PEOPLE, 0) >= SURE, set[Side]()
+    are_several, sides = detections.probability(PEOPLE) >= SURE, set[Side]()
     if (cells := detections.map_of(PERSON)) is not None and cells.max() >= _PERSON_ON_MAP:
         for middle, box in blobs(cells, _PERSON_ON_MAP)[: None if are_several else 1]:
             is_crowd = are_several and box.right - box.left > _SPREAD_OUT
@@ -99,7 +99,7 @@ def _people(detections: Detections) -> str:
 
 
 def _colour(view: "View") -> str | None:
-    if view.detections.probabilities.get(_SIGNAL, 0) >= _SIGNAL_POSSIBLE:
+    if view.detections.probability(_SIGNAL) >= _SIGNAL_POSSIBLE:
         return messages.CANNOT_TELL_SAFETY
     colour = colour_of(view.pixels, view)
     is_sure = colour.is_sure and view.quality.flaw != "bright"  # glare turns any colour white

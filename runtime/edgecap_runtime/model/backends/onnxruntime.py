@@ -3,7 +3,6 @@
 import copy
 import ctypes
 import math
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from edgecap_runtime.camera.pipeline import cores
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.backends import (
@@ -32,8 +32,7 @@ _MAX_DEFAULT_THREADS = 4  # one frame has too little work to share among more
 
 
 def default_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _MAX_DEFAULT_THREADS)
+    return min(cores(), _MAX_DEFAULT_THREADS)
 
 
 def open_session(
