@@ -8,7 +8,7 @@ import numpy as np
 
 from edgecap.evaluation.bench.worker_process import Work, captioning
 from edgecap_runtime import Captioner
-from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.model.backends import Floats, Step
 from edgecap_runtime.model.backends.onnxruntime import open_session
 from edgecap_runtime.model.bundle import DECODER_STEP, ENCODER
@@ -27,7 +27,7 @@ def _forward_pass(run: Callable[[], object]) -> Work:
     return work
 
 
-def eager_resnet(threads: int, _file: Path) -> Work:
+def eager_resnet(threads: int) -> Work:
     import torch
     from transformers import ResNetModel
 
@@ -41,7 +41,7 @@ def int8_resnet(threads: int, graph: Path) -> Work:
     return _forward_pass(lambda: session.run(None, {"pixels": RESNET_INPUT}))
 
 
-def smolvlm(threads: int, _file: Path) -> Work:
+def smolvlm(threads: int) -> Work:
     """Set up to be quick: one tile, greedy decoding, and bfloat16 where the processor has it."""
     import torch
     from PIL import Image
@@ -64,14 +64,12 @@ def smolvlm(threads: int, _file: Path) -> Work:
 
 
 class _OpenVinoBackend:
-    """A bundle's own two graphs, unchanged."""
-
-    def __init__(self, bundle: Path, threads: int) -> None:
+    def __init__(self, graphs: Path, threads: int) -> None:
         import openvino
 
-        options = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+        options = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
         self._encoder, self._step = (
-            openvino.Core().compile_model(bundle / name, "CPU", options).create_infer_request()
+            openvino.Core().compile_model(graphs / f"{name}.xml", "CPU", options).create_infer_request()
             for name in (ENCODER, DECODER_STEP)
         )
         self._state: dict[str, Any] = {}
@@ -109,5 +107,22 @@ class _OpenVinoBackend:
         """Requests hold only memory."""
 
 
-def openvino_bundle(threads: int, bundle: Path) -> Work:
-    return captioning(Captioner.load(bundle, backend=_OpenVinoBackend(bundle, threads)))
+def write_openvino(fp32_bundle: Path, folder: Path, frames: list[Pixels], is_transformer: bool) -> None:
+    """OpenVINO's own INT8, by NNCF: a calibrated encoder, and a decoder with 8-bit weights. The heads stay ours."""
+    import nncf
+    import openvino
+
+    encoder, step = (openvino.convert_model(fp32_bundle / name) for name in (ENCODER, DECODER_STEP))
+    examples = nncf.Dataset([preprocess(frame, encoder.input(0).shape[1])[np.newaxis] for frame in frames])
+    kind = nncf.ModelType.TRANSFORMER if is_transformer else None
+    quantised = nncf.quantize(encoder, examples, model_type=kind, subset_size=len(frames))
+    openvino.save_model(quantised, folder / f"{ENCODER}.xml")
+    openvino.save_model(nncf.compress_weights(step), folder / f"{DECODER_STEP}.xml")
+
+
+def openvino_captioner(threads: int, graphs: Path, bundle: Path) -> Captioner:
+    return Captioner.load(bundle, backend=_OpenVinoBackend(graphs, threads))
+
+
+def in_openvino(threads: int, graphs: Path, bundle: Path) -> Work:
+    return captioning(openvino_captioner(threads, graphs, bundle))

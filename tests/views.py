@@ -36,4 +36,5 @@ def detections(present, subject=None, lexicon=LEXICON):
 
 
 def view(text, confidence, evidence, sharpness=1.0, flaw=None):
-    return View(Quality(flaw, sharpness), evidence, None, lambda: Sentence(text.split(), confidence, None))
+    black = np.zeros((28, 28, 3), np.uint8)
+    return View(Quality(flaw, sharpness), evidence, None, lambda: Sentence(text.split(), confidence, None), black)

@@ -74,10 +74,7 @@ class View:
     features: Floats = field(compare=False, repr=False)  # [regions, width]
     # The best sentence that may be spoken, which is decoded when it is first asked for, at any time and on any thread.
     sentence: Callable[[], Sentence] = field(compare=False, repr=False)
-    # The square that the encoder saw, [size, size, 3].
-    pixels: Pixels = field(
-        default_factory=lambda: np.zeros((0, 0, 3), np.uint8), compare=False, repr=False, kw_only=True
-    )
+    pixels: Pixels = field(compare=False, repr=False)  # the square that the encoder saw
 
 
 @dataclass(frozen=True)
@@ -255,7 +252,7 @@ class Captioner:
         def sentence() -> Sentence:
             return self._judge(self._search_spoken(pixels, encoding, detections), detections, quality)
 
-        return View(quality, detections, features, sentence, pixels=pixels), encoding
+        return View(quality, detections, features, sentence, pixels), encoding
 
     def _search_spoken(self, pixels: Pixels, encoding: Encoding, detections: Detections) -> Hypothesis:
         with self._borrow() as backend:

@@ -1,0 +1,171 @@
+"""Times each command and the Python API, on small and large inputs, against a caption on one thread."""
+
+import argparse
+import itertools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+import psutil
+
+from edgecap.bundles import find_bundle
+from edgecap.data.caption_sets import CaptionSet, spread
+from edgecap.evaluation.bench.table import markdown
+from edgecap.weights import DEFAULT_MODEL
+from edgecap_runtime import Captioner, OwnThings, PhotoSearch, TextReader, describe, read_photo
+from edgecap_runtime.camera.photos import find_photos
+from edgecap_runtime.scene.answers import Answers
+from edgecap_runtime.scene.observation import Query
+from edgecap_runtime.system.board import processor
+
+EDGECAP = [sys.executable, "-m", "edgecap"]
+_INDEXED, _TIMED = 10_000, 30
+
+
+def write_photos(sources: Sequence[Path], folder: Path, count: int, tiles: int = 1) -> list[Path]:
+    """JPEGs of 640x480, or with `tiles` of 6, mosaics of 4000x3000 with a sensor's noise, as from a phone."""
+    folder.mkdir()
+    photos, size = map(read_photo, itertools.cycle(sources)), (640, 480) if tiles == 1 else (4000, 3000)
+    for number in range(count):
+        rows = [np.hstack([cv2.resize(next(photos), (640, 480)) for _ in range(tiles)]) for _ in range(tiles)]
+        pixels = cv2.resize(np.vstack(rows), size, interpolation=cv2.INTER_CUBIC)
+        if tiles > 1:
+            pixels = cv2.add(pixels, np.random.default_rng(number).integers(0, 5, pixels.shape, np.uint8))
+        cv2.imwrite(str(folder / f"{number:04}.jpg"), pixels, [cv2.IMWRITE_JPEG_QUALITY, 90])
+    return find_photos(folder)
+
+
+def file_to_text(captioner: Captioner, photo: Path) -> str:
+    return captioner.caption(read_photo(photo, captioner.model.preprocessing.size)).text
+
+
+def medians_ms(
+    jobs: dict[str, Callable[[int], object]], turns: int, clock: Callable[[], float] = time.perf_counter
+) -> dict[str, float]:
+    """The jobs take turns, and each is given the turn's number."""
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for turn in range(turns):
+        for name, job in jobs.items():
+            started = clock()
+            job(turn)
+            times[name].append(1000 * (clock() - started))
+    return {name: statistics.median(each) for name, each in times.items()}
+
+
+def share_of_a_core(bundle: Path, video: Path, seconds: float = 8) -> float:
+    """Of `run` with all its processes, from its first sentence on."""
+    command = [*EDGECAP, "run", "--model", bundle, "--video", video, "--audio-device", "null", "--json"]
+    with psutil.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        family = [process, *(each for each in process.children() if each.name() != "aplay")]
+
+        def used() -> float:
+            return sum(sum(each.cpu_times()[:4]) for each in family)  # with children that have ended, such as aplay
+
+        started, before = time.monotonic(), used()
+        time.sleep(seconds)
+        share = (used() - before) / (time.monotonic() - started)
+        process.communicate()
+    return share
+
+
+def api_rows(bundle: Path, small: list[Path], large: list[Path], scratch: Path) -> dict[str, float]:
+    captioner, reader, frames = Captioner.load(bundle, threads=1), TextReader(1), list(map(read_photo, small[:_TIMED]))
+    own = OwnThings(captioner)
+    answers = Answers(captioner, False, ["a bench"], own)
+    (library := scratch / "library").mkdir()
+    for number in range(_INDEXED):  # a search reads the files' names and times, and no pixels
+        (library / f"{number}.jpg").touch()
+    index, random = PhotoSearch(captioner, library).index, np.random.default_rng(0)
+    index.add((name, random.integers(0, 256, (1, 768), np.uint8)) for name in index.missing)
+
+    def frame_with(query: Query, turn: int) -> object:
+        # Another frame for each job, or the sentence of the one before would be used again.
+        return answers.to(query, captioner.look(frames[(turn + len(str(query))) % _TIMED]))
+
+    megabytes = statistics.mean(each.stat().st_size for each in large) / 1e6
+    return medians_ms(
+        {
+            "`caption`, of a 640x480 frame": lambda turn: captioner.caption(frames[turn]),
+            "From a 640x480 JPEG to text": lambda turn: file_to_text(captioner, small[turn]),
+            f"From a 12-megapixel JPEG of {megabytes:.1f} MB to text": lambda turn: file_to_text(
+                captioner, large[turn % len(large)]
+            ),
+            "`look`": lambda turn: captioner.look(frames[turn]),
+            "`look` and `describe`": lambda turn: describe(captioner.look(frames[turn])),
+            'A frame of `run`, finding "a bench"': partial(frame_with, Query("a bench")),
+            "A frame of `run`, with its regions": partial(frame_with, Query(detail=True)),
+            "A frame of `run`, with its colour": partial(frame_with, Query(question="colour")),
+            "`TextReader.read`": lambda turn: reader.read(frames[turn]),
+            f"`PhotoSearch` of {_INDEXED:,} indexed photos": lambda _: PhotoSearch(captioner, library).best("a dog"),
+        },
+        _TIMED,
+    )
+
+
+def commands(
+    model: str, bundle: Path, data: Path, small: list[Path], large: list[Path], scratch: Path
+) -> Iterator[tuple[str, int, list[object]]]:
+    """Each one's title, its number of photos, and its arguments. `make scaling` has `train`."""
+    ours, folder, signs = ["--model", bundle], small[0].parent, find_photos(data / "scenetext")
+    for name in (["caption"], ["find", "a bench"], ["ask", "where am I"]):
+        yield f"`{name[0]}`, one photo", 1, [*name, *ours, small[0]]
+        yield f"`{name[0]}`, {len(small)} photos", len(small), [*name, *ours, folder]
+    yield f"`caption --spoken`, {len(small)} photos", len(small), ["caption", "--spoken", *ours, folder]
+    yield f"`caption`, {len(large)} of 12 megapixels", len(large), ["caption", *ours, *large]
+    for state in ("new", "indexed"):
+        yield f"`search`, {len(small)} {state} photos", len(small), ["search", "a dog", *ours, folder]
+    yield "`read`, one sign", 1, ["read", signs[0]]
+    yield f"`read`, {len(signs)} signs", len(signs), ["read", *signs]
+    yield "`teach`, five photos", 5, ["teach", "my sign", *ours, *signs[:5]]
+    yield "`eval`, 100 photos", 100, ["eval", *ours, "--data", data / "coco/rooms-test.json"]
+    yield "`similarity`", 0, ["similarity", "a dog on a couch", "a puppy on a sofa"]
+    yield "`story`, five photos", 0, ["story", *small[:5]]
+    yield "`export`", 0, ["export", "--checkpoint", model, "--no-text-encoder", "-o", scratch / "bundle"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder with coco/, scenetext/ and videos/")
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--photos", type=int, default=500)
+    parser.add_argument("--only", default="", help="time only the commands whose title has this")
+    options = parser.parse_args()
+    bundle = find_bundle(options.model).folder
+    sources = [each.path for each in spread(CaptionSet(options.data / "coco/test.json").photos("test"), options.photos)]
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        os.environ["XDG_DATA_HOME"] = name  # where `teach` writes
+        small = write_photos(sources, scratch / "small", options.photos)
+        large = write_photos(sources, scratch / "large", 10, tiles=6)
+        warm = api_rows(bundle, small, large, scratch)
+        unit = next(iter(warm.values()))
+        print(
+            markdown(
+                [{"Python, warm": job, "ms": f"{ms:.1f}", "Ratio": f"{ms / unit:.2f}"} for job, ms in warm.items()]
+            )
+        )
+        share = share_of_a_core(bundle, options.data / "videos/sidewalk_dog_handheld.mp4")
+        rows = []
+        for title, count, arguments in commands(options.model, bundle, options.data, small, large, scratch):
+            if options.only in title:
+                started = time.perf_counter()
+                subprocess.run([*EDGECAP, *map(str, arguments)], check=True, capture_output=True)
+                seconds = time.perf_counter() - started
+                ratio = f"{1000 * seconds / count / unit:.2f}" if count > 5 else ""
+                rows.append(
+                    {"Command, from a cold start": title, "Seconds": f"{seconds:.2f}", "Ratio for each photo": ratio}
+                )
+    print(f"\n{markdown(rows)}\n\n`run` on the dog walk: {share:.0%} of a core.\n{options.model}, {processor()}")
+
+
+if __name__ == "__main__":
+    main()
