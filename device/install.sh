@@ -11,6 +11,7 @@ here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 checkout=$(dirname "$here")
 bundle="" board="" prefix="" python=/usr/bin/python3
 gpu_fault="" # why a Jetson cannot use TensorRT, if it cannot
+speech_fault="" # why a model for listening or a voice is missing, if one is
 
 say() { echo "$*" >&2; }
 fail() { say "install.sh: $*"; exit 1; }
@@ -140,6 +141,29 @@ except EdgecapError as error:
     sys.exit(str(error))' "$release/bundle" || fail "The new release cannot caption or read, so nothing was changed."
 }
 
+# The service has no network. It finds these in the environment's share folder, so they belong to the release.
+install_speech_models() {
+    say "Preparing speech recognition and the natural voice. The first time, this downloads about 380 MB."
+    HF_HOME=${HF_HOME:-$home/downloads} XDG_CACHE_HOME=$release/venv/share "$release/venv/bin/python" -Ic '
+import contextlib, pathlib, sys
+from edgecap.speech_models import find_speech_model
+from edgecap_runtime import EdgecapError
+from edgecap_runtime.listening import MATCHER, RECOGNISER
+from edgecap_runtime.settings import load_settings
+names, failed = [MATCHER, RECOGNISER, "en_US-ljspeech-medium"], False
+with contextlib.suppress(EdgecapError):  # there are no settings yet, or the service will tell of their mistake
+    speech = load_settings(pathlib.Path(sys.argv[1]), {}).speech
+    names += [speech.voice] * (speech.is_natural and not speech.voice.endswith(".onnx"))
+for name in names:
+    try:
+        find_speech_model(name)
+    except EdgecapError as error:
+        failed = True
+        print(error, file=sys.stderr)
+sys.exit(failed)' "$prefix/etc/edgecap/settings.toml" ||
+        speech_fault="Speech recognition or a voice could not be prepared, for the reason above."
+}
+
 # Copies stdin to a file, whole or not at all.
 put_file() {
     mkdir -p "$(dirname "$1")"
@@ -156,6 +180,7 @@ create_user() {
         if getent group "$group" >/dev/null; then usermod -aG "$group" edgecap; fi
     done
     install -d -o edgecap -g edgecap /var/cache/edgecap
+    install -d -m 700 -o edgecap -g edgecap /var/lib/edgecap
 }
 
 switch_to_release() {
@@ -196,6 +221,7 @@ say "Installing edgecap for $board into $home."
 cp -rL "$bundle" "$release/bundle"
 standard_settings >"$release/standard-settings.toml"
 install_python_packages
+install_speech_models
 chmod -R u+w,go+rX,go-w "$release"
 try_release
 [ -n "$prefix" ] || create_user
@@ -210,4 +236,7 @@ else
     systemctl restart edgecap.service || fail "The service did not start. See: journalctl -u edgecap"
     say "edgecap is running, and will start at every boot. Its settings are in /etc/edgecap/settings.toml."
 fi
+grep -q "[\"']listen[\"']" "$prefix/etc/edgecap/settings.toml" ||
+    say "No button in your settings listens. Copy [controls.keys] from $home/current/standard-settings.toml."
+[ -z "$speech_fault" ] || say "Warning: $speech_fault The buttons and the standard voice work. Mend that and run this again."
 [ -z "$gpu_fault" ] || say "Warning: $gpu_fault edgecap will use the CPU until you mend that and run this again."

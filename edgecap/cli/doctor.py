@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from edgecap.bundles import find_bundle
-from edgecap.cli.options import Camera, Config, Json, Model
+from edgecap.cli.options import AudioDevice, Camera, Config, Json, Microphone, Model, Voice
 from edgecap.cli.output import print_json, print_row
 from edgecap.progress import note
 from edgecap.weights import DEFAULT_MODEL, SHIPPED
@@ -22,24 +22,29 @@ def doctor(
     config: Config = None,
     model: Model = None,
     camera: Camera = None,
-    audio_device: Annotated[str | None, Option(help="A name from `aplay -L`, or usb.")] = None,
+    audio_device: AudioDevice = None,
+    microphone: Microphone = None,
+    voice: Voice = None,
     report: Annotated[
         Path | None,
         Option(help="Also build and time every backend, and write it all to this JSON file, to send to others."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Check the board, the libraries, the camera, speech and the bundle, and say how to mend what fails."""
+    """Check the board, the libraries, the camera, speech, listening and the bundle, and say how to mend what fails."""
     require_linux("edgecap doctor")
     from edgecap.evaluation.bench.board_report import write_report
+    from edgecap.speech_models import find_speech_model
     from edgecap_runtime.live.doctor import Doctor
 
     if report and (report.is_dir() or not os.access(report.parent, os.W_OK)):
         raise EdgecapError(f"Cannot write the report to {report}.", "Name a file in a folder that you may write in.")
     if report and config and report.resolve() == config.resolve():
         raise EdgecapError(f"--report {report} would overwrite the settings.", "Choose another name.")
-    options = {"camera": {"source": camera}, "model": {"bundle": model}, "speech": {"device": audio_device}}
-    doctor, results = Doctor(config, options, lambda name: find_bundle(name, may_export=bool(report))), []
+    speech = {"device": audio_device, "microphone": microphone, "voice": voice}
+    options = {"camera": {"source": camera}, "model": {"bundle": model}, "speech": speech}
+    doctor = Doctor(config, options, lambda name: find_bundle(name, may_export=bool(report)), find_speech_model)
+    results = []
     for result in doctor.run_checks():
         results.append(result)
         if as_json:

@@ -23,6 +23,12 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Images = Annotated[Path | None, Option(help="The photos' folder, if not beside the captions.")]
 SkipMissing = Annotated[bool, Option("--skip-missing", help="Leave out captions whose photos are missing.")]
 Camera = Annotated[str | None, Option(help="An index, a device path, usb, a stream URL or a GStreamer pipeline.")]
+AudioDevice = Annotated[str | None, Option(help="A name from `aplay -L`, or usb.")]
+Microphone = Annotated[str | None, Option(help="A name from `arecord -L`, or usb. Default: as --audio-device.")]
+Voice = Annotated[
+    str | None,
+    Option(help="An espeak-ng voice, such as en-us, or a Piper one, such as en_US-ljspeech-medium or its .onnx file."),
+]
 Rotation = Annotated[int | None, Option(help="Turn frames clockwise by 0, 90, 180 or 270 degrees.")]
 Video = Annotated[Path | None, Option(help="A video file, played in real time in place of a camera.")]
 Config = Annotated[Path | None, Option(help="A TOML settings file. Options override it.")]

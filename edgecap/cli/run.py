@@ -7,7 +7,21 @@ from typing import Annotated, Literal
 
 from typer import Exit, Option
 
-from edgecap.cli.options import Beam, Camera, Config, Gendered, Json, Model, Rotation, Threads, Video, check_one_source
+from edgecap.cli.options import (
+    AudioDevice,
+    Beam,
+    Camera,
+    Config,
+    Gendered,
+    Json,
+    Microphone,
+    Model,
+    Rotation,
+    Threads,
+    Video,
+    Voice,
+    check_one_source,
+)
 from edgecap.cli.output import print_json
 from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError
@@ -35,10 +49,11 @@ def run(
     talkativeness: Annotated[Talkativeness | None, Option(help="How much is said unasked. Default: normal.")] = None,
     gendered: Gendered = False,
     seconds: Annotated[float | None, Option(min=0, help="Stop this long after the first frame.")] = None,
-    voice: Annotated[str | None, Option(help="An espeak-ng voice, such as en-us or en+f3.")] = None,
+    voice: Voice = None,
     rate: Annotated[int | None, Option(help="Words a minute, from 80 to 450. Default: 200.")] = None,
     volume: Annotated[float | None, Option(help="Above 0, and up to 1, which is the default.")] = None,
-    audio_device: Annotated[str | None, Option(help="A name from `aplay -L`, or usb.")] = None,
+    audio_device: AudioDevice = None,
+    microphone: Microphone = None,
     rotation: Rotation = None,
     beam: Beam = None,
     threads: Threads = None,
@@ -48,13 +63,14 @@ def run(
     require_linux("edgecap run")
     on_stop_signal(lambda _: sys.exit(0))
     from edgecap.bundles import find_bundle
+    from edgecap.speech_models import find_speech_model
     from edgecap_runtime.camera.recorder import check_destination
     from edgecap_runtime.live import startup
 
     overrides = {
         "camera": {"source": camera, "rotation": rotation},
         "model": {"bundle": model, "backend": backend, "beam": beam, "threads": threads},
-        "speech": {"voice": voice, "rate": rate, "volume": volume, "device": audio_device},
+        "speech": {"voice": voice, "rate": rate, "volume": volume, "device": audio_device, "microphone": microphone},
         "narrator": {"talkativeness": talkativeness, "gendered_words": gendered or None},
         "find": {"targets": find or None, "at_start": bool(find) or None},
     }
@@ -64,7 +80,7 @@ def run(
     if annotate:
         check_destination(annotate)
     options = startup.RunOptions(overrides, config, fallback_config, video, mute, audio_out, annotate, seconds)
-    raise Exit(startup.run(options, find_bundle, print_json if as_json else _print_plainly))
+    raise Exit(startup.run(options, find_bundle, find_speech_model, print_json if as_json else _print_plainly))
 
 
 def _print_plainly(event: Mapping[str, object]) -> None:

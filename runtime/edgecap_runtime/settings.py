@@ -1,5 +1,6 @@
 """The settings of `edgecap run`. docs/running.md explains each key."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,10 +16,12 @@ Share = Annotated[float, Meta(ge=0.1, le=1)]
 Shares = Annotated[tuple[Share, ...], Meta(min_length=2, max_length=2)]
 CameraName = Annotated[int, Meta(ge=0)] | Name
 Command = Literal[
-    "describe", "read", "find", "repeat", "recap", "pause", "talk", "faster", "slower", "louder", "quieter", "shutdown"
-]
+    "describe", "read", "find", "repeat", "recap", "pause", "talk", "faster", "slower", "louder", "quieter", "shutdown",
+    "listen", "help",
+]  # fmt: skip
 Talkativeness = Literal["normal", "chatty", "on-request"]
 SLOWEST_RATE, FASTEST_RATE = 80, 450  # espeak's limits, in words a minute
+Rate = Annotated[int, Meta(ge=SLOWEST_RATE, le=FASTEST_RATE)]
 HOLD_S = 0.8
 DEFAULT_BEAM = 3
 # TensorRT's graphs have fixed shapes: they always carry this many beams, and mask those that are not wanted.
@@ -47,11 +50,17 @@ class ModelSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class SpeechSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     voice: Name = "en"
-    rate: Annotated[int, Meta(ge=SLOWEST_RATE, le=FASTEST_RATE)] = 200
+    rate: Rate = 200
     volume: Annotated[float, Meta(gt=0, le=1)] = 1.0
     device: Name = "default"
     mixer_percent: Annotated[int, Meta(ge=0, le=100)] = 80  # of a card that `device` names. 0 leaves its mixer alone
     wait: bool = False
+    microphone: Name | None = None  # None for the same as `device`
+
+    @property
+    def is_natural(self) -> bool:
+        """Whether `voice` is one of Piper's, by its name or its file."""
+        return bool(re.fullmatch(r"[a-z]+_[A-Z]+-\w+-\w+|.+\.onnx", self.voice))
 
 
 class NarratorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -72,6 +81,7 @@ class Binding(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     hold: Command | None = None
     double: Command | None = None
     triple: Command | None = None
+    quadruple: Command | None = None
 
 
 class ControlSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -21,16 +21,21 @@ from edgecap_runtime.camera.sources import Camera
 from edgecap_runtime.controls.gpio import Gpio
 from edgecap_runtime.controls.keys import NO_DEVICE, Keys
 from edgecap_runtime.errors import EdgecapError, NonFatalError
+from edgecap_runtime.listening import MATCHER, RECOGNISER
+from edgecap_runtime.listening.microphone import Microphone
+from edgecap_runtime.listening.sound import SAMPLE_RATE
 from edgecap_runtime.model.backends.tensorrt import gpu
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.settings import Settings, load_settings
+from edgecap_runtime.speech import FindSpeechModel
+from edgecap_runtime.speech.natural_voice import NaturalVoice, VoiceFailedError
 from edgecap_runtime.speech.outputs import SoundCard
-from edgecap_runtime.speech.voice import Voice
+from edgecap_runtime.speech.voice import Voice, at_volume
 from edgecap_runtime.system import board
 from edgecap_runtime.system.child import Child, ChildFailedError
 
 _PROBE_DEADLINE_S = 120.0
-_SILENCE = bytes(4096)
+_MICROPHONE_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -43,9 +48,14 @@ class CheckResult:
 
 class Doctor:
     def __init__(
-        self, config: Path | None, options: dict[str, Any], find_bundle: Callable[[str | None], Bundle]
+        self,
+        config: Path | None,
+        options: dict[str, Any],
+        find_bundle: Callable[[str | None], Bundle],
+        find_speech_model: FindSpeechModel,
     ) -> None:
         self._config, self._options, self._find_bundle = config, options, find_bundle
+        self._find_speech_model = find_speech_model
         self.settings = Settings()
         self.bundle: Bundle | None = None
         self._checks: dict[str, Callable[[], str]] = {
@@ -56,6 +66,9 @@ class Doctor:
             "gstreamer": self._gstreamer,
             "camera": self._camera,
             "speech": self._speech,
+            "voice": self._voice,
+            "microphone": self._microphone,
+            "listening": self._listening,
             "buttons": self._buttons,
             "reading": lambda: _in_child("The text reader", "read_sign", self.settings.model.threads),
             "java": self._java,
@@ -114,14 +127,39 @@ class Doctor:
 
     def _speech(self) -> str:
         speech = self.settings.speech
-        card = SoundCard(speech.device, mixer_percent=speech.mixer_percent)
         with closing(Voice(speech)) as voice:
-            for samples in (_SILENCE, voice.render(messages.SPEECH_TEST)):  # the mixer is set after the first clip
-                card.play(samples, threading.Event())
+            self._play(voice.render(messages.SPEECH_TEST))
         return (
             f'played "{messages.SPEECH_TEST}" on {speech.device}. '
             "If you heard nothing, raise speech.mixer_percent, or the volume in alsamixer."
         )
+
+    def _play(self, samples: bytes) -> None:
+        speech = self.settings.speech
+        SoundCard(speech.device, mixer_percent=speech.mixer_percent).play(samples, threading.Event())
+
+    def _voice(self) -> str:
+        speech, threads = self.settings.speech, self.settings.model.threads
+        if not speech.is_natural:
+            return f"espeak-ng's {speech.voice}"
+        try:
+            with closing(NaturalVoice(speech, threads, self._find_speech_model, may_download=False)) as voice:
+                self._play(at_volume(b"".join(voice.pieces(messages.SPEECH_TEST)), speech.volume))
+        except VoiceFailedError as error:  # the standard voice would speak
+            raise NonFatalError(*error.args) from None
+        return f"played it again in Piper's {speech.voice}"
+
+    def _microphone(self) -> str:
+        with closing(Microphone(self.settings.speech)) as microphone:
+            while len(samples := microphone.samples) < _MICROPHONE_S * SAMPLE_RATE:
+                microphone.read()
+        if not samples.std():
+            raise NonFatalError(f"The microphone {microphone.name!r} gives only silence.", "Unmute it in alsamixer.")
+        return f"{microphone.name}, at {20 * np.log10(samples.std()):.0f} dB of full scale"
+
+    def _listening(self) -> str:
+        folders = {name: self._find_speech_model(name, may_download=False) for name in (MATCHER, RECOGNISER)}
+        return _in_child("Speech recognition", "hear_request", folders, self.settings.model.threads)
 
     def _buttons(self) -> str:
         controls, found = self.settings.controls, []

@@ -1,6 +1,8 @@
 """The doctor's probes of native libraries. Each runs in a process of its own, since even an import can abort."""
 
-from contextlib import nullcontext
+import time
+from contextlib import closing, nullcontext
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,7 +11,7 @@ from edgecap_runtime.errors import EdgecapError, NonFatalError
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.system.child import serve
 
-_TEST_WORD = "EXIT"
+_TEST_WORD, _TEST_REQUEST = "EXIT", "What colour is this?"
 
 
 def onnxruntime_version() -> str:
@@ -26,6 +28,24 @@ def read_sign(threads: int | None) -> str:
     if (lines := TextReader(threads).read(sign)) != [_TEST_WORD]:
         raise EdgecapError(f"RapidOCR read {_TEST_WORD} as {lines}.", "Install edgecap again.")
     return "RapidOCR read a test word"
+
+
+def hear_request(folders: dict[str, Path], threads: int | None) -> str:
+    from edgecap_runtime.listening import sound
+    from edgecap_runtime.listening.interpreter import Interpreter
+    from edgecap_runtime.settings import SpeechSettings
+    from edgecap_runtime.speech.voice import SAMPLE_RATE, Voice, resampled
+
+    with closing(Voice(SpeechSettings(rate=160))) as voice:
+        spoken = np.frombuffer(voice.render(_TEST_REQUEST), "<i2").astype(np.float32) / 32768
+    samples, interpreter = resampled(spoken, SAMPLE_RATE, sound.SAMPLE_RATE), Interpreter(threads)
+    for name, folder in folders.items():
+        interpreter.load(name, folder)
+    started = time.monotonic()
+    intent = interpreter.hear(sound.around(samples, (0, len(samples) / sound.SAMPLE_RATE)))
+    if intent.action != "colour":
+        raise EdgecapError(f"Whisper heard {_TEST_REQUEST!r} as {intent.text!r}.", "Install edgecap again.")
+    return f"Whisper understood a test request in {1000 * (time.monotonic() - started):.0f} ms"
 
 
 def time_caption(bundle: Bundle, threads: int | None) -> str:

@@ -17,7 +17,10 @@ from edgecap_runtime.camera.sources import open_source
 from edgecap_runtime.errors import EdgecapError, StuckError
 from edgecap_runtime.live.app import TICK_S, Event, LiveRun, say_event
 from edgecap_runtime.model.bundle import Bundle
-from edgecap_runtime.settings import Settings, load_settings
+from edgecap_runtime.preferences import Preferences
+from edgecap_runtime.settings import load_settings
+from edgecap_runtime.speech import FindSpeechModel
+from edgecap_runtime.speech.natural_voice import NaturalVoice, VoiceFailedError
 from edgecap_runtime.speech.outputs import Muted, Recording, SoundCard
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.speech.voice import Voice
@@ -47,27 +50,34 @@ class RunOptions:
         return not (self.video or self.audio_out or self.annotate or self.seconds)
 
 
-def run(options: RunOptions, find_bundle: Callable[[str | None], Bundle], emit: Callable[[Event], None]) -> int:
+def run(
+    options: RunOptions,
+    find_bundle: Callable[[str | None], Bundle],
+    find_speech_model: FindSpeechModel,
+    emit: Callable[[Event], None],
+) -> int:
     """Returns the exit status. It takes over the process's signals, and may replace the process."""
     with ExitStack() as stack:
         notices = [messages.READY] if os.environ.pop(_RESTARTED, None) else []
         try:
-            settings, voice = _load(options.config, options.overrides, stack)
+            preferences, voice, natural = _load(options.config, options.overrides, find_speech_model, stack)
         except EdgecapError as error:
             if not options.fallback_config:
                 raise
             _log.warning("%s Using %s instead.", error, options.fallback_config)
-            settings, voice = _load(options.fallback_config, options.overrides, stack)
+            preferences, voice, natural = _load(options.fallback_config, options.overrides, find_speech_model, stack)
             notices.append(messages.BAD_SETTINGS)
+        settings = preferences.settings
+        if settings.speech.is_natural and not natural:
+            notices.append(messages.VOICE_FAILED)
         for destination in filter(None, (options.annotate, options.audio_out)):
             check_not_the_source(destination, options.video, settings.camera)
         source = open_source(options.video, settings.camera)
         channels = 2 if settings.find.targets else 1  # only a find's tone is panned
         recording = stack.enter_context(closing(Recording(options.audio_out, channels))) if options.audio_out else None
-        output = recording or (
-            Muted() if options.mute else SoundCard(settings.speech.device, channels, settings.speech.mixer_percent)
-        )
-        speaker = stack.enter_context(Speaker(voice, output, settings.speech.volume, settings.speech.wait))
+        card = SoundCard(settings.speech.device, 2, settings.speech.mixer_percent)  # a find may be asked at any time
+        output = recording or (Muted() if options.mute else card)
+        speaker = stack.enter_context(Speaker(voice, output, settings.speech.volume, settings.speech.wait, natural))
         live = None
         try:
             live = LiveRun(source, find_bundle(settings.model.bundle), speaker, settings, emit, options.annotate)
@@ -99,11 +109,21 @@ def _restart() -> NoReturn:
     os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, _RESTARTED: "1"})
 
 
-def _load(file: Path | None, overrides: dict[str, Any], stack: ExitStack) -> tuple[Settings, Voice]:
-    settings = load_settings(file, overrides)
+def _load(
+    file: Path | None, overrides: dict[str, Any], find_speech_model: FindSpeechModel, stack: ExitStack
+) -> tuple[Preferences, Voice, NaturalVoice | None]:
+    preferences = Preferences(load_settings(file, overrides), file, overrides)
+    settings, natural = preferences.settings, None
     voice = stack.enter_context(closing(Voice(settings.speech)))
     voice.render(messages.READY.text)  # an unknown voice is a mistake in the settings too
-    return settings, voice
+    if settings.speech.is_natural:
+        try:
+            may_download = not systemd.is_service()  # which has no network
+            natural = NaturalVoice(settings.speech, settings.model.threads, find_speech_model, may_download)
+            stack.callback(natural.close)
+        except VoiceFailedError as error:
+            _log.warning("%s", error)
+    return preferences, voice, natural
 
 
 def _wait_until_said(speaker: Speaker) -> None:

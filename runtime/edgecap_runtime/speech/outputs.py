@@ -9,7 +9,7 @@ import threading
 import time
 import wave
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.speech.voice import SAMPLE_BYTES, SAMPLE_RATE, duration_s
@@ -35,6 +35,18 @@ class Output(Protocol):
         """Return when the clip has been heard, or as soon as `interrupted` is set."""
 
 
+def usb_device(direction: Literal["p", "c"]) -> str | None:
+    """The first USB card that can play or capture. Its number changes with what else is plugged in.
+
+    A headset's microphone comes before a webcam's, whose card cannot play.
+    """
+    cards = sorted(usb_id.parent for usb_id in ALSA_CARDS.glob("card[0-9]*/usbid"))
+    for card in sorted(cards, key=lambda card: not any(card.glob("pcm*p"))):
+        if stream := min(card.glob(f"pcm*{direction}"), default=None):
+            return f"plughw:{card.name.removeprefix('card')},{stream.name[3:-1]}"
+    return None
+
+
 class Muted:
     channels = 1
 
@@ -57,6 +69,7 @@ class SoundCard:
         return True
 
     def play(self, samples: bytes, interrupted: threading.Event) -> None:
+        mixer_error = None if self._is_mixer_set else self._set_mixer()
         deadline = time.monotonic() + duration_s(samples) / self.channels + _PLAYER_GRACE_S
         with self._start_player(samples) as player:
             try:
@@ -70,23 +83,26 @@ class SoundCard:
             if player.returncode:
                 stderr = player.communicate()[1].decode(errors="replace").strip()
                 raise self._failure(stderr.rpartition("\n")[2] or "aplay was killed")
-        if not self._is_mixer_set:
-            self._set_mixer()
+        if mixer_error:  # it is news only of a card that plays
+            _log.warning("The sound card's level could not be set (%s). Set it with alsamixer.", mixer_error)
 
-    def _set_mixer(self) -> None:
+    def _set_mixer(self) -> Exception | None:
         """A card starts at any level, or muted. `default` names no card: its level belongs to the desktop."""
         self._is_mixer_set = True
         if not self._mixer_percent or not (card := re.search(r"(?:hw:|CARD=)(?!CARD=)(\w+)", self._alsa_name())):
-            return
+            return None
         amixer = ["amixer", "-M", "-c", card[1]]  # -M: percentages follow the ear, as alsamixer's do
         try:
-            contents = subprocess.check_output([*amixer, "scontents"], text=True, errors="replace", timeout=_MIXER_S)
+            contents = subprocess.check_output(
+                [*amixer, "scontents"], stderr=subprocess.DEVNULL, text=True, errors="replace", timeout=_MIXER_S
+            )
             for control in re.findall(r"Simple mixer control (.+)\n +Capabilities:.*\bpvolume", contents):
                 if not re.search(_INPUTS, control, re.IGNORECASE):
                     level = [control, "playback", f"{self._mixer_percent}%", "unmute"]
                     subprocess.run([*amixer, "-q", "sset", *level], check=True, timeout=_MIXER_S)
         except (OSError, subprocess.SubprocessError) as error:  # speech at the card's own level is better than none
-            _log.warning("The sound card's level could not be set (%s). Set it with alsamixer.", error)
+            return error
+        return None
 
     def _start_player(self, samples: bytes) -> subprocess.Popen[bytes]:
         command = ["aplay", "-q", f"--device={self._alsa_name()}", "-traw", "-fS16_LE", f"-r{SAMPLE_RATE}"]
@@ -103,12 +119,8 @@ class SoundCard:
                 raise EdgecapError("aplay is not installed.", "Install it: sudo apt install alsa-utils") from None
 
     def _alsa_name(self) -> str:
-        """A headset's card number changes with what else is plugged in, so "usb" is looked up at every use."""
-        if self._device != "usb":
-            return self._device
-        for usb_id in sorted(ALSA_CARDS.glob("card[0-9]*/usbid")):
-            if playback := min(usb_id.parent.glob("pcm*p"), default=None):  # a webcam's microphone has none
-                return f"plughw:{usb_id.parent.name.removeprefix('card')},{playback.name[3:-1]}"
+        if name := usb_device("p") if self._device == "usb" else self._device:
+            return name
         raise self._failure("no USB headset is plugged in")
 
     def _failure(self, cause: str) -> NoSoundError:

@@ -2,12 +2,14 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from edgecap_runtime import messages
 from edgecap_runtime.errors import EdgecapError, StuckError
 from edgecap_runtime.messages import Utterance
+from edgecap_runtime.speech.natural_voice import NaturalVoice, VoiceFailedError
 from edgecap_runtime.speech.outputs import NoSoundError, Output, SoundCard
 from edgecap_runtime.speech.voice import SAMPLE_RATE, Voice, at_volume, duration_s, in_every_channel, render_tone
 from edgecap_runtime.system.worker import Worker
@@ -28,10 +30,20 @@ class _Sound:
 
 
 class Speaker(Worker):
-    def __init__(self, voice: Voice, output: Output, volume: float = 1.0, wait_for_device: bool = False) -> None:
-        """Raises if there is no sound now, unless it is to wait. A device that goes away later is always waited for."""
+    def __init__(
+        self,
+        voice: Voice,
+        output: Output,
+        volume: float = 1.0,
+        wait_for_device: bool = False,
+        natural: NaturalVoice | None = None,
+    ) -> None:
+        """Raises if there is no sound now, unless it is to wait. A device that goes away later is always waited for.
+
+        `natural` speaks for as long as it works, but for the prepared faults.
+        """
         super().__init__()
-        self._voice, self._output = voice, output
+        self._voice, self._output, self._natural = voice, output, natural
         self.volume = volume  # the owner may change it
         if not wait_for_device:
             output.play(_SILENCE, self.stopping)
@@ -98,6 +110,42 @@ class Speaker(Worker):
         sound = self._sound
         if sound is None or sound.over.is_set():
             return
+        if self._natural and sound.utterance.text and sound.utterance.text not in self._prepared:
+            with self._or_standard_voice():
+                self._say_naturally(self._natural, sound)
+        if not sound.over.is_set():
+            self._say(sound)
+        if not self._wake.is_set():
+            self._check_engines()  # they went unchecked for as long as that sentence lasted
+
+    def _say_naturally(self, natural: NaturalVoice, sound: _Sound) -> None:
+        for number, speech in enumerate(natural.pieces(sound.utterance.text, sound.rate)):
+            if sound.over.is_set():
+                break
+            if sound.on_start and not number:
+                sound.on_start(sound.utterance)
+            self.beat()
+            self._play(speech, None if number else sound.utterance.tone, sound.over)
+            if sound.over.is_set():  # without waiting for the next piece
+                break
+        sound.over.set()
+
+    @contextmanager
+    def _or_standard_voice(self) -> Iterator[None]:
+        try:
+            yield
+        except VoiceFailedError as error:
+            self._natural = None
+            if not self.stopping.is_set():
+                _log.warning("%s", error)
+                self._warn(messages.VOICE_FAILED)
+
+    def _warn(self, fault: Utterance) -> None:
+        self._has_warned = True
+        self.on_fault(fault)
+        self._play(self._render(fault.text, None), None, self.stopping)
+
+    def _say(self, sound: _Sound) -> None:
         utterance = sound.utterance
         speech = self._render(utterance.text, sound.rate) if utterance.text else b""
         if self._has_warned and utterance.resumed:
@@ -109,13 +157,17 @@ class Speaker(Worker):
                 sound.on_start(utterance)
             self._play(speech, utterance.tone, sound.over)
             sound.over.set()
-        if not self._wake.is_set():
-            self._render("", None)  # the engine went unchecked for as long as that sentence lasted
 
     def _check(self) -> None:
         if isinstance(self._output, SoundCard) and not self._output.opens():
             self._output.play(_SILENCE, self.stopping)  # raises, with the cause
+        self._check_engines()
+
+    def _check_engines(self) -> None:
         self._render("", None)
+        if self._natural:
+            with self._or_standard_voice():
+                self._natural.check()
 
     def _play(self, speech: bytes, tone: messages.Tone | None, interrupted: threading.Event) -> None:
         channels, self._playing_s = self._output.channels, duration_s(speech)
@@ -131,9 +183,7 @@ class Speaker(Worker):
                     return b""
                 _log.warning("%s", error)
                 if not attempt:
-                    self._has_warned = True
-                    self.on_fault(messages.SPEECH_STOPPED)
-                    self._play(self._prepared[messages.SPEECH_STOPPED.text], None, self.stopping)
+                    self._warn(messages.SPEECH_STOPPED)
         raise StuckError(
             "The speech engine cannot be restarted.", "Reinstall it: sudo apt install --reinstall espeak-ng"
         )

@@ -1,6 +1,7 @@
 """Renders text and tones to samples. The speech engine runs in a child process."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgecap_runtime.messages import Tone
 from edgecap_runtime.settings import SpeechSettings
@@ -33,11 +34,22 @@ def at_volume(samples: bytes, volume: float) -> bytes:
     return ((np.tanh(wave) if volume > 1.01 else wave.clip(-1, 1)) * 32767).round().astype("<i2").tobytes()
 
 
+def resampled(samples: NDArray[np.float32], rate: int, new_rate: int) -> NDArray[np.float32]:
+    """Through the Fourier transform, which leaves no aliases."""
+    length = len(samples) * new_rate // rate
+    if rate == new_rate or not length:
+        return samples[:length]
+    return (np.fft.irfft(np.fft.rfft(samples), length) * length / len(samples)).astype(np.float32)
+
+
 class Voice:
+    """The standard voice. Where the settings name one of Piper's, it stands by."""
+
     def __init__(self, settings: SpeechSettings) -> None:
         require_linux("Speech")
         module = "edgecap_runtime.speech.engine_process"
-        self._engine = Child("The speech engine", module, settings.voice, quiet=True)
+        name = SpeechSettings().voice if settings.is_natural else settings.voice
+        self._engine = Child("The speech engine", module, name, quiet=True)
         self._settings = settings
 
     def render(self, text: str, rate: int | None = None, volume: float | None = None) -> bytes:

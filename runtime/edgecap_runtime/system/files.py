@@ -22,9 +22,14 @@ def cache_folder() -> Path:
     return platformdirs.user_cache_path("edgecap")
 
 
+def data_folder() -> Path:
+    """For what is the user's own, and must outlive an upgrade."""
+    return platformdirs.user_data_path("edgecap")
+
+
 def default_bundle_folder() -> Path:
     """The user's own export. It may be their only copy, so it does not live in the cache."""
-    return platformdirs.user_data_path("edgecap") / "bundle"
+    return data_folder() / "bundle"
 
 
 def printable(text: object) -> str:

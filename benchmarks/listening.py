@@ -1,0 +1,166 @@
+"""How well synthetic spoken requests are understood, and how soon they and Piper are heard. docs/listening.md has more.
+
+The test set is only ever scored: this prints none of its sentences.
+"""
+
+import argparse
+import csv
+import json
+import os
+import queue
+import statistics
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from virtual_microphone import RATE, VirtualMicrophone, as_heard, in_noise, spoken
+
+from edgecap.evaluation.bench.table import markdown
+from edgecap.speech_models import find_speech_model
+from edgecap_runtime.intent import Intent
+from edgecap_runtime.listening import MATCHER, RECOGNISER
+from edgecap_runtime.listening.interpreter import Interpreter
+from edgecap_runtime.listening.phrasing import gist
+from edgecap_runtime.listening.sound import around, speech_span
+from edgecap_runtime.live.listener import Listener
+from edgecap_runtime.messages import Utterance
+from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.settings import SpeechSettings
+from edgecap_runtime.speech.natural_voice import NaturalVoice
+from edgecap_runtime.speech.outputs import Muted
+from edgecap_runtime.speech.speaker import Speaker
+from edgecap_runtime.speech.voice import Voice
+
+SNR_DB = 15
+# They take turns. No voice is in both sets.
+VOICES = {
+    "dev": ["en_US-ljspeech-medium", "en-us", "en_US-john-medium", "en+f3"],
+    "test": ["en_US-bryce-medium", "en_US-kristin-medium", "en_US-norman-medium", "en_GB-cori-high", "en-gb-x-rp"],
+}
+_VERDICTS = "right", "wrong", "asked again", "no request, left alone", "no request, acted on"
+_TIMED = ["Where am I?", "What colour is this?", "Find my keys.", "Is anyone here?", "What am I holding?"]
+_TEXTS = {
+    "a caption": "A person riding a bicycle down a busy street.",
+    "a long passage": "The text says: take two tablets with a full glass of water every four to six hours as needed "
+    "and do not take more than eight tablets in any one day unless your doctor says so",
+}
+
+
+def accuracy(name: str, every: int, as_json: bool) -> None:
+    with (Path(__file__).parent / f"requests/{name}.tsv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))[::every]
+    interpreter, voices = Interpreter(threads=1), VOICES[name]
+    for model in (MATCHER, RECOGNISER):
+        interpreter.load(model, find_speech_model(model))
+    counts = {"typed": Counter(_verdict(row, interpreter.match(row["text"])) for row in rows), "spoken": Counter[str]()}
+    for turn, voice in enumerate(voices):
+        own, counts[voice] = rows[turn :: len(voices)], Counter()
+        for seed, (row, speech) in enumerate(zip(own, _speak(voice, [row["text"] for row in own]), strict=True)):
+            span = speech_span(samples := in_noise(speech, SNR_DB, seed))
+            counts[voice][_verdict(row, interpreter.hear(around(samples, span)) if span else Intent(""))] += 1
+        counts["spoken"] += counts[voice]
+    table = {kind: {verdict: count[verdict] for verdict in _VERDICTS} for kind, count in counts.items()}
+    lines = [{"Requests": kind, **{key: str(value) for key, value in row.items()}} for kind, row in table.items()]
+    print(json.dumps(table) if as_json else markdown(lines))
+
+
+def _speak(name: str, texts: list[str]) -> Iterator[Floats]:
+    settings = SpeechSettings(voice=name, rate=RATE)
+    if settings.is_natural:
+        with closing(NaturalVoice(settings, 1, find_speech_model)) as piper:
+            yield from (as_heard(b"".join(piper.pieces(text))) for text in texts)
+    else:
+        with closing(Voice(settings)) as espeak:
+            yield from (as_heard(espeak.render(text)) for text in texts)
+
+
+def _verdict(row: dict[str, str], intent: Intent) -> str:
+    if row["action"] == "none":
+        return _VERDICTS[4 if intent.action else 3]
+    is_right = intent.action == row["action"] and gist(intent.target) == gist(row["target"] or "")
+    return _VERDICTS[0 if is_right else 1 if intent.action else 2]
+
+
+def timing() -> None:
+    for model in (MATCHER, RECOGNISER):
+        find_speech_model(model)
+    rows = []
+    for threads in (1, 2):
+        resnet_ms = _eager_resnet_ms(threads)
+        for job, ms in (*_requests_ms(threads), *_first_sounds_ms(threads)):
+            rows.append({"Threads": str(threads), "Job": job, "ms": f"{ms:.0f}", "Passes": f"{ms / resnet_ms:.1f}"})
+        rows.append(
+            {"Threads": str(threads), "Job": "an eager ResNet-50 pass", "ms": f"{resnet_ms:.0f}", "Passes": "1"}
+        )
+    print(markdown(rows))
+
+
+def _eager_resnet_ms(threads: int) -> float:
+    from peer_workers import eager_resnet
+
+    work = eager_resnet(threads, Path())
+    return statistics.median(_ms(lambda: work(None)) for _ in range(15))  # type: ignore[arg-type]
+
+
+def _ms(job: Callable[[], object]) -> float:
+    started = time.monotonic()
+    job()
+    return 1000 * (time.monotonic() - started)
+
+
+def _requests_ms(threads: int) -> Iterator[tuple[str, float]]:
+    """From the end of the speech to the intent, through ALSA in real time. The wait for silence is part of it."""
+    posted: queue.SimpleQueue[Intent | Utterance] = queue.SimpleQueue()
+    settings, times = SpeechSettings(), []
+    with ExitStack() as stack:
+        microphone = VirtualMicrophone(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        os.environ.update(microphone.environment)
+        speaker = stack.enter_context(Speaker(stack.enter_context(closing(Voice(settings))), Muted()))
+        listener = stack.enter_context(closing(Listener(settings, threads, speaker, find_speech_model, posted.put)))
+        stack.enter_context(listener)
+        for text in [_TIMED[0], *_TIMED * 2]:
+            microphone.say(spoken(text))
+            listener.listen()
+            posted.get()
+            times.append(1000 * (time.monotonic() - microphone.said_at))
+            time.sleep(0.3)
+    yield "the end of a request to its intent, cold", times[0]
+    yield "the end of a request to its intent, warm", statistics.median(times[1:])
+
+
+class _Stopwatch(Muted):
+    def __init__(self) -> None:
+        self.sounded = threading.Event()
+
+    def play(self, samples: bytes, interrupted: threading.Event) -> None:
+        self.sounded.set()
+        super().play(samples, interrupted)
+
+
+def _first_sounds_ms(threads: int) -> Iterator[tuple[str, float]]:
+    settings = SpeechSettings(voice="en_US-ljspeech-medium")
+    with closing(Voice(settings)) as espeak, closing(NaturalVoice(settings, threads, find_speech_model)) as piper:
+        for engine, natural in (("espeak-ng", None), ("Piper", piper)):
+            with Speaker(espeak, output := _Stopwatch(), natural=natural) as speaker:
+                for kind, text in _TEXTS.items():
+                    times = []
+                    for _ in range(5):
+                        time.sleep(0.5)
+                        output.sounded.clear()
+                        speaker.say(Utterance("answer", text))
+                        times.append(_ms(output.sounded.wait))
+                    yield f"{engine}'s first sound of {kind}", statistics.median(times)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=["accuracy", "timing"])
+    parser.add_argument("--set", choices=list(VOICES), default="test")
+    parser.add_argument("--every", type=int, default=1, help="score only every Nth sentence")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    accuracy(options.set, options.every, options.json) if options.job == "accuracy" else timing()

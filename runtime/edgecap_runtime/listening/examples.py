@@ -1,0 +1,36 @@
+"""The example wordings of examples.toml, from which the matcher learns."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from edgecap_runtime.intent import Action
+from edgecap_runtime.listening.phrasing import plain
+from edgecap_runtime.system.files import read_toml
+
+FILE = Path(__file__).with_name("examples.toml")
+_THINGS_EACH = 3  # for a wording with a gap, so that no action is learnt from the things that it names
+
+
+@cache
+def examples() -> dict[str, Action | None]:
+    """By `plain` wording. None is for a sentence that is no request."""
+    table = read_toml(FILE)
+    things = itertools.cycle(_items(table.pop("things")))
+    return {
+        plain(wording.replace("{}", next(things)) if "{}" in wording else wording): None if action == "none" else action  # type: ignore[misc]
+        for action, listing in table.items()
+        for item in _items(listing)
+        for wording in _variants(item)
+        for _ in range(_THINGS_EACH)
+    }
+
+
+def _items(listing: str) -> list[str]:
+    return re.split(r"\s*[|\n]\s*", listing.strip())
+
+
+def _variants(item: str) -> Iterator[str]:
+    return map(" ".join, itertools.product(*(word.split("/") for word in item.split())))

@@ -1,0 +1,139 @@
+"""What can be told from a request's words alone: its courtesies, its target, and whether it is about safety."""
+
+import re
+
+from edgecap_runtime.intent import Action
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return re.compile(text, re.IGNORECASE)
+
+
+_SPELLINGS = {
+    r"\bcan'?t\b|\bcannot\b": "can not",
+    r"\bwon't\b": "will not",
+    r"n't\b|(?<=\bdo)nt\b": " not",
+    r"\blet's\b": "let us",
+    r"\b(what|where|who|it|that|there|here|how|colou?r)'s\b|\b(what|where)s\b": r"\1\2 is",
+    r"'m\b": " am",
+    r"'re\b": " are",
+    r"'ve\b": " have",
+    r"'ll\b": " will",
+    r"'d\b": " would",
+    r"\bcolor": "colour",
+    r"(?<=\w\w\w)iz(?=e|ing)": "is",
+    r"\bgray\b": "grey",
+    r"\banymore\b": "any more",
+    r"\bok\b": "okay",
+}
+_COURTESY = re.compile(
+    r"^(?:(?:hey|hi|hello|okay|oh|um|uh|er|so|well|and|now|right|alright|sorry|excuse me|edge ?cap|please|kindly|just"
+    r"|(?:can|could|would|will) you(?: mind| possibly)?|i (?:want|need|would like) you to) )+"
+    r"|(?: (?:please|thanks|thank you|for me|(?:will|would|can|could) you|edge ?cap))+$"
+)
+_SAFETY = re.compile(
+    r"\b(?:(?<!the )safe(?:ly)?|unsafe|danger\w*|hazards?|obstacles?|traffic|signals?|cross(?:ing|walk)?|(?:green|red) man"
+    r"|(?:green|red) light|across the (?:road|street)|(?:in|blocking) (?:my|the) (?:way|path)|clear (?:way|path|to)"
+    r"|(?:way|path|road|street|it|coast)(?: ahead)?(?: is)? clear|(?:cars?|vehicles?|bikes?) (?:are |is )?coming)\b"
+)
+
+_POSSESSIVE = r"(?:my|our|his|her|their)"
+_DETERMINER = rf"(?:{_POSSESSIVE}|the|an?|some|any)"
+# Each has an article or a noun that is not the target.
+_IDIOM = _pattern(
+    r"\b(?:(?:search|scan|check|a?round|through|in) (?:the|this|my) \w+(?= for (?!me))|a (?:quick |good )?look(?:out)?"
+    r"|(?:an|your) eyes?|the lookout|a (?:hand|shout|favou?r|search|clue|minute|second|moment)(?! \w+ (?:for me|please))"
+    r"(?= (?:with|find\w*|look\w*|and|to|when|if|for|where)\b|[,.])|(?:the|my) way(?= to)|the life of me"
+    r"|(?:any|an|the faintest) (?:idea|clue|chance)|some help|the (?:hell|heck)|(?:on|in) (?:earth|the world)"
+    r"|(?:the|any) (?:location|position|direction|whereabouts|sign|sight|memory|name) (?=of)|the (?:entry|name|label) for"
+    r"|the (?:one|thing|item|object) (?:called|named|(?:that )?I (?:called|named|saved as))|the name|(?:near|clos)est)\b ?"
+)
+_BEFORE_BARE_TARGET = (
+    r"(?:find(?:ing)?|for|locate|spot|see|seen|where(?:'?s| is| are)|lost|towards?"
+    r"|forget|about|delete|remove|erase|unlearn|remember(?:ing)?|learn)"
+)
+_NO_TARGET = (
+    r"(?:it|its|this|that|these|those|them|they|me|you|your|him|us|i|we|out|about|all|if|whether|where|what|when|how|to"
+    r"|for|as|is|one|now|here|there|please|later|(?:any|some|every|no)(?:thing|one|body|where))"
+)
+_TARGET = _pattern(
+    rf"\b(?={_DETERMINER} )|\b{_BEFORE_BARE_TARGET},? (?!(?:{_NO_TARGET}|{_BEFORE_BARE_TARGET})\b(?!-))(?=\S)"
+)
+# In order of trust. The name follows.
+_NAMING = [
+    _pattern(r"\b(?:the name(?: of)?|name is|called|named|as(?: being)?|under(?! the name))[,:]? "),
+    _pattern(r"\b(?:call|name|label|tag) (?:this|it|that|these|them)(?: one| thing| object| item)?[,:]? (?!it'?s|is )"),
+    _pattern(r"(?:\b(?:it|that|here|they)'(?:s|re)|\b(?:is|are))[,:]? (?!what|how)"),
+    _TARGET,
+]
+_END = (
+    r"(?<!\bDr)(?<!\bMr)(?<!\bMrs)(?<!\bSt)[,.;:?!]+(?:\s|$)|\s(?:-|please|thanks|thank you|okay|for (?:me|us|now|later|good"
+    r"|next time|(?:the )?future)|from now|in (?:the )?future|next time|now|any ?more|again|so|because|looks?(?: like)?"
+    r"|(?:will|would|can|could) you|(?:and |then )?(?:remember|save|learn|forget|delete) (?:it|that|this|them)"
+    r"|(?:from|off|out of|to|in|into|on) (?:your|memory|(?:the|my) (?:\w+ )?(?:list|things|items|objects|memory)))\b(?!-)"
+)
+_NAME_END = _pattern(_END)
+_TARGET_END = _pattern(
+    rf"{_END}|'s (?:on|in|here|there|a?round|near\w*|gone|got)\b|\s(?:(?:a \w+|\w+ \w+s) ago|earlier|is|are|was|were|has|have|had|(?:might|could|may|would|can) be|went|go|gone|got|seems?|appears?|comes?"
+    r"|shows up|turns up|disappeared|vanished|anywhere|somewhere|around|about|near|nearby|close by|next to|here|there|ahead"
+    r"|lying|located|hiding|visible|at|today|right now|this (?:morning|time)|if|when|where|that|which|I|you|but"
+    r"|and (?:tell|let|I|say|can)|(?:in|on|under|by|from) (?:the|this|my|here|front|view|sight)|on a (?:table|desk|shelf))\b(?![-'])"
+)
+_CUES: dict[Action, str] = {
+    "remember": r"remember|memoris\w+|learn|teach\w*|save|store|record|register|tag|label|mark|note|keep|add|call(?:ed)?"
+    r"|name|know|recognise|memory|from now on|down as",
+    "forget": r"forget|delete|remove|erase|unlearn|unsave|discard|drop|wipe|clear|scrap|rid of|off|out of"
+    r"|(?:stop|(?<!i do )(?<!can )not|not(?= need)|no need|longer) (?:\w+ ){0,4}(?:remember|recognis|know)\w*",
+}
+_NOT_AN_ORDER = (
+    r"(?:^(?:how|why|who|when)\b.*|not|never|i|we|he|she|they|always|often|(?:did|do|have) you|i (?:will|might|may|would))"
+    r"(?: ever| to)?"
+)
+_REMARK = re.compile(
+    r"^(?:he|she|they|his|her|their)\b|\b(?:yesterday|tomorrow|(?:last|next) (?:night|week|weekend|month|year)|years ago)\b"
+)
+
+
+def plain(text: str) -> str:
+    """In lower case and one spelling, with no punctuation, contractions or courtesies."""
+    text = text.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    for spelling, standard in _SPELLINGS.items():
+        text = re.sub(spelling, standard, text)
+    return _COURTESY.sub("", " ".join(re.findall(r"\w+(?:'\w+)?", text)))
+
+
+def gist(target: str) -> str:
+    """Equal for two ways to write one target, such as "my pill-boxes" and "the pillboxes"."""
+    return re.sub(rf"^{_DETERMINER} |\W", "", target.lower()).removesuffix("s")
+
+
+def mentions_safety(text: str) -> bool:
+    return bool(_SAFETY.search(plain(text)))
+
+
+def is_remark(text: str) -> bool:
+    """A statement about other people or other times asks nothing of a camera."""
+    return "?" not in text and bool(_REMARK.search(plain(text)))
+
+
+def is_order(action: Action, text: str) -> bool:
+    """Whether it says outright to remember or to forget. "Don't forget my mug" is close in meaning, and does not."""
+    cue, words = _CUES[action], plain(text)
+    return bool(re.search(rf"\b(?:{cue})\b", words)) and not re.search(rf"\b{_NOT_AN_ORDER} (?:{cue})\b", words)
+
+
+def target_of(action: Action, text: str) -> str:
+    """What to find, remember or forget, in the user's own capitals. It is empty if the sentence names nothing."""
+    text = " ".join(re.sub('["\u201c\u201d]', " ", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").split())
+    if action == "remember":
+        start = next(filter(None, (pattern.search(text) for pattern in _NAMING)), None)
+    else:
+        start = _TARGET.search(text := _IDIOM.sub("", text)) or re.match(r"(?=\w+, where)", text)
+    if not start:
+        return ""
+    rest = _pattern(r"^(?:some|any) ").sub("", text[start.end() :])
+    determiner = _pattern(rf"(?:{_DETERMINER}\b(?![-'.]) ?)?").match(rest)
+    assert determiner
+    noun = (_TARGET_END if action == "find" else _NAME_END).split(rest[determiner.end() :])[0].strip(" '")
+    is_named = any(map(str.isalnum, noun)) and not _pattern(_NO_TARGET).fullmatch(noun)
+    return determiner[0].lower() + noun if is_named else ""

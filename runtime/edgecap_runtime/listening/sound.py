@@ -1,0 +1,52 @@
+"""Finds the speech in a request's sound, and says what is wrong if there is none."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from edgecap_runtime import messages
+from edgecap_runtime.messages import Utterance
+from edgecap_runtime.model.backends import Floats
+
+SAMPLE_RATE = 16000  # Whisper's
+LONGEST_S = 8.0  # of the speech in a request
+_FRAME, _SMOOTHING = SAMPLE_RATE // 50, 3  # 20 ms, and frames
+_BAND_EDGES = np.array([150, 450, 900, 1600, 2600, 4000, 7000]) * _FRAME // SAMPLE_RATE  # from hertz to bins
+_ABOVE_NOISE, _BELOW_PEAK = 10**0.9, 10**-2.5  # 9 dB and -25 dB, as powers
+_SILENT = 10**-6.5  # -65 dB of full scale
+_SHORTEST_FRAMES = 6  # a click lasts for fewer, even when smoothed
+_LEAD_S, TAIL_S = 0.4, 0.16
+
+
+def speech_span(samples: Floats) -> tuple[float, float] | None:
+    """The seconds at which speech starts and ends. Speech is what stands out from the noise in some band.
+
+    The noise is judged from all the sound so far, so speech may start at the first sample.
+    """
+    frames = samples[: len(samples) // _FRAME * _FRAME].reshape(-1, _FRAME)
+    if len(frames) < _SMOOTHING + _SHORTEST_FRAMES:
+        return None
+    spectra = np.abs(np.fft.rfft(frames * np.hanning(_FRAME)) / (_FRAME * 0.433)) ** 2  # they sum to a frame's power
+    raw = np.add.reduceat(spectra, _BAND_EDGES, axis=1)[:, :-1]
+    windows = sliding_window_view(raw, _SMOOTHING, axis=0)  # [frames, bands, smoothing]
+    bands = windows.mean(axis=2)
+    power = bands.sum(axis=1)
+    is_live = windows.sum(axis=1).min(axis=1) > _SILENT / 1000  # a microphone that is waking gives zeros
+    if not is_live.any():
+        return None
+    stands_out = (bands > _ABOVE_NOISE * np.percentile(bands[is_live], 10, axis=0)).any(axis=1)
+    is_speech = stands_out & (power > max(_SILENT, _BELOW_PEAK * np.sort(power)[-_SHORTEST_FRAMES]))
+    if len(found := np.flatnonzero(is_speech)) < _SHORTEST_FRAMES:
+        return None
+    # A smoothed frame starts at its index, and the sound that it holds is at its far end when speech starts.
+    return int(found[0] + _SMOOTHING - 1) * _FRAME / SAMPLE_RATE, int(found[-1] + 1) * _FRAME / SAMPLE_RATE
+
+
+def around(samples: Floats, span: tuple[float, float]) -> Floats:
+    """The speech, with the margins that Whisper needs for its first and last sounds."""
+    start, end = round((span[0] - _LEAD_S) * SAMPLE_RATE), round((span[1] + TAIL_S) * SAMPLE_RATE)
+    return np.pad(samples[max(start, 0) : end], (max(-start, 0), 0))
+
+
+def without_words(samples: Floats) -> Utterance:
+    is_noisy = len(samples) and samples.var() > 10 * _SILENT
+    return messages.HEARD_NO_WORDS if is_noisy else messages.HEARD_NOTHING
