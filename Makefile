@@ -10,7 +10,7 @@ SHIPPED := --model siglip2-base --model se-resnet50 --model dinov2-small
 COCO_TEST = --data "$(EDGECAP_DATA)/coco/test.json"
 EXPERIMENTS := sweep mogrifier lstm show-and-tell multimodal-rnn se-mogrifier se-mogrifier-self-critical siglip2
 
-.PHONY: run setup test test-slow lint bench baseline peers naming accuracy scaling extras soak arm experiments meaning needs-data speech-packages test-packages
+.PHONY: run setup test test-slow lint bench baseline peers naming accuracy scaling extras listening soak arm experiments meaning needs-data speech-packages test-packages
 
 # Set-up reports on stderr, so that `make run ARGS=--json` prints only JSON.
 run: setup
@@ -57,6 +57,11 @@ accuracy: needs-data .venv/installed-dev
 
 extras: needs-data
 	$(BIN)/python benchmarks/extras.py "$(EDGECAP_DATA)/coco/val" $(ARGS)
+
+# Spoken requests: how many are understood, and how soon. ARGS='--set dev' scores the development set.
+listening: .venv/installed-dev
+	$(BIN)/python benchmarks/listening.py accuracy $(ARGS)
+	$(BIN)/python benchmarks/listening.py timing
 
 # ARGS is the minutes: 120 by default.
 soak: needs-data .venv/installed-dev

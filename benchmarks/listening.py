@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import numpy as np
 from virtual_microphone import RATE, VirtualMicrophone, as_heard, in_noise, spoken
 
 from edgecap.evaluation.bench.table import markdown
@@ -102,8 +103,8 @@ def timing() -> None:
 def _eager_resnet_ms(threads: int) -> float:
     from peer_workers import eager_resnet
 
-    work = eager_resnet(threads, Path())
-    return statistics.median(_ms(lambda: work(None)) for _ in range(15))  # type: ignore[arg-type]
+    work, frame = eager_resnet(threads, Path()), np.zeros((1, 1, 3), np.uint8)  # it has an input of its own
+    return statistics.median(_ms(lambda: work(frame)) for _ in range(15))
 
 
 def _ms(job: Callable[[], object]) -> float:

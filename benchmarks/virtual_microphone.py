@@ -76,6 +76,6 @@ class VirtualMicrophone:
                     if len(sound) or not then_hang:
                         period = np.pad(sound, (0, _PERIOD - len(sound))) + random.normal(0, _HISS, _PERIOD)
                         fifo.write((period.clip(-1, 1) * 32767).astype("<i2").tobytes())
-                    elif select.select([fifo], [], [], 0)[0]:  # arecord has gone
+                    elif select.select([fifo], [], [], 0)[0]:  # a pipe's writer is told so when its reader has gone
                         break
             self.is_open = False

@@ -40,10 +40,8 @@ class Preferences:
         self._stored, tables = self._read(), read_toml(file) if file and file.is_file() else {}
         self._configured = {key: tables.get(table, {}).get(key) for key, table in _TABLES.items()}
         for key, table in _TABLES.items():
-            chosen, is_edited = (
-                getattr(self._stored.chosen, key),
-                self._stored.configured.get(key) != self._configured[key],
-            )
+            chosen = getattr(self._stored.chosen, key)
+            is_edited = self._stored.configured.get(key) != self._configured[key]
             if chosen and not is_edited and options.get(table, {}).get(key) is None:
                 settings = replace(settings, **{table: replace(getattr(settings, table), **{key: chosen})})
         self.settings = settings  # with the wearer's choices

@@ -52,7 +52,12 @@ def test_doctor_misses_only_the_hardware():
     found = {line["check"]: line for line in map(json.loads, result.stdout.splitlines())}
     print("", *(f"{name}: {line['status']}, {line['detail']}" for name, line in found.items()), sep="\n")
     assert "aarch64" in found["board"]["detail"]
-    assert {name for name, line in found.items() if line["status"] != "ok"} <= {"camera", "buttons", "java"}
+    assert {name for name, line in found.items() if line["status"] != "ok"} <= {
+        "camera",
+        "microphone",
+        "buttons",
+        "java",
+    }
 
 
 def test_a_video_is_described_aloud(real_data):

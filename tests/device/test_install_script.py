@@ -75,10 +75,12 @@ def test_the_board_report_and_every_library_work_with_only_what_was_installed(pr
     current = prefix / "opt/edgecap/current"
     call(*WITHOUT_CHECKOUT, current / "venv/bin/python", "-c", "import evdev, gpiozero, pillow_heif, sentencepiece")
     options = ["--model", current / "bundle", "--camera", 97, "--audio-device", "null", "--report", "report.json"]
+    options += ["--voice", "en_US-ljspeech-medium"]
     result = edgecap("doctor", *options, command=[*WITHOUT_CHECKOUT, prefix / "usr/local/bin/edgecap"], cwd=tmp_path)
     assert "Wrote report.json" in result.stderr, result.stderr
     report = json.loads((tmp_path / "report.json").read_text())
     assert [each["check"] for each in report["checks"] if each["status"] == "fail"] == ["camera"]
+    assert {"voice", "listening"} <= {each["check"] for each in report["checks"] if each["status"] == "ok"}
     assert [each.get("error") for each in report["timings"]] == [None]
 
 
@@ -112,8 +114,10 @@ def test_systemd_accepts_the_unit(prefix):
     assert f'"$$EXIT_STATUS" != {POWER_OFF_STATUS} ]' in unit.read_text()
 
 
-def test_the_unit_restarts_a_jetsons_camera_daemon_and_hides_offline_cores(prefix):
+def test_the_unit_keeps_the_wearers_data_restarts_a_jetsons_camera_daemon_and_hides_offline_cores(prefix):
     lines = (prefix / "etc/systemd/system/edgecap.service").read_text().splitlines()
+    assert "StateDirectory=edgecap" in lines
+    assert any("XDG_DATA_HOME=/var/lib/edgecap " in line for line in lines)
     # - so that a board without the daemon starts, and + so that it runs as root.
     assert "ExecStartPre=-+/bin/systemctl try-restart nvargus-daemon.service" in lines
     assert "BindReadOnlyPaths=/sys/devices/system/cpu/online:/sys/devices/system/cpu/present" in lines

@@ -39,7 +39,7 @@ def test_the_wearable_has_arm_wheels_that_fit_the_systems_numpy(tmp_path, board)
     kept = f"numpy=={system}" if system == expected else ""  # as pip keeps what is installed, if that will do
     found = versions(resolve(tmp_path, board, "--group=wearable", wanted=kept))
     assert found["numpy"] == expected
-    assert {"onnxruntime", "pillow-heif", "sentencepiece"} <= found.keys()
+    assert {"ctranslate2", "onnxruntime", "pillow-heif", "piper-tts", "sentencepiece", "tokenizers"} <= found.keys()
     assert not [name for name in found if name.startswith(("opencv", "tensorrt", "torch", "nvidia"))]
     assert list(versions(resolve(tmp_path, board, "--group=wearable-ocr", "--no-deps"))) == ["rapidocr"]
 

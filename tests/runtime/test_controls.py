@@ -10,6 +10,7 @@ import termios
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from typing import get_args
 
 import evdev
 import gpiozero.pins.local
@@ -20,15 +21,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgecap_runtime import EdgecapError, messages
-from edgecap_runtime.controls import Button
+from edgecap_runtime.controls import Button, Typed
 from edgecap_runtime.controls.gpio import Gpio
+from edgecap_runtime.controls.help import button_help
 from edgecap_runtime.controls.keys import Keys
-from edgecap_runtime.controls.terminal import commands_in
+from edgecap_runtime.controls.terminal import Terminal, commands_in
 from edgecap_runtime.narration.narrator import Narrator
-from edgecap_runtime.settings import Binding, ControlSettings, Settings
-from tests.helpers import noisy, read_wav, running, sign, spoken
+from edgecap_runtime.settings import Binding, Command, ControlSettings, Settings, load_settings
+from tests.helpers import CHECKOUT, noisy, read_wav, running, sign, spoken
 
 BOTH = Binding(tap="describe", hold="pause")
+LISTENS = Binding(tap="describe", double="pause", triple="shutdown", hold="listen")
 MANY = Binding(tap="read", double="repeat", triple="talk", hold="faster")
 
 
@@ -49,6 +52,9 @@ MANY = Binding(tap="read", double="repeat", triple="talk", hold="faster")
             ["down"] * 3 + ["talk"],
         ),
         (MANY, [(True, 0), (False, 0.1), (True, 1), (None, 2), (False, 3)], ["down", "read", "down", "faster"]),
+        (LISTENS, [(True, 0), (None, 0.9), (None, 2)], ["down", "listen"]),
+        (LISTENS, [(True, 0), (None, 0.9), (False, 2), (None, 5)], ["down", "listen", "up"]),
+        (Binding(tap="listen"), [(True, 0), (False, 0.1)], ["down", "listen", "up"]),
         (Binding(hold="shutdown"), [(True, 0), (False, 0.3), (None, 5)], ["down"]),
     ],
 )
@@ -92,9 +98,47 @@ def test_a_headset_that_repeats_a_held_key_gives_one_hold_and_its_taps_still_cou
     assert switches_off(commands(VOLUME_DOWN, [at + n / 5 for at in (0, 3) for n in range(3)], doubled))
 
 
+def test_a_key_that_repeats_is_up_only_when_its_presses_end():
+    (first, _), (second, up_at) = commands(LISTENS, [n / 3 for n in range(12)])
+    assert (first, second, up_at > 11 / 3) == ("listen", "up", True)
+
+
+def test_four_taps_are_told_from_a_short_hold_on_a_key_that_repeats():
+    binding = Binding(tap="read", triple="faster", quadruple="help", hold="louder")
+    for gap_s, count, command in [(0.2, 4, "help"), (0.2, 3, "faster"), (1 / 3, 4, "louder"), (1 / 3, 9, "louder")]:
+        assert [each for each, _ in commands(binding, [n * gap_s for n in range(count)])] == [command]
+
+
+def test_the_help_tells_each_command_once_as_it_is_bound():
+    standard = button_help(load_settings(CHECKOUT / "device/raspberry-pi.toml", {}).controls)
+    assert standard[:2] == ["Hold play to ask me something.", "Tap play to describe the view."]
+    assert len(standard) == len(get_args(Command))
+    own = ControlSettings(keys={"KEY_F1": Binding(double="read")}, gpio={"GPIO17": Binding(tap="read", hold="pause")})
+    assert button_help(own) == ["Tap the F1 key twice to read text.", "Hold button 17 to pause or resume."]
+
+
+@pytest.mark.parametrize(
+    ("chunks", "expected"),
+    [
+        ([b"v", b"?"], ["listen", "up", "help"]),
+        ([b"/", b"q", b"uietr", b"\x7f", b"\x1b[Der", b"\n", b"p"], [Typed("quieter"), "pause"]),
+        ([b"\n", b"find my caf\xc3", b"\xa9\r"], [Typed("find my caf\u00e9")]),
+        ([b"/Find my Tea\nq"], [Typed("Find my Tea")]),
+        ([b"/", b"stop", b"\x1b", b"t", b"\n", b" \n"], ["read"]),
+        ([b"a quick paste\n"], []),
+    ],
+)
+def test_a_request_can_be_typed_and_its_letters_are_no_keys(chunks, expected):
+    posted = []
+    terminal = Terminal(posted.append)
+    for chunk in chunks:
+        terminal.on_typed(chunk)
+    assert [each for each in posted if each != "down"] == expected
+
+
 @settings(max_examples=200)
 @given(
-    binding=st.builds(Binding, *[st.sampled_from([None, "shutdown", "slower"])] * 4),
+    binding=st.builds(Binding, *[st.sampled_from([None, "shutdown", "slower"])] * 5),
     gaps=st.sampled_from([(0.02, 0.05), (0.08, 0.15), (0.3, 0.4), (0.45, 0.7)]).flatmap(
         lambda span: st.lists(st.floats(*span), max_size=30)
     ),

@@ -5,8 +5,10 @@ import subprocess
 import numpy as np
 import pytest
 
+from benchmarks.virtual_microphone import VirtualMicrophone
 from edgecap_runtime.live.doctor import Doctor
 from tests.helpers import CHECKOUT, alsa_file, edgecap, loud_seconds, refusal, spoken, toy_photo, write_video
+from tests.speech_models import PIPER_VOICE, speech_models  # noqa: F401
 
 # An Arm board whose power mode has turned cores off, with an ONNX Runtime that aborts on seeing that.
 CORES_OFF = """
@@ -48,7 +50,7 @@ def test_the_sentence_is_played_at_the_level_that_the_wearer_will_get(tmp_path, 
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     (tmp_path / "s.toml").write_text(f'[speech]\ndevice = "plughw:2,0"\nmixer_percent = {percent}')
-    doctor = Doctor(tmp_path / "s.toml", {}, find_bundle=None)
+    doctor = Doctor(tmp_path / "s.toml", {}, find_bundle=None, find_speech_model=None)
     assert [doctor.check(name).status for name in ("settings", "speech")] == ["ok", "ok"]
     *before, sentence_bytes = log.read_text().splitlines()
     assert int(sentence_bytes) > 20_000
@@ -57,13 +59,33 @@ def test_the_sentence_is_played_at_the_level_that_the_wearer_will_get(tmp_path, 
     )
 
 
+@pytest.mark.slow
+def test_the_microphone_the_recogniser_and_a_natural_voice_are_really_used(speech_models, tmp_path, monkeypatch):
+    microphone = VirtualMicrophone(tmp_path, playback=tmp_path / "out.raw")
+    monkeypatch.setenv(*microphone.environment.popitem())
+    microphone.say(np.sin(np.arange(16000, dtype=np.float32)) / 10)
+    speech_models(PIPER_VOICE)
+    doctor = Doctor(None, {"speech": {"voice": PIPER_VOICE}}, None, speech_models)
+    results = [doctor.check(name) for name in ("settings", "voice", "microphone", "listening")]
+    assert [each.status for each in results] == ["ok"] * 4, results
+    assert results[2].detail == "default, at -23 dB of full scale"
+    assert loud_seconds(np.fromfile(tmp_path / "out.raw", np.int16)) > 0.5
+
+
+def test_a_natural_voice_that_is_missing_is_a_warning():
+    doctor = Doctor(None, {"speech": {"voice": "nowhere.onnx"}}, None, None)
+    _, result = doctor.check("settings"), doctor.check("voice")
+    assert (result.status, "nowhere.onnx" in result.detail) == ("warn", True)
+
+
 def test_every_failure_is_found_in_one_run_and_has_a_fix(tmp_path):
     (tmp_path / "s.toml").write_text('[camera]\nsource = 97\n[controls.keys]\nKEY_PLAI = { tap = "pause" }')
     status, found = run_doctor("--config", tmp_path / "s.toml", env={"PATH": "", "XDG_CACHE_HOME": tmp_path})
     assert status == 1
     fixes = {"camera": "--", "speech": "alsa-utils", "buttons": "evtest", "java": "jre"}
+    fixes |= {"microphone": "alsa-utils", "listening": "first use"}
     for check, fix in fixes.items():
-        assert found[check]["status"] == ("warn" if check == "java" else "fail")
+        assert found[check]["status"] == ("warn" if check in ("java", "microphone", "listening") else "fail")
         assert fix in found[check]["cure"]
     assert found["bundle"]["status"] == "warn"  # a fresh install, whose bundle `run` would export
 

@@ -157,4 +157,9 @@ def test_a_boards_settings_offer_every_command_on_the_headset(name):
     settings = load_settings(CHECKOUT / f"device/{name}.toml", {})
     commands = {command for binding in settings.controls.keys.values() for command in msgspec.structs.astuple(binding)}
     assert commands - {None} == set(get_args(Command))
+    play = settings.controls.keys["KEY_PLAYPAUSE"]
+    assert ([each.tap for each in settings.controls.keys.values()], play.hold) == (
+        ["describe", "read", "find"],
+        "listen",
+    )
     assert (settings.speech.device, settings.speech.wait, settings.camera.wait) == ("usb", True, True)

@@ -179,6 +179,9 @@ def test_usb_means_the_card_that_can_play(tmp_path, monkeypatch):
     for name in ("card2/usbid", "card2/pcm0p"):
         (tmp_path / name).mkdir(parents=True)
     assert SoundCard("usb")._alsa_name() == "plughw:2,0"
+    assert outputs.usb_device("c") == "plughw:1,0"
+    (tmp_path / "card2/pcm0c").mkdir()
+    assert outputs.usb_device("c") == "plughw:2,0"  # the headset's microphone, and no longer the webcam's
 
 
 def test_a_new_sentence_cuts_off_the_old(voice, tmp_path):

@@ -5,26 +5,28 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import get_args
 
 from edgecap_runtime.intent import Action
 from edgecap_runtime.listening.phrasing import plain
 from edgecap_runtime.system.files import read_toml
 
-FILE = Path(__file__).with_name("examples.toml")
+_FILE = Path(__file__).with_name("examples.toml")
 _THINGS_EACH = 3  # for a wording with a gap, so that no action is learnt from the things that it names
 
 
 @cache
 def examples() -> dict[str, Action | None]:
     """By `plain` wording. None is for a sentence that is no request."""
-    table = read_toml(FILE)
+    table = read_toml(_FILE)
     things = itertools.cycle(_items(table.pop("things")))
+    actions: dict[str, Action | None] = {"none": None, **{action: action for action in get_args(Action)}}
     return {
-        plain(wording.replace("{}", next(things)) if "{}" in wording else wording): None if action == "none" else action  # type: ignore[misc]
-        for action, listing in table.items()
+        plain(wording.format(thing)): actions[name]
+        for name, listing in table.items()
         for item in _items(listing)
         for wording in _variants(item)
-        for _ in range(_THINGS_EACH)
+        for thing in (itertools.islice(things, _THINGS_EACH) if "{}" in wording else [""])
     }
 
 

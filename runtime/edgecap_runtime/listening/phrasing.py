@@ -32,21 +32,37 @@ _COURTESY = re.compile(
     r"|(?: (?:please|thanks|thank you|for me|(?:will|would|can|could) you|edge ?cap))+$"
 )
 _SAFETY = re.compile(
-    r"\b(?:(?<!the )safe(?:ly)?|unsafe|danger\w*|hazards?|obstacles?|traffic|signals?|cross(?:ing|walk)?|(?:green|red) man"
-    r"|(?:green|red) light|across the (?:road|street)|(?:in|blocking) (?:my|the) (?:way|path)|clear (?:way|path|to)"
-    r"|(?:way|path|road|street|it|coast)(?: ahead)?(?: is)? clear|(?:cars?|vehicles?|bikes?) (?:are |is )?coming)\b"
+    r"\b(?:(?<!the )safe(?:ly)?|unsafe|danger\w*|hazards?|obstacles?|traffic|signals?|cross(?:ing|walk)?"
+    r"|(?:green|red) (?:man|light)|across the (?:road|street)|(?:in|blocking) (?:my|the) (?:way|path)"
+    r"|clear (?:way|path|to)|(?:way|path|road|street|it|coast)(?: ahead)?(?: is)? clear"
+    r"|(?:cars?|vehicles?|bikes?) (?:are |is )?coming)\b"
+)
+_REMARK = re.compile(
+    r"^(?:he|she|they|his|her|their)\b"
+    r"|\b(?:yesterday|tomorrow|(?:last|next) (?:night|week|weekend|month|year)|years ago)\b"
+)
+_CUES: dict[Action, str] = {
+    "remember": r"remember|memoris\w+|learn|teach\w*|save|store|record|register|tag|label|mark|note|keep|add"
+    r"|call(?:ed)?|name|know|recognise|memory|from now on|down as",
+    "forget": r"forget|delete|remove|erase|unlearn|unsave|discard|drop|wipe|clear|scrap|rid of|off|out of"
+    r"|(?:stop|(?<!i do )(?<!can )not|not(?= need)|no need|longer) (?:\w+ ){0,4}(?:remember|recognis|know)\w*",
+}
+_BEFORE_NO_ORDER = (
+    r"(?:^(?:how|why|who|when)\b.*|not|never|i|we|he|she|they|always|often|(?:did|do|have) you"
+    r"|i (?:will|might|may|would))(?: ever| to)?"
 )
 
-_POSSESSIVE = r"(?:my|our|his|her|their)"
-_DETERMINER = rf"(?:{_POSSESSIVE}|the|an?|some|any)"
-# Each has an article or a noun that is not the target.
+# Where a target starts.
+_DETERMINER = r"(?:my|our|his|her|their|the|an?|some|any)"
+# Each of these has an article or a noun that is not the target.
 _IDIOM = _pattern(
     r"\b(?:(?:search|scan|check|a?round|through|in) (?:the|this|my) \w+(?= for (?!me))|a (?:quick |good )?look(?:out)?"
-    r"|(?:an|your) eyes?|the lookout|a (?:hand|shout|favou?r|search|clue|minute|second|moment)(?! \w+ (?:for me|please))"
-    r"(?= (?:with|find\w*|look\w*|and|to|when|if|for|where)\b|[,.])|(?:the|my) way(?= to)|the life of me"
-    r"|(?:any|an|the faintest) (?:idea|clue|chance)|some help|the (?:hell|heck)|(?:on|in) (?:earth|the world)"
-    r"|(?:the|any) (?:location|position|direction|whereabouts|sign|sight|memory|name) (?=of)|the (?:entry|name|label) for"
-    r"|the (?:one|thing|item|object) (?:called|named|(?:that )?I (?:called|named|saved as))|the name|(?:near|clos)est)\b ?"
+    r"|a (?:hand|shout|favou?r|search|minute|second|moment)(?= (?:with|find\w*|look\w*|and|to|when|if|for)\b|[,.])"
+    r"|(?:an|your) eyes?|the lookout|(?:the|my) way(?= to)|the life of me|some help|the (?:hell|heck)"
+    r"|(?:an?y?|the faintest) (?:idea|clue|chance)|(?:on|in) (?:earth|the world)|(?:near|clos)est"
+    r"|(?:the|any) (?:location|position|direction|whereabouts|sign|sight|memory|name) (?=of)"
+    r"|the (?:one|thing|item|object) (?:called|named|(?:that )?I (?:called|named|saved as))"
+    r"|the (?:entry|name|label) for|the name)\b ?"
 )
 _BEFORE_BARE_TARGET = (
     r"(?:find(?:ing)?|for|locate|spot|see|seen|where(?:'?s| is| are)|lost|towards?"
@@ -54,43 +70,36 @@ _BEFORE_BARE_TARGET = (
 )
 _NO_TARGET = (
     r"(?:it|its|this|that|these|those|them|they|me|you|your|him|us|i|we|out|about|all|if|whether|where|what|when|how|to"
-    r"|for|as|is|one|now|here|there|please|later|(?:any|some|every|no)(?:thing|one|body|where))"
+    r"|for|in|as|is|one|now|here|there|please|later|(?:any|some|every|no)(?:thing|one|body|where))"
 )
 _TARGET = _pattern(
     rf"\b(?={_DETERMINER} )|\b{_BEFORE_BARE_TARGET},? (?!(?:{_NO_TARGET}|{_BEFORE_BARE_TARGET})\b(?!-))(?=\S)"
 )
-# In order of trust. The name follows.
+# A name to remember follows the first of these that the sentence has.
 _NAMING = [
     _pattern(r"\b(?:the name(?: of)?|name is|called|named|as(?: being)?|under(?! the name))[,:]? "),
     _pattern(r"\b(?:call|name|label|tag) (?:this|it|that|these|them)(?: one| thing| object| item)?[,:]? (?!it'?s|is )"),
     _pattern(r"(?:\b(?:it|that|here|they)'(?:s|re)|\b(?:is|are))[,:]? (?!what|how)"),
     _TARGET,
 ]
+
+# Where it ends. A name may hold more than a thing to find does, as "my pills in the blue box" can.
 _END = (
-    r"(?<!\bDr)(?<!\bMr)(?<!\bMrs)(?<!\bSt)[,.;:?!]+(?:\s|$)|\s(?:-|please|thanks|thank you|okay|for (?:me|us|now|later|good"
-    r"|next time|(?:the )?future)|from now|in (?:the )?future|next time|now|any ?more|again|so|because|looks?(?: like)?"
-    r"|(?:will|would|can|could) you|(?:and |then )?(?:remember|save|learn|forget|delete) (?:it|that|this|them)"
-    r"|(?:from|off|out of|to|in|into|on) (?:your|memory|(?:the|my) (?:\w+ )?(?:list|things|items|objects|memory)))\b(?!-)"
+    r"(?<!\bDr)(?<!\bMr)(?<!\bMrs)(?<!\bSt)[,.;:?!]+(?:\s|$)"
+    r"|\s(?:please|thanks|thank you|okay|for (?:me|us|now|later|good|next time|(?:the )?future)|from now"
+    r"|in (?:the )?future|next time|now|any ?more|again|so|because|looks? like|(?:will|would|can|could) you"
+    r"|(?:and |then )?(?:remember|save|learn|forget|delete) (?:it|that|this|them)"
+    r"|(?:from|off|out of|to|into|[io]n) (?:your|memory|(?:the|my) (?:\w+ )?(?:list|things|items|objects|memory)))"
+    r"\b(?!-)"
 )
 _NAME_END = _pattern(_END)
 _TARGET_END = _pattern(
-    rf"{_END}|'s (?:on|in|here|there|a?round|near\w*|gone|got)\b|\s(?:(?:a \w+|\w+ \w+s) ago|earlier|is|are|was|were|has|have|had|(?:might|could|may|would|can) be|went|go|gone|got|seems?|appears?|comes?"
-    r"|shows up|turns up|disappeared|vanished|anywhere|somewhere|around|about|near|nearby|close by|next to|here|there|ahead"
-    r"|lying|located|hiding|visible|at|today|right now|this (?:morning|time)|if|when|where|that|which|I|you|but"
-    r"|and (?:tell|let|I|say|can)|(?:in|on|under|by|from) (?:the|this|my|here|front|view|sight)|on a (?:table|desk|shelf))\b(?![-'])"
-)
-_CUES: dict[Action, str] = {
-    "remember": r"remember|memoris\w+|learn|teach\w*|save|store|record|register|tag|label|mark|note|keep|add|call(?:ed)?"
-    r"|name|know|recognise|memory|from now on|down as",
-    "forget": r"forget|delete|remove|erase|unlearn|unsave|discard|drop|wipe|clear|scrap|rid of|off|out of"
-    r"|(?:stop|(?<!i do )(?<!can )not|not(?= need)|no need|longer) (?:\w+ ){0,4}(?:remember|recognis|know)\w*",
-}
-_NOT_AN_ORDER = (
-    r"(?:^(?:how|why|who|when)\b.*|not|never|i|we|he|she|they|always|often|(?:did|do|have) you|i (?:will|might|may|would))"
-    r"(?: ever| to)?"
-)
-_REMARK = re.compile(
-    r"^(?:he|she|they|his|her|their)\b|\b(?:yesterday|tomorrow|(?:last|next) (?:night|week|weekend|month|year)|years ago)\b"
+    rf"{_END}|'s (?:on|in|here|there|a?round|near\w*|gone|got)\b"
+    r"|\s(?:is|are|was|were|has|have|had|(?:might|could|may|would|can) be|went|go|gone|got|seems?|appears?|comes?"
+    r"|(?:shows|turns) up|disappeared|vanished|lying|located|hiding|visible|if|when|where|that|which|I|you|but"
+    r"|and (?:tell|let|I|say|can)|(?:a \w+|\w+ \w+s) ago|earlier|today|right now|this (?:morning|time)"
+    r"|anywhere|somewhere|around|about|near|nearby|close by|next to|here|there|ahead|at"
+    r"|(?:in|on|under|by|from) (?:the|this|my|here|front|view|sight)|on a (?:table|desk|shelf))\b(?![-'])"
 )
 
 
@@ -119,7 +128,7 @@ def is_remark(text: str) -> bool:
 def is_order(action: Action, text: str) -> bool:
     """Whether it says outright to remember or to forget. "Don't forget my mug" is close in meaning, and does not."""
     cue, words = _CUES[action], plain(text)
-    return bool(re.search(rf"\b(?:{cue})\b", words)) and not re.search(rf"\b{_NOT_AN_ORDER} (?:{cue})\b", words)
+    return bool(re.search(rf"\b(?:{cue})\b", words)) and not re.search(rf"\b{_BEFORE_NO_ORDER} (?:{cue})\b", words)
 
 
 def target_of(action: Action, text: str) -> str:

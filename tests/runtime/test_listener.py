@@ -1,0 +1,179 @@
+"""The listener, with the real arecord on a VirtualMicrophone, and the real models."""
+
+import os
+import queue
+import signal
+from contextlib import closing, contextmanager
+
+import numpy as np
+import psutil
+import pytest
+
+from benchmarks.virtual_microphone import VirtualMicrophone, in_noise, spoken
+from edgecap_runtime import messages
+from edgecap_runtime.errors import EdgecapError, NonFatalError
+from edgecap_runtime.intent import Intent
+from edgecap_runtime.listening import MATCHER, RECOGNISER
+from edgecap_runtime.listening import microphone as microphone_module
+from edgecap_runtime.live import listener as listener_module
+from edgecap_runtime.live.listener import Listener
+from edgecap_runtime.settings import SpeechSettings
+from edgecap_runtime.speech.outputs import Muted
+from edgecap_runtime.speech.speaker import Speaker
+from edgecap_runtime.speech.voice import Voice
+from tests.helpers import wait_for
+from tests.speech_models import speech_models  # noqa: F401
+
+HISS = np.random.default_rng(0).normal(size=16000).astype(np.float32)
+CHATTER = np.tile(HISS * np.sin(np.arange(16000) / 16000 * 6 * np.pi).astype(np.float32) / 9, 12)  # with no pause
+
+
+@pytest.fixture(scope="module")
+def speaker():
+    with closing(Voice(SpeechSettings())) as voice, Speaker(voice, Muted()) as speaker:
+        yield speaker
+
+
+@pytest.fixture
+def microphone(tmp_path, monkeypatch):
+    microphone = VirtualMicrophone(tmp_path)
+    monkeypatch.setenv("ALSA_CONFIG_PATH", microphone.environment["ALSA_CONFIG_PATH"])
+    return microphone
+
+
+@pytest.fixture
+def models(speech_models):
+    return {name: speech_models(name) for name in (MATCHER, RECOGNISER)}
+
+
+@contextmanager
+def listening(speaker, models, **settings):
+    """The listener, and a function that gives its next post. `models` is their folders, or a FindSpeechModel."""
+    posted, find = queue.SimpleQueue(), models if callable(models) else lambda name, may_download=True: models[name]
+    with closing(Listener(SpeechSettings(**settings), 1, speaker, find, posted.put)) as listener, listener:
+        yield listener, lambda: posted.get(timeout=60)
+        wait_for(lambda: not listener.busy)
+        assert posted.empty()
+    wait_for(lambda: not recorders())
+
+
+def recorders():
+    return [child for child in psutil.Process().children() if child.name() == "arecord"]
+
+
+def offline(name, may_download=True):
+    raise EdgecapError("No network.") if may_download else NonFatalError("Not downloaded.")
+
+
+def test_a_common_typed_request_starts_no_process_and_another_says_what_is_missing(speaker):
+    with listening(speaker, offline) as (listener, answer):
+        for text, expected in [
+            ("Find my keys", Intent("Find my keys", "find", "my keys")),
+            ("louder " * 99, messages.REQUEST_TOO_LONG),
+            ("What shade is this cardigan?", messages.CANNOT_LISTEN),
+        ]:
+            listener.typed(text)
+            assert answer() == expected
+        assert listener._engine._process is None
+
+
+@pytest.mark.parametrize("device", ["no such", "usb"])
+def test_no_microphone_is_said_and_downloads_nothing(speaker, device):
+    asked = []
+    with listening(
+        speaker,
+        lambda name, may_download=True: asked.append(may_download) or offline(name, may_download),
+        microphone=device,
+    ) as (listener, answer):
+        listener.listen()
+        assert answer() == messages.NO_MICROPHONE
+    assert not any(asked)
+
+
+def test_the_first_request_starts_the_download(speaker, microphone, monkeypatch):
+    monkeypatch.setattr(listener_module, "_REFUSED_WITHIN_S", 0.05)
+    downloaded = queue.SimpleQueue()
+    microphone.say(HISS / 99)
+
+    def find(name, may_download=True):
+        return downloaded.get() if may_download else offline(name, False)
+
+    with listening(speaker, find) as (listener, answer):
+        listener.listen()
+        assert answer() == messages.PREPARING_TO_LISTEN
+    downloaded.put(None), downloaded.put(None)
+
+
+@pytest.mark.slow
+def test_requests_are_heard_between_two_tones_and_the_models_end_when_idle(speaker, microphone, models, monkeypatch):
+    sounds, say = [], speaker.say
+    monkeypatch.setattr(speaker, "say", lambda sound: (sounds.append((sound, bool(recorders()))), say(sound)))
+    hesitant = np.concatenate([spoken("Remember this as"), np.zeros(8000, np.float32), spoken("my wallet.")])
+    with listening(speaker, models) as (listener, answer):
+        for speech, expected in [(spoken("Where am I?"), ("place", "")), (hesitant, ("remember", "my wallet"))]:
+            microphone.say(in_noise(speech, 25))
+            listener.listen()
+            intent = answer()
+            assert (intent.action, intent.target) == expected
+            wait_for(lambda: not microphone.is_open)
+        assert sounds == [(messages.MICROPHONE_OPEN, False), (messages.MICROPHONE_CLOSED, False)] * 2
+        process = listener._engine._process
+        monkeypatch.setattr(listener_module, "_KEPT_S", 0.1)
+        listener.typed("What shade is this cardigan?")
+        assert answer().action == "colour"
+        wait_for(lambda: process.poll() is not None)
+
+
+@pytest.mark.slow
+def test_a_release_ends_a_request_only_after_speech(speaker, microphone, models, monkeypatch):
+    monkeypatch.setattr(listener_module, "_PATIENT_END_S", 999)
+    with listening(speaker, models) as (listener, answer):
+        microphone.say(np.pad(spoken("Read this."), (16000, 12000)))
+        listener.listen(is_held=True)
+        wait_for(lambda: microphone.said_at)
+        assert listener.busy
+        listener.release()
+        assert answer().action == "read"
+        microphone.say(np.pad(spoken("Read this."), (16000, 0)))
+        listener.listen(is_held=True)
+        listener.release()
+        assert answer().action == "read"
+
+
+@pytest.mark.slow
+def test_each_failure_has_its_answer_and_the_next_request_works(speaker, microphone, models, monkeypatch):
+    for name, seconds in {"_TO_BEGIN_S": 1, "LONGEST_S": 1.5}.items():
+        monkeypatch.setattr(listener_module, name, seconds)
+    monkeypatch.setattr(microphone_module, "_STALLED_S", 1)
+    request = spoken("Where am I?")
+    with listening(speaker, models) as (listener, answer):
+
+        def outcome(samples, meanwhile=lambda: None, **options):
+            wait_for(lambda: not microphone.is_open)
+            microphone.say(samples, **options)
+            listener.listen()
+            wait_for(lambda: microphone.is_open)
+            meanwhile()
+            return answer()
+
+        def unplug():
+            wait_for(lambda: microphone.said_at)
+            recorders()[0].kill()
+
+        assert outcome(0 * HISS) == messages.HEARD_NOTHING
+        assert outcome(np.tile(HISS, 2) / 9) == messages.HEARD_NO_WORDS
+        assert outcome(np.pad(HISS[:8000], 8000) / 9) == messages.HEARD_NO_WORDS
+        assert outcome(CHATTER) == messages.REQUEST_TOO_LONG
+        assert outcome(request[:6000], then_hang=True) == messages.MICROPHONE_LOST
+        assert outcome(request[:6000], unplug, then_hang=True) == messages.MICROPHONE_LOST
+        for accident in (signal.SIGKILL, signal.SIGSTOP):
+            assert outcome(request).action == "place"
+            with monkeypatch.context() as patch:
+                patch.setattr(listener_module, "_DEADLINE_S", 0.5)
+                os.kill(listener._engine._process.pid, accident)
+                assert outcome(request) == messages.LISTENING_FAILED
+        wait_for(lambda: not microphone.is_open)
+        microphone.say(CHATTER)
+        listener.listen()
+        wait_for(lambda: microphone.is_open)
+        listener.cancel()

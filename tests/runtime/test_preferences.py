@@ -1,0 +1,64 @@
+import pytest
+
+from edgecap_runtime.preferences import Preferences
+from edgecap_runtime.settings import load_settings
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    return tmp_path / "edgecap/preferences.json"
+
+
+def start(file=None, **speech):
+    return Preferences(load_settings(file, {"speech": speech}), file, {"speech": speech})
+
+
+def values(preferences):
+    settings = preferences.settings
+    return settings.speech.rate, settings.speech.volume, settings.narrator.talkativeness
+
+
+def test_only_what_the_wearer_changes_is_stored_and_it_outlives_a_restart(stored):
+    first = start(rate=400)
+    first.update(400, 1.0, "normal")
+    assert not stored.exists()
+    first.update(400, 2.0, "chatty")
+    assert values(second := start()) == (200, 2.0, "chatty")
+    second.update(225, 2.0, "chatty")
+    assert values(start()) == (225, 2.0, "chatty")
+
+
+def test_an_option_and_an_edited_setting_win_over_their_own_preference(tmp_path):
+    (file := tmp_path / "s.toml").write_text("speech.rate = 250")
+    start(file).update(275, 0.5, "on-request")
+    assert values(start(file, volume=1.0)) == (275, 1.0, "on-request")
+    file.write_text("speech.rate = 180\ncamera.rotation = 90")
+    assert values(edited := start(file)) == (180, 0.5, "on-request")
+    edited.update(155, 0.5, "on-request")
+    assert values(start(file))[0] == 155
+
+
+@pytest.mark.parametrize("content", ["", "[]", '{"format_version": 1, "chosen": {"volume": 0}, "configured": {}}'])
+def test_a_damaged_file_is_passed_over_and_replaced(stored, caplog, content):
+    stored.parent.mkdir()
+    stored.write_text(content)
+    assert values(preferences := start()) == (200, 1.0, "normal")
+    assert "Cannot use" in caplog.text
+    preferences.update(300, 1.0, "normal")
+    assert values(start())[0] == 300
+
+
+def test_a_newer_file_is_left_alone(stored):
+    stored.parent.mkdir()
+    stored.write_text(newer := '{"format_version": 2}')
+    start().update(300, 1.0, "normal")
+    assert stored.read_text() == newer
+
+
+def test_a_folder_that_cannot_be_written_is_told_once(stored, caplog):
+    stored.parent.touch()
+    preferences = start()
+    for _ in range(3):
+        preferences.update(300, 1.0, "normal")
+    assert caplog.text.count("Cannot write") == 1
