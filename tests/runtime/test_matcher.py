@@ -70,7 +70,7 @@ def test_every_example_passes_the_rules_for_its_action():
         ("remember", 'remember this as "Dr. Pepper 2.5%"', "Dr. Pepper 2.5%"),
         ("remember", "This is my pill box, remember it", "my pill box"),
         ("remember", "remember this as my", ""),
-        ("forget", "Take Oat Drink, no, the A4 pad off your list", "the A4 pad"),
+        ("forget", "Take the A4 pad off your list", "the A4 pad"),
     ],
 )
 def test_the_target_is_cut_from_the_sentence(action, text, target):

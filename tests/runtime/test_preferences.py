@@ -24,7 +24,8 @@ def test_only_what_the_wearer_changes_is_stored_and_it_outlives_a_restart(stored
     first.update(400, 1.0, "normal")
     assert not stored.exists()
     first.update(400, 2.0, "chatty")
-    assert values(second := start()) == (200, 2.0, "chatty")
+    second = start()
+    assert values(second) == (200, 2.0, "chatty")
     second.update(225, 2.0, "chatty")
     assert values(start()) == (225, 2.0, "chatty")
 
@@ -34,7 +35,8 @@ def test_an_option_and_an_edited_setting_win_over_their_own_preference(tmp_path)
     start(file).update(275, 0.5, "on-request")
     assert values(start(file, volume=1.0)) == (275, 1.0, "on-request")
     file.write_text("speech.rate = 180\ncamera.rotation = 90")
-    assert values(edited := start(file)) == (180, 0.5, "on-request")
+    edited = start(file)
+    assert values(edited) == (180, 0.5, "on-request")
     edited.update(155, 0.5, "on-request")
     assert values(start(file))[0] == 155
 
@@ -43,7 +45,8 @@ def test_an_option_and_an_edited_setting_win_over_their_own_preference(tmp_path)
 def test_a_damaged_file_is_passed_over_and_replaced(stored, caplog, content):
     stored.parent.mkdir()
     stored.write_text(content)
-    assert values(preferences := start()) == (200, 1.0, "normal")
+    preferences = start()
+    assert values(preferences) == (200, 1.0, "normal")
     assert "Cannot use" in caplog.text
     preferences.update(300, 1.0, "normal")
     assert values(start())[0] == 300

@@ -51,6 +51,7 @@ _BEFORE_NO_ORDER = (
     r"(?:^(?:how|why|who|when)\b.*|not|never|i|we|he|she|they|always|often|(?:did|do|have) you"
     r"|i (?:will|might|may|would))(?: ever| to)?"
 )
+_REMINDER = r"(?:remember|forget) (?:to|when|where|how|the (?:time|day))"
 
 # Where a target starts.
 _DETERMINER = r"(?:my|our|his|her|their|the|an?|some|any)"
@@ -128,7 +129,8 @@ def is_remark(text: str) -> bool:
 def is_order(action: Action, text: str) -> bool:
     """Whether it says outright to remember or to forget. "Don't forget my mug" is close in meaning, and does not."""
     cue, words = _CUES[action], plain(text)
-    return bool(re.search(rf"\b(?:{cue})\b", words)) and not re.search(rf"\b{_BEFORE_NO_ORDER} (?:{cue})\b", words)
+    is_none = re.search(rf"\b(?:{_BEFORE_NO_ORDER} (?:{cue})|{_REMINDER})\b", words)
+    return bool(re.search(rf"\b(?:{cue})\b", words)) and not is_none
 
 
 def target_of(action: Action, text: str) -> str:
