@@ -18,7 +18,15 @@ from safetensors.numpy import load_file, save
 
 from edgecap_runtime.intent import Action, Intent
 from edgecap_runtime.listening.examples import examples
-from edgecap_runtime.listening.phrasing import gist, is_order, is_remark, mentions_safety, plain, target_of
+from edgecap_runtime.listening.phrasing import (
+    gist,
+    is_order,
+    is_remark,
+    is_statement,
+    mentions_safety,
+    plain,
+    target_of,
+)
 from edgecap_runtime.model.backends import Floats
 
 GRAPH, TOKENISER, CLASSIFIER = "model.onnx", "tokenizer.json", "classifier.safetensors"
@@ -28,7 +36,7 @@ _CHANGE_THINGS = "remember", "forget"
 _BUCKETS = 4096  # of hashed n-grams
 # Chosen on benchmarks/requests/dev.tsv. An example's own action scores about 1, and the others about 0.
 _SHARPNESS, _SPELLING_WEIGHT, _RIDGE = 2.0, 0.5, 0.1
-_LEAST_SCORE, _LEAST_MARGIN = 0.37, 0.15
+_LEAST_SCORE, _LEAST_FOR_STATEMENT, _LEAST_MARGIN = 0.37, 0.5, 0.12
 _LEAST_TO_CHANGE_THINGS, _LEAST_FOR_SAFETY = 0.45, 0.3
 # The prior odds of a transcript: for each unlikely word, if it is no request, and if it is an example word for word.
 _UNLIKELY_WORD, _NO_REQUEST, _EXAMPLE = 0.1, 0.25, 5.0
@@ -84,9 +92,11 @@ class Matcher:
             return Intent(text)
         scores = self._scores(plain(text))
         (_, runner_up), (action, best) = sorted(scores.items(), key=lambda item: item[1])[-2:]
-        least = _LEAST_TO_CHANGE_THINGS if action in _CHANGE_THINGS else _LEAST_SCORE
+        least = _LEAST_FOR_STATEMENT if is_statement(text) else _LEAST_SCORE
+        least = max(least, _LEAST_TO_CHANGE_THINGS) if action in _CHANGE_THINGS else least
         is_sure = best >= least and best - runner_up >= _LEAST_MARGIN
-        if scores["safety"] >= max(_LEAST_FOR_SAFETY, scores[None]) and (action == "safety" or mentions_safety(text)):
+        leans_to_safety = (action == "safety" or mentions_safety(text)) and not is_statement(text)
+        if leans_to_safety and scores["safety"] >= max(_LEAST_FOR_SAFETY, scores[None]):
             return Intent(text, "safety")
         return _intent(text, action if is_sure else None)
 

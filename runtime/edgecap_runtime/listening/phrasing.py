@@ -28,6 +28,7 @@ _SPELLINGS = {
 }
 _COURTESY = re.compile(
     r"^(?:(?:hey|hi|hello|okay|oh|um|uh|er|so|well|and|now|right|alright|sorry|excuse me|edge ?cap|please|kindly|just"
+    r"|do me a favour"
     r"|(?:can|could|would|will) you(?: mind| possibly)?|i (?:want|need|would like) you to) )+"
     r"|(?: (?:please|thanks|thank you|for me|(?:will|would|can|could) you|edge ?cap))+$"
 )
@@ -40,6 +41,9 @@ _SAFETY = re.compile(
 _REMARK = re.compile(
     r"^(?:he|she|they|his|her|their)\b"
     r"|\b(?:yesterday|tomorrow|(?:last|next) (?:night|week|weekend|month|year)|years ago)\b"
+)
+_STATEMENT = re.compile(
+    r"(?!.*\byour?\b)(?:the|an?|my|our|i|we|it|that|there|people|(?:every|some|no)(?:one|body)|let (?:us|me(?! know)))\b"
 )
 _CUES: dict[Action, str] = {
     "remember": r"remember|memoris\w+|learn|teach\w*|save|store|record|register|tag|label|mark|note|keep|add"
@@ -58,8 +62,8 @@ _DETERMINER = r"(?:my|our|his|her|their|the|an?|some|any)"
 # Each of these has an article or a noun that is not the target.
 _IDIOM = _pattern(
     r"\b(?:(?:search|scan|check|a?round|through|in) (?:the|this|my) \w+(?= for (?!me))|a (?:quick |good )?look(?:out)?"
-    r"|a (?:hand|shout|favou?r|search|minute|second|moment)(?= (?:with|find\w*|look\w*|and|to|when|if|for)\b|[,.])"
-    r"|(?:an|your) eyes?|the lookout|(?:the|my) way(?= to)|the life of me|some help|the (?:hell|heck)"
+    r"|a (?:hand|shout|nudge|favou?r|search|minute|second|moment)(?= (?:with|find\w*|look\w*|and|to|when|if|for)\b|[,.])"
+    r"|(?:an|your) eyes?|the (?:lookout|hunt|trail)|(?:the|my) way(?= to)|the life of me|some help|the (?:hell|heck)"
     r"|(?:an?y?|the faintest) (?:idea|clue|chance)|(?:on|in) (?:earth|the world)|(?:near|clos)est"
     r"|(?:the|any) (?:location|position|direction|whereabouts|sign|sight|memory|name) (?=of)"
     r"|the (?:one|thing|item|object) (?:called|named|(?:that )?I (?:called|named|saved as))"
@@ -71,7 +75,7 @@ _BEFORE_BARE_TARGET = (
 )
 _NO_TARGET = (
     r"(?:it|its|this|that|these|those|them|they|me|you|your|him|us|i|we|out|about|all|if|whether|where|what|when|how|to"
-    r"|for|in|as|is|one|now|here|there|please|later|(?:any|some|every|no)(?:thing|one|body|where))"
+    r"|for|of|in|as|is|one|now|here|there|please|later|(?:any|some|every|no)(?:thing|one|body|where))"
 )
 _TARGET = _pattern(
     rf"\b(?={_DETERMINER} )|\b{_BEFORE_BARE_TARGET},? (?!(?:{_NO_TARGET}|{_BEFORE_BARE_TARGET})\b(?!-))(?=\S)"
@@ -97,6 +101,7 @@ _NAME_END = _pattern(_END)
 _TARGET_END = _pattern(
     rf"{_END}|'s (?:on|in|here|there|a?round|near\w*|gone|got)\b"
     r"|\s(?:is|are|was|were|has|have|had|(?:might|could|may|would|can) be|went|go|gone|got|seems?|appears?|comes?"
+    r"|(?:end|ended|wind|wound) up|down|up|off|out|on$|on(?=\?)|be|been|get|left|kept|stands?|sitting|standing"
     r"|(?:shows|turns) up|disappeared|vanished|lying|located|hiding|visible|if|when|where|that|which|I|you|but"
     r"|and (?:tell|let|I|say|can)|(?:a \w+|\w+ \w+s) ago|earlier|today|right now|this (?:morning|time)"
     r"|anywhere|somewhere|around|about|near|nearby|close by|next to|here|there|ahead|at"
@@ -124,6 +129,11 @@ def mentions_safety(text: str) -> bool:
 def is_remark(text: str) -> bool:
     """A statement about other people or other times asks nothing of a camera."""
     return "?" not in text and bool(_REMARK.search(plain(text)))
+
+
+def is_statement(text: str) -> bool:
+    """It may still be a request, as "my keys are missing" is."""
+    return "?" not in text and bool(_STATEMENT.match(plain(text)))
 
 
 def is_order(action: Action, text: str) -> bool:
