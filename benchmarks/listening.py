@@ -25,6 +25,7 @@ from edgecap.speech_models import find_speech_model
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.listening import MATCHER, RECOGNISER
 from edgecap_runtime.listening.interpreter import Interpreter
+from edgecap_runtime.listening.matcher import match_exactly
 from edgecap_runtime.listening.phrasing import gist
 from edgecap_runtime.listening.sound import around, speech_span
 from edgecap_runtime.live.listener import Listener
@@ -43,6 +44,7 @@ VOICES = {
     "test": ["en_US-bryce-medium", "en_US-kristin-medium", "en_US-norman-medium", "en_GB-cori-high", "en-gb-x-rp"],
 }
 _VERDICTS = "right", "wrong", "asked again", "no request, left alone", "no request, acted on"
+_NEW = "spoken, in no exact wording"  # a sentence may happen to be one of the matcher's examples
 _TIMED = ["Where am I?", "What colour is this?", "Find my keys.", "Is anyone here?", "What am I holding?"]
 _TEXTS = {
     "a caption": "A person riding a bicycle down a busy street.",
@@ -57,13 +59,15 @@ def accuracy(name: str, every: int, as_json: bool) -> None:
     interpreter, voices = Interpreter(threads=1), VOICES[name]
     for model in (MATCHER, RECOGNISER):
         interpreter.load(model, find_speech_model(model))
-    counts = {"typed": Counter(_verdict(row, interpreter.match(row["text"])) for row in rows), "spoken": Counter[str]()}
+    counts: dict[str, Counter[str]] = {kind: Counter() for kind in ("typed", "spoken", _NEW, *voices)}
+    counts["typed"].update(_verdict(row, interpreter.match(row["text"])) for row in rows)
     for turn, voice in enumerate(voices):
-        own, counts[voice] = rows[turn :: len(voices)], Counter()
+        own = rows[turn :: len(voices)]
         for seed, (row, speech) in enumerate(zip(own, _speak(voice, [row["text"] for row in own]), strict=True)):
             span = speech_span(samples := in_noise(speech, SNR_DB, seed))
-            counts[voice][_verdict(row, interpreter.hear(around(samples, span)) if span else Intent(""))] += 1
-        counts["spoken"] += counts[voice]
+            verdict = _verdict(row, interpreter.hear(around(samples, span)) if span else Intent(""))
+            for kind in ("spoken", voice, *[_NEW] * (not match_exactly(row["text"]))):
+                counts[kind][verdict] += 1
     table = {kind: {verdict: count[verdict] for verdict in _VERDICTS} for kind, count in counts.items()}
     lines = [{"Requests": kind, **{key: str(value) for key, value in row.items()}} for kind, row in table.items()]
     print(json.dumps(table) if as_json else markdown(lines))

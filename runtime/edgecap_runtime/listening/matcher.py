@@ -63,6 +63,7 @@ class Matcher:
         self._embed = _SentenceEncoder(folder / GRAPH, folder / TOKENISER)
         self._classifier = load_file(folder / CLASSIFIER)
         self._words = set((folder / WORDS).read_text(encoding="utf-8").split())
+        examples()  # now, while the wearer is still speaking
 
     def choose(self, transcripts: Sequence[tuple[str, float]], names: Iterable[str] = ()) -> Intent:
         """What most of a recogniser's transcripts mean, by their probability. `names` are the wearer's own things."""

@@ -43,7 +43,8 @@ _REMARK = re.compile(
     r"|\b(?:yesterday|tomorrow|(?:last|next) (?:night|week|weekend|month|year)|years ago)\b"
 )
 _STATEMENT = re.compile(
-    r"(?!.*\byour?\b)(?:the|an?|my|our|i|we|it|that|there|people|(?:every|some|no)(?:one|body)|let (?:us|me(?! know)))\b"
+    r"(?!.*\byour?\b)(?:the|an?|my|our|i|we|it|that|there|people"
+    r"|(?:every|some|no)(?:one|body)|let (?:us|me(?! know)))\b"
 )
 _CUES: dict[Action, str] = {
     "remember": r"remember|memoris\w+|learn|teach\w*|save|store|record|register|tag|label|mark|note|keep|add"
@@ -62,7 +63,8 @@ _DETERMINER = r"(?:my|our|his|her|their|the|an?|some|any)"
 # Each of these has an article or a noun that is not the target.
 _IDIOM = _pattern(
     r"\b(?:(?:search|scan|check|a?round|through|in) (?:the|this|my) \w+(?= for (?!me))|a (?:quick |good )?look(?:out)?"
-    r"|a (?:hand|shout|nudge|favou?r|search|minute|second|moment)(?= (?:with|find\w*|look\w*|and|to|when|if|for)\b|[,.])"
+    r"|a (?:hand|shout|nudge|favou?r|search|minute|second|moment)"
+    r"(?= (?:with|find\w*|look\w*|and|to|when|if|for)\b|[,.])"
     r"|(?:an|your) eyes?|the (?:lookout|hunt|trail)|(?:the|my) way(?= to)|the life of me|some help|the (?:hell|heck)"
     r"|(?:an?y?|the faintest) (?:idea|clue|chance)|(?:on|in) (?:earth|the world)|(?:near|clos)est"
     r"|(?:the|any) (?:location|position|direction|whereabouts|sign|sight|memory|name) (?=of)"
