@@ -22,7 +22,7 @@ _HISS = 3e-4
 
 def as_heard(speech: bytes) -> Floats:
     """A voice's samples as a microphone would give them, without the silence at each end."""
-    samples = np.frombuffer(speech, "<i2").astype(np.float32) / 65536
+    samples = voices.as_floats(voices.at_volume(speech, 0.5))
     first, last = np.flatnonzero(np.abs(samples) > 0.005)[[0, -1]]
     return voices.resampled(samples[first:last], voices.SAMPLE_RATE, SAMPLE_RATE)
 

@@ -4,13 +4,12 @@ import os
 import select
 import subprocess
 
-import numpy as np
-
 from edgecap_runtime.errors import EdgecapError, NonFatalError
 from edgecap_runtime.listening.sound import SAMPLE_RATE
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.speech.outputs import usb_device
+from edgecap_runtime.speech.voice import as_floats
 
 _PERIOD_US, _BUFFER_US = 20_000, 500_000
 _MOST_BYTES = SAMPLE_RATE // 10 * 2  # at a time
@@ -43,7 +42,7 @@ class Microphone:
     @property
     def samples(self) -> Floats:
         """All that has been read."""
-        return np.frombuffer(self._sound, "<i2", len(self._sound) // 2).astype(np.float32) / 32768
+        return as_floats(self._sound)
 
     def read(self) -> None:
         """Waits for some more sound."""

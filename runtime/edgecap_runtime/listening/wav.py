@@ -59,6 +59,6 @@ def _decode(data: bytes, kind: int, width: int) -> Floats:
     if kind == _FLOAT:
         return np.nan_to_num(np.frombuffer(data, f"<f{width}")).clip(-1, 1).astype(np.float32)
     if width == 1:  # the only width that is unsigned
-        return (np.frombuffer(data, np.uint8).astype(np.float32) - 128) / 128
+        return (np.frombuffer(data, np.uint8) / 128 - 1).astype(np.float32)
     top = np.frombuffer(data, np.uint8).reshape(-1, width)
     return (np.pad(top, ((0, 0), (4 - width, 0))).view("<i4").ravel() / 2**31).astype(np.float32)

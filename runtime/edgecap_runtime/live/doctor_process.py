@@ -34,10 +34,10 @@ def hear_request(folders: dict[str, Path], threads: int | None) -> str:
     from edgecap_runtime.listening import sound
     from edgecap_runtime.listening.interpreter import Interpreter
     from edgecap_runtime.settings import SpeechSettings
-    from edgecap_runtime.speech.voice import SAMPLE_RATE, Voice, resampled
+    from edgecap_runtime.speech.voice import SAMPLE_RATE, Voice, as_floats, resampled
 
     with closing(Voice(SpeechSettings(rate=160))) as voice:
-        spoken = np.frombuffer(voice.render(_TEST_REQUEST), "<i2").astype(np.float32) / 32768
+        spoken = as_floats(voice.render(_TEST_REQUEST))
     samples, interpreter = resampled(spoken, SAMPLE_RATE, sound.SAMPLE_RATE), Interpreter(threads)
     for name, folder in folders.items():
         interpreter.load(name, folder)

@@ -13,7 +13,6 @@ from edgecap_runtime import messages
 from edgecap_runtime.errors import EdgecapError, NonFatalError
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.listening import LONGEST_TEXT, MATCHER, RECOGNISER
-from edgecap_runtime.listening.matcher import match_exactly
 from edgecap_runtime.listening.microphone import Microphone, NoMicrophoneError
 from edgecap_runtime.listening.sound import LONGEST_S, SAMPLE_RATE, TAIL_S, around, speech_span, without_words
 from edgecap_runtime.messages import Utterance
@@ -89,6 +88,7 @@ class Listener(Worker):
 
     def close(self) -> None:
         self.stop()
+        self._engine.interrupt()  # it has nothing to tidy up
         self._engine.close()
         self._asker.shutdown(wait=False, cancel_futures=True)
 
@@ -117,6 +117,8 @@ class Listener(Worker):
                 return self._spoken(request, self._asker.submit(self._load, needed))
             if len(request.text) > LONGEST_TEXT:
                 return messages.REQUEST_TOO_LONG
+            from edgecap_runtime.listening.matcher import match_exactly  # late, so that the program starts no later
+
             if exact := match_exactly(request.text):
                 return exact
             self._asker.submit(self._load, needed).result()

@@ -58,6 +58,7 @@ class NaturalVoice:
         self._asker.submit(self._render, _CHECK_DEADLINE_S, "", self._rate).result()
 
     def close(self) -> None:
+        self._engine.interrupt()  # it has nothing to tidy up
         self._engine.close()
 
     def _render(self, deadline_s: float, text: str, rate: int) -> bytes:

@@ -34,6 +34,11 @@ def at_volume(samples: bytes, volume: float) -> bytes:
     return ((np.tanh(wave) if volume > 1.01 else wave.clip(-1, 1)) * 32767).round().astype("<i2").tobytes()
 
 
+def as_floats(samples: bytes) -> NDArray[np.float32]:
+    """From -1 to 1."""
+    return (np.frombuffer(samples, "<i2", len(samples) // SAMPLE_BYTES) / 32768).astype(np.float32)
+
+
 def resampled(samples: NDArray[np.float32], rate: int, new_rate: int) -> NDArray[np.float32]:
     """Through the Fourier transform, which leaves no aliases."""
     length = len(samples) * new_rate // rate
