@@ -50,6 +50,7 @@ _CUES: dict[Action, str] = {
     "remember": r"remember|memoris\w+|learn|teach\w*|save|store|record|register|tag|label|mark|note|keep|add"
     r"|call(?:ed)?|name|know|recognise|memory|from now on|down as",
     "forget": r"forget|delete|remove|erase|unlearn|unsave|discard|drop|wipe|clear|scrap|rid of|off|out of"
+    r"|throw away|not keep"
     r"|(?:stop|(?<!i do )(?<!can )not|not(?= need)|no need|longer) (?:\w+ ){0,4}(?:remember|recognis|know)\w*",
 }
 _BEFORE_NO_ORDER = (
