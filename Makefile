@@ -10,7 +10,7 @@ SHIPPED := --model siglip2-base --model se-resnet50 --model dinov2-small
 COCO_TEST = --data "$(EDGECAP_DATA)/coco/test.json"
 EXPERIMENTS := sweep mogrifier lstm show-and-tell multimodal-rnn se-mogrifier se-mogrifier-self-critical siglip2
 
-.PHONY: run setup test test-slow lint bench baseline peers naming accuracy scaling extras listening soak arm experiments meaning needs-data speech-packages test-packages
+.PHONY: run setup test test-slow lint bench baseline peers accuracy scaling commands listening soak arm experiments meaning needs-data speech-packages test-packages
 
 # Set-up reports on stderr, so that `make run ARGS=--json` prints only JSON.
 run: setup
@@ -43,11 +43,9 @@ baseline: needs-data
 	cp runs/baseline/bench.json tests/regression/baseline.json
 
 peers: needs-data .venv/installed-dev
-	$(INSTALL) --no-deps openvino==2026.5.1  # without its telemetry package
-	$(BIN)/python benchmarks/peers.py "$(EDGECAP_DATA)/coco/test.json" $(ARGS)
-
-naming: needs-data .venv/installed-dev
-	$(BIN)/python benchmarks/naming.py "$(EDGECAP_DATA)/wearer/test.jsonl" $(ARGS)
+	$(INSTALL) scikit-learn pydot tabulate
+	$(INSTALL) --no-deps openvino==2026.5.1 nncf==3.4.0  # without their telemetry package
+	$(BIN)/python benchmarks/peers.py "$(EDGECAP_DATA)" $(ARGS)
 
 scaling: needs-data
 	$(BIN)/python benchmarks/scaling.py "$(EDGECAP_DATA)/coco/train.json" $(ARGS)
@@ -55,8 +53,8 @@ scaling: needs-data
 accuracy: needs-data .venv/installed-dev
 	$(PYTEST) --numprocesses 2 -m slow tests/regression $(ARGS)
 
-extras: needs-data
-	$(BIN)/python benchmarks/extras.py "$(EDGECAP_DATA)/coco/val" $(ARGS)
+commands: needs-data .venv/installed-dev
+	$(BIN)/python benchmarks/commands.py "$(EDGECAP_DATA)" $(ARGS)
 
 # Spoken requests: how many are understood, and how soon. ARGS='--set dev' scores the development set.
 listening: .venv/installed-dev

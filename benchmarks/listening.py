@@ -107,7 +107,7 @@ def timing() -> None:
 def _eager_resnet_ms(threads: int) -> float:
     from peer_workers import eager_resnet
 
-    work, frame = eager_resnet(threads, Path()), np.zeros((1, 1, 3), np.uint8)  # it has an input of its own
+    work, frame = eager_resnet(threads), np.zeros((1, 1, 3), np.uint8)  # it has an input of its own
     return statistics.median(_ms(lambda: work(frame)) for _ in range(15))
 
 

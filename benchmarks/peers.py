@@ -156,11 +156,8 @@ def main() -> None:
             if options.photos and any(worker.texts):
                 texts = worker.caption([each.path for each in scored])
                 cider = Scored.of(texts, [each.captions for each in scored]).cider()
-                points[name] = (
-                    times["total"],
-                    named(chosen[name], worker, to_name, options.data / "wearer"),
-                    cider.value,
-                )
+                share = named(chosen[name], worker, to_name, options.data / "wearer")
+                points[name] = times["total"], share, cider.value
                 row |= {"Named": f"{share:.0f}", "CIDEr": str(cider)}
             rows.append(row)
     print(f"{markdown(rows)}\n\n{options.threads} threads, {processor()}")

@@ -51,6 +51,12 @@ def private_folders(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def private_data(monkeypatch, tmp_path_factory):
+    """What one test teaches, or a change of speed that it makes, must not reach the next."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if "EDGECAP_DATA" not in os.environ:
@@ -151,6 +157,21 @@ def bundle(request, made_once):
 
     checkpoint = request.getfixturevalue("checkpoint")
     return made_once("le bundle é", lambda folder: export(checkpoint, folder, "int8", tensorrt=True))
+
+
+@pytest.fixture(scope="session")
+def speech_models(shared_folder):
+    """A FindSpeechModel that always downloads. `environment` lets a program find what it has been asked for."""
+    from edgecap.speech_models import find_speech_model
+
+    def find(name, may_download=True):
+        with (shared_folder / "speech.lock").open("w") as lock, pytest.MonkeyPatch.context() as patch:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            patch.setenv("XDG_CACHE_HOME", find.environment["XDG_CACHE_HOME"])
+            return find_speech_model(name)
+
+    find.environment = {"XDG_CACHE_HOME": str(shared_folder / "speech")}
+    return find
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ import pytest
 
 COLOURS = {"red": (30, 30, 220), "green": (30, 200, 30), "blue": (220, 40, 30), "yellow": (20, 220, 230)}
 EDGECAP = [sys.executable, "-m", "edgecap"]
+PIPER_VOICE = "en_US-ljspeech-medium"
 CHECKOUT = Path(__file__).parents[1]
 TINY_MODEL = {
     "trunk_blocks": [1, 1, 2, 1],

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from edgecap.cli import (
+    ask,
     bench,
     build,
     calibrate,
@@ -31,6 +32,7 @@ from edgecap_runtime.system.signals import on_stop_signal
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("run")(run.run)
 app.command("caption")(caption.caption)
+app.command("ask")(ask.ask)
 app.command("read")(read.read)
 app.command("find")(find.find)
 app.command("teach")(teach.teach)

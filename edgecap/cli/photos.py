@@ -35,14 +35,18 @@ class PhotoList:
             list(self.whole())
 
     def load(
-        self, model: str | None, threads: int | None, backend: BackendName = "cpu", beam: int | None = None
+        self,
+        model: str | None,
+        threads: int | None,
+        backend: BackendName = "cpu",
+        beam: int | None = None,
+        side_by_side: bool = True,
     ) -> "Captioner":
         from edgecap.bundles import find_bundle
         from edgecap_runtime.model.captioner import Captioner
 
-        return Captioner.load(
-            find_bundle(model), beam=beam or DEFAULT_BEAM, threads=threads, backend=backend, photos=len(self.paths)
-        )
+        bundle, count = find_bundle(model), len(self.paths) if side_by_side else 1
+        return Captioner.load(bundle, beam=beam or DEFAULT_BEAM, threads=threads, backend=backend, photos=count)
 
     def map(self, captioner: "Captioner", work: Callable[[Pixels], T]) -> Iterator[tuple[Path, T]]:
         return self._then_exit(captioner.map(work, self.paths, self._on_error))

@@ -42,23 +42,24 @@ def teach(
     if forget is not None:
         told = messages.forgotten(name := ThingStore().forget(forget))
     else:
-        from edgecap.bundles import find_bundle
-        from edgecap_runtime.model.captioner import Captioner
-
-        name = checked_name(name or "")
-        told = teach_from(name, paths or [], Captioner.load(find_bundle(model), threads=threads))
+        told = teach_from(name := checked_name(name or ""), paths or [], model, threads)
     print_json({"name": name, "answer": told}) if as_json else print_row(told)
 
 
-def teach_from(name: str, paths: Sequence[Path], captioner: "Captioner") -> str:
+def teach_from(name: str, paths: Sequence[Path], model: str | None, threads: int | None) -> str:
     """A photo that cannot be read stops it before anything is stored."""
+    from edgecap.bundles import find_bundle
     from edgecap.data.caption_sets import spread
     from edgecap_runtime.camera.photos import find_photos, read_photo
     from edgecap_runtime.camera.sources import VIDEO_SUFFIXES, Video
+    from edgecap_runtime.model.captioner import Captioner
     from edgecap_runtime.scene import own_things
 
-    own, size = own_things.OwnThings(captioner), captioner.model.preprocessing.size
     files = [file for path in paths for file in (find_photos(path) if path.is_dir() else [path])]
+    if missing := [file for file in files if not file.exists()]:  # ahead of any download and export
+        raise EdgecapError(f"{missing[0]} does not exist.", "Check the path.")
+    captioner = Captioner.load(find_bundle(model), threads=threads)
+    own, size = own_things.OwnThings(captioner), captioner.model.preprocessing.size
     if len(files) > own_things.MOST_VIEWS:
         note(f"Using {own_things.MOST_VIEWS} of the {len(files)} files, evenly spaced.")
     samples = []

@@ -135,6 +135,33 @@ HELP = (
     "To teach me a thing, hold it up and say: remember this as my mug. You can also say: forget my mug.",
     "You can also say: repeat, recap, louder, quieter, faster, slower, pause, resume, or stop.",
 )
+BUTTON_HELP = "{gesture} to {purpose}."
+GESTURES = {
+    "tap": "Tap {}",
+    "hold": "Hold {}",
+    "double": "Tap {} twice",
+    "triple": "Tap {} three times",
+    "quadruple": "Tap {} four times",
+}
+BUTTONS = {"KEY_PLAYPAUSE": "play", "KEY_VOLUMEUP": "volume up", "KEY_VOLUMEDOWN": "volume down"}
+OTHER_KEY, OTHER_PIN = "the {} key", "button {}"
+# In the order in which they are told.
+PURPOSES: dict[str, str] = {
+    "listen": "ask me something",
+    "describe": "describe the view",
+    "read": "read text",
+    "find": "look for things",
+    "repeat": "hear something again",
+    "pause": "pause or resume",
+    "recap": "hear the last few scenes",
+    "louder": "make me louder",
+    "quieter": "make me quieter",
+    "faster": "make me faster",
+    "slower": "make me slower",
+    "talk": "change how much I say",
+    "help": "hear this help",
+    "shutdown": "shut down",
+}
 ONLY_WHILE_RUNNING = "That is a command for the running program, and asks nothing about a photo."
 CANNOT_ANSWER = "This model cannot answer that."
 CANNOT_TELL_PLACE = "I cannot tell where you are. Point the camera ahead, and ask again."

@@ -2,7 +2,6 @@ import json
 import sys
 
 from tests.helpers import CHECKOUT, call, environment
-from tests.speech_models import speech_models  # noqa: F401
 
 
 def test_a_sample_of_the_development_requests_is_understood(speech_models):

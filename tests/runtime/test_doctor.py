@@ -7,8 +7,17 @@ import pytest
 
 from benchmarks.virtual_microphone import VirtualMicrophone
 from edgecap_runtime.live.doctor import Doctor
-from tests.helpers import CHECKOUT, alsa_file, edgecap, loud_seconds, refusal, spoken, toy_photo, write_video
-from tests.speech_models import PIPER_VOICE, speech_models  # noqa: F401
+from tests.helpers import (
+    CHECKOUT,
+    PIPER_VOICE,
+    alsa_file,
+    edgecap,
+    loud_seconds,
+    refusal,
+    spoken,
+    toy_photo,
+    write_video,
+)
 
 # An Arm board whose power mode has turned cores off, with an ONNX Runtime that aborts on seeing that.
 CORES_OFF = """

@@ -22,7 +22,6 @@ from edgecap_runtime.speech.outputs import Muted
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.speech.voice import Voice
 from tests.helpers import wait_for
-from tests.speech_models import speech_models  # noqa: F401
 
 HISS = np.random.default_rng(0).normal(size=16000).astype(np.float32)
 CHATTER = np.tile(HISS * np.sin(np.arange(16000) / 16000 * 6 * np.pi).astype(np.float32) / 9, 12)  # with no pause

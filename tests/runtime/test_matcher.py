@@ -16,7 +16,6 @@ from edgecap_runtime.listening.matcher import Matcher, match_exactly
 from edgecap_runtime.listening.phrasing import target_of
 from edgecap_runtime.listening.sound import speech_span
 from edgecap_runtime.listening.wav import read_wav
-from tests.speech_models import speech_models  # noqa: F401
 
 TIMES = np.arange(3 * 16000) / 16000
 HISS = np.random.default_rng(0).normal(size=len(TIMES))

@@ -16,8 +16,7 @@ from edgecap_runtime.speech import natural_voice
 from edgecap_runtime.speech.natural_voice import VOICE_FILE, NaturalVoice
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.speech.voice import Voice
-from tests.helpers import edgecap, loud_seconds, spoken, toy_photo, wait_for, write_video
-from tests.speech_models import PIPER_VOICE, speech_models  # noqa: F401
+from tests.helpers import PIPER_VOICE, edgecap, loud_seconds, spoken, toy_photo, wait_for, write_video
 
 SENTENCE = "A man riding a horse on a beach."
 

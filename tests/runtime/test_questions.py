@@ -22,7 +22,7 @@ from tests.views import detections, on_columns, view
 
 def ask(question, present, subject=None, own=None, flaw=None):
     shown = view("", 0, detections(present, subject), flaw=flaw)
-    return answer(question, shown, describe(shown), own)
+    return answer(question, shown, own=own)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_answers(question, present, subject, expected):
 def test_people_on_both_sides_are_not_put_in_the_middle():
     found = detections({PERSON: 0.9, PEOPLE: 0.9})
     shown = view("", 0, replace(found, maps=np.tile(on_columns(0, 6)[:, None], found.maps.shape[1])))
-    assert answer("people", shown, describe(shown)).text == "Several people, on your left and on your right."
+    assert answer("people", shown).text == "Several people, on your left and on your right."
 
 
 @pytest.mark.parametrize("question", ["holding", "place", "people", "colour", "money", "describe"])

@@ -57,7 +57,7 @@ def systemd(monkeypatch):
 def in_process(bundle, stream, events):
     settings = load_settings(None, {"camera": {"source": stream.url}, "speech": {"rate": 450}})
     with closing(Voice(settings.speech)) as voice, Speaker(voice, Muted()) as speaker, ThreadPoolExecutor() as pool:
-        run = live.LiveRun(Camera(settings.camera), open_bundle(bundle), speaker, settings, events.append)
+        run = live.LiveRun(Camera(settings.camera), open_bundle(bundle), speaker, settings, events.append, None)
         outcome = pool.submit(run.run)
         try:
             yield

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from edgecap.evaluation.bench.results import Live, Variant
+from edgecap.speech_models import find_speech_model
 from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
@@ -80,7 +81,7 @@ def measure_live(variant: Variant, folder: Path, photos: Sequence[Path]) -> Live
     )
     events: list[Event] = []
     with closing(Voice(settings.speech)) as voice, Speaker(voice, _InstantOutput()) as speaker:
-        LiveRun(camera, open_bundle(folder), speaker, settings, events.append).run()
+        LiveRun(camera, open_bundle(folder), speaker, settings, events.append, find_speech_model).run()
     ages = [age for event in events if isinstance(age := event.get("frame_age_ms"), int)]
     if not ages:
         raise EdgecapError(f"{variant} said nothing of these photos, so --live has nothing to time.", "Give it --data.")

@@ -7,26 +7,31 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from edgecap_runtime import messages
 from edgecap_runtime.camera.capture import Capture
 from edgecap_runtime.camera.recorder import Annotator
 from edgecap_runtime.camera.sources import Source
-from edgecap_runtime.controls import Input, terminal
+from edgecap_runtime.controls import Input, Typed, terminal
 from edgecap_runtime.controls.gpio import Gpio
+from edgecap_runtime.controls.help import button_help
 from edgecap_runtime.controls.keys import Keys
 from edgecap_runtime.errors import EdgecapError, PhraseError, StuckError
 from edgecap_runtime.intent import Intent
+from edgecap_runtime.live.listener import Listener
 from edgecap_runtime.live.model_client import ModelClient
 from edgecap_runtime.live.reader import OcrResult, Reader
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.narration.narrator import NEED_NO_MODEL, Narrator, Request
+from edgecap_runtime.preferences import Preferences
 from edgecap_runtime.scene.observation import Observation
 from edgecap_runtime.scene.own_things import manage, teach
 from edgecap_runtime.scene.thing_store import ThingStore, name_refusal
-from edgecap_runtime.settings import Settings
+from edgecap_runtime.settings import Command, Settings
+from edgecap_runtime.speech import FindSpeechModel
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.system.board import BoardMonitor
 from edgecap_runtime.system.systemd import SystemdNotifier
@@ -41,6 +46,10 @@ _HOT_INTERVAL_S = 2.0
 _STUCK_AFTER_S = {Capture: 30.0, Speaker: 60.0}
 
 
+class _Heard(NamedTuple):
+    outcome: Intent | Utterance
+
+
 class LiveRun:
     def __init__(
         self,
@@ -49,19 +58,24 @@ class LiveRun:
         speaker: Speaker,
         settings: Settings,
         emit: Callable[[Event], None],
+        find_speech_model: FindSpeechModel,
         annotate: Path | None = None,
+        preferences: Preferences | None = None,
     ) -> None:
         """The speaker must be running."""
         self._settings, self._speaker, self._emit = settings, speaker, emit
-        self._inbox: queue.SimpleQueue[Input | Intent | Observation | OcrResult] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[Input | _Heard | Observation | OcrResult] = queue.SimpleQueue()
         self.post = self._inbox.put
         self._capture = Capture(source, settings.camera.rotation, settings.camera.crop)
         self._model = ModelClient(bundle, settings, self._capture, self.post)
         self._reader = Reader(self._capture, settings.model.threads, self.post)
+        self._listener = Listener(
+            settings.speech, settings.model.threads, speaker, find_speech_model, lambda each: self.post(_Heard(each))
+        )
         self._board = BoardMonitor(settings.board.hot_celsius, self.post)
         self._annotator = Annotator(annotate, self._capture, lambda: speaker.speaking) if annotate else None
-        self.narrator = Narrator(settings, time.monotonic())
-        self._systemd, self._things = SystemdNotifier(), ThingStore()
+        self.narrator = Narrator(settings, time.monotonic(), button_help(settings.controls))
+        self._systemd, self._things, self._preferences = SystemdNotifier(), ThingStore(), preferences
         self._request: Request | None = None
         self._utterances = self._cuts = self._greetings = self._narrated_frame = 0
         self._stop_requested = False
@@ -76,7 +90,8 @@ class LiveRun:
         with ExitStack() as running:
             running.callback(self._model.close)
             running.callback(self._reader.close)
-            own = (self._capture, self._model, self._reader, self._board, self._annotator)
+            running.callback(self._listener.close)
+            own = (self._capture, self._model, self._reader, self._listener, self._board, self._annotator)
             workers = [*filter(None, own), *self._controls()]
             self._steer()
             for worker in workers:
@@ -139,6 +154,8 @@ class LiveRun:
         if lesson := narrator.take_lesson():
             self._reply(lambda: teach(self._things, lesson.name, lesson.samples))
         self._steer()
+        if self._preferences:
+            self._preferences.update(narrator.rate, narrator.volume, narrator.talkativeness)
         if utterance:
             self._cuts += speaking
             speaker.volume = narrator.volume
@@ -167,24 +184,43 @@ class LiveRun:
                     narrator.announce(message)
                 elif isinstance(message, OcrResult):
                     narrator.on_text(message.passages, now)
-                elif isinstance(message, Intent):
-                    self._on_intent(message)
-                elif message != "down":
-                    narrator.on_command(message, now)
-                elif not narrator.shutting_down:
-                    self._speaker.say(messages.BEEP)
-                    narrator.on_button_down(now)
+                elif isinstance(message, _Heard):
+                    self._on_heard(message.outcome, now)
+                else:
+                    self._on_control(message, now)
                 self._follow_request()
                 message = self._inbox.get_nowait()
         return observation
 
-    def _on_intent(self, intent: Intent) -> None:
-        if intent.action in ("forget", "list"):
-            self._reply(lambda: manage(self._things, intent))
-        elif intent.action == "remember" and (refusal := name_refusal(intent.target)):  # ahead of the lesson
+    def _on_control(self, message: Typed | Command | Literal["down", "up"], now: float) -> None:
+        if self.narrator.shutting_down:
+            return
+        if message == "down":
+            self._speaker.say(messages.BEEP)
+            self.narrator.on_button_down(now)
+        elif message == "up":
+            self._listener.release()
+        elif isinstance(message, Typed):
+            self.narrator.on_command("listen", now)
+            self._speaker.say(messages.CUT)
+            self._listener.typed(message.text)
+        else:
+            self.narrator.on_command(message, now)
+            if message == "listen":
+                self._listener.names = self._things.names()
+                self._listener.listen(is_held=True)
+
+    def _on_heard(self, outcome: Intent | Utterance, now: float) -> None:
+        if self.narrator.request != "listen":  # a press or a fault has come since
+            return
+        if isinstance(outcome, Utterance):
+            self.narrator.on_reply(outcome, now)
+        elif outcome.action in ("forget", "list"):
+            self._reply(lambda: manage(self._things, outcome))
+        elif outcome.action == "remember" and (refusal := name_refusal(outcome.target)):  # ahead of the lesson
             self._reply(lambda: refusal)
         else:
-            self.narrator.on_intent(intent, time.monotonic())
+            self.narrator.on_intent(outcome, now)
 
     def _reply(self, work: Callable[[], str]) -> None:
         try:
@@ -200,6 +236,8 @@ class LiveRun:
         """Start whatever the narrator has begun to wait for, and cancel whatever it no longer does."""
         before, self._request = self._request, self.narrator.request
         if self._request != before:
+            if before == "listen":
+                self._listener.cancel()
             is_reading = self._request in ("read", "label")
             self._reader.begin(label=self._request == "label") if is_reading else self._reader.cancel()
 

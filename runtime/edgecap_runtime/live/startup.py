@@ -80,7 +80,8 @@ def run(
         speaker = stack.enter_context(Speaker(voice, output, settings.speech.volume, settings.speech.wait, natural))
         live = None
         try:
-            live = LiveRun(source, find_bundle(settings.model.bundle), speaker, settings, emit, options.annotate)
+            bundle = find_bundle(settings.model.bundle)
+            live = LiveRun(source, bundle, speaker, settings, emit, find_speech_model, options.annotate, preferences)
             for notice in notices:
                 live.post(notice)
             on_stop_signal(lambda _: live.request_stop())

@@ -51,10 +51,10 @@ class Answers:
         if self._own and self._own.refresh():
             self._target.cache_clear()
         own = self._own.recognise(view) if self._own else None
-        seen = self._seen(view, describe(view, own=own) if own else None, may_reuse=query.question is None)
+        seen = self._seen(view, describe(view, own=own) if own else None, may_reuse=query.question != "describe")
         seen = replace(seen, query=query)
         if query.question:
-            text, wants_label = answer(query.question, view, seen.description, own)
+            text, wants_label = answer(query.question, view, self._gendered, own)
             return replace(seen, answer=text, wants_label=wants_label)
         if query.sample:
             return replace(seen, sample=(self._own or OwnThings(self._captioner)).sample(view))

@@ -1,4 +1,4 @@
-"""Answers the wearer's questions about one view, other than where something is and what is written."""
+"""Answers the wearer's questions about one view, other than what is written."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,8 +10,9 @@ from edgecap_runtime.intent import Question
 from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side, side_at
 from edgecap_runtime.model.lexicon import MONEY, PEOPLE, PERSON
 from edgecap_runtime.scene.colour import colour_of
-from edgecap_runtime.scene.describe import Description, is_plain_subject, subject_of, with_doubt
+from edgecap_runtime.scene.describe import describe, is_plain_subject, subject_of, with_doubt
 from edgecap_runtime.scene.find import blobs
+from edgecap_runtime.scene.observation import Finding
 from edgecap_runtime.scene.own_things import Recognition
 
 if TYPE_CHECKING:
@@ -29,12 +30,12 @@ class Answer(NamedTuple):
     wants_label: bool = False  # whether the largest words of the thing's label should follow
 
 
-def answer(question: Question, view: "View", description: Description, own: Recognition | None = None) -> Answer:
+def answer(question: Question, view: "View", gendered: bool = False, own: Recognition | None = None) -> Answer:
     # Cloth at the lens has no edges, and navy is dark, so the colour judges the view by itself.
     if question == "colour" and (told := _colour(view)):
         return Answer(told)
     if view.quality.flaw or question == "describe":
-        return Answer(description.spoken or messages.CANNOT_TELL.text)
+        return Answer(_described(view, gendered, own))
     if not view.detections.lexicon.things:
         return Answer(messages.CANNOT_ANSWER)
     if question == "colour":
@@ -46,17 +47,31 @@ def answer(question: Question, view: "View", description: Description, own: Reco
     if question == "money":
         is_money = view.detections.share(MONEY) >= _MONEY_POSSIBLE
         return Answer(messages.MONEY if is_money else messages.CANNOT_TELL_VALUE)
-    return _held(view, description, own)
+    return _held(view, gendered, own)
 
 
-def _held(view: "View", description: Description, own: Recognition | None) -> Answer:
+def answer_find(finding: Finding, view: "View") -> str:
+    """For one photo, where no search can go on."""
+    if view.quality.flaw:
+        return _described(view)
+    seen = finding.instead or finding
+    if not seen.found:
+        return messages.not_found(finding.name, finding.is_hazard)
+    return messages.found(seen.name, seen.where, seen.is_sure).text
+
+
+def _described(view: "View", gendered: bool = False, own: Recognition | None = None) -> str:
+    return describe(view, gendered, own).spoken or messages.CANNOT_TELL.text
+
+
+def _held(view: "View", gendered: bool, own: Recognition | None) -> Answer:
     detections, is_crisp = view.detections, view.quality.sharpness >= CRISP_FROM
     if detections.share(MONEY) >= _MONEY_POSSIBLE:  # a misread figure would be a guess at its value
         return Answer(messages.MONEY)
     if own:
         return Answer(messages.as_sentence(with_doubt(own)), wants_label=True)
     if not len(detections.subject):
-        return Answer(description.spoken or messages.CANNOT_TELL.text, wants_label=True)
+        return Answer(_described(view, gendered), wants_label=True)
     if not (subject := subject_of(_among(detections, places=False))):
         return Answer(messages.CANNOT_TELL.text, wants_label=True)
     is_plain = is_crisp and is_plain_subject(subject, detections)

@@ -17,7 +17,7 @@ from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.constraints import claims_safety
 from edgecap_runtime.model.vocabulary import tokenise
 from edgecap_runtime.model.words import states_a_value
-from edgecap_runtime.system.files import default_bundle_folder
+from edgecap_runtime.system.files import data_folder
 from edgecap_runtime.system.storage import read_checksummed, write_checksummed, writing
 
 FORMAT_VERSION = 1
@@ -63,7 +63,7 @@ def checked_name(name: str) -> str:
 
 class ThingStore:
     def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder or default_bundle_folder().with_name("things")
+        self.folder = folder or data_folder() / "things"
 
     def files(self) -> list[Path]:
         """Oldest first."""
