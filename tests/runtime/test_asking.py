@@ -1,4 +1,4 @@
-"""Requests from end to end: the real running program hears them through ALSA, and `edgecap ask` takes them for photos."""
+"""Requests from end to end: the running program hears them through ALSA, and `edgecap ask` takes them for photos."""
 
 import os
 import threading

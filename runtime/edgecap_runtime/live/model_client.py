@@ -107,7 +107,8 @@ class ModelClient(Worker):
         started = time.monotonic()
         if self.is_down or started - self._asked_at > _PING_S:
             self._ask(None)
-        if self.query != self._answered:
+        if self._woken.is_set():  # even a still view is looked at again, since things may have been taught since
+            self._woken.clear()
             self._answered = self.query
             self._motion_gate.hurry()
             self.frame_number = max(0, self.frame_number - 1)  # the wearer is waiting, so the frame in hand will do
@@ -122,7 +123,6 @@ class ModelClient(Worker):
                 if observation.seen.is_pending:
                     self._motion_gate.reset()
         self._woken.wait(started + min(_POLL_S, self.interval_s or _POLL_S) - time.monotonic())
-        self._woken.clear()
 
     def _infer(self, frame: Pixels) -> Seen:
         started = time.perf_counter()

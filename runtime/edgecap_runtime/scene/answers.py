@@ -51,8 +51,9 @@ class Answers:
         if self._own and self._own.refresh():
             self._target.cache_clear()
         own = self._own.recognise(view) if self._own else None
-        seen = self._seen(view, describe(view, own=own) if own else None, may_reuse=query.question != "describe")
-        seen = replace(seen, query=query)
+        if query.question == "describe":
+            self._decoded = None
+        seen = replace(self._seen(view, describe(view, own=own) if own else None), query=query)
         if query.question:
             text, wants_label = answer(query.question, view, self._gendered, own)
             return replace(seen, answer=text, wants_label=wants_label)
@@ -71,13 +72,13 @@ class Answers:
             return replace(seen, finding=self._finder.find(ready, view))
         return replace(seen, refusal=ready)
 
-    def _seen(self, view: View, description: Description | None, may_reuse: bool) -> Seen:
+    def _seen(self, view: View, description: Description | None) -> Seen:
         detections = view.detections
         if view.quality.flaw or not detections.lexicon.things:
             return Seen(description or describe(view, self._gendered), unrelated=self._unrelated)
         told = {name: each for name, each in detections.probabilities.items() if each >= _TOLD_FROM}
         seen = Seen(Description("silent"), None, told, detections.embedding, unrelated=self._unrelated)
-        if not description and may_reuse and self._decoded and _still_holds(*self._decoded, seen, view):
+        if not description and self._decoded and _still_holds(*self._decoded, seen, view):
             description = self._decoded[0].description
         elif not description:
             description, self.sentences = describe(view, self._gendered), self.sentences + 1
