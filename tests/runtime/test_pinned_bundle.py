@@ -41,7 +41,7 @@ def test_the_old_model_goes_on_when_its_folder_is_replaced_even_after_a_crash(cl
     for graph in graphs:
         graph.unlink()
         graph.write_bytes(b"another model")
-    client.query = Query(detail=True)
+    client.steer(Query(detail=True), 0)
     wait_for(lambda: client.next_seen().query.detail)
     (model,) = [each for each in psutil.Process().children() if "model_server" in str(each.cmdline())]
     model.kill()
@@ -52,7 +52,7 @@ def test_the_old_model_goes_on_when_its_folder_is_replaced_even_after_a_crash(cl
 def test_files_that_are_overwritten_in_place_ask_for_a_fresh_start(client, folder):
     for graph in folder.rglob("*.onnx"):
         graph.write_bytes(b"another model")
-    client.query = Query(detail=True)
+    client.steer(Query(detail=True), 0)
     with pytest.raises(StuckError, match="overwritten while in use"):
         wait_for(lambda: client.finished)
 

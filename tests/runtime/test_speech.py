@@ -38,6 +38,12 @@ def use_alsa_file(monkeypatch, folder, target):
     monkeypatch.setenv(*alsa_file(folder, target).popitem())
 
 
+def test_each_change_of_rate_is_heard_at_once(voice):
+    rates = [400, 80, 450, 200, 425, 100, 300, 150]
+    lengths = {rate: len(voice.render(SENTENCE, rate)) for rate in rates}
+    assert sorted(rates, key=lengths.get) == sorted(rates, reverse=True)
+
+
 def test_voice_rate_and_volume_are_heard():
     plain = render()
     assert loud_seconds(plain) > 0.8

@@ -14,7 +14,8 @@ from edgecap_runtime.system.child import serve
 
 _ATTEMPTS = 3
 _FINISH_TIMEOUT_S = 3.0
-# espeak is still busy just after it reports the end, and pyttsx3 cancels a sentence begun in that moment.
+_FASTEST = 449  # at 450 espeak changes its method, and is slower than at 425
+# espeak is still busy just after it ends a sentence or is given a rate, and pyttsx3 cancels what is begun then.
 _SETTLE_S = 0.02
 
 
@@ -24,13 +25,14 @@ class Engine:
             self._engine = pyttsx3.init("espeak")
         except (OSError, RuntimeError, ValueError):
             raise EdgecapError("The speech engine does not work.", "Install it: sudo apt install espeak-ng") from None
-        self._rendered_at = 0.0
+        self._busy_at = 0.0
         self._finished = threading.Event()
         self._bad_voice = False
         self._engine.connect("finished-utterance", lambda **_: self._finished.set())
         self._engine.connect("error", self._on_error)
         self._engine.setProperty("voice", voice)
-        self._voice = voice
+        self._engine.runAndWait()  # until its first run, pyttsx3 only queues what it is told
+        self._voice, self._rate = voice, 0
         self._file = os.memfd_create("speech")  # in memory: what the wearer hears is never stored
 
     def _on_error(self, exception: Exception, **_: object) -> None:
@@ -49,16 +51,18 @@ class Engine:
     def render(self, text: str, rate: int) -> bytes:
         if not text:  # a check that this process is alive
             return b""
-        self._engine.setProperty("rate", rate)
+        if rate != self._rate:
+            self._engine.setProperty("rate", min(rate, _FASTEST))
+            self._rate, self._busy_at = rate, time.monotonic()
         path = f"/proc/self/fd/{self._file}"
         for _ in range(_ATTEMPTS):
-            time.sleep(max(0.0, self._rendered_at + _SETTLE_S - time.monotonic()))
+            time.sleep(max(0.0, self._busy_at + _SETTLE_S - time.monotonic()))
             os.ftruncate(self._file, 0)
             self._finished.clear()
             self._engine.save_to_file(text, path)
             self._engine.runAndWait()  # may return before the file is written
             self._finished.wait(_FINISH_TIMEOUT_S)
-            self._rendered_at = time.monotonic()
+            self._busy_at = time.monotonic()
             self._check_voice()
             with suppress(EOFError, wave.Error), wave.open(path) as clip:
                 if samples := clip.readframes(clip.getnframes()):
