@@ -62,9 +62,12 @@ def export(
     has_gpu = target != "cpu" and gpu.is_usable()
     from edgecap.data.caption_sets import CaptionSet
     from edgecap.evaluation.scores import check_can_score
+    from edgecap.training.forgetting import check_may_be_default
     from edgecap_export import exporter
     from edgecap_export.budget import Budget
 
+    if not output:
+        check_may_be_default(source)
     budget = None
     if data and max_drop is not None:
         budget = Budget(max_drop, CaptionSet(data, images, skip_missing).photos(split))

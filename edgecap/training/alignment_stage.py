@@ -1,24 +1,26 @@
 """Trains the alignment model by its ranking loss."""
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor
 
-from edgecap.data.caption_sets import spread
+from edgecap.data.caption_sets import CaptionedPhoto, spread
 from edgecap.evaluation.retrieval import retrieval_figures
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.directions import reduced
 from edgecap.models.heads.alignment import AlignmentModel, pair_scores, ranking_loss
 from edgecap.progress import in_chunks
 from edgecap.training.context import FeatureSource, TrainContext
-from edgecap.training.loop import Loop
+from edgecap.training.loop import Loop, Loss
 from edgecap.training.objective import Photos
-from edgecap.training.recipe import Recipe
+from edgecap.training.recipe import Recipe, Stage
 from edgecap.training.run_folder import RunFolder
 from edgecap_runtime.model.bundle import Alignment
 from edgecap_runtime.model.vocabulary import UNKNOWN, Vocabulary
 
 _VALIDATION_PHOTOS = 500
 _LONGEST = 20
+_NEW_WORDS = Stage(epochs=5, learning_rate=5e-2, batch_photos=16)
 
 
 def sentences_of(vocabulary: Vocabulary, photos: Photos) -> tuple[list[list[int]], Tensor]:
@@ -35,18 +37,36 @@ def train_alignment(model: CaptionModel, recipe: Recipe, context: TrainContext, 
     torch.manual_seed(recipe.seed)
     aligner = _first_model(model).to(device)
     aligner.dropout.p, aligner.feature_dropout.p = recipe.dropout, recipe.feature_dropout
+    identity = [recipe.for_captioner(), stage]
+    loop = Loop(aligner, folder, context.group, identity, recipe.seed, recipe.weight_decay)
+    loop.run_stage("alignment", stage, photos, _loss(aligner, features), lambda: _validate(aligner, val, features))
+    aligner.half().float().eval()  # as a checkpoint stores it
+    model.heads["alignment"] = aligner
 
+
+def add_words(model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
+    """Train only the vectors of the words that it lacks, so that it ranks all other sentences as before."""
+    earlier, photos = model.heads["alignment"], context.corpus.train
+    known = earlier.config.words
+    aligner = AlignmentModel(replace(earlier.config, words=len(model.vocabulary)), model.encoder, model.vocabulary)
+    aligner.requires_grad_(False).to(context.group.device).inherit(earlier)
+    table = aligner.embedding.weight
+    table[known:] = table[UNKNOWN]
+    is_new = torch.arange(len(table), device=table.device)[:, None] >= known
+    table.requires_grad_(True).register_hook(lambda gradient: gradient * is_new)
+    loop = Loop(aligner, folder, context.group, [recipe.for_captioner(), _NEW_WORDS], recipe.seed)
+    loop.run_stage("new words", _NEW_WORDS, photos, _loss(aligner, context.reader(context.cache(model, photos))))
+    model.heads["alignment"] = aligner.half().float().eval()
+
+
+def _loss(aligner: AlignmentModel, features: FeatureSource) -> Loss[CaptionedPhoto]:
     def loss(own: Photos, batch: Photos) -> Tensor:
         """Under torchrun, each process ranks within its own share."""
         sentences, owners = sentences_of(aligner.vocabulary, own)
         scores = pair_scores(aligner.train().regions(features(own)), aligner.words(sentences))
-        return ranking_loss(scores, owners.to(device)) / sum(len(photo.captions) for photo in batch)
+        return ranking_loss(scores, owners.to(scores.device)) / sum(len(photo.captions) for photo in batch)
 
-    identity = [recipe.for_captioner(), stage]
-    loop = Loop(aligner, folder, context.group, identity, recipe.seed, recipe.weight_decay)
-    loop.run_stage("alignment", stage, photos, loss, lambda: _validate(aligner, val, features))
-    aligner.half().float().eval()  # as a checkpoint stores it
-    model.heads["alignment"] = aligner
+    return loss
 
 
 @torch.no_grad()

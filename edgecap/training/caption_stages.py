@@ -16,16 +16,16 @@ from torch import Tensor
 
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.data.feature_cache import FeatureCache
-from edgecap.models.captioner import Calibration
+from edgecap.models.captioner import Calibration, CaptionModel
 from edgecap.models.checkpoint import load_checkpoint, save_checkpoint
 from edgecap.progress import note
 from edgecap.training.context import FeatureSource, TrainContext
 from edgecap.training.curves import draw_curves
-from edgecap.training.first_model import first_model
 from edgecap.training.loop import Loop
 from edgecap.training.objective import Objective, Photos, cross_entropy
 from edgecap.training.people import is_empty_room, names_a_person
 from edgecap.training.recipe import Recipe, Stage
+from edgecap.training.rehearsal import Rehearsal
 from edgecap.training.run_folder import Progress, RunFolder
 from edgecap.training.self_critical import SelfCritical
 from edgecap.training.validation import caption_all, validate
@@ -36,10 +36,10 @@ from edgecap_runtime.errors import EdgecapError
 
 
 class CaptionStages:
-    def __init__(self, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
+    def __init__(self, model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
         self.recipe, self.context, self.folder = recipe, context, folder
         corpus, group = self.corpus, self.group = context.corpus, context.group
-        model = self.model = first_model(recipe, corpus).to(group.device)
+        self.model = model.to(group.device)
         if recipe.gates.epochs and not model.gates():
             raise EdgecapError(f"A {model.config.encoder} encoder has no gates.", "Set epochs = 0 in [gates].")
         self.teacher = load_checkpoint(find_checkpoint(recipe.teacher)).to(group.device) if recipe.teacher else None
@@ -50,7 +50,9 @@ class CaptionStages:
             f"{len(corpus.train)} training photos, {len(corpus.val)} validation photos, {len(words)} words. "
             f"Training on {group.size} x {group.device.type}."
         )
-        identity = [recipe.for_captioner(), corpus.fingerprint(), words]
+        identity = [recipe.for_captioner(), corpus.fingerprint(), words, *(["rehearses"] if context.scenes else [])]
+        # Before the loop, which may resume the model.
+        self.rehearsal = Rehearsal(model, len(context.known_words), context.scenes) if context.scenes else None
         self.loop = Loop(model, folder, group, identity, recipe.seed, recipe.weight_decay, model.own_tensors)
         self.progress = self.loop.progress
         if self.loop.resumed:
@@ -126,6 +128,8 @@ class CaptionStages:
         after_epoch: Callable[[], str] = str,
     ) -> None:
         loss = objective or cross_entropy(self.recipe.label_smoothing)
+        if self.rehearsal:
+            loss = self.rehearsal.added_to(loss)
         self.loop.run_stage(
             name, stage, photos, lambda own, batch: loss(self.model, features(own), own, batch), after_epoch
         )

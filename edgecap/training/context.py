@@ -1,6 +1,6 @@
 """What the models of one run share: the photos, the group and the feature cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from edgecap.training.corpus import Corpus
 from edgecap.training.distributed import ProcessGroup
 from edgecap.training.loop import training_dtype
 from edgecap.training.objective import Photos
+from edgecap.training.ordinary_scenes import OrdinaryScenes
 from edgecap_export.calibration import calibrate
 from edgecap_export.graphs import Int8Features
 
@@ -23,6 +24,8 @@ class TrainContext:
     corpus: Corpus
     group: ProcessGroup
     cache_root: Path
+    known_words: Sequence[str] = ()  # of the model that is fine-tuned
+    scenes: OrdinaryScenes | None = None  # if the run rehearses
 
     def alone(self) -> "TrainContext":
         """For work that the leader does while the others wait."""

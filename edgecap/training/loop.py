@@ -64,12 +64,13 @@ _MAX_GRADIENT_NORM = 1.0
 
 
 def training_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 is about three times quicker where the hardware has it, and far slower where it is emulated."""
+    """bfloat16 is about three times quicker where the hardware has it, and far slower where it is emulated.
+
+    A GPU without it uses float16, whose narrow range needs loss scaling.
+    """
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
 @contextmanager
@@ -114,6 +115,10 @@ class Loop:
         parameters = [parameter for parameter in self._model.parameters() if parameter.requires_grad]
         optimiser = make_optimiser(parameters, self._weight_decay)
         restore_optimiser(optimiser, self._resumed_tensors)  # the state holds one only in mid-stage
+        device = self._group.device
+        scaler = torch.GradScaler(device.type, enabled=training_dtype(device) == torch.float16)
+        if self.progress.loss_scaling:
+            scaler.load_state_dict(self.progress.loss_scaling)
         self._resumed_tensors = {}
         losses = self.progress.losses.setdefault(name, [])
         batches = math.ceil(len(examples) / stage.batch_photos)
@@ -128,11 +133,12 @@ class Loop:
                 torch.manual_seed(random.Random(f"{self._seed} {name} {step} {self._group.rank}").getrandbits(63))
                 for settings in optimiser.param_groups:
                     settings["lr"] = learning_rate(stage.learning_rate, step, stage.epochs * batches)
-                losses.append(self._backward(loss, order[step % batches :: batches], parameters))
-                optimiser.step()
+                losses.append(self._backward(loss, order[step % batches :: batches], parameters, scaler))
+                self._step(optimiser, parameters, scaler, losses[-1])
             note(f"{title}: loss {np.mean(losses[-batches:]):.3f}{after_epoch()}")
             self.save(optimiser)
         self.progress.stages_done.append(name)
+        self.progress.loss_scaling = {}
         self.save()
 
     def save(self, optimiser: torch.optim.Optimizer | None = None) -> None:
@@ -140,20 +146,38 @@ class Loop:
             tensors = self._trained_tensors() | (optimiser_tensors(optimiser) if optimiser else {})
             self._folder.save_state(self.progress, tensors)
 
-    def _backward(self, loss: Loss[T], batch: Sequence[T], parameters: Sequence[nn.Parameter]) -> float:
-        """Leave the gradient of the whole batch's mean loss in `parameters`, on every member of the group."""
-        device = self._group.device
+    def _backward(
+        self, loss: Loss[T], batch: Sequence[T], parameters: Sequence[nn.Parameter], scaler: torch.GradScaler
+    ) -> float:
+        """Leave the scaled gradient of the whole batch's mean loss in `parameters`, on every member of the group."""
+        device, dtype = self._group.device, training_dtype(self._group.device)
         self._model.zero_grad()
         value = torch.zeros((), device=device)
         if own := self._group.share(batch):
-            with torch.autocast(device.type, torch.bfloat16, training_dtype(device) == torch.bfloat16):
+            with torch.autocast(device.type, dtype, dtype != torch.float32):
                 value = loss(own, batch)
-            value.backward()
+        scaled = scaler.scale(value)  # also on a member with no examples, since this is what starts the scaler
+        if own:
+            scaled.backward()
         value = value.detach()
         for parameter in parameters:
             if parameter.grad is None:
                 parameter.grad = torch.zeros_like(parameter)
         self._group.all_reduce([value, *(parameter.grad for parameter in parameters if parameter.grad is not None)])
-        if not nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM).isfinite():
-            raise EdgecapError("Training diverged.", "Start again with another -o and a lower rate for this stage.")
         return value.item()
+
+    def _step(
+        self,
+        optimiser: torch.optim.Optimizer,
+        parameters: Sequence[nn.Parameter],
+        scaler: torch.GradScaler,
+        loss: float,
+    ) -> None:
+        """A gradient that overflows float16 only skips the step and halves the scale, as long as that is above 1."""
+        scaler.unscale_(optimiser)
+        is_finite = nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM).isfinite()
+        if not math.isfinite(loss) or not (is_finite or scaler.get_scale() > 1):
+            raise EdgecapError("Training diverged.", "Start again with another -o and a lower rate for this stage.")
+        scaler.step(optimiser)
+        scaler.update()
+        self.progress.loss_scaling = scaler.state_dict()

@@ -14,8 +14,9 @@ from edgecap.data.things import held_things, things_to_learn
 from edgecap.models.captioner import CaptionModel
 from edgecap.models.checkpoint import load_checkpoint
 from edgecap.models.heads.open_vocabulary import WIDTH
-from edgecap.models.heads.presence import PresenceHead
+from edgecap.models.heads.presence import PresenceConfig, PresenceHead
 from edgecap.progress import in_chunks, note
+from edgecap.training.added_names_fit import add_names
 from edgecap.training.confidence_fit import fit_confidence, fit_open_vocabulary
 from edgecap.training.context import TrainContext
 from edgecap.training.loop import Loop
@@ -25,7 +26,6 @@ from edgecap.training.recipe import Recipe
 from edgecap.training.run_folder import RunFolder
 from edgecap.weights import find_checkpoint
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.bundle import Presence
 from edgecap_runtime.model.heads.presence import Curve
 
 _CENTRE_PHOTOS = 2000
@@ -41,7 +41,14 @@ def train_presence(model: CaptionModel, recipe: Recipe, context: TrainContext, f
     has_embedding = model.encoder.embedding_width == WIDTH
     can_open = has_embedding or (bool(recipe.embedding_teacher) and len(set(photos)) >= _FEWEST_TO_DISTIL)
     inherited = model.head("presence") if recipe.inherit_presence else None
-    earlier = inherited.config if inherited else Presence([], Curve(), _WIDTH, open_vocabulary=can_open)
+    if inherited and inherited.open and context.scenes:
+        if recipe.boxes:
+            note("The boxes are not used, since this model knows sides already. To use them, set rehearse = false.")
+        torch.manual_seed(recipe.seed)
+        new_words = set(model.vocabulary.words[len(context.known_words) :])
+        model.heads["presence"] = add_names(model, new_words, context.scenes, context).half().float().eval()
+        return
+    earlier = inherited.config if inherited else PresenceConfig([], Curve(), _WIDTH, open_vocabulary=can_open)
     boxes = boxes_of([Path(name) for name in recipe.boxes], [*corpus.train, *corpus.val])
     labels = [box.label for photo in corpus.train for box in boxes.get(photo.path, [])]
     things = [

@@ -54,6 +54,7 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     teacher: str | None = None
     embedding_teacher: str = "siglip2-base"  # empty for none
     inherit_presence: bool = True
+    rehearse: bool = True
     seed: Annotated[int, Meta(ge=0)] = 0
     min_word_count: Size = 5
     dropout: Share = 0.3
@@ -87,7 +88,8 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def for_captioner(self) -> dict[str, Any]:
         """Without the heads' settings, so that a head can be added to a finished run."""
-        return {key: value for key, value in msgspec.to_builtins(self).items() if key not in _FOR_HEADS}
+        # Whether a run rehearses also depends on its model, so its stages add that themselves.
+        return {key: value for key, value in msgspec.to_builtins(self).items() if key not in (*_FOR_HEADS, "rehearse")}
 
 
 # A few hundred photos: leave the encoder alone, move gently, and learn words that are seen only twice.

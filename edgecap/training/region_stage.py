@@ -114,9 +114,9 @@ def train_generator(model: CaptionModel, recipe: Recipe, context: TrainContext, 
         places = [(index, window) for index, photo in enumerate(own) for window, _ in pairs[photo]]
         phrases = [generator.vocabulary.encode(phrase) for photo in own for _, phrase in pairs[photo]]
         shown = regions[tuple(torch.tensor(places).T)][:, None]
-        with torch.autocast(context.group.device.type, enabled=False):  # too small a model to gain from it
-            logits, targets, _ = teacher_force(generator.train().decoder, shown, list(enumerate(phrases)))
-        return nn.functional.cross_entropy(logits, targets, reduction="sum") / sum(len(pairs[each]) for each in batch)
+        logits, targets, _ = teacher_force(generator.train().decoder, shown, list(enumerate(phrases)))
+        total = nn.functional.cross_entropy(logits.float(), targets, reduction="sum")
+        return total / sum(len(pairs[each]) for each in batch)
 
     identity = [recipe.for_captioner(), recipe.alignment, stage, recipe.phrase_affinity]
     Loop(generator, folder, context.group, identity, recipe.seed).run_stage("regions", stage, list(pairs), loss)

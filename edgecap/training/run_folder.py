@@ -16,7 +16,8 @@ from edgecap.weights import BEST_OF_RUN
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.system.storage import check_replaceable, to_json, write_file, writing
 
-HEAD_FOLDERS = ("presence", "alignment", "regions")  # each is a run of its own, inside the captioner's
+NEW_WORDS_FOLDER = "alignment-words"
+HEAD_FOLDERS = ("presence", "alignment", "regions", NEW_WORDS_FOLDER)  # each is a run of its own, in the captioner's
 _STATE, _LOCK = "state.safetensors", ".lock"
 
 
@@ -32,6 +33,7 @@ class Progress(msgspec.Struct):
     losses: dict[str, list[float]] = {}  # for each stage, the loss of every step so far
     validation: list[EpochScores] = []  # for each epoch from the decoder stage on
     calibration: Calibration = msgspec.field(default_factory=Calibration)
+    loss_scaling: dict[str, int | float] = {}  # the state of float16's scaler, in mid-stage
 
     @property
     def best_epoch(self) -> int:

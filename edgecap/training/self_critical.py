@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.models.captioner import CaptionModel
+from edgecap.models.decoder import Decoder
 from edgecap.training.objective import teacher_force
 from edgecap.training.people import is_empty_room, names_a_person
 from edgecap_runtime.model.backends import BANNED_SCORE
@@ -100,7 +101,8 @@ class SelfCritical:
         """Its value is minus the mean reward, and its gradient is the policy's."""
         model.eval()  # dropout would score the samples under another model than the one that drew them
         earned, advantages = 0.0, defaultdict[tuple[int, tuple[int, ...]], float](float)
-        for index, (photo, samples) in enumerate(zip(own, _sample(model, features), strict=True)):
+        drawn = sample(model.decoder, features, _SAMPLES, model.vocabulary.max_tokens)
+        for index, (photo, samples) in enumerate(zip(own, drawn, strict=True)):
             texts = [[model.vocabulary.words[word] for word in words] for words in samples]
             rewards = torch.tensor(self._reward(texts, photo.captions))
             earned += float(rewards.sum())
@@ -120,14 +122,13 @@ def _policy(logits: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _sample(model: CaptionModel, features: Tensor) -> list[list[tuple[int, ...]]]:
-    """For each photo, its samples' words, with END if they ended."""
-    decoder = model.decoder
-    photo_of_sample = torch.arange(len(features), device=features.device).repeat_interleave(_SAMPLES)
+def sample(decoder: Decoder, features: Tensor, count: int, max_tokens: int) -> list[list[tuple[int, ...]]]:
+    """For each photo, the words of `count` samples, with END if they ended."""
+    photo_of_sample = torch.arange(len(features), device=features.device).repeat_interleave(count)
     state, word = decoder.init_state(features).with_captions(photo_of_sample), torch.full_like(photo_of_sample, START)
     words: list[Tensor] = []
     has_ended = torch.zeros_like(word, dtype=torch.bool)
-    while len(words) <= model.vocabulary.max_tokens and not has_ended.all():
+    while len(words) <= max_tokens and not has_ended.all():
         state, context, _ = decoder.step(state, decoder.embed(word))
         # One random number a caption: torch.multinomial draws one for every word of the vocabulary.
         running = _policy(decoder.logits(state.hidden, context)).softmax(dim=1).cumsum(dim=1)
@@ -135,4 +136,4 @@ def _sample(model: CaptionModel, features: Tensor) -> list[list[tuple[int, ...]]
         words.append(word)
         has_ended |= word == END
     rows = [tuple(row[: row.index(END) + 1] if END in row else row) for row in torch.stack(words, dim=1).tolist()]
-    return [rows[start : start + _SAMPLES] for start in range(0, len(rows), _SAMPLES)]
+    return [rows[start : start + count] for start in range(0, len(rows), count)]

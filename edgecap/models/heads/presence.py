@@ -7,6 +7,7 @@ its vector in SigLIP 2's space, which a row only corrects.
 import math
 from typing import NamedTuple
 
+import msgspec
 import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
@@ -15,6 +16,7 @@ from edgecap.models.decoder import ChannelDropout
 from edgecap.models.encoders import Encoder
 from edgecap.models.graph import Graph
 from edgecap.models.heads import Head
+from edgecap.models.heads.added_names import AddedNames
 from edgecap.models.heads.open_vocabulary import OpenVocabulary
 from edgecap.names import standard_lexicon
 from edgecap_runtime.model.bundle import NAME_VECTORS, PHRASES, PRESENCE, Presence
@@ -23,6 +25,17 @@ from edgecap_runtime.model.vocabulary import Vocabulary
 
 _FIRST_BIAS = -4.0  # most things are absent from most photos
 _MOST_HELD, _PLACE_WITH_A_HAND = 5, -3.0  # a cap on a count, and a log-prior. Chosen on validation photos
+
+
+class Addition(msgspec.Struct, frozen=True):
+    """What one fine-tuning taught: the things that its photos show, and those that they are of."""
+
+    names: list[str]
+    subjects: list[str]
+
+
+class PresenceConfig(Presence, frozen=True):
+    additions: tuple[Addition, ...] = ()
 
 
 class Scores(NamedTuple):
@@ -34,12 +47,12 @@ class Scores(NamedTuple):
 
 
 class PresenceHead(Head):
-    name, config_type = "presence", Presence
-    config: Presence
+    name, config_type = "presence", PresenceConfig
+    config: PresenceConfig
     centre: Tensor
     held_prior: Tensor
 
-    def __init__(self, config: Presence, encoder: Encoder, vocabulary: Vocabulary) -> None:
+    def __init__(self, config: PresenceConfig, encoder: Encoder, vocabulary: Vocabulary) -> None:
         super().__init__(config, encoder, vocabulary)
         rows, width = len(config.things), config.width
         self.project = nn.Linear(encoder.feature_width, width)
@@ -64,10 +77,14 @@ class PresenceHead(Head):
             places = torch.tensor([each.place for each in self.things])
             self.register_buffer("held_prior", (2 * counts).log1p() + _PLACE_WITH_A_HAND * places, persistent=False)
             self._hand = list(own).index(HAND) if HAND in own and config.held else None
+        self.added = nn.ModuleList(
+            AddedNames(each.names, each.subjects, self.things, encoder.feature_width) for each in config.additions
+        )
 
     @property
     def runtime_config(self) -> Presence:
-        return replace(self.config, things=self.things, rows=len(self.config.things)) if self.open else self.config
+        config = msgspec.convert(msgspec.structs.asdict(self.config), Presence)
+        return replace(config, things=self.things, rows=len(config.things)) if self.open else config
 
     def hidden(self, features: Tensor) -> Tensor:
         regions = self.project(self.feature_dropout(features))
@@ -95,7 +112,12 @@ class PresenceHead(Head):
             if self._hand is not None:
                 subject = self.open.subject(similarities, logits[0, self._hand].sigmoid() * self.held_prior)
             outputs["subject"] = subject[0]
-        return {"probabilities": logits[0].sigmoid(), **outputs}
+        probabilities = logits[0].sigmoid()
+        for added in self.added:
+            present, own_subject, neither = added(features)
+            probabilities = torch.maximum(probabilities, present)
+            outputs["subject"] = own_subject + neither * outputs["subject"]
+        return {"probabilities": probabilities, **outputs}
 
     def graphs(self, features: Tensor) -> dict[str, Graph]:
         graphs = {PRESENCE: Graph(self.detect, {"features": features}, int8=("project",), tolerance=0.15)}

@@ -1,0 +1,48 @@
+"""What fine-tuning adds to a presence head: a linear classifier that answers only for views like the user's photos."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from edgecap_runtime.model.lexicon import Lexicon, Thing
+
+# A score is near 1 for a photo like those that showed the name, and near 0 for any other. Chosen on validation photos.
+_SUBJECT_FROM, _PRESENT_FROM, _SHARPNESS = 0.25, 0.45, 25.0
+
+
+class AddedNames(nn.Module):
+    centre: Tensor
+    weight: Tensor
+    covers: Tensor
+    proves: Tensor
+    source: Tensor
+
+    def __init__(self, names: Sequence[str], subjects: Sequence[str], things: Sequence[Thing], width: int) -> None:
+        """It scores whether each of `names` is in view, and which of `subjects`, if any, the view is of."""
+        super().__init__()
+        lexicon, self._count = Lexicon(things), len(names)
+        self.register_buffer("centre", torch.zeros(width))  # the average ordinary scene
+        self.register_buffer("weight", torch.zeros(len(names) + len(subjects), width))
+        lineages = [lexicon.lineage(name) if name in lexicon.things else [] for name in subjects]
+        for key, groups in {"covers": lineages, "proves": list(map(lexicon.with_implied, lineages))}.items():
+            matrix = torch.tensor([[name in group for name in names] for group in groups])
+            self.register_buffer(key, matrix.float().view(len(subjects), len(names)), persistent=False)
+        columns = {name: column for column, name in enumerate(names)}
+        source = torch.tensor([columns.get(thing.name, len(names)) for thing in things])
+        self.register_buffer("source", source, persistent=False)
+
+    def inputs(self, means: Tensor) -> Tensor:  # [photos, width]
+        return nn.functional.normalize(means - self.centre, dim=1)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # [regions, width]
+        """The probability that each thing is in view, that it is the subject, and that none of ours is the subject."""
+        scores = self.inputs(features.mean(dim=0, keepdim=True)) @ self.weight.T
+        rivals = torch.cat([scores.new_full((1, 1), _SUBJECT_FROM), scores[:, self._count :]], dim=1)
+        shares = (_SHARPNESS * rivals).softmax(dim=1)
+        present = (_SHARPNESS * (scores[:, : self._count] - _PRESENT_FROM)).sigmoid()
+        present, subject = (
+            nn.functional.pad(each[0], (0, 1)).index_select(0, self.source)
+            for each in (torch.maximum(present, shares[:, 1:] @ self.proves), shares[:, 1:] @ self.covers)
+        )
+        return present, subject, shares[0, :1]
