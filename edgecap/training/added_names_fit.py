@@ -15,8 +15,7 @@ from edgecap.training.context import TrainContext
 from edgecap.training.ordinary_scenes import OrdinaryScenes
 from edgecap_runtime.model.lexicon import OWN_BODY, Lexicon
 
-_RIDGE = 0.1  # chosen on validation photos
-_DRAWS = 2  # of each ordinary scene
+_RIDGE = 0.05  # chosen on validation photos
 _BATCH_PHOTOS = 16
 _NEVER = -20.0  # a logit
 
@@ -60,7 +59,7 @@ def add_names(model: CaptionModel, new_words: set[str], scenes: OrdinaryScenes, 
         gram.addmm_(inputs.T, inputs)
         return inputs
 
-    for some in scenes.rehearsed.repeat(_DRAWS).split(100):
+    for some in scenes.rehearsed.split(100):
         count(scenes.means(some))
     for chunk in in_chunks(photos, _BATCH_PHOTOS):
         there = [mentioned(lexicon, photo.captions) for photo in chunk]

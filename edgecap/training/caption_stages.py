@@ -34,6 +34,8 @@ from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.camera.preprocess import preprocess
 from edgecap_runtime.errors import EdgecapError
 
+_THROUGH_THE_ENCODER, _FROM_THE_CACHE = 4, 24  # photos whose activations a CPU holds at once
+
 
 class CaptionStages:
     def __init__(self, model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
@@ -130,8 +132,9 @@ class CaptionStages:
         loss = objective or cross_entropy(self.recipe.label_smoothing)
         if self.rehearsal:
             loss = self.rehearsal.added_to(loss)
+        at_once = _THROUGH_THE_ENCODER if name == "gates" else _FROM_THE_CACHE
         self.loop.run_stage(
-            name, stage, photos, lambda own, batch: loss(self.model, features(own), own, batch), after_epoch
+            name, stage, photos, lambda own, batch: loss(self.model, features(own), own, batch), after_epoch, at_once
         )
 
     def _judge_epoch(self, cache: FeatureCache) -> str:

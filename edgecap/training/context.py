@@ -11,6 +11,7 @@ from edgecap.models.captioner import CaptionModel
 from edgecap.training.corpus import Corpus
 from edgecap.training.distributed import ProcessGroup
 from edgecap.training.loop import training_dtype
+from edgecap.training.memory import release_memory
 from edgecap.training.objective import Photos
 from edgecap.training.ordinary_scenes import OrdinaryScenes
 from edgecap_export.calibration import calibrate
@@ -36,8 +37,10 @@ class TrainContext:
         if not model.calibration.ranges:
             paths = [photo.path for photo in self.corpus.train]
             model.calibration = self.group.from_leader(lambda: calibrate(model, paths))
+        release_memory()
         cache = FeatureCache(self.cache_root, Int8Features(model))
         cache.fill(self.group.share_on_machine(list(dict.fromkeys(photo.path for photo in photos))))
+        release_memory()  # exporting the encoder takes several copies of it
         self.group.wait()
         return cache
 

@@ -18,8 +18,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edgecap.progress import note, track
+from edgecap.progress import in_chunks, note, track
 from edgecap.training.distributed import ProcessGroup
+from edgecap.training.memory import release_memory
 from edgecap.training.recipe import Stage
 from edgecap.training.run_folder import Progress, RunFolder
 from edgecap_runtime.errors import EdgecapError
@@ -107,9 +108,18 @@ class Loop:
         return stage.epochs > 0 and name not in self.progress.stages_done
 
     def run_stage(
-        self, name: str, stage: Stage, examples: Sequence[T], loss: Loss[T], after_epoch: Callable[[], str] = str
+        self,
+        name: str,
+        stage: Stage,
+        examples: Sequence[T],
+        loss: Loss[T],
+        after_epoch: Callable[[], str] = str,
+        at_once: int | None = None,
     ) -> None:
-        """Trains the parameters that require a gradient. What `after_epoch` returns is added to the log."""
+        """Trains the parameters that require a gradient. What `after_epoch` returns is added to the log.
+
+        On a CPU, gradients accumulate over `at_once` examples at a time, so that memory does not follow the batch.
+        """
         if not self.is_due(name, stage):
             return
         parameters = [parameter for parameter in self._model.parameters() if parameter.requires_grad]
@@ -133,7 +143,9 @@ class Loop:
                 torch.manual_seed(random.Random(f"{self._seed} {name} {step} {self._group.rank}").getrandbits(63))
                 for settings in optimiser.param_groups:
                     settings["lr"] = learning_rate(stage.learning_rate, step, stage.epochs * batches)
-                losses.append(self._backward(loss, order[step % batches :: batches], parameters, scaler))
+                batch = order[step % batches :: batches]
+                size = at_once if at_once and device.type == "cpu" else len(batch)
+                losses.append(self._backward(loss, batch, size, parameters, scaler))
                 self._step(optimiser, parameters, scaler, losses[-1])
             note(f"{title}: loss {np.mean(losses[-batches:]):.3f}{after_epoch()}")
             self.save(optimiser)
@@ -142,24 +154,29 @@ class Loop:
         self.save()
 
     def save(self, optimiser: torch.optim.Optimizer | None = None) -> None:
+        release_memory()  # the state is copied twice on its way to the disk
         if self._group.is_leader:
             tensors = self._trained_tensors() | (optimiser_tensors(optimiser) if optimiser else {})
             self._folder.save_state(self.progress, tensors)
 
     def _backward(
-        self, loss: Loss[T], batch: Sequence[T], parameters: Sequence[nn.Parameter], scaler: torch.GradScaler
+        self,
+        loss: Loss[T],
+        batch: Sequence[T],
+        at_once: int,
+        parameters: Sequence[nn.Parameter],
+        scaler: torch.GradScaler,
     ) -> float:
         """Leave the scaled gradient of the whole batch's mean loss in `parameters`, on every member of the group."""
         device, dtype = self._group.device, training_dtype(self._group.device)
         self._model.zero_grad()
         value = torch.zeros((), device=device)
-        if own := self._group.share(batch):
+        scaler.scale(value)  # this starts the scaler, also on a member that has no examples
+        for own in in_chunks(self._group.share(batch), at_once):
             with torch.autocast(device.type, dtype, dtype != torch.float32):
-                value = loss(own, batch)
-        scaled = scaler.scale(value)  # also on a member with no examples, since this is what starts the scaler
-        if own:
-            scaled.backward()
-        value = value.detach()
+                share = loss(own, batch)
+            scaler.scale(share).backward()
+            value += share.detach()
         for parameter in parameters:
             if parameter.grad is None:
                 parameter.grad = torch.zeros_like(parameter)

@@ -79,7 +79,8 @@ def train_presence(model: CaptionModel, recipe: Recipe, context: TrainContext, f
         teacher = _teacher(model if has_embedding else None, recipe, context, photos)
         head.open.mean.copy_(torch.cat(list(map(teacher, in_chunks(spread(photos, _CENTRE_PHOTOS))))).mean(dim=0))
     else:
-        head.centre.copy_(features(spread(photos, 256)).float().mean(dim=(0, 1)))
+        means = [features(chunk).float().mean(dim=1) for chunk in in_chunks(spread(photos, 256), 16)]
+        head.centre.copy_(torch.cat(means).mean(dim=0))
     loss = PresenceLoss(head, {thing.name for thing in things}, boxes, corpus.subjects, model.encoder.grid)
 
     def mean_loss(own: Photos, batch: Photos) -> Tensor:

@@ -1,5 +1,6 @@
 """A training run: the captioner, then the heads that read its encoder's features."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from edgecap.training.distributed import join_process_group
 from edgecap.training.first_model import first_model
 from edgecap.training.forgetting import describe_retention, has_collapsed, is_another_language, measure_retention
 from edgecap.training.loop import Loop, claim
+from edgecap.training.memory import release_memory
 from edgecap.training.objective import Photos
 from edgecap.training.ordinary_scenes import OrdinaryScenes
 from edgecap.training.presence_stage import train_presence
@@ -52,6 +54,8 @@ def train(recipe: Recipe, output: Path, cache_root: Path) -> Progress:
                 return CaptionStages(model, recipe, context, folder).run()
 
         progress = sweep(recipe, output, group, train_captioner) if recipe.sweep else train_captioner(recipe, output)
+        gc.collect()  # a model holds cycles, so the one that was trained would outlive the loading of the best
+        release_memory()
         model = group.from_leader(lambda: load_checkpoint(output / BEST_OF_RUN)).to(group.device)
         # Not the model's own heads, which a finished run has replaced.
         earlier = load_heads(start, model) if start and recipe.keeps_encoder else {}

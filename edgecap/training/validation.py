@@ -17,7 +17,7 @@ from edgecap.training.run_folder import EpochScores
 from edgecap_runtime.model.vocabulary import tokenise
 from edgecap_runtime.settings import DEFAULT_BEAM
 
-_BATCH_PHOTOS = 64
+_BATCH_PHOTOS = 24
 
 
 def _batches(

@@ -9,6 +9,8 @@ from edgecap_runtime.model.lexicon import Lexicon, Thing
 
 # A score is near 1 for a photo like those that showed the name, and near 0 for any other. Chosen on validation photos.
 _SUBJECT_FROM, _PRESENT_FROM, _SHARPNESS = 0.25, 0.45, 25.0
+# A look-alike that was never taught often wins with a middling score. Below this, the subject is only hedged.
+_SURE_FROM, _HEDGED_SHARE = 0.55, 0.8
 
 
 class AddedNames(nn.Module):
@@ -39,10 +41,12 @@ class AddedNames(nn.Module):
         """The probability that each thing is in view, that it is the subject, and that none of ours is the subject."""
         scores = self.inputs(features.mean(dim=0, keepdim=True)) @ self.weight.T
         rivals = torch.cat([scores.new_full((1, 1), _SUBJECT_FROM), scores[:, self._count :]], dim=1)
-        shares = (_SHARPNESS * rivals).softmax(dim=1)
+        shares = (_SHARPNESS * rivals).softmax(dim=1)[:, 1:]
+        sure = (_SHARPNESS * (rivals[:, 1:] - _SURE_FROM)).sigmoid()
+        as_subject = shares * (_HEDGED_SHARE + (1 - _HEDGED_SHARE) * sure)
         present = (_SHARPNESS * (scores[:, : self._count] - _PRESENT_FROM)).sigmoid()
         present, subject = (
             nn.functional.pad(each[0], (0, 1)).index_select(0, self.source)
-            for each in (torch.maximum(present, shares[:, 1:] @ self.proves), shares[:, 1:] @ self.covers)
+            for each in (torch.maximum(present, shares @ self.proves), as_subject @ self.covers)
         )
-        return present, subject, shares[0, :1]
+        return present, subject, 1 - as_subject.sum(dim=1)
