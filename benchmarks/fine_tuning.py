@@ -15,10 +15,12 @@ from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
 
+from pycocoevalcap.cider.cider import Cider
+
 from edgecap.bundles import find_bundle
 from edgecap.data.boxes import confirmed
 from edgecap.data.caption_sets import CaptionedPhoto, CaptionSet, spread
-from edgecap.evaluation.scores import score
+from edgecap.evaluation.scores import tokenise_for_scoring
 from edgecap.names import standard_lexicon
 from edgecap_runtime import Captioner, Finder, describe
 from edgecap_runtime.camera.photos import read_photo
@@ -93,16 +95,17 @@ def on_ordinary_scenes(
     captioner: Captioner, photos: Sequence[CaptionedPhoto], known_words: Sequence[str]
 ) -> dict[str, float]:
     lexicon, new_words = standard_lexicon(), set(captioner.model.vocabulary) - set(known_words)
-    texts, plain, wrong, errors, new = {}, [], [], [], []
+    texts, plain, wrong, errors, new = [], [], [], [], []
     for photo in photos:
         caption, truths = captioner.caption(read_photo(photo.path)), confirmed(lexicon, photo.captions, [])
-        said, texts[str(photo.id)] = describe(caption), caption.text
+        said = describe(caption)
+        texts.append(caption.text)
         plain.append(said.kind == "plain")
         wrong.append(plain[-1] and not is_right(tokenise(said.sentence or ""), lexicon, truths, photo.captions))
         errors.append((caption.confidence - is_right(caption.raw.words, lexicon, truths, photo.captions)) ** 2)
         new.append(not new_words.isdisjoint(tokenise(f"{caption.text} {said.spoken}")))
     shares = {"plain": plain, "plain and unconfirmed": wrong, "Brier score": errors, "with a new word": new}
-    cider = score(texts, {str(photo.id): photo.captions for photo in photos})["CIDEr"]
+    cider = 100 * Cider().compute_score(*tokenise_for_scoring(texts, [photo.captions for photo in photos]))[0]
     return {"CIDEr": cider} | {key: 100 * mean(values) for key, values in shares.items()}
 
 

@@ -52,9 +52,9 @@ def main() -> None:
         # A model's own captions would reward it for not changing, where a better caption should count too.
         references = list(map(list, zip(*(texts for other, texts in captions.items() if other != name), strict=True)))
         scenes = OrdinaryScenes.fit(means, variances, Yardstick(references, name))
-        scenes.yardstick.cider = round(score_scenes(model, scenes)[0], 1)
+        scenes.yardstick.score = round(score_scenes(model, scenes)[0], 4)
         scenes.save(model)
-        print(f"{name}: CIDEr {scenes.yardstick.cider}")
+        print(f"{name}: F1 {scenes.yardstick.score}")
 
 
 if __name__ == "__main__":

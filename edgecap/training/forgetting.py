@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import mean
 
 import torch
-from pycocoevalcap.cider.cider import Cider
 
 from edgecap.models.backend import caption_batch
 from edgecap.models.captioner import CaptionModel
@@ -12,7 +12,7 @@ from edgecap.models.checkpoint import CHECKPOINT, Retention, load_checkpoint, re
 from edgecap.training.ordinary_scenes import OrdinaryScenes
 from edgecap.weights import SHIPPED
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.vocabulary import tokenise
+from edgecap_runtime.model.vocabulary import DANGLING_WORDS, tokenise
 
 _COLLAPSED_BELOW = 0.8  # of the shipped model's score
 _BATCH_SCENES = 25
@@ -31,14 +31,22 @@ def is_another_language(captions: Sequence[str], known_words: Sequence[str]) -> 
 
 @torch.inference_mode()
 def score_scenes(model: CaptionModel, scenes: OrdinaryScenes) -> tuple[float, list[str]]:
-    """The CIDEr of the decoder's captions for the scenes that are never rehearsed, and those captions."""
+    """The score of the decoder's captions for the scenes that are never rehearsed, and those captions.
+
+    It is the F1 of their content words. Against models' captions, CIDEr would take a mere change of style for a loss.
+    """
     captions, device = [], model.decoder.embedding.device
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)  # the same features for every model
         for some in scenes.held_out.split(_BATCH_SCENES):
             captions += caption_batch(model.eval(), scenes.features(some, model.encoder.grid).to(device), 1)
-    candidates = {index: [text] for index, text in enumerate(captions)}
-    return 100 * float(Cider().compute_score(dict(enumerate(scenes.yardstick.references)), candidates)[0]), captions
+    pairs = zip(captions, scenes.yardstick.references, strict=True)
+    return mean(_f1(caption, reference) for caption, references in pairs for reference in references), captions
+
+
+def _f1(caption: str, reference: str) -> float:
+    found, wanted = (set(tokenise(text)) - DANGLING_WORDS for text in (caption, reference))
+    return 2 * len(found & wanted) / max(len(found) + len(wanted), 1)
 
 
 def measure_retention(model: CaptionModel) -> Retention | None:
@@ -49,10 +57,10 @@ def measure_retention(model: CaptionModel) -> Retention | None:
     words = read_words(SHIPPED[yardstick.model])
     if model.vocabulary.words[: len(words)] != words:
         return None
-    cider, captions = score_scenes(model, scenes)
+    score, captions = score_scenes(model, scenes)
     if is_another_language(captions, words):
         return None
-    return Retention(yardstick.model, round(cider / yardstick.cider, 3))
+    return Retention(yardstick.model, round(score / yardstick.score, 3))
 
 
 def has_collapsed(retention: Retention) -> bool:

@@ -27,7 +27,7 @@ class Yardstick(msgspec.Struct):
 
     references: list[list[str]]  # the captions that other models gave each photo
     model: str  # the shipped one
-    cider: float = 0.0  # that it scores
+    score: float = 0.0  # its own
 
 
 @dataclass(frozen=True)

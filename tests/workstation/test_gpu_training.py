@@ -6,7 +6,7 @@ from unittest.mock import MagicMock
 import pytest
 import torch
 
-from edgecap.models.checkpoint import load_checkpoint
+from edgecap.models.checkpoint import load_checkpoint, load_heads
 from edgecap.training import distributed, trainer
 from edgecap.training.recipe import load_recipe
 
@@ -38,5 +38,5 @@ def test_heads_that_fine_tuning_keeps_are_on_the_training_device(checkpoint, wor
         None, {"data": [{"captions": str(world / "captions.csv")}], "start_from": str(checkpoint), **off}
     )
     model, context = load_checkpoint(checkpoint), SimpleNamespace(group=distributed.ProcessGroup(torch.device("meta")))
-    trainer._train_heads(model, recipe, context, tmp_path)
+    trainer._train_heads(model, load_heads(checkpoint, model), recipe, context, tmp_path)
     assert {each.device.type for each in model.heads["alignment"].parameters()} == {"meta"}

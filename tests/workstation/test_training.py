@@ -17,6 +17,7 @@ from edgecap.training import caption_stages, loop
 from edgecap.training.run_folder import EpochScores, RunFolder
 from edgecap_export.graphs import Int8Features
 from edgecap_runtime import EdgecapError
+from edgecap_runtime.model.vocabulary import UNKNOWN
 from tests.helpers import COLOURS, EDGECAP, describe, edgecap, in_process, toy_photo, wait_for, write_toy_set
 
 NO_HEADS = {"presence": {"epochs": 0}, "alignment": {"epochs": 0}}
@@ -134,6 +135,11 @@ def test_fine_tuning_adds_words_and_keeps_the_encoder(run_training, checkpoint, 
     assert torch_captioner(after).caption(toy_photo(purple, 77)).text == describe("purple")
     assert Int8Features(after).fingerprint == Int8Features(before).fingerprint
     assert torch.equal(after.heads["presence"].project.weight, before.heads["presence"].project.weight)
+    # The reranker stays on, since the alignment model gains the word, and it scores the old words as it did.
+    old, new = (model.heads["alignment"] for model in (before, after))
+    assert new.config.words == len(after.vocabulary)
+    assert torch.equal(new.words([[3, 4, 5]]), old.words([[3, 4, 5]]))
+    assert not torch.equal(new.embedding.weight[-1], new.embedding.weight[UNKNOWN])
 
 
 def test_broken_photos_are_all_named_before_training(run_training, tmp_path, capsys):
