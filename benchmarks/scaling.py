@@ -14,6 +14,8 @@ from edgecap.data.caption_sets import CaptionSet, spread
 from edgecap.evaluation.bench.table import markdown
 from edgecap.weights import DEFAULT_MODEL
 
+COMMANDS = ("caption", "eval", "train")
+
 
 def measure(*arguments: object) -> tuple[float, float]:
     """Seconds, and the peak megabytes of the command's largest process."""
@@ -29,11 +31,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="captions, for at least ten times --photos")
     parser.add_argument("--photos", type=int, default=80)
+    parser.add_argument("--commands", nargs="+", choices=COMMANDS, default=COMMANDS)
+    parser.add_argument("--from", dest="start", default=DEFAULT_MODEL, help='the model to fine-tune, or "" for none')
     options = parser.parse_args()
-    everything, bundle = CaptionSet(options.data).photos("train"), find_bundle(DEFAULT_MODEL).folder
+    everything = CaptionSet(options.data).photos("train")
+    bundle = None if options.commands == ["train"] else find_bundle(DEFAULT_MODEL).folder
+    start = ["--from", options.start] if options.start else []
     if len(everything) < 10 * options.photos:
         parser.error(f"{options.data} has only {len(everything)} photos")
-    rows = {command: {"Command": f"`{command}`"} for command in ("caption", "eval", "train")}
+    rows = {command: {"Command": f"`{command}`"} for command in options.commands}
     for count in (options.photos, 10 * options.photos):
         photos = spread(everything, count)
         with tempfile.TemporaryDirectory() as scratch:
@@ -43,10 +49,10 @@ def main() -> None:
             commands: dict[str, list[object]] = {
                 "caption": ["--model", bundle, *(photo.path for photo in photos)],
                 "eval": ["--model", bundle, "--data", data],
-                "train": ["--from", DEFAULT_MODEL, "--data", data, "--epochs", 1, "-o", run, "--cache", cache],
+                "train": [*start, "--data", data, "--epochs", 1, "-o", run, "--cache", cache],
             }
-            for command, arguments in commands.items():
-                rows[command][f"{count} photos"] = "{:.1f} s, {:.0f} MB".format(*measure(command, *arguments))
+            for command, row in rows.items():
+                row[f"{count} photos"] = "{:.1f} s, {:.0f} MB".format(*measure(command, *commands[command]))
     print(markdown(list(rows.values())))
 
 

@@ -49,7 +49,7 @@ def train(recipe: Recipe, output: Path, cache_root: Path) -> Progress:
             with claim(group, path) as folder:
                 model = first_model(recipe, corpus)
                 context = context_of(model)
-                if start and recipe.rehearse and not context.scenes:
+                if start and recipe.rehearse and recipe.judged_epochs() and not context.scenes:
                     note("It will forget what your captions lack: only a shipped encoder rehearses, and in English.")
                 return CaptionStages(model, recipe, context, folder).run()
 

@@ -1,15 +1,20 @@
 """Memory must not follow the number of photos."""
 
 import csv
-import os
 import random
-import subprocess
+import re
+import sys
 
 import cv2
 
 from edgecap.models.checkpoint import read_words
 from edgecap.weights import SHIPPED
-from tests.helpers import EDGECAP, toy_photo
+from tests.helpers import call, toy_photo
+
+# A child's ru_maxrss starts at its parent's, which in a test run may be the larger.
+REPORTING = """import atexit, edgecap.cli
+atexit.register(lambda: print(open("/proc/self/status").read()))
+edgecap.cli.main()"""
 
 
 def peak_of_fine_tuning(folder, photos):
@@ -22,10 +27,8 @@ def peak_of_fine_tuning(folder, photos):
     with (folder / "captions.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)
     options = ["--data", folder / "captions.csv", "--epochs", "1", "-o", folder / "run"]
-    with subprocess.Popen([*EDGECAP, "train", "--from", "se-resnet50", *options]) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return usage.ru_maxrss
+    status = call(sys.executable, "-c", REPORTING, "train", "--from", "se-resnet50", *options)
+    return int(re.search(r"VmHWM:\s+(\d+)", status)[1])
 
 
 def test_ten_times_the_photos_take_a_tenth_more_memory_at_most(tmp_path):
