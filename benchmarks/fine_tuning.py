@@ -50,7 +50,7 @@ def examples(task: str, data: Path, photos: Path) -> tuple[list[Example], list[E
         listed = [row for row in csv.reader(file, delimiter="\t") if row[0] == "grocery_store"]
     found, draw = [Example(photos / folder / f"{blob}.jpg", label) for folder, blob, label in listed], random.Random(0)
     products = [found[start : start + PHOTOS_A_PRODUCT] for start in range(0, len(found), PHOTOS_A_PRODUCT)]
-    train, held_out = [], []
+    train, held_out = list[Example](), list[Example]()
     for product in products[task != "tuning" :: 2][:40]:
         brand = "".join(draw.choice("bdgkmrtvz") + draw.choice("aiou") for _ in range(3))  # that no model knows
         named = [each if task == "labels" else each._replace(name=f"{brand} {each.name}") for each in product]
@@ -104,7 +104,12 @@ def on_ordinary_scenes(
         wrong.append(plain[-1] and not is_right(tokenise(said.sentence or ""), lexicon, truths, photo.captions))
         errors.append((caption.confidence - is_right(caption.raw.words, lexicon, truths, photo.captions)) ** 2)
         new.append(not new_words.isdisjoint(tokenise(f"{caption.text} {said.spoken}")))
-    shares = {"plain": plain, "plain and unconfirmed": wrong, "Brier score": errors, "with a new word": new}
+    shares: dict[str, Sequence[float]] = {
+        "plain": plain,
+        "plain and unconfirmed": wrong,
+        "Brier score": errors,
+        "with a new word": new,
+    }
     cider = 100 * Cider().compute_score(*tokenise_for_scoring(texts, [photo.captions for photo in photos]))[0]
     return {"CIDEr": cider} | {key: 100 * mean(values) for key, values in shares.items()}
 

@@ -20,7 +20,7 @@ _ENDS_A_NAME = (known.NEVER_SAID - known.LOOKS - known.ALL_CLEAR) | (DANGLING_WO
 
 
 def subject_phrase(caption: str, lexicon: Lexicon) -> tuple[str, tuple[str, ...]]:
-    """The article and the words of the first noun phrase that is not the wearer's body. None for a person."""
+    """The article and the words of the first noun phrase that is not the wearer's body. A person gives none."""
     words = tokenise(caption)
 
     def is_outside(part: tuple[int, int, str | None]) -> bool:
@@ -46,9 +46,9 @@ def new_names(photos: Sequence[CaptionedPhoto], lexicon: Lexicon, new_words: Col
     """A thing for each repeated subject that `lexicon` cannot put into words, and for each new word in those."""
     counts, articles = Counter[tuple[str, ...]](), dict[tuple[str, ...], str]()
     for photo in photos:
-        phrases = dict(subject_phrase(caption, lexicon)[::-1] for caption in photo.captions)
-        counts.update(phrases.keys())
-        articles |= phrases
+        own = dict(subject_phrase(caption, lexicon)[::-1] for caption in photo.captions)
+        counts.update(own.keys())
+        articles |= own
 
     def is_new(words: tuple[str, ...]) -> bool:
         is_unknown = any(name is None or words[start] in new_words for start, _, name in lexicon.parse(words))

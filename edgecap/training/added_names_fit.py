@@ -1,6 +1,7 @@
 """Teaches an inherited presence head the user's things, and leaves all that it knew as it is."""
 
 from collections import Counter
+from typing import cast
 
 import torch
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from torch import Tensor
 from edgecap.data.subjects import FEWEST_PHOTOS, new_names, subject_of
 from edgecap.data.things import held_things, mentioned, things_to_learn
 from edgecap.models.captioner import CaptionModel
+from edgecap.models.heads.added_names import AddedNames
 from edgecap.models.heads.presence import Addition, PresenceHead
 from edgecap.progress import in_chunks
 from edgecap.training.context import TrainContext
@@ -33,8 +35,8 @@ def add_names(model: CaptionModel, new_words: set[str], scenes: OrdinaryScenes, 
     subject = {photo: subject_of(photo, earlier, lexicon) for photo in photos}
     subjects = sorted(name for name, count in Counter(subject.values()).items() if name and count >= FEWEST_PHOTOS)
     # A few photos of one place must not sway the checks for people.
-    shown = lexicon.with_implied([*subjects, *(thing.name for thing in (*own, *common))]) & lexicon.things.keys()
-    shown = sorted(name for name in shown - OWN_BODY if not lexicon.names_a_person([name]))
+    implied = lexicon.with_implied([*subjects, *(thing.name for thing in (*own, *common))]) & lexicon.things.keys()
+    shown = sorted(name for name in implied - OWN_BODY if not lexicon.names_a_person([name]))
     if not shown:
         return inherited
 
@@ -50,7 +52,7 @@ def add_names(model: CaptionModel, new_words: set[str], scenes: OrdinaryScenes, 
     head.inherit(inherited)
     for layer in (head.locate, head.from_whole):  # the classifier alone speaks for the new things
         layer.weight[rows:], layer.bias[rows:] = 0, _NEVER
-    classifier, cache = head.added[-1], context.cache(model, photos)
+    classifier, cache = cast(AddedNames, head.added[-1]), context.cache(model, photos)
     classifier.centre.copy_(scenes.centre)
     gram, products = _RIDGE * torch.eye(len(scenes.centre)), torch.zeros_like(classifier.weight.T)
 
@@ -64,7 +66,7 @@ def add_names(model: CaptionModel, new_words: set[str], scenes: OrdinaryScenes, 
     for chunk in in_chunks(photos, _BATCH_PHOTOS):
         there = [mentioned(lexicon, photo.captions) for photo in chunk]
         targets = [
-            [*(name in each for name in shown), *(name == subject[photo] for name in subjects)]
+            [*(name in each for name in shown), *(name == subject[photo] for name in subjects), False]
             for photo, each in zip(chunk, there, strict=True)
         ]
         means = cache.load([photo.path for photo in chunk], gram.device).mean(dim=1)

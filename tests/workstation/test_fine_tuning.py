@@ -145,6 +145,17 @@ def test_the_default_bundle_says_and_finds_the_new_names_and_the_old(start, tune
     assert after.model.presence.curve == before.model.presence.curve
 
 
+def test_captions_about_people_teach_their_things_and_no_subject(start, run_training, tmp_path):
+    captions = write_toy_set(tmp_path / "own", 8, {"yellow": COLOURS["yellow"]})
+    captions.write_text(captions.read_text().replace("A yellow box on a grey wall", "A man with a zorp"))
+    run_training(tmp_path / "run", None, data=[{"captions": str(captions)}], start_from="toy", decoder={"epochs": 1})
+    head = load_checkpoint(tmp_path / "run/best").heads["presence"]
+    assert [(each.names, each.subjects) for each in head.config.additions] == [(["a zorp"], [])]
+    captioner = torch_captioner(load_checkpoint(tmp_path / "run/best"))
+    seen = [captioner.look(toy_photo(colour, 60)).detections.probabilities["a zorp"] for colour in ("yellow", "red")]
+    assert seen == pytest.approx([1, 0], abs=0.05)
+
+
 def test_a_finished_run_reports_again_and_stays_the_same(fine_tune, tuned, capsys):
     stored = (tuned / "config.json").read_bytes()
     fine_tune(tuned.parent)

@@ -16,23 +16,30 @@ _SURE_FROM, _HEDGED_SHARE = 0.55, 0.8
 class AddedNames(nn.Module):
     centre: Tensor
     weight: Tensor
+    is_none: Tensor
     covers: Tensor
     proves: Tensor
     source: Tensor
 
     def __init__(self, names: Sequence[str], subjects: Sequence[str], things: Sequence[Thing], width: int) -> None:
-        """It scores whether each of `names` is in view, and which of `subjects`, if any, the view is of."""
+        """`weight` has a row for each of `names` being in view, then one for each of `subjects` being the subject.
+
+        A last row of zeros stands for none of them, which wins unless another scores _SUBJECT_FROM.
+        """
         super().__init__()
         lexicon, self._count = Lexicon(things), len(names)
         self.register_buffer("centre", torch.zeros(width))  # the average ordinary scene
-        self.register_buffer("weight", torch.zeros(len(names) + len(subjects), width))
-        lineages = [lexicon.lineage(name) if name in lexicon.things else [] for name in subjects]
-        for key, groups in {"covers": lineages, "proves": list(map(lexicon.with_implied, lineages))}.items():
-            matrix = torch.tensor([[name in group for name in names] for group in groups])
-            self.register_buffer(key, matrix.float().view(len(subjects), len(names)), persistent=False)
-        columns = {name: column for column, name in enumerate(names)}
-        source = torch.tensor([columns.get(thing.name, len(names)) for thing in things])
-        self.register_buffer("source", source, persistent=False)
+        self.register_buffer("weight", torch.zeros(len(names) + len(subjects) + 1, width))
+        lineages = [*(lexicon.lineage(name) if name in lexicon.things else [] for name in subjects), []]
+        proven, columns = map(lexicon.with_implied, lineages), {name: column for column, name in enumerate(names)}
+        constants = {
+            "is_none": torch.tensor([0.0] * len(subjects) + [1.0]),
+            "covers": torch.tensor([[float(name in each) for name in names] for each in lineages]),
+            "proves": torch.tensor([[float(name in each) for name in names] for each in proven]),
+            "source": torch.tensor([columns.get(thing.name, len(names)) for thing in things]),
+        }
+        for key, tensor in constants.items():
+            self.register_buffer(key, tensor, persistent=False)
 
     def inputs(self, means: Tensor) -> Tensor:  # [photos, width]
         return nn.functional.normalize(means - self.centre, dim=1)
@@ -40,13 +47,12 @@ class AddedNames(nn.Module):
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # [regions, width]
         """The probability that each thing is in view, that it is the subject, and that none of ours is the subject."""
         scores = self.inputs(features.mean(dim=0, keepdim=True)) @ self.weight.T
-        rivals = torch.cat([scores.new_full((1, 1), _SUBJECT_FROM), scores[:, self._count :]], dim=1)
-        shares = (_SHARPNESS * rivals).softmax(dim=1)[:, 1:]
-        sure = (_SHARPNESS * (rivals[:, 1:] - _SURE_FROM)).sigmoid()
-        as_subject = shares * (_HEDGED_SHARE + (1 - _HEDGED_SHARE) * sure)
+        rivals = scores[:, self._count :] + _SUBJECT_FROM * self.is_none
+        shares = (_SHARPNESS * rivals).softmax(dim=1) * (1 - self.is_none)
+        as_subject = shares * (_HEDGED_SHARE + (1 - _HEDGED_SHARE) * (_SHARPNESS * (rivals - _SURE_FROM)).sigmoid())
         present = (_SHARPNESS * (scores[:, : self._count] - _PRESENT_FROM)).sigmoid()
         present, subject = (
-            nn.functional.pad(each[0], (0, 1)).index_select(0, self.source)
+            nn.functional.pad(each, (0, 1)).index_select(1, self.source)[0]
             for each in (torch.maximum(present, shares @ self.proves), as_subject @ self.covers)
         )
         return present, subject, 1 - as_subject.sum(dim=1)
