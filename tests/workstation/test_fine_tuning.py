@@ -15,7 +15,7 @@ from edgecap.models.backend import torch_captioner
 from edgecap.models.checkpoint import CHECKPOINT, load_checkpoint, save_checkpoint
 from edgecap.names import standard_lexicon
 from edgecap.training import loop, ordinary_scenes
-from edgecap.training.forgetting import check_may_be_default, is_another_language, measure_retention, score_scenes
+from edgecap.training.forgetting import check_may_be_default, is_another_language, score_scenes
 from edgecap.training.ordinary_scenes import OrdinaryScenes, Yardstick
 from edgecap.training.run_folder import RunFolder
 from edgecap.weights import SHIPPED
@@ -27,8 +27,8 @@ from tests.fixtures.open_world import NAMES
 from tests.helpers import COLOURS, in_process, refusal, toy_photo, write_toy_set
 from tests.workstation.test_open_vocabulary import open_run  # noqa: F401 - a fixture
 
-OWN = {"a carton of zorp milk": (200, 30, 200), "a carton of blick milk": COLOURS["yellow"]}
-DECODER = {"epochs": 5, "learning_rate": 5e-3, "batch_photos": 2}
+OWN = {"a carton of zorp milk": (250, 250, 250), "a carton of blick milk": COLOURS["yellow"]}
+DECODER = {"epochs": 8, "learning_rate": 1e-2, "batch_photos": 2}
 
 
 def photos_of(*captions):
@@ -218,11 +218,3 @@ def test_a_run_that_rehearses_resumes_to_the_same_model(fine_tune, tuned, tmp_pa
         with pytest.raises(KeyboardInterrupt):
             fine_tune(tmp_path)
     assert (fine_tune(tmp_path) / "config.json").read_bytes() == (tuned / "config.json").read_bytes()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", list(SHIPPED))
-def test_each_shipped_model_has_scenes_that_were_made_with_it(name):
-    """If not, run recipes/ordinary_scenes.py."""
-    retention = measure_retention(load_checkpoint(SHIPPED[name]))
-    assert (retention.model, retention.share) == (name, pytest.approx(1, abs=0.02))

@@ -11,6 +11,7 @@ from edgecap_runtime.model.lexicon import Lexicon, Thing
 _SUBJECT_FROM, _PRESENT_FROM, _SHARPNESS = 0.25, 0.45, 25.0
 # A look-alike that was never taught often wins with a middling score. Below this, the subject is only hedged.
 _SURE_FROM, _HEDGED_SHARE = 0.55, 0.8
+_FADES_BELOW = 0.2  # many small shares would add up, and make an ordinary scene's own subject less sure
 
 
 class AddedNames(nn.Module):
@@ -49,6 +50,7 @@ class AddedNames(nn.Module):
         scores = self.inputs(features.mean(dim=0, keepdim=True)) @ self.weight.T
         rivals = scores[:, self._count :] + _SUBJECT_FROM * self.is_none
         shares = (_SHARPNESS * rivals).softmax(dim=1) * (1 - self.is_none)
+        shares = shares * (shares / _FADES_BELOW).clamp(max=1)
         as_subject = shares * (_HEDGED_SHARE + (1 - _HEDGED_SHARE) * (_SHARPNESS * (rivals - _SURE_FROM)).sigmoid())
         present = (_SHARPNESS * (scores[:, : self._count] - _PRESENT_FROM)).sigmoid()
         present, subject = (
