@@ -1,6 +1,6 @@
 """What the models of one run share: the photos, the group and the feature cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +11,9 @@ from edgecap.models.captioner import CaptionModel
 from edgecap.training.corpus import Corpus
 from edgecap.training.distributed import ProcessGroup
 from edgecap.training.loop import training_dtype
+from edgecap.training.memory import release_memory
 from edgecap.training.objective import Photos
+from edgecap.training.ordinary_scenes import OrdinaryScenes
 from edgecap_export.calibration import calibrate
 from edgecap_export.graphs import Int8Features
 
@@ -23,6 +25,8 @@ class TrainContext:
     corpus: Corpus
     group: ProcessGroup
     cache_root: Path
+    known_words: Sequence[str] = ()  # of the model that is fine-tuned
+    scenes: OrdinaryScenes | None = None  # if the run rehearses
 
     def alone(self) -> "TrainContext":
         """For work that the leader does while the others wait."""
@@ -33,8 +37,10 @@ class TrainContext:
         if not model.calibration.ranges:
             paths = [photo.path for photo in self.corpus.train]
             model.calibration = self.group.from_leader(lambda: calibrate(model, paths))
+        release_memory()
         cache = FeatureCache(self.cache_root, Int8Features(model))
         cache.fill(self.group.share_on_machine(list(dict.fromkeys(photo.path for photo in photos))))
+        release_memory()  # exporting the encoder takes several copies of it
         self.group.wait()
         return cache
 

@@ -18,8 +18,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edgecap.progress import note, track
+from edgecap.progress import in_chunks, note, track
 from edgecap.training.distributed import ProcessGroup
+from edgecap.training.memory import release_memory
 from edgecap.training.recipe import Stage
 from edgecap.training.run_folder import Progress, RunFolder
 from edgecap_runtime.errors import EdgecapError
@@ -64,12 +65,13 @@ _MAX_GRADIENT_NORM = 1.0
 
 
 def training_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 is about three times quicker where the hardware has it, and far slower where it is emulated."""
+    """bfloat16 is about three times quicker where the hardware has it, and far slower where it is emulated.
+
+    A GPU without it uses float16, whose narrow range needs loss scaling.
+    """
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
 @contextmanager
@@ -106,14 +108,27 @@ class Loop:
         return stage.epochs > 0 and name not in self.progress.stages_done
 
     def run_stage(
-        self, name: str, stage: Stage, examples: Sequence[T], loss: Loss[T], after_epoch: Callable[[], str] = str
+        self,
+        name: str,
+        stage: Stage,
+        examples: Sequence[T],
+        loss: Loss[T],
+        after_epoch: Callable[[], str] = str,
+        at_once: int | None = None,
     ) -> None:
-        """Trains the parameters that require a gradient. What `after_epoch` returns is added to the log."""
+        """Trains the parameters that require a gradient. What `after_epoch` returns is added to the log.
+
+        On a CPU, gradients accumulate over `at_once` examples at a time, so that memory does not follow the batch.
+        """
         if not self.is_due(name, stage):
             return
         parameters = [parameter for parameter in self._model.parameters() if parameter.requires_grad]
         optimiser = make_optimiser(parameters, self._weight_decay)
         restore_optimiser(optimiser, self._resumed_tensors)  # the state holds one only in mid-stage
+        device = self._group.device
+        scaler = torch.GradScaler(device.type, enabled=training_dtype(device) == torch.float16)
+        if self.progress.loss_scaling:
+            scaler.load_state_dict(self.progress.loss_scaling)
         self._resumed_tensors = {}
         losses = self.progress.losses.setdefault(name, [])
         batches = math.ceil(len(examples) / stage.batch_photos)
@@ -128,32 +143,58 @@ class Loop:
                 torch.manual_seed(random.Random(f"{self._seed} {name} {step} {self._group.rank}").getrandbits(63))
                 for settings in optimiser.param_groups:
                     settings["lr"] = learning_rate(stage.learning_rate, step, stage.epochs * batches)
-                losses.append(self._backward(loss, order[step % batches :: batches], parameters))
-                optimiser.step()
+                batch = order[step % batches :: batches]
+                size = at_once if at_once and device.type == "cpu" else len(batch)
+                losses.append(self._backward(loss, batch, size, parameters, scaler))
+                self._step(optimiser, parameters, scaler, losses[-1])
             note(f"{title}: loss {np.mean(losses[-batches:]):.3f}{after_epoch()}")
             self.save(optimiser)
         self.progress.stages_done.append(name)
+        self.progress.loss_scaling = {}
         self.save()
 
     def save(self, optimiser: torch.optim.Optimizer | None = None) -> None:
+        release_memory()  # the state is copied twice on its way to the disk
         if self._group.is_leader:
             tensors = self._trained_tensors() | (optimiser_tensors(optimiser) if optimiser else {})
             self._folder.save_state(self.progress, tensors)
 
-    def _backward(self, loss: Loss[T], batch: Sequence[T], parameters: Sequence[nn.Parameter]) -> float:
-        """Leave the gradient of the whole batch's mean loss in `parameters`, on every member of the group."""
-        device = self._group.device
+    def _backward(
+        self,
+        loss: Loss[T],
+        batch: Sequence[T],
+        at_once: int,
+        parameters: Sequence[nn.Parameter],
+        scaler: torch.GradScaler,
+    ) -> float:
+        """Leave the scaled gradient of the whole batch's mean loss in `parameters`, on every member of the group."""
+        device, dtype = self._group.device, training_dtype(self._group.device)
         self._model.zero_grad()
         value = torch.zeros((), device=device)
-        if own := self._group.share(batch):
-            with torch.autocast(device.type, torch.bfloat16, training_dtype(device) == torch.bfloat16):
-                value = loss(own, batch)
-            value.backward()
-        value = value.detach()
+        scaler.scale(value)  # this starts the scaler, also on a member that has no examples
+        for own in in_chunks(self._group.share(batch), at_once):
+            with torch.autocast(device.type, dtype, dtype != torch.float32):
+                share = loss(own, batch)
+            scaler.scale(share).backward()
+            value += share.detach()
         for parameter in parameters:
             if parameter.grad is None:
                 parameter.grad = torch.zeros_like(parameter)
         self._group.all_reduce([value, *(parameter.grad for parameter in parameters if parameter.grad is not None)])
-        if not nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM).isfinite():
-            raise EdgecapError("Training diverged.", "Start again with another -o and a lower rate for this stage.")
         return value.item()
+
+    def _step(
+        self,
+        optimiser: torch.optim.Optimizer,
+        parameters: Sequence[nn.Parameter],
+        scaler: torch.GradScaler,
+        loss: float,
+    ) -> None:
+        """A gradient that overflows float16 only skips the step and halves the scale, as long as that is above 1."""
+        scaler.unscale_(optimiser)
+        is_finite = nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM).isfinite()
+        if not math.isfinite(loss) or not (is_finite or scaler.get_scale() > 1):
+            raise EdgecapError("Training diverged.", "Start again with another -o and a lower rate for this stage.")
+        scaler.step(optimiser)
+        scaler.update()
+        self.progress.loss_scaling = scaler.state_dict()
