@@ -37,16 +37,18 @@ def calibrate(model: CaptionModel, photos: Sequence[Path]) -> Calibration:
     count = min(len(photos), MAX_PHOTOS)
     if count < _FEW_PHOTOS:
         note(f"Calibration has few photos ({count}). {_FEW_PHOTOS} or more varied ones are safer.")
-    extremes: dict[str, list[Tensor]] = defaultdict(list)
-    means: dict[str, list[Tensor]] = defaultdict(list)
+    # No tensor is kept for each photo: small ones would pin the freed activations around them, 10 MB a photo.
+    extremes: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    totals: dict[str, Tensor] = {}
     with ExitStack() as hooks:
         for probe in _probes(model):
 
             def record(_module: nn.Module, _inputs: object, output: Tensor, probe: _Probe = probe) -> None:
                 values = probe.view(output)  # [1, channels, ...]
-                extremes[probe.name].append(torch.stack([-values.amin(), values.amax()]))
+                extremes[probe.name].append((-float(values.amin()), float(values.amax())))
                 if probe.feeds_convolution:
-                    means[probe.name].append(values.reshape(values.shape[1], -1).mean(dim=1))
+                    means = values.reshape(values.shape[1], -1).mean(dim=1)
+                    totals.setdefault(probe.name, torch.zeros_like(means)).add_(means)
 
             hooks.enter_context(probe.module.register_forward_hook(record))
         for index in track(range(count), "Calibrating"):
@@ -61,10 +63,10 @@ def calibrate(model: CaptionModel, photos: Sequence[Path]) -> Calibration:
 
     calibration = Calibration()
     for name, per_photo in extremes.items():
-        below, above = torch.stack(per_photo).quantile(_COVERED_SHARE, dim=0).tolist()
+        below, above = torch.tensor(per_photo).quantile(_COVERED_SHARE, dim=0).tolist()
         calibration.ranges[name] = (min(0.0, -below), max(0.0, above))
-    for name, per_photo in means.items():
-        calibration.channel_means[name] = [round(mean, 3) for mean in torch.stack(per_photo).mean(dim=0).tolist()]
+    for name, total in totals.items():
+        calibration.channel_means[name] = [round(mean, 3) for mean in (total / len(extremes[name])).tolist()]
     return calibration
 
 
