@@ -31,6 +31,10 @@ def export(
         Option(help="tensorrt adds graphs for a GPU, and needs none. Default: tensorrt where that is usable."),
     ] = None,
     calib: Annotated[Path | None, Option(help="Measure the INT8 ranges again, on the photos in this folder.")] = None,
+    merge: Annotated[
+        Literal["none", "light", "heavy"] | None,
+        Option(help="How many of SigLIP 2's tokens the CPU merges. Default: light. heavy suits a Raspberry Pi."),
+    ] = None,
     max_drop: Annotated[
         float | None, Option(min=0, help="Keep enough layers in floating point to lose at most this much CIDEr.")
     ] = None,
@@ -72,9 +76,8 @@ def export(
     if data and max_drop is not None:
         budget = Budget(max_drop, CaptionSet(data, images, skip_missing).photos(split))
         check_can_score(len(budget.photos))
-    report = exporter.export(
-        source, folder, precision, calib, has_gpu or fp16 or target == "tensorrt", budget, text_encoder and bool(output)
-    )
+    tensorrt, with_text = has_gpu or fp16 or target == "tensorrt", text_encoder and bool(output)
+    report = exporter.export(source, folder, precision, calib, tensorrt, budget, with_text, merge)
     if as_json:
         print_json({"bundle": str(folder), **msgspec.to_builtins(report)})
     else:
