@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 MOST_VIEWS = 20  # of one thing, that are used
 # Cosine similarities, chosen by leaving out each teaching photo of 31 look-alike cartons in turn: 99% of views reach
 # the first with their own carton, and 1% reach the second with another.
-_POSSIBLE, _SURE = 0.65, 0.81
+_POSSIBLE, _SURE = 0.62, 0.8
 _CLEAR_LEAD, _RIDGE = 0.2, 0.1  # the first is in the classifier's scores, which run from 0 to about 1
 _NEAREST = 2  # views, whose similarities are averaged
 _SAME_VIEW = 0.995
