@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from edgecap.models.baselines import MultimodalRnn, ShowAndTell
-from edgecap.models.config import ModelConfig
+from edgecap.models.config import DecoderSizes, ModelConfig
 from edgecap.models.decoder import AttentionDecoder, Decoder, DecoderShape
 from edgecap.models.encoders.se_resnet import SEResNet, SqueezeExcitation
 from edgecap.models.registry import encoder_type
@@ -38,11 +38,20 @@ class CaptionModel(nn.Module):
         self.calibration = Calibration()
         encoder = self.encoder = encoder_type(config.encoder)(config)
         self.trunk_sha256 = encoder.load_trunk(trunk_sha256)
-        sizes = config.width, config.attention_width, config.mogrifier_rounds, config.mogrifier_rank
-        shape = DecoderShape(encoder.feature_width, encoder.grid**2, *sizes)
-        self.decoder = _DECODERS[config.decoder](shape, len(vocabulary))
+        self.decoder = self._new_decoder()
         self.heads: Any = nn.ModuleDict()  # by name. They fit only the features that they learned from
         self.eval()
+
+    def _new_decoder(self) -> Decoder:
+        config = self.config
+        sizes = config.width, config.attention_width, config.mogrifier_rounds, config.mogrifier_rank
+        shape = DecoderShape(self.encoder.feature_width, self.encoder.grid**2, *sizes)
+        return _DECODERS[config.decoder](shape, len(self.vocabulary))
+
+    def replace_decoder(self, sizes: DecoderSizes) -> None:
+        """With an untrained one. The heads read the encoder's features, so they still fit."""
+        self.config = msgspec.structs.replace(self.config, **msgspec.structs.asdict(sizes))
+        self.decoder = self._new_decoder()
 
     def info(self) -> ModelInfo:
         """What the runtime needs to know, apart from the graphs."""

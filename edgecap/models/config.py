@@ -21,3 +21,9 @@ class ModelConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     attention_width: _Width = 256
     mogrifier_rounds: Annotated[int, msgspec.Meta(ge=0, le=100)] = 5
     mogrifier_rank: _Width = 64
+
+
+class DecoderSizes(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    width: _Width
+    attention_width: _Width
+    mogrifier_rank: _Width

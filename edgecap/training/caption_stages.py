@@ -3,7 +3,7 @@
 1. warmup: the decoder alone, so that the gates get useful gradients.
 2. gates: the SE gates with the decoder, through the PyTorch encoder.
 3. decoder: the long run, on people's captions.
-4. distil: on the captions that a better model gives the same photos.
+4. distil: on what a better model would say next, along people's captions and its own.
 5. self_critical: on the CIDEr of the model's own samples.
 """
 
@@ -21,6 +21,7 @@ from edgecap.models.checkpoint import load_checkpoint, save_checkpoint
 from edgecap.progress import note
 from edgecap.training.context import FeatureSource, TrainContext
 from edgecap.training.curves import draw_curves
+from edgecap.training.distillation import Distillation
 from edgecap.training.first_model import first_model
 from edgecap.training.loop import Loop
 from edgecap.training.objective import Objective, Photos, cross_entropy
@@ -77,7 +78,12 @@ class CaptionStages:
         if is_due("decoder", recipe.decoder):
             self._run_judged_stage("decoder", recipe.decoder, self._photos(recipe.decoder))
         if is_due("distil", recipe.distil):
-            self._run_judged_stage("distil", recipe.distil, self._taught_photos())
+            assert self.teacher
+            photos = self._taught_photos()
+            taught = self.context.reader(self.context.cache(self.teacher, photos))
+            self._run_judged_stage(
+                "distil", recipe.distil, photos, Distillation(self.teacher, taught, model.vocabulary)
+            )
         if is_due("self_critical", recipe.self_critical):
             objective = SelfCritical(self.corpus.most_captioned(None))
             self._run_judged_stage("self_critical", recipe.self_critical, self._photos(recipe.self_critical), objective)
@@ -89,13 +95,13 @@ class CaptionStages:
         return self.corpus.for_epoch(stage.photos, self.recipe.empty_room_weight)
 
     def _taught_photos(self) -> list[CaptionedPhoto]:
-        """Each with the teacher's caption, unless that is empty or puts a person in an empty room."""
+        """Each with the teacher's caption added, unless that is empty or puts a person in an empty room."""
         assert self.teacher
         photos = [*self._photos(self.recipe.distil), *self.corpus.uncaptioned]
         distinct = list(dict.fromkeys(photos))
         texts = caption_all(self.teacher, distinct, self.context.cache(self.teacher, distinct), self.group, beam=1)
         taught = {
-            photo: replace(photo, captions=(text,))
+            photo: replace(photo, captions=(*photo.captions, text))
             for photo, text in zip(distinct, texts, strict=True)
             if text and not (is_empty_room(photo.captions) and names_a_person(text))
         }

@@ -21,6 +21,8 @@ def first_model(recipe: Recipe, corpus: Corpus) -> CaptionModel:
         model = load_checkpoint(find_checkpoint(source))
         if not recipe.keeps_encoder:
             model.heads.clear()
+        if recipe.new_decoder:
+            model.replace_decoder(recipe.new_decoder)
         known = len(model.vocabulary)
         model.extend_vocabulary(model.vocabulary.extended(captions, recipe.min_word_count))
         note(f"Starting from {source}, with {len(model.vocabulary) - known} new words.")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from edgecap.models.config import ModelConfig, Size
+from edgecap.models.config import DecoderSizes, ModelConfig, Size
 from edgecap.models.encoders import is_local_trunk
 from edgecap.models.registry import encoder_type, head_type
 from edgecap.weights import SHIPPED
@@ -51,6 +51,7 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     skip_missing: bool = False
     start_from: str | None = None
     decoder_from: str | None = None
+    new_decoder: DecoderSizes | None = None  # an untrained one, in place of that of `start_from`
     teacher: str | None = None
     embedding_teacher: str = "siglip2-base"  # empty for none
     inherit_presence: bool = True
@@ -87,7 +88,8 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def for_captioner(self) -> dict[str, Any]:
         """Without the heads' settings, so that a head can be added to a finished run."""
-        return {key: value for key, value in msgspec.to_builtins(self).items() if key not in _FOR_HEADS}
+        left_out = _FOR_HEADS if self.new_decoder else (*_FOR_HEADS, "new_decoder")  # stored runs may lack the key
+        return {key: value for key, value in msgspec.to_builtins(self).items() if key not in left_out}
 
 
 # A few hundred photos: leave the encoder alone, move gently, and learn words that are seen only twice.
@@ -116,6 +118,7 @@ def load_recipe(file: Path | None, options: dict[str, Any]) -> Recipe:
             "Remove [model] and decoder_from, also from any recipe that this one extends.",
         )
     defaults = overlay(msgspec.to_builtins(Recipe()), _FINE_TUNING if given.get("start_from") else {})
+    del defaults["new_decoder"]  # a table cannot be laid over None
     if isinstance(model := given.get("model"), dict) and model.get("encoder", "se-resnet") != "se-resnet":
         no_gates = {"warmup": {"epochs": 0}, "gates": {"epochs": 0}}
         defaults = overlay(defaults, {"model": encoder_type(str(model["encoder"])).defaults, **no_gates})
@@ -129,6 +132,8 @@ def load_recipe(file: Path | None, options: dict[str, Any]) -> Recipe:
         raise EdgecapError("The decoder needs at least 1 epoch, in [decoder], [distil] or [self_critical].")
     if bool(recipe.teacher) != bool(recipe.distil.epochs):
         raise EdgecapError("A `teacher` and epochs in [distil] go together.")
+    if recipe.new_decoder and not (recipe.start_from and recipe.judged_epochs()):
+        raise EdgecapError("[new_decoder] needs `start_from`, and epochs in which to learn.")
     if recipe.sweep and not recipe.decoder.epochs:
         raise EdgecapError("A sweep varies the learning rate of [decoder].", "Give that stage at least 1 epoch.")
     return recipe
