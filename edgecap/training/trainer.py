@@ -39,7 +39,8 @@ def train(recipe: Recipe, output: Path, cache_root: Path) -> Progress:
     start = find_checkpoint(recipe.start_from) if recipe.start_from else None
     known_words = read_words(start) if start else []
     captions = [photo.captions[0] for photo in corpus.train]
-    rehearses = recipe.rehearse and recipe.keeps_encoder and not is_another_language(captions, known_words)
+    should_rehearse = recipe.rehearse and not recipe.new_decoder  # an untrained decoder has nothing to forget
+    rehearses = should_rehearse and recipe.keeps_encoder and not is_another_language(captions, known_words)
     with join_process_group() as group:
 
         def context_of(model: CaptionModel) -> TrainContext:
@@ -49,7 +50,7 @@ def train(recipe: Recipe, output: Path, cache_root: Path) -> Progress:
             with claim(group, path) as folder:
                 model = first_model(recipe, corpus)
                 context = context_of(model)
-                if start and recipe.rehearse and recipe.judged_epochs() and not context.scenes:
+                if start and should_rehearse and recipe.judged_epochs() and not context.scenes:
                     note("It will forget what your captions lack: only a shipped encoder rehearses, and in English.")
                 return CaptionStages(model, recipe, context, folder).run()
 
