@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from edgecap_runtime.scene.own_things import Recognition
 
 # All of these were chosen on validation photos.
-PLAIN_FROM, HEDGED_FROM = 0.78, 0.5  # a sentence's confidence
+PLAIN_FROM, HEDGED_FROM = 0.81, 0.5  # a sentence's confidence
 # A name's probability of being the subject of the view. From these it is, in turn: offered as a guess; preferred to a
 # sure broader name or to a sentence; preferred to a sentence that is only vaguer; sure; and said plainly by itself.
 _SUBJECT_POSSIBLE, _SUBJECT_PROBABLE, _SUBJECT_CLEAR, _SUBJECT_SURE, _SUBJECT_PLAIN = 0.3, 0.5, 0.6, 0.85, 0.95
