@@ -67,7 +67,7 @@ class OnnxRuntimeBackend(GraphBackend):
 
     def __init__(self, encoder: Path | bytes, decoder_step: Path | bytes, threads: int | None = None) -> None:
         self._encoder = open_session(encoder, threads, self._FOR_TENSORRT)
-        self._decoder_step = open_session(decoder_step, threads, self._FOR_TENSORRT)
+        self._decoder_step = open_session(decoder_step, 1, self._FOR_TENSORRT)  # a second thread would only spin
         self._input = self._encoder.get_inputs()[0].name
         self._outputs = [tensor.name for tensor in self._encoder.get_outputs()]
         self._first_slots = first_beam_slots()
