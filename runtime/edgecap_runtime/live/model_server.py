@@ -9,7 +9,7 @@ from edgecap_runtime.live.fallback import FallbackCaptioner
 from edgecap_runtime.live.model_client import Reply
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.bundle import Bundle
-from edgecap_runtime.scene.answers import Answers as Answers
+from edgecap_runtime.scene.answers import Answers
 from edgecap_runtime.scene.observation import Query
 from edgecap_runtime.scene.own_things import OwnThings
 from edgecap_runtime.settings import Settings
