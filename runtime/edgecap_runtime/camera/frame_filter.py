@@ -32,7 +32,8 @@ class Quality(NamedTuple):
 
 def assess(pixels: Pixels) -> Quality:
     full = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
-    interpolation = cv2.INTER_LINEAR if max(full.shape) < 1.25 * _SIZE else cv2.INTER_AREA  # the same, and quicker
+    # For a slight shrink, the quicker filter gives the same. It would blur what it enlarged.
+    interpolation = cv2.INTER_LINEAR if _SIZE <= min(full.shape) <= max(full.shape) < 1.25 * _SIZE else cv2.INTER_AREA
     grey = np.asarray(cv2.resize(full, (_SIZE, _SIZE), interpolation=interpolation), np.uint8)
     smooth = np.asarray(cv2.blur(grey, (3, 3)), np.uint8)  # without most of a sensor's noise
     shares = _shares_up_to(smooth)
