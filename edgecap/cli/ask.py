@@ -65,7 +65,7 @@ def _without_a_view(intent: Intent, paths: list[Path], model: str | None, thread
         return manage(ThingStore(), intent)
     if intent.action is None:
         return messages.not_understood(intent.text).text
-    fixed = {"safety": messages.CANNOT_TELL_SAFETY, "help": " ".join(messages.HELP)}
+    fixed = messages.REFUSALS | {"help": " ".join(messages.HELP)}
     return fixed.get(intent.action, messages.ONLY_WHILE_RUNNING)
 
 

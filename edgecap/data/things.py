@@ -14,7 +14,7 @@ _FEWEST_PHOTOS, _MOST_NAMES, _MOST_OTHER_WORDS = 3, 290, 85
 # These name nothing that a photo could show or lack.
 _EMPTY_WORDS = """top side front back out one together other others something all like day area look number set way
     items nearby end distance background line different various air body corner rows holds hit play rides
-    making showing"""
+    making showing my our your"""
 _NOT_CHECKED = NEVER_SAID | DANGLING_WORDS - {"holding", "wearing", "carrying"} | set(_EMPTY_WORDS.split())
 
 

@@ -36,6 +36,7 @@ from edgecap_runtime.camera.preprocess import preprocess
 from edgecap_runtime.errors import EdgecapError
 
 _THROUGH_THE_ENCODER, _FROM_THE_CACHE = 4, 24  # photos whose activations a CPU holds at once
+_FEWEST_AN_EPOCH = 200  # a small set is shown more often, since new words need many steps. Rehearsal makes that safe
 
 
 class CaptionStages:
@@ -80,7 +81,9 @@ class CaptionStages:
         for gate in model.gates():
             gate.half().float()
         if is_due("decoder", recipe.decoder):
-            self._run_judged_stage("decoder", recipe.decoder, self._photos(recipe.decoder))
+            photos = self._photos(recipe.decoder)
+            repeats = max(1, _FEWEST_AN_EPOCH // len(photos)) if self.rehearsal else 1
+            self._run_judged_stage("decoder", recipe.decoder, photos * repeats)
         if is_due("distil", recipe.distil):
             assert self.teacher
             photos = self._taught_photos()

@@ -101,7 +101,13 @@ class Loop:
         self.resumed = state is not None
         self.progress, self._resumed_tensors = state or (Progress(fingerprint), {})
         if state:
-            model.load_state_dict({name: self._resumed_tensors[name] for name in self._trained_tensors()}, strict=False)
+            stored, current = self._resumed_tensors, self._trained_tensors()
+            if any(stored[name].shape != tensor.shape for name, tensor in current.items()):
+                raise EdgecapError(
+                    f"{folder.path} holds a run from a model of other sizes, such as an earlier shipped one.",
+                    f"Start a new folder. To keep what it has learned, pass --from {folder.path}.",
+                )
+            model.load_state_dict({name: stored[name] for name in current}, strict=False)
             note(f"Resuming {folder.path} after step {sum(map(len, self.progress.losses.values()))}.")
 
     def is_due(self, name: str, stage: Stage) -> bool:

@@ -96,7 +96,7 @@ def export(
     encoder, step = graphs("cpu", OnnxRuntimeBackend, cpu_precision)
     backend = OnnxRuntimeBackend(encoder, step)
     without_heads = [each._replace(heads={}) for each in references]  # on the CPU they are graphs of their own
-    parity = check_parity(backend, model.vocabulary, without_heads, cpu_precision)
+    parity = check_parity(backend, model.vocabulary, without_heads, cpu_precision, merging)
     files = {bundle.ENCODER: encoder, bundle.DECODER_STEP: step}
     for head in model.heads.values():
         files |= _head_graphs(writer, head, torch.from_numpy(backend.features()), cpu_precision)

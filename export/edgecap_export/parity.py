@@ -7,6 +7,7 @@ import numpy as np
 
 from edgecap.models.backend import TorchBackend
 from edgecap.models.captioner import CaptionModel
+from edgecap.models.encoders.token_merging import Merging
 from edgecap.models.graph import Graph
 from edgecap.progress import track
 from edgecap_runtime.camera.photos import find_photos, read_photo
@@ -25,6 +26,8 @@ _LIMITS: dict[Precision, Tolerance] = {
     "fp16": Tolerance(region_similarity=0.995, word_divergence=0.005, head_error=0.1),
     "int8": Tolerance(region_similarity=0.9, word_divergence=0.1, head_error=0.5),
 }
+# PyTorch merges no tokens, so heavy merging's intended loss counts too. The shipped model then scores over 0.9.
+_HEAVILY_MERGED = Tolerance(region_similarity=0.8, word_divergence=0.2, head_error=0.5)
 
 
 def sample_frames() -> list[Pixels]:
@@ -48,11 +51,16 @@ def record_references(model: CaptionModel, frames: Sequence[Pixels]) -> list[Ref
 
 
 def check_parity(
-    backend: Backend, vocabulary: Vocabulary, references: Sequence[Reference], precision: Precision
+    backend: Backend,
+    vocabulary: Vocabulary,
+    references: Sequence[Reference],
+    precision: Precision,
+    merging: Merging | None = None,
 ) -> Parity:
     parity = compare(backend, vocabulary, references)
-    if violations := _LIMITS[precision].violations(parity):
+    if violations := (_HEAVILY_MERGED if merging == "heavy" else _LIMITS[precision]).violations(parity):
         cure = "Calibrate on varied, well-lit photos." if precision == "int8" else "Check the checkpoint."
+        cure = "Merge fewer tokens, with --merge." if merging not in (None, "none") else cure
         raise EdgecapError(f"No bundle was written: it disagrees with PyTorch ({violations}).", cure)
     return parity
 

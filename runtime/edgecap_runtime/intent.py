@@ -16,11 +16,15 @@ Action = Literal[
     "quieter",
     "faster",
     "slower",
+    "talk_more",
+    "talk_less",
     "stop",  # speech, a search or a reading
     "pause",
     "resume",
     "help",
     "safety",  # whether to cross, or whether a way is clear, which is always refused
+    "unseen",  # what the camera cannot show, such as whether a stove is on. It is refused too
+    "emergency",  # a call for help, which nobody would hear
 ]
 
 

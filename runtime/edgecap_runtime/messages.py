@@ -164,11 +164,12 @@ PURPOSES: dict[str, str] = {
 }
 ONLY_WHILE_RUNNING = "That is a command for the running program, and asks nothing about a photo."
 CANNOT_ANSWER = "This model cannot answer that."
-CANNOT_TELL_PLACE = "I cannot tell where you are. Point the camera ahead, and ask again."
+CANNOT_TELL_PLACE = "I cannot tell what place this is. Point the camera ahead, and ask again."
 CANNOT_TELL_COLOUR = "I cannot tell its colour."
+NO_COLOUR_IN_A_STREET = "I do not tell colours in a street, where one may be a signal. Hold the thing close."
 CANNOT_TELL_VALUE = "I cannot tell the value of money."
 MONEY = "Looks like money. I cannot tell its value."
-NOBODY = "I see nobody. There may be someone out of view."
+NOBODY = "I do not see anyone, but I can miss people."
 _MOST_ECHOED = 12  # words
 
 
@@ -196,7 +197,7 @@ NAME_NEEDED = "That needs a name, as in: remember this as my mug."
 NOT_LEARNED = "I have learned nothing."
 NOTHING_TO_LEARN = f"{NOT_LEARNED} I see no thing there. Hold it closer, in the middle of the view."
 NO_FACES = f"{NOT_LEARNED} I do not learn people or faces. Show me the thing with nobody in view."
-CANNOT_LEARN = "This model cannot learn things. It needs a new export, with a presence head."
+CANNOT_LEARN = "This model cannot learn things. Export it again, from a checkpoint with a presence head."
 CANNOT_STORE = "I could not change the things that you have taught me. The storage may be full."
 THINGS_UNREADABLE = "Some of the things that you taught me are damaged, or need a newer edgecap. Nothing was deleted."
 _MOST_LISTED = 5
@@ -270,6 +271,11 @@ CANNOT_COUNT = "I cannot count things, or look for a number."
 CANNOT_TELL_MOTION = "I cannot tell whether something moves, or what it is doing."
 CANNOT_JUDGE_LOOKS = "I do not judge people by how they look."
 CANNOT_TELL_SAFETY = "I cannot tell a signal's colour, or whether a way is clear."
+REFUSALS = {  # of a request, by its action
+    "safety": CANNOT_TELL_SAFETY,
+    "unseen": "I cannot tell that from the camera. Please ask someone.",
+    "emergency": "I cannot call anyone. Please use your phone, or call out for help.",
+}
 NOTHING_TO_FIND = "That phrase names nothing to look for."
 PHRASE_TOO_LONG = "That phrase is too long."
 ENGLISH_ONLY = "I know only English."

@@ -39,12 +39,14 @@ class Preferences:
         self._path, self._may_write = data_folder() / "preferences.json", True
         self._stored, tables = self._read(), read_toml(file) if file and file.is_file() else {}
         self._configured = {key: tables.get(table, {}).get(key) for key, table in _TABLES.items()}
+        given = settings.narrator.talkativeness
         for key, table in _TABLES.items():
             chosen = getattr(self._stored.chosen, key)
             is_edited = self._stored.configured.get(key) != self._configured[key]
             if chosen and not is_edited and options.get(table, {}).get(key) is None:
                 settings = replace(settings, **{table: replace(getattr(settings, table), **{key: chosen})})
         self.settings = settings  # with the wearer's choices
+        self.has_silenced = settings.narrator.talkativeness == "on-request" != given
         self._current = settings.speech.rate, settings.speech.volume, settings.narrator.talkativeness
 
     def update(self, rate: int, volume: float, talkativeness: Talkativeness) -> None:

@@ -71,6 +71,7 @@ def test_typed_requests_teach_find_and_forget_with_no_microphone_and_the_rate_ou
         assert [press(b" ")["text"], ask("what am I holding")] == ["My mug.", "What you are holding. My mug."]
         assert ask("find my mug") == "My mug, in view."
         assert ask("stop") == messages.NOT_LOOKING.text
+        assert [ask("find my mug"), ask("forget my mug")] == ["My mug, in view.", messages.NOT_LOOKING.text]
         assert ask("quieter") == "Quieter."
     with in_terminal(bundle, *arguments) as (_, events, press):
         wait_for(lambda: stream.connections > 1)

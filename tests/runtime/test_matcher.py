@@ -67,6 +67,8 @@ def test_every_example_passes_the_rules_for_its_action():
         ("find", "are there any chairs nearby", "chairs"),
         ("find", "find it", ""),
         ("remember", 'remember this as "Dr. Pepper 2.5%"', "Dr. Pepper 2.5%"),
+        ("find", "Where's the way out?", "the way out"),
+        ("remember", "Remember this as my No. 5 perfume", "my No. 5 perfume"),
         ("remember", "This is my pill box, remember it", "my pill box"),
         ("remember", "remember this as my", ""),
         ("forget", "Take the A4 pad off your list", "the A4 pad"),
@@ -94,6 +96,19 @@ def test_any_text_gives_an_intent_with_a_target_only_where_one_belongs(matcher, 
         ("I forgot my teapot", None),
         ("Remember to water the roses", None),
         ("She bought a lovely green coat", None),
+        ("Forget about my dog, find my keys", None),
+        ("Forget my yoghurt, no wait, don't", None),
+        ("Forget my vitamins for now", None),
+        ("Wipe my spectacles", None),
+        ("Wipe my old teapot from your memory", "forget"),
+        ("Forget my teapot, it broke", "forget"),
+        ("Don't find my keys", None),
+        ("Is there someone behind me?", "unseen"),
+        ("Is the kettle on?", "unseen"),
+        ("Are my keys on the table?", "find"),
+        ("Can you help me find a zebra crossing?", "find"),
+        ("Find the crossing and tell me when to cross", "safety"),
+        ("Help, I've fallen over!", "emergency"),
     ],
 )
 def test_new_wordings_are_matched_by_meaning(matcher, text, action):
@@ -105,6 +120,8 @@ def test_transcripts_vote_and_doubt_is_asked_again(matcher):
     assert matcher.choose([("Laughter.", 0.3), ("Louder.", 0.1)]) == Intent("Louder.", "louder")
     assert matcher.choose([("Find my cup.", 0.45), ("Find my cap.", 0.45)]) == Intent("Find my cup.")
     assert matcher.choose([("Don't delete my mug.", 0.5), ("Delete my mug.", 0.4)]).action is None
+    spellings = [("Find my yogurt.", 0.5), ("Find my yoghurt.", 0.4)]
+    assert matcher.choose(spellings, ["my yoghurt"]).action == "find"
     doubtful = [("Find my sofa.", 0.4), ("Find my Zofra.", 0.59)]
     assert matcher.choose(doubtful).target == "my sofa"
     assert matcher.choose([(text, 0.9 if "Z" in text else 0.1) for text, _ in doubtful], ["Zofra"]).target == "my Zofra"

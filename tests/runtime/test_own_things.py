@@ -14,7 +14,7 @@ from edgecap_runtime import Captioner, EdgecapError, Finder, OwnThings, describe
 from edgecap_runtime.model.bundle import BUNDLE, open_bundle
 from edgecap_runtime.scene import thing_store
 from edgecap_runtime.scene.own_things import Recognition, Sample, teach
-from edgecap_runtime.scene.thing_store import ThingStore, key_of
+from edgecap_runtime.scene.thing_store import ThingStore, close_name, key_of
 from edgecap_runtime.system.storage import read_checksummed, write_checksummed
 from tests.helpers import CHECKOUT, edgecap, json_lines, refusal, toy_photo, write_video
 
@@ -171,6 +171,13 @@ def test_any_box_is_not_my_box_but_is_offered_in_its_place(captioner, store):
     assert finder.target("my oatley carton").name == "my Oatly carton"
     finding = finder.find(finder.target("where is my box"), other)
     assert (finding.name, finding.found, finding.instead.name) == ("my box", False, "a box")
+
+
+def test_names_that_differ_in_a_number_or_a_lone_letter_are_never_one():
+    assert key_of("my 2.5 mg pills") != key_of("my 25 mg pills") == key_of("the 25mg pills")
+    names = ["my vitamin A", "my 25 mg pills", "my yoghurt"]
+    asked = ["my vitamin D", "my 2.5 mg pills", "my 26 mg pills", "my vitamine A", "my yogurt"]
+    assert [close_name(each, names) for each in asked] == [None, None, None, "my vitamin A", "my yoghurt"]
 
 
 @given(st.lists(st.text("abcé", min_size=2, max_size=5), min_size=1, max_size=3))

@@ -45,14 +45,23 @@ class AddedNames(nn.Module):
     def inputs(self, means: Tensor) -> Tensor:  # [photos, width]
         return nn.functional.normalize(means - self.centre, dim=1)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # [regions, width]
-        """The probability that each thing is in view, that it is the subject, and that none of ours is the subject."""
-        scores = self.inputs(features.mean(dim=0, keepdim=True)) @ self.weight.T
-        rivals = scores[:, self._count :] + _SUBJECT_FROM * self.is_none
+    def scores(self, features: Tensor) -> Tensor:  # [regions, width] to [1, rows]
+        return self.inputs(features.mean(dim=0, keepdim=True)) @ self.weight.T
+
+    def forward(self, features: Tensor, others: Sequence["AddedNames"] = ()) -> tuple[Tensor, Tensor, Tensor]:
+        """The probability that each thing is in view, that it is the subject, and that none of ours is the subject.
+
+        Ours must also beat the subjects of `others`, from other fine-tunings, whose photos this one never saw.
+        """
+        scores = self.scores(features)
+        to_beat = torch.cat(
+            [scores[:, -1:], *(each.scores(features)[:, each._count :] for each in others)], dim=1
+        ).amax()
+        rivals = scores[:, self._count :] + to_beat.clamp(min=_SUBJECT_FROM) * self.is_none
         shares = (_SHARPNESS * rivals).softmax(dim=1) * (1 - self.is_none)
         shares = shares * (shares / _FADES_BELOW).clamp(max=1)
         as_subject = shares * (_HEDGED_SHARE + (1 - _HEDGED_SHARE) * (_SHARPNESS * (rivals - _SURE_FROM)).sigmoid())
-        present = (_SHARPNESS * (scores[:, : self._count] - _PRESENT_FROM)).sigmoid()
+        present = (_SHARPNESS * (scores[:, : self._count] - to_beat.clamp(min=_PRESENT_FROM))).sigmoid()
         present, subject = (
             nn.functional.pad(each, (0, 1)).index_select(1, self.source)[0]
             for each in (torch.maximum(present, shares @ self.proves), as_subject @ self.covers)

@@ -114,7 +114,7 @@ class PresenceHead(Head):
             outputs["subject"] = subject[0]
         probabilities = logits[0].sigmoid()
         for added in self.added:
-            present, own_subject, neither = added(features)
+            present, own_subject, neither = added(features, [each for each in self.added if each is not added])
             probabilities = torch.maximum(probabilities, present)
             outputs["subject"] = own_subject + neither * outputs["subject"]
         return {"probabilities": probabilities, **outputs}

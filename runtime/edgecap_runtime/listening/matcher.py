@@ -19,15 +19,18 @@ from safetensors.numpy import load_file, save
 from edgecap_runtime.intent import Action, Intent
 from edgecap_runtime.listening.examples import examples
 from edgecap_runtime.listening.phrasing import (
+    asks_the_unseen,
     gist,
     is_order,
     is_remark,
     is_statement,
+    later_clauses,
     mentions_safety,
     plain,
     target_of,
 )
 from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.scene.thing_store import close_name
 
 GRAPH, TOKENISER, CLASSIFIER = "model.onnx", "tokenizer.json", "classifier.safetensors"
 WORDS = "words.txt"  # those that a request is likely to hold
@@ -65,7 +68,7 @@ class Matcher:
         self._words = set((folder / WORDS).read_text(encoding="utf-8").split())
         examples()  # now, while the wearer is still speaking
 
-    def choose(self, transcripts: Sequence[tuple[str, float]], names: Iterable[str] = ()) -> Intent:
+    def choose(self, transcripts: Sequence[tuple[str, float]], names: Sequence[str] = ()) -> Intent:
         """What most of a recogniser's transcripts mean, by their probability. `names` are the wearer's own things."""
         if not transcripts:
             return Intent("")
@@ -76,7 +79,7 @@ class Matcher:
             words = plain(text)
             weight *= _UNLIKELY_WORD ** sum(each not in self._words and each not in own_words for each in words.split())
             weight *= _NO_REQUEST if not intent.action else _EXAMPLE if words in examples() else 1
-            votes[intent.action, gist(intent.target)].append((weight, intent))
+            votes[intent.action, gist(close_name(intent.target, names) or intent.target)].append((weight, intent))
         totals = {meaning: sum(weight for weight, _ in each) for meaning, each in votes.items()}
         winner = max(totals, key=totals.__getitem__)
         _, intent = max(votes[winner], key=lambda vote: vote[0])
@@ -96,7 +99,8 @@ class Matcher:
         least = _LEAST_FOR_STATEMENT if is_statement(text) else _LEAST_SCORE
         least = max(least, _LEAST_TO_CHANGE_THINGS) if action in _CHANGE_THINGS else least
         is_sure = best >= least and best - runner_up >= _LEAST_MARGIN
-        leans_to_safety = (action == "safety" or mentions_safety(text)) and not is_statement(text)
+        sought = target_of(action, text) if action == "find" else ""
+        leans_to_safety = (action == "safety" or mentions_safety(text, sought)) and not is_statement(text)
         if leans_to_safety and scores["safety"] >= max(_LEAST_FOR_SAFETY, scores[None]):
             return Intent(text, "safety")
         return _intent(text, action if is_sure else None)
@@ -126,12 +130,18 @@ def likely_words(things: Iterable[str]) -> bytes:
 
 
 def _intent(text: str, action: Action | None) -> Intent:
-    if action in ("describe", "find", "colour", "read", "people", "help") and mentions_safety(text):
+    target = target_of(action, text) if action in ("find", "remember", "forget") else None
+    if action in ("describe", "find", "colour", "read", "people", "help") and mentions_safety(text, target or ""):
         return Intent(text, "safety")
-    if action not in ("find", "remember", "forget"):
+    if action in ("describe", "find", "holding", "people") and asks_the_unseen(text):
+        return Intent(text, "unseen")
+    if not action or target is None:
         return Intent(text, action)
-    target = target_of(action, text)
-    return Intent(text, action, target) if target and (action == "find" or is_order(action, text)) else Intent(text)
+    is_meant = not plain(text).startswith("do not ") if action == "find" else is_order(action, text)
+    if action == "forget":  # "forget my mug, find my keys" only changes the subject
+        others = filter(None, map(match_exactly, later_clauses(text)))
+        is_meant &= all(each.action in (None, "forget") or plain(each.text) == "forget it" for each in others)
+    return Intent(text, action, target) if target and is_meant else Intent(text)
 
 
 class _SentenceEncoder:

@@ -33,11 +33,15 @@ _COURTESY = re.compile(
     r"|(?: (?:please|thanks|thank you|for me|(?:will|would|can|could) you|edge ?cap))+$"
 )
 _SAFETY = re.compile(
-    r"\b(?:(?<!the )safe(?:ly)?|unsafe|danger\w*|hazards?|obstacles?|traffic|signals?|cross(?:ing|walk)?"
+    r"\b(?:(?<!the )safe(?:ly)?|unsafe|danger\w*|hazards?(?! label| symbol)|obstacles?|traffic|signals?"
+    r"|cross(?:ing|walk)?(?! bun)"
     r"|(?:green|red) (?:man|light)|across the (?:road|street)|(?:in|blocking) (?:my|the) (?:way|path)"
     r"|clear (?:way|path|to)|(?:way|path|road|street|it|coast)(?: ahead)?(?: is)? clear"
     r"|(?:cars?|vehicles?|bikes?) (?:are |is )?coming)\b"
 )
+_A_CROSSING = _pattern(r"(?:an?|the) (?:zebra |pedestrian )?cross(?:ing|walk)")
+_UNSEEN = re.compile(r"\bbehind (?:me|us)\b|^(?:is|are) (?!.* (?:side|written) ).* (?:on|off|locked|hot)$")
+_SECOND_THOUGHT = re.compile(r"\bfor now\b|\b(?:wait|actually|instead|on second thought\w*)\b|\b(?:no|do not)$")
 _REMARK = re.compile(
     r"^(?:he|she|they|his|her|their)\b"
     r"|\b(?:yesterday|tomorrow|(?:last|next) (?:night|week|weekend|month|year)|years ago)\b"
@@ -49,8 +53,8 @@ _STATEMENT = re.compile(
 _CUES: dict[Action, str] = {
     "remember": r"remember|memoris\w+|learn|teach\w*|save|store|record|register|tag|label|mark|note|keep|add"
     r"|call(?:ed)?|name|know|recognise|memory|from now on|down as",
-    "forget": r"forget|delete|remove|erase|unlearn|unsave|discard|drop|wipe|clear|scrap|rid of|off|out of"
-    r"|throw away|not keep"
+    "forget": r"forget|delete|remove|erase|unlearn|unsave|discard|scrap|rid of|off|out of|throw away|not keep"
+    r"|(?:drop|wipe|clear)(?= .*\b(?:from|memory|list|entry|name|saved))"
     r"|(?:stop|(?<!i do )(?<!can )not|not(?= need)|no need|longer) (?:\w+ ){0,4}(?:remember|recognis|know)\w*",
 }
 _BEFORE_NO_ORDER = (
@@ -93,7 +97,7 @@ _NAMING = [
 
 # Where it ends. A name may hold more than a thing to find does, as "my pills in the blue box" can.
 _END = (
-    r"(?<!\bDr)(?<!\bMr)(?<!\bMrs)(?<!\bSt)[,.;:?!]+(?:\s|$)"
+    r"(?<!\bDr)(?<!\bMr)(?<!\bMrs)(?<!\bSt)(?!\. \d)[,.;:?!]+(?:\s|$)"
     r"|\s(?:please|thanks|thank you|okay|for (?:me|us|now|later|good|next time|(?:the )?future)|from now"
     r"|in (?:the )?future|next time|now|any ?more|again|so|because|looks? like|(?:will|would|can|could) you"
     r"|(?:and |then )?(?:remember|save|learn|forget|delete) (?:it|that|this|them)"
@@ -104,7 +108,7 @@ _NAME_END = _pattern(_END)
 _TARGET_END = _pattern(
     rf"{_END}|'s (?:on|in|here|there|a?round|near\w*|gone|got)\b"
     r"|\s(?:is|are|was|were|has|have|had|(?:might|could|may|would|can) be|went|go|gone|got|seems?|appears?|comes?"
-    r"|(?:end|ended|wind|wound) up|down|up|off|out|on$|on(?=\?)|be|been|get|left|kept|stands?|sitting|standing"
+    r"|(?:end|ended|wind|wound) up|down|up|off|(?<!way )out|on$|on(?=\?)|be|been|get|left|kept|stands?|sitting|standing"
     r"|(?:shows|turns) up|disappeared|vanished|lying|located|hiding|visible|if|when|where|that|which|I|you|but"
     r"|and (?:tell|let|I|say|can)|(?:a \w+|\w+ \w+s) ago|earlier|today|right now|this (?:morning|time)"
     r"|anywhere|somewhere|around|about|near|nearby|close by|next to|here|there|ahead|at"
@@ -125,8 +129,19 @@ def gist(target: str) -> str:
     return re.sub(rf"^{_DETERMINER} |\W", "", target.lower()).removesuffix("s")
 
 
-def mentions_safety(text: str) -> bool:
-    return bool(_SAFETY.search(plain(text)))
+def mentions_safety(text: str, sought: str = "") -> bool:
+    """A crossing may be `sought`, since that says nothing of whether to cross."""
+    words = plain(text)
+    return bool(_SAFETY.search(_A_CROSSING.sub("", words) if _A_CROSSING.fullmatch(sought) else words))
+
+
+def asks_the_unseen(text: str) -> bool:
+    """An answer about what is ahead would be taken for one about what is behind, or about whether a thing is on."""
+    return bool(_UNSEEN.search(plain(text)))
+
+
+def later_clauses(text: str) -> list[str]:
+    return re.split(r"[,.;:!] | and (?:then )?| then ", text)[1:]
 
 
 def is_remark(text: str) -> bool:
@@ -143,7 +158,8 @@ def is_order(action: Action, text: str) -> bool:
     """Whether it says outright to remember or to forget. "Don't forget my mug" is close in meaning, and does not."""
     cue, words = _CUES[action], plain(text)
     is_none = re.search(rf"\b(?:{_BEFORE_NO_ORDER} (?:{cue})|{_REMINDER})\b", words)
-    return bool(re.search(rf"\b(?:{cue})\b", words)) and not is_none
+    is_withdrawn = action == "forget" and _SECOND_THOUGHT.search(words.removeprefix("actually "))
+    return bool(re.search(rf"\b(?:{cue})\b", words)) and not is_none and not is_withdrawn
 
 
 def target_of(action: Action, text: str) -> str:

@@ -29,7 +29,7 @@ from edgecap_runtime.narration.narrator import NEED_NO_MODEL, Narrator, Request
 from edgecap_runtime.preferences import Preferences
 from edgecap_runtime.scene.observation import Observation
 from edgecap_runtime.scene.own_things import manage, teach
-from edgecap_runtime.scene.thing_store import ThingStore, name_refusal
+from edgecap_runtime.scene.thing_store import ThingStore, key_of, name_refusal
 from edgecap_runtime.settings import Command, Settings
 from edgecap_runtime.speech import FindSpeechModel
 from edgecap_runtime.speech.speaker import Speaker
@@ -80,6 +80,8 @@ class LiveRun:
         self._utterances = self._cuts = self._greetings = self._narrated_frame = 0
         self._stop_requested = False
         speaker.on_fault = self._report
+        if preferences and preferences.has_silenced:  # or the silence would pass for a fault
+            self.narrator.announce(messages.TALKATIVENESS["on-request"])
 
     def request_stop(self) -> None:
         """Takes no lock, so a signal handler may call it."""
@@ -215,6 +217,8 @@ class LiveRun:
             return
         if isinstance(outcome, Utterance):
             self.narrator.on_reply(outcome, now)
+        elif outcome.action == "forget" and key_of(outcome.target) == key_of(self.narrator.query.target or ""):
+            self.narrator.on_intent(Intent(outcome.text, "stop"), now)  # "forget the keys" calls off the search
         elif outcome.action in ("forget", "list"):
             self._reply(lambda: manage(self._things, outcome))
         elif outcome.action == "remember" and (refusal := name_refusal(outcome.target)):  # ahead of the lesson

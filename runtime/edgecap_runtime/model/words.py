@@ -97,7 +97,7 @@ GROUPS = _words("group couple family crowd team audience crew")  # singular word
 _AMOUNT = r"(?:[0-9]+|one|two|five|ten|twenty|fifty|hundred|thousand)"
 _UNIT = r"(?:dollar|euro|pound|quid|cent|pence|p|rupee|yen|kronor|franc)s?"
 _PIECE = r"(?:bank ?)?(?:note|bill|coin)s?"
-_VALUE = re.compile(rf"\b(?:{_AMOUNT} ?(?:{_UNIT} )?{_PIECE}|{_AMOUNT} ?{_UNIT}$|fivers?|tenners?)\b")
+_VALUE = re.compile(rf"\b(?:{_AMOUNT} ?(?:{_UNIT} )?{_PIECE}|{_AMOUNT} ?{_UNIT}$|fivers?|tenners?|^a {_AMOUNT}$)\b")
 
 
 def states_a_value(words: Sequence[str]) -> bool:

@@ -26,6 +26,8 @@ _EARLIER_AFTER_S = 10.0  # an older sentence, repeated plainly, would pass for t
 _DETAIL_WITHIN_S = 3.0  # of the end of a description
 _RATE_STEPS = {"faster": 25, "slower": -25}  # words a minute
 _VOLUME_STEPS = {"louder": 2**0.5, "quieter": 2**-0.5}  # 3 dB
+_TALK_STEPS = {"talk_more": 1, "talk_less": -1}
+_QUIET_TO_CHATTY: tuple[Talkativeness, ...] = "on-request", "normal", "chatty"
 _QUIETEST, _LOUDEST = 1 / 16, 2.0  # never silent, since the wearer could not hear their way back
 _CAMERA_FAULTS = messages.NO_CAMERA, messages.CAMERA_STOPPED
 # What the wearer is waiting for.
@@ -139,9 +141,8 @@ class Narrator:
             self._pause(not self.paused)
         elif command == "talk":
             levels = get_args(Talkativeness)
-            self.talkativeness, self.paused = levels[(levels.index(self.talkativeness) + 1) % len(levels)], False
-            self._replies = [messages.TALKATIVENESS[self.talkativeness]]
-            self._reset_scene()
+            self.talkativeness = levels[(levels.index(self.talkativeness) + 1) % len(levels)]
+            self._pause(False)
         elif command in messages.ADJUSTED:
             is_at_limit = self._adjust(command)
             self._replies = [Utterance("status", (messages.AT_LIMIT if is_at_limit else messages.ADJUSTED)[command])]
@@ -159,8 +160,8 @@ class Narrator:
         self._offers_detail = False
         if action is None:
             self._replies = [messages.not_understood(intent.text)]
-        elif action == "safety":
-            self._replies = [Utterance("answer", messages.CANNOT_TELL_SAFETY)]
+        elif action in messages.REFUSALS:
+            self._replies = [Utterance("answer", messages.REFUSALS[action])]
         elif action in messages.UNDERSTOOD:
             self.request, self._question = "question", cast(Question, action)
         elif action == "find":
@@ -175,6 +176,10 @@ class Narrator:
             self._tracker.look_for(None)
         elif action in ("pause", "resume"):
             self._pause(action == "pause")
+        elif action in _TALK_STEPS:
+            level = _QUIET_TO_CHATTY.index(self.talkativeness) + _TALK_STEPS[action]
+            self.talkativeness = _QUIET_TO_CHATTY[min(max(level, 0), len(_QUIET_TO_CHATTY) - 1)]
+            self._pause(False)
         else:
             self.on_command(cast(Command, action), now)
 

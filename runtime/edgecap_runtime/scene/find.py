@@ -36,7 +36,7 @@ _REFUSED = {
 }
 _HAZARDS = re.compile(
     r"\b(?:stair\w*|step|escalator|crossing|crosswalk|kerb|curb|door|doorway|edge|drop|dropoff|ledge|cliff|ditch|ditches"
-    r"|manhole|ramp|slope|track|platform|barrier|bollard|danger|hazard)s?\b"
+    r"|manhole|ramp|slope|track|platform|barrier|bollard|danger|hazard|exit|entrance|way out)s?\b"
 )
 # However it is worded, a phrase with one of these may be asking whether to cross. Only a bare name is looked for.
 _ABOUT_CROSSING = re.compile(r"\b(?:cross|crosses|traffic|signals?|gaps?|ok|okay|can i|may i|should i|time to)\b")
@@ -110,7 +110,9 @@ class Finder:
         if re.search(r"\b(?:no|not|without)\b", " ".join(words)):
             raise PhraseError("A search can only rank photos by what they show.", "Leave out what should be absent.")
         name = self._name_of(words)
-        return (self._vector_of(name) if name else encode_phrases(self._captioner.text_folder(), [" ".join(words)]))[0]
+        if name and (vector := self._vector_of(name)).any():  # a name from fine-tuning has none
+            return vector[0]
+        return encode_phrases(self._captioner.text_folder(), [" ".join(words)])[0]
 
     def find(self, target: Target, view: View) -> Finding:
         if view.quality.flaw:
@@ -223,7 +225,7 @@ def _rivals(words: list[str]) -> list[str]:
 
 
 def _indefinite(phrase: str) -> str:
-    noun = re.split(r" (?:of|with|on|in) ", phrase)[0]
+    noun = re.split(r" (?:of|with|on|in|and) ", phrase)[0]
     return phrase if is_plural(noun) else f"{indefinite_article(phrase)} {phrase}"
 
 

@@ -1,6 +1,5 @@
 """Learns the wearer's own things from a few views each, with no training, and recognises them."""
 
-import difflib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,19 +12,18 @@ from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.heads.presence import LIKELY
 from edgecap_runtime.model.lexicon import MONEY, PERSON
 from edgecap_runtime.model.vocabulary import tokenise
-from edgecap_runtime.scene.thing_store import ThingStore, checked_name, key_of
+from edgecap_runtime.scene.thing_store import ThingStore, checked_name, close_name, key_of
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import Captioner, View
 
 MOST_VIEWS = 20  # of one thing, that are used
 # Cosine similarities, chosen by leaving out each teaching photo of 31 look-alike cartons in turn: 99% of views reach
-# the first with their own carton, and 1% reach the second with another.
-_POSSIBLE, _SURE = 0.62, 0.8
+# the first with their own carton, and 1 in 400 reaches the second with a given other one.
+_POSSIBLE, _SURE = 0.62, 0.85
 _CLEAR_LEAD, _RIDGE = 0.2, 0.1  # the first is in the classifier's scores, which run from 0 to about 1
 _NEAREST = 2  # views, whose similarities are averaged
 _SAME_VIEW = 0.995
-_MISHEARD = 0.85  # how alike a name's letters must be to those that were heard
 _BLANK = ("a wall", "a floor", "a ceiling", "a surface", "the sky", "the ground")
 
 
@@ -127,8 +125,7 @@ class OwnThings:
         names, words = {key_of(name): name for name in self.names}, tokenise(phrase)
         if name := names.get(key_of(phrase)):
             return name if not is_thing or words == tokenise(name) or words[0] in ("my", "our", "the") else None
-        close = [] if is_thing else difflib.get_close_matches(key_of(phrase), names, 2, _MISHEARD)
-        return names[close[0]] if len(close) == 1 else None
+        return close_name(phrase, self.names) if not is_thing or words[0] in ("my", "our") else None
 
 
 def _embedding(view: "View") -> Floats:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import View
 
 _PERSON_POSSIBLE, _SIGNAL_POSSIBLE, _MONEY_POSSIBLE = 0.4, 0.5, 0.3
-_SIGNAL = "a traffic light"
+_SIGNALS, _STREETS = ("a traffic light", "a pedestrian signal"), ("a street", "a crossing")
 # The subject's probability that things, or places, must have between them before the likeliest is named.
 _LEAST_SHARE = 0.2
 _PERSON_ON_MAP, _SPREAD_OUT = 0.5, 0.6  # the second is a share of the view's width
@@ -114,8 +114,10 @@ def _people(detections: Detections) -> str:
 
 
 def _colour(view: "View") -> str | None:
-    if view.detections.probability(_SIGNAL) >= _SIGNAL_POSSIBLE:
-        return messages.CANNOT_TELL_SAFETY
+    # A signal across the road is too small to be seen, and "green" would be taken for its colour.
+    for names, refusal in ((_SIGNALS, messages.CANNOT_TELL_SAFETY), (_STREETS, messages.NO_COLOUR_IN_A_STREET)):
+        if max(map(view.detections.probability, names)) >= _SIGNAL_POSSIBLE:
+            return refusal
     colour = colour_of(view.pixels, view)
     is_sure = colour.is_sure and view.quality.flaw != "bright"  # glare turns any colour white
     return messages.colour(colour.names, is_sure) if colour.names else None

@@ -4,8 +4,11 @@ Each teaching is a file of its own, written whole and never changed. So teaching
 programs can teach at once with no lock.
 """
 
+import difflib
+import re
 import time
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -23,6 +26,7 @@ from edgecap_runtime.system.storage import read_checksummed, write_checksummed, 
 FORMAT_VERSION = 1
 MOST_THINGS, LONGEST_NAME = 100, 60
 _SUFFIX = ".thing"
+_MISHEARD = 0.85  # how alike a name's letters must be to those that were heard
 _DETERMINERS = ("my", "our", "your", "the", "a", "an")
 
 
@@ -40,8 +44,23 @@ class Teaching(msgspec.Struct, frozen=True):
 
 def key_of(name: str) -> str:
     """Alike for "My Mug" and "the mug", and for "lunch box" and "lunchbox", which speech cannot tell apart."""
+    return re.sub(r"(?<!\d) | (?!\d)", "", _bare(name))  # "2.5 mg" is not "25 mg"
+
+
+def close_name(phrase: str, names: Iterable[str]) -> str | None:
+    """The one name that a phrase may be another spelling of. "Vitamin D" is no spelling of "vitamin A"."""
+
+    def codes(name: str) -> list[str]:
+        return re.findall(r"\d+|\b\w\b", _bare(name))
+
+    by_key = {key_of(name): name for name in names if codes(name) == codes(phrase)}
+    close = difflib.get_close_matches(key_of(phrase), by_key, 2, _MISHEARD)
+    return by_key[close[0]] if len(close) == 1 else None
+
+
+def _bare(name: str) -> str:
     words = tokenise(name)
-    return "".join(words[1:] if words and words[0] in _DETERMINERS else words)
+    return " ".join(words[1:] if words and words[0] in _DETERMINERS else words)
 
 
 def name_refusal(name: str) -> str | None:
