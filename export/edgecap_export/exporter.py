@@ -79,7 +79,8 @@ def export(
     budgets: dict[str, BudgetReport] = {}
     if merging and merging != "none" and not (precision == "int8" and model.encoder.merges_tokens):
         raise EdgecapError("Only a SigLIP 2 encoder in INT8 merges tokens.", "Leave out --merge.")
-    writer = CaptionerGraphs(model, merging or ("none" if budget else "light"))  # a budget measures only INT8's loss
+    by_default: Merging = "light" if precision == "int8" and not budget else "none"  # a budget is for INT8's loss
+    writer = CaptionerGraphs(model, merging or by_default)
 
     def graphs(target: str, runner: type[OnnxRuntimeBackend], precision: Precision) -> list[bytes]:
         for_tensorrt = target == "tensorrt"
@@ -96,7 +97,7 @@ def export(
     encoder, step = graphs("cpu", OnnxRuntimeBackend, cpu_precision)
     backend = OnnxRuntimeBackend(encoder, step)
     without_heads = [each._replace(heads={}) for each in references]  # on the CPU they are graphs of their own
-    parity = check_parity(backend, model.vocabulary, without_heads, cpu_precision, merging)
+    parity = check_parity(backend, model.vocabulary, without_heads, cpu_precision, writer.merging)
     files = {bundle.ENCODER: encoder, bundle.DECODER_STEP: step}
     for head in model.heads.values():
         files |= _head_graphs(writer, head, torch.from_numpy(backend.features()), cpu_precision)

@@ -36,7 +36,8 @@ _FP32_INPUTS = ("scores", "penalties", "lane_mask")
 class CaptionerGraphs:
     def __init__(self, model: CaptionModel, merging: Merging = "light") -> None:
         """`merging` applies to the CPU's INT8 graph, where the encoder can merge tokens."""
-        self._model, self._merging = model, merging if model.encoder.merges_tokens else "none"
+        self._model = model
+        self.merging: Merging = merging if model.encoder.merges_tokens else "none"
         self._trace_encoder = cache(self._traced_encoder)
         self._decoder_traces: dict[bool, list[onnx.ModelProto]] = {}
         self._head_traces: dict[str, onnx.ModelProto] = {}
@@ -81,7 +82,7 @@ class CaptionerGraphs:
         if for_tensorrt:
             return to_fp16(self._trace_encoder("none"))
         parts = tuple(f"{part}." for part in encoder.parts() if part not in float_parts)
-        traced = self._trace_encoder(self._merging)
+        traced = self._trace_encoder(self.merging)
         return to_int8(traced, lambda module: f"{module}.".startswith(parts), encoder.per_token_int8)
 
     def _traced_encoder(self, merging: Merging) -> onnx.ModelProto:

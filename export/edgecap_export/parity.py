@@ -26,8 +26,8 @@ _LIMITS: dict[Precision, Tolerance] = {
     "fp16": Tolerance(region_similarity=0.995, word_divergence=0.005, head_error=0.1),
     "int8": Tolerance(region_similarity=0.9, word_divergence=0.1, head_error=0.5),
 }
-# PyTorch merges no tokens, so heavy merging's intended loss counts too. The shipped model then scores over 0.9.
-_HEAVILY_MERGED = Tolerance(region_similarity=0.8, word_divergence=0.2, head_error=0.5)
+# PyTorch merges no tokens, so merging's intended loss counts too. Heavily merged, the shipped model scores 0.87.
+_MERGED = Tolerance(region_similarity=0.8, word_divergence=0.2, head_error=0.5)
 
 
 def sample_frames() -> list[Pixels]:
@@ -55,12 +55,12 @@ def check_parity(
     vocabulary: Vocabulary,
     references: Sequence[Reference],
     precision: Precision,
-    merging: Merging | None = None,
+    merging: Merging = "none",
 ) -> Parity:
     parity = compare(backend, vocabulary, references)
-    if violations := (_HEAVILY_MERGED if merging == "heavy" else _LIMITS[precision]).violations(parity):
+    if violations := (_LIMITS[precision] if merging == "none" else _MERGED).violations(parity):
         cure = "Calibrate on varied, well-lit photos." if precision == "int8" else "Check the checkpoint."
-        cure = "Merge fewer tokens, with --merge." if merging not in (None, "none") else cure
+        cure = "Merge fewer tokens, with --merge." if merging != "none" else cure
         raise EdgecapError(f"No bundle was written: it disagrees with PyTorch ({violations}).", cure)
     return parity
 

@@ -96,11 +96,16 @@ class Int8Layers(FloatLayers):
         for axis, shape in ((2, (1, size, border, 3)), (1, (1, border, size + 2 * border, 3))):
             margin = mean.round().to(torch.uint8).expand(shape).contiguous()
             pixels = op("Concat", margin, pixels, margin, axis=axis)
+        # The quick kernel needs channels in fours, so each 2x2 block of pixels becomes one cell of 12 (space to depth).
+        cells = size // 2 + border
+        blocks = op("Transpose", op("Reshape", pixels, np.array([cells, 2, cells, 6])), perm=[0, 2, 1, 3])
+        pixels = op("Reshape", blocks, np.array([1, cells, cells, 12]))
         planes = op("Transpose", pixels, perm=[0, 3, 1, 2])  # the runtime works in the pixels' order, and drops this
         weight = conv.weight / torch.tensor(SEResNet.pixel_std).view(3, 1, 1)
         bias = conv.bias + weight.sum(dim=(2, 3)) @ (_MID_GREY - mean)
         x = Activation(op("DequantizeLinear", planes, scalar(1), scalar(_MID_GREY, np.uint8)), 1.0)
-        return self.conv(x, Convolution(weight, bias, conv.stride))
+        by_block = nn.functional.pad(weight, (0, 1, 0, 1)).unflatten(3, (-1, 2)).unflatten(2, (-1, 2))
+        return self.conv(x, Convolution(by_block.permute(0, 3, 5, 1, 2, 4).flatten(1, 3), bias))  # [64, 12, 4, 4]
 
     def doubled_sigmoid(self, logits: Activation, name: str) -> str:
         """The doubling is free: the levels are read back at twice the scale."""
