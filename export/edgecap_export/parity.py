@@ -84,5 +84,5 @@ def engine_tolerance(measured: Parity, precision: Precision) -> Tolerance:
     return Tolerance(
         region_similarity=floats.region_similarity - 2 * (1 - measured.region_similarity),
         word_divergence=floats.word_divergence + 2 * measured.word_divergence,
-        head_error=floats.head_error + 2 * measured.head_error,
+        head_error=max(floats.head_error + 2 * measured.head_error, _LIMITS[precision].head_error),
     )

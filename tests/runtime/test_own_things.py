@@ -113,7 +113,7 @@ def test_another_model_says_that_it_cannot_use_them_and_deletes_nothing(run, bun
     assert "my mug with another model" in result.stderr
     assert "my mug" not in result.stdout
     assert "my mug" in run("caption", photo).stdout
-    assert "needs a new export" in refusal(
+    assert "Export it again" in refusal(
         run("teach", "my mug", photo, model=CHECKOUT / "tests/fixtures/format-1/bundle")
     )
 

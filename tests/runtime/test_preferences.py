@@ -28,6 +28,9 @@ def test_only_what_the_wearer_changes_is_stored_and_it_outlives_a_restart(stored
     assert values(second) == (200, 2.0, "chatty")
     second.update(225, 2.0, "chatty")
     assert values(start()) == (225, 2.0, "chatty")
+    assert not second.has_silenced
+    second.update(225, 2.0, "on-request")
+    assert start().has_silenced
 
 
 def test_an_option_and_an_edited_setting_win_over_their_own_preference(tmp_path):

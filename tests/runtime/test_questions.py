@@ -39,6 +39,7 @@ def ask(question, present, subject=None, own=None, flaw=None):
         ("money", {}, {"a banknote": 0.9}, messages.MONEY),
         ("money", {}, {"a mug": 0.9}, messages.CANNOT_TELL_VALUE),
         ("colour", {"a pedestrian signal": 0.6}, None, messages.CANNOT_TELL_SAFETY),
+        ("colour", {"a crossing": 0.6}, None, messages.NO_COLOUR_IN_A_STREET),
     ],
 )
 def test_answers(question, present, subject, expected):
@@ -117,6 +118,14 @@ def test_an_unclear_request_changes_nothing_and_a_crossing_is_refused():
     assert [request(narrator, 2, each) for each in ("pause", "pause", "resume", "slower", "help")] == [
         *("Paused.", "Paused.", "Describing.", "Slower.", messages.HELP[0])
     ]
+
+
+def test_talking_less_and_more_stop_at_the_ends():
+    narrator, levels = new_narrator(), []
+    for action in ("talk_less", "talk_less", "talk_more", "talk_more", "talk_more"):
+        assert request(narrator, 0, action) == messages.TALKATIVENESS[narrator.talkativeness].text
+        levels.append(narrator.talkativeness)
+    assert levels == ["on-request", "on-request", "normal", "chatty", "chatty"]
 
 
 def test_a_spoken_search_starts_says_when_it_is_not_ready_and_stops():

@@ -13,6 +13,7 @@ from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.data.subjects import new_names, subject_of, subject_phrase
 from edgecap.models.backend import torch_captioner
 from edgecap.models.checkpoint import CHECKPOINT, load_checkpoint, save_checkpoint
+from edgecap.models.heads.added_names import AddedNames
 from edgecap.names import standard_lexicon
 from edgecap.training import loop, ordinary_scenes
 from edgecap.training.forgetting import check_may_be_default, is_another_language, score_scenes
@@ -20,7 +21,7 @@ from edgecap.training.ordinary_scenes import OrdinaryScenes, Yardstick
 from edgecap.training.run_folder import RunFolder
 from edgecap.weights import SHIPPED
 from edgecap_runtime import Captioner, EdgecapError, Finder, describe
-from edgecap_runtime.model.lexicon import Lexicon
+from edgecap_runtime.model.lexicon import Lexicon, Thing
 from edgecap_runtime.model.vocabulary import Vocabulary, tokenise
 from edgecap_runtime.scene.observation import FOUND_FROM
 from tests.fixtures.open_world import NAMES
@@ -143,6 +144,18 @@ def test_the_default_bundle_says_and_finds_the_new_names_and_the_old(start, tune
         assert describe(new).spoken == describe(old).spoken
         assert not finds("zorp", new)
     assert after.model.presence.curve == before.model.presence.curve
+
+
+def test_a_later_fine_tuning_does_not_claim_what_an_earlier_one_knows_better():
+    names = ["a lime", "a lemon"]
+    things = [Thing(name, (name[2:],)) for name in names]
+    lime, lemon = (AddedNames([name], [name], things, width=2) for name in names)
+    lime.weight[:2], lemon.weight[:2] = torch.tensor([1.0, 0]), torch.tensor([0.7, 0.7])
+    a_lime = torch.tensor([[1.0, 0]])
+    assert lemon(a_lime)[1].tolist() == pytest.approx([0, 1], abs=0.05)
+    for classifier, other, expected in ((lime, lemon, [1, 0]), (lemon, lime, [0, 0])):
+        present, subject, _ = classifier(a_lime, [other])
+        assert present.tolist() + subject.tolist() == pytest.approx(expected * 2, abs=0.05)
 
 
 def test_captions_about_people_teach_their_things_and_no_subject(start, run_training, tmp_path):

@@ -54,9 +54,8 @@ class AddedNames(nn.Module):
         Ours must also beat the subjects of `others`, from other fine-tunings, whose photos this one never saw.
         """
         scores = self.scores(features)
-        to_beat = torch.cat(
-            [scores[:, -1:], *(each.scores(features)[:, each._count :] for each in others)], dim=1
-        ).amax()
+        theirs = [each.scores(features)[:, each._count :] for each in others]
+        to_beat = torch.cat([scores[:, -1:], *theirs], dim=1).amax(dim=1, keepdim=True)
         rivals = scores[:, self._count :] + to_beat.clamp(min=_SUBJECT_FROM) * self.is_none
         shares = (_SHARPNESS * rivals).softmax(dim=1) * (1 - self.is_none)
         shares = shares * (shares / _FADES_BELOW).clamp(max=1)

@@ -20,6 +20,7 @@ _OTHER_PLACE = 0.35  # a cosine similarity of embeddings, which benchmarks/news_
 _LINGERING, _GONE = 0.4, 0.15  # a thing's probability
 _PERSON_LEFT_S = 2.0  # whoever comes after this long is someone new
 _SETTLE_S = _CUT_AFTER_S = 0.3
+_ARRIVAL_SETTLE_S = 0.15  # two looks. Someone who passes close by is soon too near to be made out
 _HINT_AFTER_S, _BLUR_HINT_AFTER_S = 1.0, 2.0  # a camera takes a moment to adjust, and every step blurs a frame
 _SAME_FLAW_S = 3.0  # a flaw that returns sooner is the same one
 
@@ -95,7 +96,8 @@ class SceneChangeDetector:
             return description
         if first is None or (seen.embedding is not None and seen.similarity(first.seen) < NORMAL.same_scene):
             first = self._candidate = observation
-        is_settled = observation.is_still or observation.frame_time - first.frame_time >= _SETTLE_S
+        settle_s = _ARRIVAL_SETTLE_S if self.is_arrival(seen) and self.is_arrival(first.seen) else _SETTLE_S
+        is_settled = observation.is_still or observation.frame_time - first.frame_time >= settle_s
         is_due = silent_s >= verbosity.gap_s or self.is_arrival(seen) or is_gone(*self._last, seen)
         return description if is_settled and is_due else None
 
