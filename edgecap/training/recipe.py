@@ -1,16 +1,18 @@
 """Everything that decides what a training run makes. docs/training.md explains each key."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
 
+from edgecap.models.checkpoint import CHECKPOINT
 from edgecap.models.config import DecoderSizes, ModelConfig, Size
 from edgecap.models.encoders import is_local_trunk
 from edgecap.models.registry import encoder_type, head_type
-from edgecap.weights import SHIPPED
+from edgecap.weights import SHIPPED, find_checkpoint
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.system.files import overlay, read_toml, validate
 
@@ -103,6 +105,15 @@ _FINE_TUNING = {
     "alignment": {"epochs": 0},
     "regions": {"epochs": 0},
 }
+# A step of Adam moves a layer's output in proportion to its width, so a narrow decoder learns no new word at that rate.
+_NARROW_BELOW, _FOR_A_NARROW_DECODER = 256, {"decoder": {"learning_rate": 2e-3}}
+
+
+def _fine_tuning_defaults(start_from: str) -> dict[str, Any]:
+    with suppress(EdgecapError):  # the run will say what is wrong with it
+        if CHECKPOINT.open(find_checkpoint(start_from)).model.width < _NARROW_BELOW:
+            return overlay(_FINE_TUNING, _FOR_A_NARROW_DECODER)
+    return _FINE_TUNING
 
 
 def given_values(file: Path | None, options: dict[str, Any], path_keys: Collection[str] = ()) -> dict[str, Any]:
@@ -119,7 +130,8 @@ def load_recipe(file: Path | None, options: dict[str, Any]) -> Recipe:
             "A run that starts from a checkpoint keeps that model.",
             "Remove [model] and decoder_from, also from any recipe that this one extends.",
         )
-    defaults = overlay(msgspec.to_builtins(Recipe()), _FINE_TUNING if given.get("start_from") else {})
+    start = given.get("start_from")
+    defaults = overlay(msgspec.to_builtins(Recipe()), _fine_tuning_defaults(str(start)) if start else {})
     del defaults["new_decoder"]  # a table cannot be laid over None
     if isinstance(model := given.get("model"), dict) and model.get("encoder", "se-resnet") != "se-resnet":
         no_gates = {"warmup": {"epochs": 0}, "gates": {"epochs": 0}}

@@ -13,7 +13,7 @@ from edgecap.training.objective import Objective, Photos, teacher_force
 from edgecap.training.ordinary_scenes import OrdinaryScenes
 from edgecap.training.self_critical import sample
 
-_SCENES, _WEIGHT = 24, 8.0  # in a step, on each process; and of their loss beside that of the user's photos
+_SCENES, _WEIGHT = 24, 16.0  # in a step, on each process; and of their loss beside that of the user's photos
 _NEVER = -1e3  # a logit that float16 can hold
 
 
