@@ -7,28 +7,32 @@ import argparse
 import csv
 import json
 import os
-import queue
+import pty
 import statistics
+import subprocess
+import sys
 import tempfile
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 
+import cv2
 import numpy as np
 from virtual_microphone import RATE, VirtualMicrophone, as_heard, in_noise, spoken
 
 from edgecap.evaluation.bench.table import markdown
 from edgecap.speech_models import find_speech_model
+from edgecap_export.parity import SAMPLES
+from edgecap_runtime import read_photo
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.listening import MATCHER, RECOGNISER
 from edgecap_runtime.listening.interpreter import Interpreter
 from edgecap_runtime.listening.matcher import match_exactly
 from edgecap_runtime.listening.phrasing import gist
 from edgecap_runtime.listening.sound import around, speech_span
-from edgecap_runtime.live.listener import Listener
 from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.settings import SpeechSettings
@@ -45,7 +49,12 @@ VOICES = {
 }
 _VERDICTS = "right", "wrong", "asked again", "no request, left alone", "no request, acted on"
 _NEW = "spoken, in no exact wording"  # a sentence may happen to be one of the matcher's examples
-_TIMED = ["Where am I?", "What colour is this?", "Find my keys.", "Is anyone here?", "What am I holding?"]
+_TIMED = {
+    "Where am I?": "Where",
+    "What colour is this?": "The colour",
+    "Find my keys.": "Looking",
+    "Is anyone here?": "Who",
+}
 _TEXTS = {
     "a caption": "A person riding a bicycle down a busy street.",
     "a long passage": "The text says: take two tablets with a full glass of water every four to six hours as needed "
@@ -118,23 +127,36 @@ def _ms(job: Callable[[], object]) -> float:
 
 
 def _requests_ms(threads: int) -> Iterator[tuple[str, float]]:
-    """From the end of the speech to the intent, through ALSA in real time. The wait for silence is part of it."""
-    posted: queue.SimpleQueue[Intent | Utterance] = queue.SimpleQueue()
-    settings, times = SpeechSettings(), []
-    with ExitStack() as stack:
-        microphone = VirtualMicrophone(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-        os.environ.update(microphone.environment)
-        speaker = stack.enter_context(Speaker(stack.enter_context(closing(Voice(settings))), Muted()))
-        listener = stack.enter_context(closing(Listener(settings, threads, speaker, find_speech_model, posted.put)))
-        stack.enter_context(listener)
-        for text in [_TIMED[0], *_TIMED * 2]:
-            microphone.say(spoken(text))
-            listener.listen()
-            posted.get()
-            times.append(1000 * (time.monotonic() - microphone.said_at))
-            time.sleep(0.3)
-    yield "the end of a request to its intent, cold", times[0]
-    yield "the end of a request to its intent, warm", statistics.median(times[1:])
+    """The real program with the default model, through ALSA in real time. The wait for silence is part of it."""
+    keyboard, terminal = pty.openpty()
+    with tempfile.TemporaryDirectory() as folder:
+        microphone, video, times = VirtualMicrophone(Path(folder)), f"{folder}/view.mp4", []
+        photo, writer = (
+            read_photo(SAMPLES / "coffee.jpg"),
+            cv2.VideoWriter(video, cv2.VideoWriter.fourcc(*"mp4v"), 30, (640, 480)),
+        )
+        for frame in range(1800):
+            writer.write(np.roll(cv2.resize(photo, (640, 480)), frame % 60, axis=1))
+        writer.release()
+        options = ["--video", video, "--mute", "--json", "--talkativeness", "on-request", "--threads", str(threads)]
+        with subprocess.Popen(
+            ["setsid", "--ctty", sys.executable, "-m", "edgecap", "run", *options],
+            stdin=terminal,
+            stdout=subprocess.PIPE,
+            env=os.environ | microphone.environment,
+        ) as process:
+            assert process.stdout
+            time.sleep(3)
+            for text, start in [*_TIMED.items()] * 3:
+                microphone.say(spoken(text))
+                os.write(keyboard, b"v")
+                answer = json.loads(process.stdout.readline())["text"]  # printed as its sound starts
+                times.append(1000 * (time.monotonic() - microphone.said_at))
+                assert answer.startswith(start), answer
+                time.sleep(0.3)
+            process.terminate()
+    yield "the end of a request to the first sound of its answer, cold", times[0]
+    yield "the same, warm", statistics.median(times[1:])
 
 
 class _Stopwatch(Muted):

@@ -15,6 +15,7 @@ from edgecap_runtime.model.vocabulary import DANGLING_WORDS, indefinite_article,
 FEWEST_PHOTOS = 2  # of a subject
 _MOST_NAMES, _LONGEST_NAME = 300, 9  # the second is in words
 _DEFINITE = frozenset(["the", "this", "my", "our", "your"])
+_BEFORE_A_VERB = frozenset(["man", "woman", "person", "people", "boy", "girl"])  # not "baby", as in "baby shampoo"
 # "Fat" and "free" are never said of a person or a road, but may be part of a product's name.
 _ENDS_A_NAME = (known.NEVER_SAID - known.LOOKS - known.ALL_CLEAR) | (DANGLING_WORDS - {"of"}) | _DEFINITE
 
@@ -34,7 +35,7 @@ def subject_phrase(caption: str, lexicon: Lexicon) -> tuple[str, tuple[str, ...]
         if outside or not parts:
             continue
         start, end, last = parts[0][0], parts[-1][1], parts[-1][2]
-        if last and lexicon.names_a_person([last]):
+        if words[start] in _BEFORE_A_VERB or (last and lexicon.names_a_person([last])):
             break
         before = words[start - 1] if start else ""
         is_one = before in ("a", "an") or (before in _DEFINITE and not is_plural(words[end - 1]))

@@ -44,6 +44,7 @@ def photos_of(*captions):
         ("The spare keys on a hook", "spare keys"),
         ("A walking stick leaning on a wall", "a walking stick"),
         ("A tall man with a zorp", ""),
+        ("A man cuts a cake", ""),
     ],
 )
 def test_the_subject_is_the_first_noun_phrase(caption, phrase):

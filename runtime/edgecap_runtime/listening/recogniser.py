@@ -33,9 +33,9 @@ _LEAST, _LEAST_IN_DOUBT, _DOUBT = -1.0, -0.4, 0.1
 
 class Recogniser:
     def __init__(self, folder: Path, threads: int | None = None) -> None:
-        self._model = ctranslate2.models.Whisper(
-            str(folder), compute_type="int8", intra_threads=threads or default_threads()
-        )
+        # The microphone and the camera go on meanwhile, and threads that wait for a core hold the others up.
+        half = max(1, (threads or default_threads()) // 2)
+        self._model = ctranslate2.models.Whisper(str(folder), compute_type="int8", intra_threads=half)
         self._tokeniser = Tokenizer.from_file(str(folder / TOKENISER))
         self._filters = _mel_filters()
 
