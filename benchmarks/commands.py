@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -60,19 +61,25 @@ def medians_ms(
     return {name: statistics.median(each) for name, each in times.items()}
 
 
+def processor_seconds(process: psutil.Process) -> float:
+    """Of a process and its children, which come and go: there is an aplay for each sentence."""
+    seconds = 0.0
+    for child in process.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            seconds += sum(child.cpu_times()[:4])
+    return seconds + sum(process.cpu_times()[:4])  # last, since a child's time goes to its parent when it ends
+
+
 def share_of_a_core(bundle: Path, video: Path, seconds: float = 8) -> float:
     """Of `run` with all its processes, from its first sentence on."""
     command = [*EDGECAP, "run", "--model", bundle, "--video", video, "--audio-device", "null", "--json"]
     with psutil.Popen(command, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        family = [process, *(each for each in process.children() if each.name() != "aplay")]
-
-        def used() -> float:
-            return sum(sum(each.cpu_times()[:4]) for each in family)  # with children that have ended, such as aplay
-
-        started, before = time.monotonic(), used()
+        started, before = time.monotonic(), processor_seconds(process)
         time.sleep(seconds)
-        share = (used() - before) / (time.monotonic() - started)
+        share = (processor_seconds(process) - before) / (time.monotonic() - started)
+        if process.poll() is not None:
+            raise RuntimeError(f"`run` ended within {seconds} s of its first sentence.")
         process.communicate()
     return share
 

@@ -9,11 +9,12 @@ import sys
 import threading
 import time
 import wave
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 import pytest
 
 COLOURS = {"red": (30, 30, 220), "green": (30, 200, 30), "blue": (220, 40, 30), "yellow": (20, 220, 230)}
@@ -188,6 +189,16 @@ def refusal(result):
     assert "Traceback" not in result.stderr
     (line,) = [line for line in result.stderr.splitlines() if line.startswith("edgecap: ")]
     return line
+
+
+def children_running(command, pid=None):
+    """Descendants by name, or by a part of their command line. Others, such as aplay, may end while they are listed."""
+    found = []
+    for child in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if command == child.name() or command in str(child.cmdline()):
+                found.append(child)
+    return found
 
 
 def wait_for(condition, timeout_s=60):

@@ -6,7 +6,6 @@ import signal
 from contextlib import closing, contextmanager
 
 import numpy as np
-import psutil
 import pytest
 
 from benchmarks.virtual_microphone import VirtualMicrophone, in_noise, spoken
@@ -21,7 +20,7 @@ from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.speech.outputs import Muted
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.speech.voice import Voice
-from tests.helpers import wait_for
+from tests.helpers import children_running, wait_for
 
 HISS = np.random.default_rng(0).normal(size=16000).astype(np.float32)
 CHATTER = np.tile(HISS * np.sin(np.arange(16000) / 16000 * 6 * np.pi).astype(np.float32) / 9, 12)  # with no pause
@@ -57,7 +56,7 @@ def listening(speaker, models, **settings):
 
 
 def recorders():
-    return [child for child in psutil.Process().children() if child.name() == "arecord"]
+    return children_running("arecord")
 
 
 def offline(name, may_download=True):

@@ -13,6 +13,7 @@ from edgecap_runtime.camera.sources import Video
 from edgecap_runtime.messages import CAMERA_BACK, CAMERA_STOPPED, MODEL_BACK, MODEL_STOPPED, STOPPED
 from edgecap_runtime.scene.ocr import TextReader
 from tests.helpers import (
+    children_running,
     edgecap,
     json_lines,
     loud_seconds,
@@ -54,7 +55,7 @@ def test_a_stream_is_described_and_its_loss_and_return_are_announced(bundle, str
         assert next(events)["text"] == spoken("red")
         stream.colour = "green"
         assert next(events)["text"] == spoken("green")
-        family = [parent := psutil.Process(process.pid), *parent.children()]
+        family = [psutil.Process(process.pid), *children_running("edgecap_runtime.", process.pid)]
         maps = [region.path for each in family for region in each.memory_maps()]
         assert any("onnxruntime" in path for path in maps)
         assert not any("libtorch" in path for path in maps)
@@ -107,9 +108,7 @@ def test_a_model_that_crashes_or_hangs_is_announced_and_restarted(bundle, stream
     with running(bundle, "--camera", stream.url, "--mute") as (process, events):
         assert next(events)["text"] == spoken("red")
         for accident in (signal.SIGSEGV, signal.SIGSTOP):
-            (model,) = [
-                each for each in psutil.Process(process.pid).children() if "model_server" in str(each.cmdline())
-            ]
+            (model,) = children_running("model_server", process.pid)
             model.send_signal(accident)
             assert [next(events)["text"] for _ in range(3)] == [MODEL_STOPPED.text, MODEL_BACK.text, spoken("red")]
             assert not model.is_running()

@@ -4,7 +4,6 @@ import queue
 import shutil
 from contextlib import closing
 
-import psutil
 import pytest
 
 from edgecap_runtime.camera.capture import Capture
@@ -15,7 +14,7 @@ from edgecap_runtime.live.pinned_bundle import PinnedBundle
 from edgecap_runtime.model.bundle import open_bundle
 from edgecap_runtime.scene.observation import Query
 from edgecap_runtime.settings import load_settings
-from tests.helpers import spoken, wait_for
+from tests.helpers import children_running, spoken, wait_for
 
 
 @pytest.fixture
@@ -43,7 +42,7 @@ def test_the_old_model_goes_on_when_its_folder_is_replaced_even_after_a_crash(cl
         graph.write_bytes(b"another model")
     client.steer(Query(detail=True), 0)
     wait_for(lambda: client.next_seen().query.detail)
-    (model,) = [each for each in psutil.Process().children() if "model_server" in str(each.cmdline())]
+    (model,) = children_running("model_server")
     model.kill()
     stream.colour = "blue"
     assert wait_for(lambda: client.next_seen().description.spoken == spoken("blue"))

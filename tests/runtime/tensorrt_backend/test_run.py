@@ -8,7 +8,7 @@ import pytest
 from edgecap_runtime.messages import GPU_FAILED
 from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache
 from edgecap_runtime.model.bundle import open_bundle
-from tests.helpers import CHECKOUT, running, spoken, wait_for
+from tests.helpers import CHECKOUT, children_running, running, spoken, wait_for
 
 
 def hear(events, *texts):
@@ -69,8 +69,7 @@ def test_a_failed_build_is_announced_and_not_repeated_at_the_next_start(stand_in
 def test_a_build_cut_short_by_a_stop_ends_and_is_not_a_failure(stand_in, bundle, stream):
     stand_in.break_with("slow-build")
     with running(bundle, "--camera", stream.url, "--mute") as (process, events):
-        parent = psutil.Process(process.pid)
-        (builder,) = wait_for(lambda: [each for each in parent.children(True) if "backends" in str(each.cmdline())])
+        (builder,) = wait_for(lambda: children_running("backends", process.pid))
         hear(events, spoken("red"))
         finish(process, events)
     wait_for(lambda: not builder.is_running() or builder.status() == psutil.STATUS_ZOMBIE, 5)
