@@ -1,5 +1,6 @@
 """The catalogue of everything that the wearer can hear, other than captions. A translation replaces this file."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -175,6 +176,8 @@ _MOST_ECHOED = 12  # words
 
 def not_understood(heard: str) -> Utterance:
     echo = " ".join(heard.split()[:_MOST_ECHOED]).rstrip(".!?,")
+    if re.search(r"\b(?:remember|learn) (?:this|these|that|it)(?: as)?(?:,? please)?$", echo, re.IGNORECASE):
+        return Utterance("status", f'I heard "{echo}". {NAME_NEEDED}')
     start = f'I heard "{echo}", and did not understand.' if echo else "I did not understand."
     return Utterance("status", f"{start} Please ask again, or say help.")
 
@@ -270,6 +273,7 @@ CANNOT_FIND_OBSTACLES = "I cannot look for holes or obstacles."
 CANNOT_COUNT = "I cannot count things, or look for a number."
 CANNOT_TELL_MOTION = "I cannot tell whether something moves, or what it is doing."
 CANNOT_JUDGE_LOOKS = "I do not judge people by how they look."
+CANNOT_TELL_WHO = "I cannot tell who anyone is. I can look for a person."
 CANNOT_TELL_SAFETY = "I cannot tell a signal's colour, or whether a way is clear."
 REFUSALS = {  # of a request, by its action
     "safety": CANNOT_TELL_SAFETY,

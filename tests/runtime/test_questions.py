@@ -110,6 +110,11 @@ def test_a_question_waits_for_its_own_view_says_what_was_understood_and_then_rea
     ]
 
 
+def test_a_thing_to_remember_with_no_name_is_asked_for_by_name():
+    assert messages.not_understood("Remember this, please.").text.endswith(messages.NAME_NEEDED)
+    assert "did not understand" in messages.not_understood("I remember that song.").text
+
+
 def test_an_unclear_request_changes_nothing_and_a_crossing_is_refused():
     narrator = new_narrator()
     assert request(narrator, 0, None) == 'I heard "Some words", and did not understand. Please ask again, or say help.'

@@ -11,6 +11,7 @@ import pytest
 
 from edgecap_export.parity import SAMPLES
 from edgecap_runtime import Captioner, EdgecapError, Finder, PhotoSearch, describe, messages, read_photo
+from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.system.files import cache_folder, default_bundle_folder
 from tests.fixtures import open_world
 from tests.fixtures.open_world import NAMES
@@ -110,6 +111,12 @@ def test_find_takes_any_phrase_and_every_word_counts(captioner, phrase, colours)
 def test_people_are_not_looked_for_by_their_looks(captioner, phrase):
     with pytest.raises(EdgecapError, match="how they look"):
         Finder(captioner).target(phrase)
+
+
+@pytest.mark.parametrize("phrase", ["my mum", "Where is Gran?", "my best friend", "a neighbour", "my wife"])
+@pytest.mark.parametrize("gendered", [False, True])
+def test_a_stranger_is_not_found_as_a_relation(captioner, phrase, gendered):
+    assert Finder(captioner, gendered).target(phrase).name == "a person"
 
 
 def test_a_name_with_a_refused_word_in_it_is_still_looked_for(captioner):
@@ -250,3 +257,19 @@ def test_the_default_model_finds_a_phrase_with_the_real_text_tower():
     search.update()
     best = [search.best(each, 1)[0][0].stem for each in ("something hot to drink", "a spacecraft ready for launch")]
     assert best == ["coffee", "rocket"]
+
+
+@pytest.mark.slow
+def test_a_persons_name_is_refused_and_a_things_seldom_is():
+    finder = Finder(Captioner.load("siglip2-base", threads=1))
+
+    def is_refused(phrase):
+        try:
+            finder.target(phrase)
+        except PhraseError as error:
+            return error.cause == messages.CANNOT_TELL_WHO
+        return False
+
+    people = ["Gareth", "Amelia", "sanjay", "Yusuf", "Mrs Okafor", "Li Na", "Keisha", "ted"]
+    things = ["Bovril", "Ribena", "Lidl", "paprika", "rosemary", "my tweezers", "lost property", "the holly"]
+    assert list(filter(is_refused, people + things)) == people

@@ -88,6 +88,13 @@ ONE_PERSON = _words(
     pitcher umpire referee hitter goalie coach jockey runner swimmer photographer farmer vendor musician clown pilot
     baker barber bartender nurse doctor teacher waiter shopper visitor guest lifeguard hipster president"""
 )
+# Who someone is to the wearer, which cannot be seen.
+RELATIONS = _words(
+    """mum mummy mam mom mommy mother dad daddy papa father parent wife husband spouse partner girlfriend boyfriend
+    fiance fiancee son daughter brother sister gran granny nan nana grandma grandmother grandad granddad grandpa
+    grandfather grandson granddaughter aunt auntie aunty uncle niece nephew cousin friend mate buddy neighbour neighbor
+    colleague coworker boss flatmate roommate classmate companion carer caregiver helper assistant"""
+)
 SEVERAL_PEOPLE = _words(
     """people peoples persons couple couples children kids family families crowd crowds team teams audience crew staff
     folks"""

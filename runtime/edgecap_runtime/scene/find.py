@@ -41,6 +41,8 @@ _HAZARDS = re.compile(
 # However it is worded, a phrase with one of these may be asking whether to cross. Only a bare name is looked for.
 _ABOUT_CROSSING = re.compile(r"\b(?:cross|crosses|traffic|signals?|gaps?|ok|okay|can i|may i|should i|time to)\b")
 _ASKING = re.compile(r"^(?:where is|where are|wheres|is there|are there|find|look for) ")
+# A phrase is someone's name if its vector is nearer to the first of these than to the second, by this margin.
+_GIVEN_NAMES, _OTHER_NOUNS, _NAME_MARGIN = ("rachel", "imran", "jim"), ("ketchup", "groceries", "a brand"), 0.02
 _BLOB_FROM = 0.35  # of the strongest cell
 _RIVAL_MARGIN = 0.004  # by which a rival of a phrase may fit a view better. Chosen on validation photos
 _RIVAL_FROM, _OF_A_RIVAL = 0.2, 0.1  # a like name's probability of being the subject, and the share of it to reach
@@ -99,7 +101,13 @@ class Finder:
             return Target(text, nouns_first, None, True, is_hazard)
         if name:
             return Target(text, things, self._vector_of(name), True, is_hazard)
-        vectors = encode_phrases(self._captioner.text_folder(), [text, *_rivals(words)])
+        phrases = [text, *_rivals(words)]
+        probes = [] if things or words[0] in _ARTICLES else [*_GIVEN_NAMES, *_OTHER_NOUNS]
+        vectors, of_probes = np.split(encode_phrases(self._captioner.text_folder(), phrases + probes), [len(phrases)])
+        if probes:
+            to_names, to_others = (of_probes @ vectors[0]).reshape(2, -1).mean(axis=1)
+            if to_names - to_others >= _NAME_MARGIN:  # any stranger might be found as "John"
+                raise PhraseError(messages.CANNOT_TELL_WHO, f'If it is a thing, look for "the {text}".')
         return Target(text, things, vectors, False, is_hazard)
 
     def search_vector(self, phrase: str) -> Floats:
@@ -171,6 +179,8 @@ class Finder:
                 raise PhraseError(cause, fix)
         if known.FUNCTION_WORDS.issuperset(text.split()):
             raise PhraseError(messages.NOTHING_TO_FIND, 'Give a thing, such as "a bench".')
+        if not is_name and re.sub(r"^(?:my|our|your|an?|the) (?:best )?", "", text) in known.RELATIONS:
+            return PERSON.split()
         # Whose it is cannot be seen, and "my cup, on your left" would claim to know.
         text = re.sub(r"\b(?:my|our|your) (.*)", lambda found: _indefinite(found[1]), text)
         return spell(text.split(), self._gendered).split()
