@@ -11,11 +11,11 @@ from edgecap.models.captioner import CaptionModel
 from edgecap.training.corpus import Corpus
 from edgecap.training.distributed import ProcessGroup
 from edgecap.training.loop import training_dtype
-from edgecap.training.memory import release_memory
 from edgecap.training.objective import Photos
 from edgecap.training.ordinary_scenes import OrdinaryScenes
 from edgecap_export.calibration import calibrate
 from edgecap_export.graphs import Int8Features
+from edgecap_runtime.system.memory import release_memory
 
 FeatureSource = Callable[[Photos], Tensor]
 

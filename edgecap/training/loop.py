@@ -20,10 +20,10 @@ from torch import Tensor, nn
 
 from edgecap.progress import in_chunks, note, track
 from edgecap.training.distributed import ProcessGroup
-from edgecap.training.memory import release_memory
 from edgecap.training.recipe import Stage
 from edgecap.training.run_folder import Progress, RunFolder
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.system.memory import release_memory
 
 _PREFIX = "optimiser."
 _RAMP_SHARE = 0.05

@@ -20,7 +20,6 @@ from edgecap.training.distributed import join_process_group
 from edgecap.training.first_model import first_model
 from edgecap.training.forgetting import describe_retention, has_collapsed, is_another_language, measure_retention
 from edgecap.training.loop import Loop, claim
-from edgecap.training.memory import release_memory
 from edgecap.training.objective import Photos
 from edgecap.training.ordinary_scenes import OrdinaryScenes
 from edgecap.training.presence_stage import train_presence
@@ -29,6 +28,7 @@ from edgecap.training.region_stage import train_generator
 from edgecap.training.run_folder import NEW_WORDS_FOLDER, Progress, RunFolder
 from edgecap.training.sweep import sweep
 from edgecap.weights import BEST_OF_RUN, find_checkpoint
+from edgecap_runtime.system.memory import release_memory
 
 # These need more than `Head.loss`: boxes, a validation, or curves that are fitted afterwards.
 _OWN_STAGES = {"presence": train_presence, "alignment": train_alignment, "regions": train_generator}

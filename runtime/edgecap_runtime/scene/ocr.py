@@ -1,6 +1,5 @@
 """Pixels in, lines of text out."""
 
-import ctypes
 import re
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from edgecap_runtime.scene.main_text import cut_off_edges, largest_words, most_p
 from edgecap_runtime.scene.reading_order import in_reading_order
 from edgecap_runtime.scene.text_detection import TextDetector, find_smudges
 from edgecap_runtime.scene.text_recognition import TextRecogniser
+from edgecap_runtime.system.memory import release_memory
 
 _LEAST_SIDE, _LONGEST_SIDE = 320, 1600  # in pixels
 
@@ -41,7 +41,7 @@ class TextReader:
     def page(self, frame: Pixels) -> Page:
         pixels = _fitted(frame)
         found = self._recogniser.read(pixels, self._detector.all_lines(pixels))
-        _give_memory_back()
+        release_memory()  # the activations come to more than the models themselves
         if not found:
             return Page([])
         boxes = [line.box for line in found]
@@ -55,13 +55,8 @@ class TextReader:
         pixels = _fitted(frame)
         boxes = most_prominent(pixels, self._detector.large_lines(pixels))
         found = self._recogniser.read(pixels, boxes, squeeze=1)  # a logo's letters need all their room
-        _give_memory_back()
+        release_memory()
         return largest_words(pixels, found)
-
-
-def _give_memory_back() -> None:
-    """The C library would keep the freed activations, which come to more than the models themselves."""
-    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
 
 
 def _fitted(frame: Pixels) -> Pixels:

@@ -8,6 +8,7 @@ import onnxruntime
 
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.backends.onnxruntime import session_options
 
 
 class OcrModel:
@@ -18,9 +19,7 @@ class OcrModel:
         if not package or not package.origin or not (path := Path(package.origin).parent / "models" / name).is_file():
             fix = "Install it: pip install --no-deps 'rapidocr==3.10.*'"
             raise EdgecapError(f"Reading needs RapidOCR's {name}.", fix)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, 3
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options = session_options(threads)
         options.enable_mem_pattern = False  # inputs have all sizes, and a plan would be kept for each
         self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map

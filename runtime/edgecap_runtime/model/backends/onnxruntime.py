@@ -1,7 +1,6 @@
 """The CPU backend."""
 
 import copy
-import ctypes
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,6 +24,7 @@ from edgecap_runtime.model.backends import (
     first_beam_slots,
 )
 from edgecap_runtime.settings import MAX_BEAM
+from edgecap_runtime.system.memory import release_memory
 
 Buffers = dict[str, NDArray[Any]]
 _CARRIED = ("hidden", "cell", "words", "scores")
@@ -35,21 +35,25 @@ def default_threads() -> int:
     return min(cores(), _MAX_DEFAULT_THREADS)
 
 
-def open_session(
-    graph: Path | bytes, threads: int | None = None, for_tensorrt: bool = False
-) -> onnxruntime.InferenceSession:
+def session_options(threads: int | None) -> onnxruntime.SessionOptions:
     onnxruntime.disable_telemetry_events()  # for a program that imported it before it imported us
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or default_threads()
     options.log_severity_level = 3
     # Threads that spin after a run would drain the battery, and fight the other graph's threads for cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
+def open_session(
+    graph: Path | bytes, threads: int | None = None, for_tensorrt: bool = False
+) -> onnxruntime.InferenceSession:
+    options = session_options(threads)
     if for_tensorrt:
         # Take the Q/DQ nodes as written. ONNX Runtime's own bias quantisation ruins a graph with FP16 scales.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    # Packing the weights frees the file's copy of them, in pieces that the C library would otherwise keep.
-    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
+    release_memory()  # packing the weights frees the file's copy of them
     return session
 
 

@@ -1,4 +1,4 @@
-"""Keeps what one part of a run has freed from adding to the peak of the next."""
+"""Keeps what one part of a program has freed from adding to the peak of the next."""
 
 import ctypes
 
