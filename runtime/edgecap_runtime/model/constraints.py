@@ -47,9 +47,8 @@ class Constraints:
         """A model without an open vocabulary cannot check every word. It may use the others, in a hedged sentence."""
         self._lexicon, self._vocabulary, self._checks_every_word = lexicon, vocabulary, checks_every_word
         ids = {word: index for index, word in enumerate(vocabulary.words)}
-        column = {name: index for index, name in enumerate(lexicon.things)}
         pairs = {
-            (ids[word], column[name])
+            (ids[word], lexicon.columns[name])
             for phrase, name in lexicon.by_phrase.items()
             if all(word in ids for word in phrase) and not known.NEVER_SAID.issuperset(phrase)
             for word in phrase

@@ -36,6 +36,7 @@ class Thing(msgspec.Struct, frozen=True, omit_defaults=True):
 class Lexicon:
     def __init__(self, things: Sequence[Thing]) -> None:
         self.things = {thing.name: thing for thing in things}
+        self.columns = {name: column for column, name in enumerate(self.things)}  # in the presence head's outputs
         self.by_phrase: dict[tuple[str, ...], str] = {}
         for name, words in WORDS_FOR_PEOPLE.items():
             self.by_phrase |= {(word,): name for word in words if name in self.things}

@@ -78,12 +78,12 @@ def with_doubt(own: "Recognition") -> str:
 
 
 def is_plain_subject(subject: str, detections: Detections) -> bool:
-    return detections.as_subject.get(subject, 0) >= _SUBJECT_PLAIN and subject not in detections.lexicon.broad
+    return detections.share(subject) >= _SUBJECT_PLAIN and subject not in detections.lexicon.broad
 
 
 def describe_people(detections: Detections) -> Description | None:
     """None unless someone is surely in view."""
-    if detections.probabilities.get(PERSON, 0) < PERSON_FROM:
+    if detections.probability(PERSON) < PERSON_FROM:
         return None
     name = PEOPLE if detections.probabilities.get(PEOPLE, 0) >= SURE else PERSON
     return Description("hedged", messages.looks_like(name), (name,), detections.side_of(name), listing=name)
@@ -127,7 +127,7 @@ def subject_of(detections: Detections, named: Collection[str] = ()) -> str | Non
     lexicon, things = detections.lexicon, list(detections.lexicon.things.values())
     if len(detections.subject):
         # People do not compete to be the subject, so beside them something else wins even if it is hardly there.
-        has_person = detections.probabilities.get(PERSON, 0) >= PERSON_FROM
+        has_person = detections.probability(PERSON) >= PERSON_FROM
         is_likely = detections.subject >= (_SUBJECT_PROBABLE if has_person else _SUBJECT_POSSIBLE)
         likely, scores = [things[column].name for column in np.flatnonzero(is_likely)], detections.as_subject
     else:

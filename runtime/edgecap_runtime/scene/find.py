@@ -211,7 +211,7 @@ class Finder:
         return name
 
     def _vector_of(self, name: str) -> Floats:
-        return self._captioner.graph(NAME_VECTORS)(np.array([list(self._lexicon.things).index(name)]))[0]
+        return self._captioner.graph(NAME_VECTORS)(np.array([self._lexicon.columns[name]]))[0]
 
 
 def _words_of(phrase: str) -> list[str]:

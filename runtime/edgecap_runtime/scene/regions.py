@@ -84,7 +84,7 @@ class RegionDescriber:
 
 def _map_of(name: str, detections: Detections) -> Floats | None:
     """A map that captions alone have taught is rough, but enough to confirm a window that the generator chose."""
-    cells, column = detections.map_of(name), list(detections.lexicon.things).index(name)
+    cells, column = detections.map_of(name), detections.lexicon.columns[name]
     return detections.maps[:, column] if cells is None and column < detections.maps.shape[1] else cells
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -23,11 +23,6 @@ _BORDER_MARGIN, _WIDEST_SPREAD = 0.06, 0.2
 _AMBIGUOUS = {"top", "couple", "orange"}
 _SHARP = 0.7  # beyond this, more sharpness tells nothing
 _NOTHING = np.zeros(0, np.float32)
-
-
-@lru_cache(maxsize=8)
-def _columns(lexicon: Lexicon) -> dict[str, int]:
-    return {name: column for column, name in enumerate(lexicon.things)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +53,7 @@ class Detections:
         return self._at(self.subject, name)
 
     def _at(self, values: Floats, name: str) -> float:
-        column = _columns(self.lexicon).get(name, len(values))
+        column = self.lexicon.columns.get(name, len(values))
         return values.item(column) if column < len(values) else 0.0
 
     def supports(self, name: str) -> bool:
@@ -71,7 +66,7 @@ class Detections:
         The boxes of a broader name may leave this kind out: COCO's plants are all in pots.
         """
         located = next((each for each in self.lexicon.lineage(name) if self.lexicon.things[each].located), None)
-        cells = self.maps[:, _columns(self.lexicon)[located]] if located else None
+        cells = self.maps[:, self.lexicon.columns[located]] if located else None
         return cells if cells is None or located == name or cells.max() >= _ON_MAP else None
 
     def side_of(self, name: str) -> Side | None:
