@@ -313,17 +313,17 @@ def test_the_button_reads_the_view_and_a_press_ends_the_work():
         reader.close()
 
 
-def test_a_prepared_process_reads_labels_and_posts_each_answer_once():
+def test_one_process_reads_labels_and_posts_each_answer_once():
     posted, capture = queue.SimpleQueue(), SimpleNamespace(recent=[Frame(1, 0, carton())])
     with Reader(capture, 1, posted.put) as reader:
         assert reader._engine._process is None
-        reader.prepare()
-        process = wait_for(lambda: reader._engine._process)
+        process = None
         for recent, texts in ((capture.recent, ["It says Oat Drink."]), ([Frame(2, 0, sign())], []), ([], [])):
             capture.recent = recent
             reader.begin(label=True)
             assert [each.text for each in posted.get(timeout=60).passages] == texts
-            reader.prepare()
+            process = process or wait_for(lambda: reader._engine._process)
+            reader._wanted.set()  # as when `begin` wakes the worker after it has taken the request
         assert reader._engine._process is process
         reader.close()
     assert posted.empty()

@@ -4,7 +4,6 @@ import logging
 import queue
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from edgecap_runtime import messages
@@ -39,10 +38,6 @@ class Reader(Worker):
         self._request: _Request | None = None
         self._is_busy = False
 
-    def prepare(self) -> None:
-        """Start the process, since a request is likely."""
-        self._wanted.set()
-
     def begin(self, label: bool = False) -> None:
         """Posts the view's text, or with `label` only its largest words, if any are sure."""
         self.cancel()
@@ -76,9 +71,6 @@ class Reader(Worker):
                 answer, done = self._read(request), request
                 if self._request is request:
                     self._post(OcrResult(answer))
-            elif not self.stopping.is_set():
-                with suppress(EdgecapError):  # a request will meet it again, and tell of it
-                    self._engine.start()
 
     def _read(self, request: _Request) -> list[Utterance]:
         try:
