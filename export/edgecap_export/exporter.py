@@ -70,6 +70,8 @@ def export(
             f"The {model.config.decoder} decoder is for comparison, and cannot be exported.",
             "Score it with `edgecap eval --checkpoint`.",
         )
+    if merging and merging != "none" and not (precision == "int8" and model.encoder.merges_tokens):
+        raise EdgecapError("Only a SigLIP 2 encoder in INT8 merges tokens.", "Leave out --merge.")
     if photos:
         model.calibration = calibrate(model, photos)
         if not model.gates():
@@ -77,8 +79,6 @@ def export(
     frames = sample_frames()
     references = record_references(model, frames)
     budgets: dict[str, BudgetReport] = {}
-    if merging and merging != "none" and not (precision == "int8" and model.encoder.merges_tokens):
-        raise EdgecapError("Only a SigLIP 2 encoder in INT8 merges tokens.", "Leave out --merge.")
     by_default: Merging = "light" if precision == "int8" and not budget else "none"  # a budget is for INT8's loss
     writer = CaptionerGraphs(model, merging or by_default)
 
