@@ -28,18 +28,18 @@ from edgecap.speech_models import find_speech_model
 from edgecap_export.parity import SAMPLES
 from edgecap_runtime import read_photo
 from edgecap_runtime.intent import Intent
+from edgecap_runtime.language.en.grammar import gist
 from edgecap_runtime.listening import MATCHER, RECOGNISER
 from edgecap_runtime.listening.interpreter import Interpreter
 from edgecap_runtime.listening.matcher import match_exactly
-from edgecap_runtime.listening.phrasing import gist
 from edgecap_runtime.listening.sound import around, speech_span
-from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.speech.natural_voice import NaturalVoice
 from edgecap_runtime.speech.outputs import Muted
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.speech.voice import Voice
+from edgecap_runtime.utterance import Utterance
 
 SNR_DB = 15
 # They take turns. No voice is in both sets.

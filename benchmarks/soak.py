@@ -32,8 +32,8 @@ import psutil
 from edgecap.bundles import find_bundle
 from edgecap.evaluation.bench.table import markdown
 from edgecap.weights import DEFAULT_MODEL, SHIPPED
-from edgecap_runtime import messages
 from edgecap_runtime.camera.sources import Video
+from edgecap_runtime.language.en import messages
 
 _TELL_WITHIN_S, _TIMEOUT_S, _INTO_SENTENCE_S = 5.0, 60.0, 0.3
 _GROWTH = {"MB": 0.05, "threads": 0.0, "files": 0.0}  # allowed, from the first third of the second half to its last

@@ -132,7 +132,7 @@ try_release() {
     "$release/venv/bin/python" -sc '
 import sys, numpy
 from edgecap_runtime import Captioner, EdgecapError
-from edgecap_runtime.scene.ocr import TextReader
+from edgecap_runtime.reading.ocr import TextReader
 frame = numpy.zeros((240, 320, 3), numpy.uint8)
 try:
     Captioner.load(sys.argv[1]).caption(frame)

@@ -53,8 +53,9 @@ def find_speech_model(name: str, may_download: bool = True) -> Path:
 
 def _fingerprint(name: str) -> str:
     """Of all that shapes the folder, so that an upgrade does not keep an old one."""
-    own, listening = files("edgecap"), files("edgecap_runtime.listening")
-    matcher = [own / "names/names.toml", *(listening / each for each in ("examples.toml", "phrasing.py", "matcher.py"))]
+    own, runtime = files("edgecap"), files("edgecap_runtime")
+    shaping = "language/en/examples.toml", "language/en/grammar.py", "listening/matcher.py"
+    matcher = [own / "names/names.toml", *(runtime / each for each in shaping)]
     origin, sources = {
         MATCHER: (_MINILM, matcher),
         RECOGNISER: (_WHISPER, [own / "whisper_conversion.py"]),

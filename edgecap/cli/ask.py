@@ -12,9 +12,9 @@ from edgecap.cli.output import print_json, print_row
 from edgecap.cli.photos import PhotoList
 from edgecap.cli.teach import open_own_things, teach_from
 from edgecap.progress import note
-from edgecap_runtime import messages
 from edgecap_runtime.errors import EdgecapError, PhraseError
 from edgecap_runtime.intent import Intent, Question
+from edgecap_runtime.language.en import messages, refusal_messages
 from edgecap_runtime.model.backends import BackendName
 
 
@@ -65,7 +65,7 @@ def _without_a_view(intent: Intent, paths: list[Path], model: str | None, thread
         return manage(ThingStore(), intent)
     if intent.action is None:
         return messages.not_understood(intent.text).text
-    fixed = messages.REFUSALS | {"help": " ".join(messages.HELP)}
+    fixed = refusal_messages.REFUSALS | {"help": " ".join(messages.HELP)}
     return fixed.get(intent.action, messages.ONLY_WHILE_RUNNING)
 
 
@@ -73,9 +73,9 @@ def _about_each(
     intent: Intent, photos: PhotoList, model: str | None, gendered: bool, backend: BackendName, threads: int | None
 ) -> Iterator[tuple[Path | None, str]]:
     from edgecap_runtime.camera.preprocess import Pixels
-    from edgecap_runtime.narration.passages import read_passages
+    from edgecap_runtime.reading.ocr import TextReader
+    from edgecap_runtime.reading.passages import read_passages
     from edgecap_runtime.scene.find import Finder
-    from edgecap_runtime.scene.ocr import TextReader
     from edgecap_runtime.scene.questions import answer, answer_find
 
     reader = cache(lambda: TextReader(threads))

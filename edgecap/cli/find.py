@@ -9,7 +9,7 @@ from edgecap.cli.output import print_json, print_row
 from edgecap.cli.photos import PhotoList, Photos
 from edgecap.cli.teach import open_own_things
 from edgecap.progress import note
-from edgecap_runtime import messages
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.model.vocabulary import tokenise
 
 

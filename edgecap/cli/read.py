@@ -8,8 +8,8 @@ from edgecap.progress import note
 
 def read(paths: Photos, threads: Threads = None, as_json: Json = False) -> None:
     """Print the text in photos, in reading order."""
-    from edgecap_runtime.messages import UNREADABLE, runs_off
-    from edgecap_runtime.scene.ocr import TextReader
+    from edgecap_runtime.language.en.print_messages import UNREADABLE, runs_off
+    from edgecap_runtime.reading.ocr import TextReader
 
     reader = None
     for photo, frame in PhotoList(paths).whole():

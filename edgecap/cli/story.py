@@ -11,8 +11,8 @@ from edgecap.bundles import find_bundle
 from edgecap.cli.options import Gendered, Json
 from edgecap.cli.output import print_json
 from edgecap.weights import find_checkpoint
-from edgecap_runtime import messages
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.language.en import messages
 
 _MIN_PHOTOS, _MAX_PHOTOS = 2, 10
 

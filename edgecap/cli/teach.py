@@ -9,8 +9,8 @@ from typer import Argument, Option
 from edgecap.cli.options import Json, Model, Threads
 from edgecap.cli.output import print_json, print_row
 from edgecap.progress import note
-from edgecap_runtime import messages
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.language.en import thing_messages
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import Captioner
@@ -37,10 +37,12 @@ def teach(
             views = sum(len(each.embeddings) for each in (*earlier, last))
             print_json({"name": last.name, "views": views}) if as_json else print_row(last.name)
         if unreadable or not things:
-            note(f"{messages.THINGS_UNREADABLE} See {unreadable[0]}." if unreadable else messages.taught([]))
+            note(
+                f"{thing_messages.THINGS_UNREADABLE} See {unreadable[0]}." if unreadable else thing_messages.taught([])
+            )
         return
     if forget is not None:
-        told = messages.forgotten(name := ThingStore().forget(forget))
+        told = thing_messages.forgotten(name := ThingStore().forget(forget))
     else:
         told = teach_from(name := checked_name(name or ""), paths or [], model, threads)
     print_json({"name": name, "answer": told}) if as_json else print_row(told)
@@ -69,7 +71,7 @@ def teach_from(name: str, paths: Sequence[Path], model: str | None, threads: int
         samples += [(file, own.sample(captioner.look(frame))) for frame in frames]
     told = own_things.teach(own.store, name, [sample for _, sample in samples])
     if left_out := [(file, sample.refusal) for file, sample in samples if sample.refusal]:
-        file, reason = left_out[0][0], left_out[0][1].removeprefix(messages.NOT_LEARNED).strip()
+        file, reason = left_out[0][0], left_out[0][1].removeprefix(thing_messages.NOT_LEARNED).strip()
         note(f"Left out {len(left_out)} of the {len(samples)} views. Of {file}: {reason}")
     return told
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from edgecap.data.caption_sets import CaptionedPhoto
-from edgecap_runtime.model import words as known
+from edgecap_runtime.language.en import words as known
 from edgecap_runtime.model.constraints import claims_safety
 from edgecap_runtime.model.lexicon import OWN_BODY, Lexicon, Thing
 from edgecap_runtime.model.vocabulary import DANGLING_WORDS, indefinite_article, is_plural, tokenise

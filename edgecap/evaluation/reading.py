@@ -10,9 +10,9 @@ from edgecap.evaluation.narration import Figures
 from edgecap.progress import track
 from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.messages import UNREADABLE
+from edgecap_runtime.language.en.print_messages import UNREADABLE
 from edgecap_runtime.model.vocabulary import tokenise
-from edgecap_runtime.scene.ocr import TextReader
+from edgecap_runtime.reading.ocr import TextReader
 
 
 class _Label(msgspec.Struct):

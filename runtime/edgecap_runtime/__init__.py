@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from edgecap_runtime.errors import EdgecapError as EdgecapError
     from edgecap_runtime.model.captioner import Caption as Caption
     from edgecap_runtime.model.captioner import Captioner as Captioner
+    from edgecap_runtime.reading.ocr import TextReader as TextReader
     from edgecap_runtime.scene.describe import Description as Description
     from edgecap_runtime.scene.describe import describe as describe
     from edgecap_runtime.scene.find import Finder as Finder
-    from edgecap_runtime.scene.ocr import TextReader as TextReader
     from edgecap_runtime.scene.own_things import OwnThings as OwnThings
     from edgecap_runtime.scene.photo_index import PhotoSearch as PhotoSearch
 
@@ -27,7 +27,7 @@ _MODULES = {
     "Finder": "scene.find",
     "OwnThings": "scene.own_things",
     "PhotoSearch": "scene.photo_index",
-    "TextReader": "scene.ocr",
+    "TextReader": "reading.ocr",
     "describe": "scene.describe",
     "read_photo": "camera.photos",
 }

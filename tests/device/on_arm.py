@@ -9,7 +9,7 @@ import shutil
 
 import pytest
 
-from edgecap_runtime.messages import BUTTONS_LOST
+from edgecap_runtime.language.en.messages import BUTTONS_LOST
 from edgecap_runtime.speech.voice import SAMPLE_RATE
 from tests.helpers import CHECKOUT, call, edgecap, json_lines, loud_seconds, read_wav
 

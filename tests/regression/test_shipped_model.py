@@ -20,7 +20,7 @@ from edgecap.training.people import names_a_person
 from edgecap.weights import SHIPPED
 from edgecap_export.parity import SAMPLES
 from edgecap_runtime import Captioner, read_photo
-from edgecap_runtime.model.words import COLOURS
+from edgecap_runtime.language.en.words import COLOURS
 from tests.helpers import EDGECAP, edgecap, json_lines, loud_seconds, read_wav, refusal, write_video
 
 

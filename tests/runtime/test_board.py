@@ -3,7 +3,8 @@ import pytest
 from edgecap.cli.bench import bench
 from edgecap.cli.doctor import doctor
 from edgecap.cli.run import run
-from edgecap_runtime import EdgecapError, messages
+from edgecap_runtime import EdgecapError
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.speech.voice import Voice
 from edgecap_runtime.system import board

@@ -11,10 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgecap_runtime import EdgecapError, messages, read_photo
+from edgecap_runtime import EdgecapError, read_photo
 from edgecap_runtime.camera import addresses, capture, sources
 from edgecap_runtime.camera.frame_filter import assess
 from edgecap_runtime.errors import StuckError
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.narration.faults import FaultDetector, Health
 from edgecap_runtime.settings import CameraSettings, load_settings
 from tests.helpers import CHECKOUT, noisy, sign, toy_photo, wait_for

@@ -20,12 +20,13 @@ from gpiozero.pins.mock import MockFactory
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edgecap_runtime import EdgecapError, messages
+from edgecap_runtime import EdgecapError
 from edgecap_runtime.controls import Button, Typed
 from edgecap_runtime.controls.gpio import Gpio
 from edgecap_runtime.controls.help import button_help
 from edgecap_runtime.controls.keys import Keys
 from edgecap_runtime.controls.terminal import Terminal, commands_in
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.narration.narrator import Narrator
 from edgecap_runtime.settings import Binding, Command, ControlSettings, Settings, load_settings
 from tests.helpers import CHECKOUT, noisy, read_wav, running, sign, spoken

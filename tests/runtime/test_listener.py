@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from benchmarks.virtual_microphone import VirtualMicrophone, in_noise, spoken
-from edgecap_runtime import messages
 from edgecap_runtime.errors import EdgecapError, NonFatalError
 from edgecap_runtime.intent import Intent
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.listening import MATCHER, RECOGNISER
 from edgecap_runtime.listening import microphone as microphone_module
 from edgecap_runtime.live import listener as listener_module

@@ -10,8 +10,8 @@ import pytest
 
 from edgecap_runtime.camera.capture import Capture
 from edgecap_runtime.camera.sources import Video
-from edgecap_runtime.messages import CAMERA_BACK, CAMERA_STOPPED, MODEL_BACK, MODEL_STOPPED, STOPPED
-from edgecap_runtime.scene.ocr import TextReader
+from edgecap_runtime.language.en.messages import CAMERA_BACK, CAMERA_STOPPED, MODEL_BACK, MODEL_STOPPED, STOPPED
+from edgecap_runtime.reading.ocr import TextReader
 from tests.helpers import (
     children_running,
     edgecap,

@@ -9,11 +9,11 @@ from benchmarks.virtual_microphone import in_noise, spoken
 from edgecap.speech_models import find_speech_model
 from edgecap_runtime.errors import EdgecapError, NonFatalError, PhraseError
 from edgecap_runtime.intent import Intent
+from edgecap_runtime.language.en.examples import examples
+from edgecap_runtime.language.en.grammar import target_of
 from edgecap_runtime.listening import MATCHER
-from edgecap_runtime.listening.examples import examples
 from edgecap_runtime.listening.interpreter import understand, understand_wav
 from edgecap_runtime.listening.matcher import Matcher, match_exactly
-from edgecap_runtime.listening.phrasing import target_of
 from edgecap_runtime.listening.sound import speech_span
 from edgecap_runtime.listening.wav import read_wav
 

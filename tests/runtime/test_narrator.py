@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgecap_runtime import messages
-from edgecap_runtime.messages import Utterance
+from edgecap_runtime.language.en import messages, print_messages
 from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.narration.narrator import Narrator
-from edgecap_runtime.narration.passages import passages
+from edgecap_runtime.reading.passages import passages
 from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.observation import Observation, Seen
 from edgecap_runtime.settings import ControlSettings, NarratorSettings, Settings
+from edgecap_runtime.utterance import Utterance
 
 CAMERA_STOPPED, FALLING_BEHIND = messages.CAMERA_STOPPED.text, messages.FALLING_BEHIND.text
 THINGS = ("a dog", "a cat", "a bicycle", "a sink", "a stove", PERSON)
@@ -217,7 +217,7 @@ def test_text_goes_on_after_a_fault_from_the_start_of_its_sentence(narrator, tro
     assert told in (CAMERA_STOPPED, messages.MODEL_STOPPED.text, messages.READY.text)
     rest = " ".join(filter(None, (hear(narrator, 3, None, **health) for _ in range(6))))
     from_line = {0: 0, 1: 1, 2: 1}.get(heard_before - cut)
-    assert rest == " ".join([messages.TEXT_SAYS, *LABEL[from_line:]] * (from_line is not None) + ["End of text."])
+    assert rest == " ".join([print_messages.TEXT_SAYS, *LABEL[from_line:]] * (from_line is not None) + ["End of text."])
     assert ask(narrator, 4, "repeat", None, **health) == page[0].text
 
 

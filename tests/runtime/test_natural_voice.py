@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgecap_runtime import EdgecapError, messages
-from edgecap_runtime.messages import Utterance
+from edgecap_runtime import EdgecapError
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.speech import natural_voice
 from edgecap_runtime.speech.natural_voice import VOICE_FILE, NaturalVoice
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.speech.voice import Voice
+from edgecap_runtime.utterance import Utterance
 from tests.helpers import PIPER_VOICE, edgecap, loud_seconds, spoken, toy_photo, wait_for, write_video
 
 SENTENCE = "A man riding a horse on a beach."

@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgecap_runtime import Captioner, EdgecapError, Finder, OwnThings, describe, messages
+from edgecap_runtime import Captioner, EdgecapError, Finder, OwnThings, describe
+from edgecap_runtime.language.en import refusal_messages, thing_messages
 from edgecap_runtime.model.bundle import BUNDLE, open_bundle
 from edgecap_runtime.scene import thing_store
 from edgecap_runtime.scene.own_things import Recognition, Sample, teach
@@ -69,7 +70,7 @@ def test_only_embeddings_are_stored_and_a_name_taught_twice_keeps_both_lessons(c
     own.teach("my mug", [captioner.look(toy_photo(PURPLE))])
     (first,) = store.files()
     before = first.read_bytes()
-    assert own.teach("My mug", [captioner.look(toy_photo(TEAL))]) == messages.learned("My mug", was_known=True)
+    assert own.teach("My mug", [captioner.look(toy_photo(TEAL))]) == thing_messages.learned("My mug", was_known=True)
     assert (first.read_bytes(), own.names, len(own._views)) == (before, ["My mug"], 2)
     assert len(before) < 2 * captioner.look(toy_photo(PURPLE)).features.shape[1] + 200
 
@@ -96,11 +97,11 @@ def test_a_name_may_claim_no_more_than_the_device_would(store, name):
 
 def test_people_and_money_are_not_learned_though_one_passer_by_is_left_out(store):
     thing = Sample("id", unit(1))
-    for reason in (messages.NO_FACES, messages.CANNOT_TELL_VALUE):
+    for reason in (thing_messages.NO_FACES, refusal_messages.CANNOT_TELL_VALUE):
         with pytest.raises(EdgecapError, match=reason):
             teach(store, "Sam", [thing, Sample("id", refusal=reason)])
     assert store.files() == []
-    teach(store, "my mug", [thing, thing, Sample("id", refusal=messages.NO_FACES)])
+    teach(store, "my mug", [thing, thing, Sample("id", refusal=thing_messages.NO_FACES)])
     assert store.names() == ["my mug"]
 
 
@@ -127,7 +128,7 @@ def test_a_damaged_or_newer_file_is_told_of_and_kept_and_the_rest_still_work(cap
     stored = msgspec.msgpack.decode(read_checksummed(newer))
     write_checksummed(newer, msgspec.msgpack.encode(stored | {"format_version": 2}))
     own = OwnThings(captioner, store)
-    assert (own.names, own.warnings, len(store.files())) == (["my mug"], [messages.THINGS_UNREADABLE], 3)
+    assert (own.names, own.warnings, len(store.files())) == (["my mug"], [thing_messages.THINGS_UNREADABLE], 3)
 
 
 def test_what_format_1_stored_still_opens(store):

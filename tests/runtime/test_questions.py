@@ -6,14 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edgecap_runtime import Captioner, EdgecapError, Finder, describe, messages
+from edgecap_runtime import Captioner, EdgecapError, Finder, describe
 from edgecap_runtime.intent import Intent
+from edgecap_runtime.language.en import messages, refusal_messages
+from edgecap_runtime.language.en.words import states_a_value
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
-from edgecap_runtime.model.words import states_a_value
 from edgecap_runtime.scene.answers import Answers
 from edgecap_runtime.scene.observation import Finding, Query
 from edgecap_runtime.scene.own_things import Recognition, Sample
 from edgecap_runtime.scene.questions import answer
+from edgecap_runtime.utterance import Utterance
 from tests.helpers import toy_photo
 from tests.runtime.test_narrator import CAT, DOG, hear, new_narrator, walk
 from tests.runtime.test_narrator import view as scene
@@ -37,9 +39,9 @@ def ask(question, present, subject=None, own=None, flaw=None):
         ("people", {PERSON: 0.5}, None, "Maybe a person, on your left."),
         ("people", {"a dog": 0.9}, None, messages.NOBODY),
         ("money", {}, {"a banknote": 0.9}, messages.MONEY),
-        ("money", {}, {"a mug": 0.9}, messages.CANNOT_TELL_VALUE),
-        ("colour", {"a pedestrian signal": 0.6}, None, messages.CANNOT_TELL_SAFETY),
-        ("colour", {"a crossing": 0.6}, None, messages.NO_COLOUR_IN_A_STREET),
+        ("money", {}, {"a mug": 0.9}, refusal_messages.CANNOT_TELL_VALUE),
+        ("colour", {"a pedestrian signal": 0.6}, None, refusal_messages.CANNOT_TELL_SAFETY),
+        ("colour", {"a crossing": 0.6}, None, refusal_messages.NO_COLOUR_IN_A_STREET),
     ],
 )
 def test_answers(question, present, subject, expected):
@@ -102,7 +104,7 @@ def test_a_question_waits_for_its_own_view_says_what_was_understood_and_then_rea
     seen = replace(DOG, query=narrator.query, answer="A carton.", wants_label=True)
     assert hear(narrator, 0.1, seen) == "What you are holding. A carton."
     assert hear(narrator, 0.2, CAT) is None
-    narrator.on_text([messages.Utterance("answer", "It says Oat Drink.")], 1)
+    narrator.on_text([Utterance("answer", "It says Oat Drink.")], 1)
     assert hear(narrator, 1, None) == "It says Oat Drink."
     assert [request(narrator, 2, "repeat"), hear(narrator, 3, None)] == [
         "What you are holding. A carton.",
@@ -118,7 +120,7 @@ def test_a_thing_to_remember_with_no_name_is_asked_for_by_name():
 def test_an_unclear_request_changes_nothing_and_a_crossing_is_refused():
     narrator = new_narrator()
     assert request(narrator, 0, None) == 'I heard "Some words", and did not understand. Please ask again, or say help.'
-    assert request(narrator, 1, "safety") == messages.CANNOT_TELL_SAFETY
+    assert request(narrator, 1, "safety") == refusal_messages.CANNOT_TELL_SAFETY
     assert (narrator.query, narrator.request, narrator.paused) == (Query(), None, False)
     assert [request(narrator, 2, each) for each in ("pause", "pause", "resume", "slower", "help")] == [
         *("Paused.", "Paused.", "Describing.", "Slower.", messages.HELP[0])

@@ -16,15 +16,15 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFont
 
 from edgecap.names import standard_lexicon
-from edgecap_runtime import messages
 from edgecap_runtime.camera.capture import Frame
 from edgecap_runtime.camera.preprocess import preprocess
+from edgecap_runtime.language.en import print_messages
 from edgecap_runtime.live.reader import Reader
 from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Detections
-from edgecap_runtime.narration.passages import label_passage, passages, read_passages
+from edgecap_runtime.reading.ocr import TextReader
+from edgecap_runtime.reading.passages import label_passage, passages, read_passages
+from edgecap_runtime.reading.reading_order import in_reading_order
 from edgecap_runtime.scene.mostly_text import BOOK, PRINTED, is_mostly_text
-from edgecap_runtime.scene.ocr import TextReader
-from edgecap_runtime.scene.reading_order import in_reading_order
 from tests.helpers import CHECKOUT, edgecap, noisy, offline, refusal, sign, wait_for
 
 PAGE = [  # text, left, top and width, in reading order
@@ -111,14 +111,14 @@ def test_a_smudge_is_read_rightly_or_said_to_be_unreadable(reader, sigma, column
     page = smudged(printed(LEAFLET), sigma, columns)
     first, second, third = reader.read(np.ascontiguousarray(np.rot90(page, 2 * (sigma == 3))))
     assert [first, third] == LEAFLET[::2]
-    assert messages.UNREADABLE in second or second.replace(" ", "").startswith("DoNOTtakethis")
+    assert print_messages.UNREADABLE in second or second.replace(" ", "").startswith("DoNOTtakethis")
 
 
 @pytest.mark.parametrize("squeeze", [1, 0.75])
 def test_a_smudge_within_one_detected_line_is_not_passed_over(reader, squeeze):
     box = np.array([(24, 64), (324, 64), (324, 98), (24, 98)], np.float32)
     line = reader._recogniser.recognise(smudged(printed(LEAFLET), 6, slice(62, 118)), box, squeeze)
-    assert line.text.split()[:3] == ["Do", messages.UNREADABLE, "take"]
+    assert line.text.split()[:3] == ["Do", print_messages.UNREADABLE, "take"]
 
 
 def test_borders_rules_and_noise_are_no_smudges(reader):
@@ -269,7 +269,7 @@ def said(lines, flaw=None):
 
 def test_a_long_page_comes_in_passages_and_an_empty_one_says_why():
     lines = [f"This is line number {number} of a rather long letter" for number in range(30)]
-    assert " ".join(said(lines)) == " ".join([messages.TEXT_SAYS, *lines, "End of text."])
+    assert " ".join(said(lines)) == " ".join([print_messages.TEXT_SAYS, *lines, "End of text."])
     assert max(map(len, said(lines))) <= 175
     assert said([], "dark")[0].startswith("I found no text. Too dark.")
 
@@ -292,9 +292,9 @@ def test_a_label_is_spoken_as_a_person_would_say_it():
 
 
 def test_what_could_not_be_read_is_said_to_be_so():
-    lost = messages.UNREADABLE
+    lost = print_messages.UNREADABLE
     assert said(["Take one", lost, lost, "a day"])[0] == "The text says: Take one, something that I cannot read, a day"
-    assert said([lost, lost]) == [messages.ALL_UNREADABLE]
+    assert said([lost, lost]) == [print_messages.ALL_UNREADABLE]
 
 
 def test_figures_on_two_lines_are_not_run_together_and_a_figure_keeps_its_unit():

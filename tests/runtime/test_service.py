@@ -13,8 +13,8 @@ import msgspec
 import psutil
 import pytest
 
-from edgecap_runtime import messages
 from edgecap_runtime.camera.sources import Camera
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.live import app as live
 from edgecap_runtime.model.bundle import open_bundle
 from edgecap_runtime.settings import Command, load_settings

@@ -9,8 +9,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from edgecap_runtime import EdgecapError, messages
-from edgecap_runtime.messages import Utterance
+from edgecap_runtime import EdgecapError
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.speech import outputs
 from edgecap_runtime.speech import speaker as speaker_module
@@ -18,6 +18,7 @@ from edgecap_runtime.speech import voice as voice_module
 from edgecap_runtime.speech.outputs import Muted, Recording, SoundCard
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.speech.voice import Voice, duration_s
+from edgecap_runtime.utterance import Utterance
 from tests.helpers import alsa_file, loud_seconds, read_wav, wait_for
 
 SENTENCE = "A man riding a horse on a beach."

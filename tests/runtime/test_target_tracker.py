@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from edgecap_runtime import messages
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.narration.narrator import Narrator
 from edgecap_runtime.scene.describe import Description

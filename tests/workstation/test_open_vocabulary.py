@@ -10,8 +10,9 @@ import cv2
 import pytest
 
 from edgecap_export.parity import SAMPLES
-from edgecap_runtime import Captioner, EdgecapError, Finder, PhotoSearch, describe, messages, read_photo
+from edgecap_runtime import Captioner, EdgecapError, Finder, PhotoSearch, describe, read_photo
 from edgecap_runtime.errors import PhraseError
+from edgecap_runtime.language.en import refusal_messages
 from edgecap_runtime.system.files import cache_folder, default_bundle_folder
 from tests.fixtures import open_world
 from tests.fixtures.open_world import NAMES
@@ -154,7 +155,7 @@ def test_a_wearable_with_no_text_encoder_still_finds_names_and_refuses_other_phr
     lines = json_lines(edgecap("find", "tomatoes", album, "--model", tmp_path / "b", "--json", env=env))
     assert [line["found"] for line in lines] == [False, False, True]
     result = edgecap("find", "a ripe tomato", album, "--model", tmp_path / "b", env=env)
-    assert messages.ONLY_KNOWN_NAMES in refusal(result)
+    assert refusal_messages.ONLY_KNOWN_NAMES in refusal(result)
 
 
 def test_a_damaged_text_encoder_is_refused_and_stops_nothing_else(open_bundle, tmp_path):
@@ -267,7 +268,7 @@ def test_a_persons_name_is_refused_and_a_things_seldom_is():
         try:
             finder.target(phrase)
         except PhraseError as error:
-            return error.cause == messages.CANNOT_TELL_WHO
+            return error.cause == refusal_messages.CANNOT_TELL_WHO
         return False
 
     people = ["Gareth", "Amelia", "sanjay", "Yusuf", "Mrs Okafor", "Li Na", "Keisha", "ted"]

@@ -14,14 +14,14 @@ from edgecap.progress import note, track
 from edgecap.research.model_folder import Row
 from edgecap.research.stories.data import read_stories
 from edgecap.research.stories.storyteller import Storyteller
-from edgecap_runtime import messages
 from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.camera.sources import Video
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.language.en import messages
+from edgecap_runtime.language.en.words import GENDERED_PRONOUNS
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.model.captioner import Captioner, View
 from edgecap_runtime.model.constraints import claims_safety, spell
-from edgecap_runtime.model.words import GENDERED_PRONOUNS
 
 _KEY_FRAMES = 5
 _EVERY_S, _LONGEST_S = 0.5, 3600

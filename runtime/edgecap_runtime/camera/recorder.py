@@ -18,9 +18,9 @@ from edgecap_runtime.camera.addresses import reads_file
 from edgecap_runtime.camera.capture import Capture
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.messages import Utterance
 from edgecap_runtime.settings import CameraSettings
 from edgecap_runtime.system.worker import Worker
+from edgecap_runtime.utterance import Utterance
 
 _FPS, _WIDTH, _LINE_HEIGHT, _LINES, _LINE_LENGTH = 10, 640, 22, 4, 68
 _BUFFERED_BYTES, _INDEX_BYTES_PER_FRAME = 512 << 10, 16  # FFmpeg writes 256 kB at a time

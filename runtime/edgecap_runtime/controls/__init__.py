@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from edgecap_runtime.messages import Utterance
 from edgecap_runtime.settings import HOLD_S, Binding, Command
+from edgecap_runtime.utterance import Utterance
 
 _NEXT_TAP_S = 0.4
 # Some headsets send each press twice, and a held key as three presses a second (Linux commit f567d6ef8606).

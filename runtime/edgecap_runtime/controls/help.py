@@ -2,7 +2,7 @@
 
 import re
 
-from edgecap_runtime.messages import BUTTON_HELP, BUTTONS, GESTURES, OTHER_KEY, OTHER_PIN, PURPOSES
+from edgecap_runtime.language.en.messages import BUTTON_HELP, BUTTONS, GESTURES, OTHER_KEY, OTHER_PIN, PURPOSES
 from edgecap_runtime.settings import ControlSettings
 
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from edgecap_runtime import messages
 from edgecap_runtime.controls import Button, Post
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.settings import Binding
 from edgecap_runtime.system.worker import Worker
 

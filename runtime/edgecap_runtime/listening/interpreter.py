@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from edgecap_runtime import messages
 from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.intent import Intent
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.listening import LONGEST_TEXT, MATCHER, RECOGNISER
 from edgecap_runtime.listening.matcher import Matcher, match_exactly
 from edgecap_runtime.listening.sound import LONGEST_S, around, speech_span, without_words

@@ -16,10 +16,10 @@ from typing import get_args
 import numpy as np
 from safetensors.numpy import load_file, save
 
+from edgecap_runtime import safety
 from edgecap_runtime.intent import Action, Intent
-from edgecap_runtime.listening.examples import examples
-from edgecap_runtime.listening.phrasing import (
-    asks_the_unseen,
+from edgecap_runtime.language.en.examples import examples
+from edgecap_runtime.language.en.grammar import (
     gist,
     is_order,
     is_remark,
@@ -131,10 +131,8 @@ def likely_words(things: Iterable[str]) -> bytes:
 
 def _intent(text: str, action: Action | None) -> Intent:
     target = target_of(action, text) if action in ("find", "remember", "forget") else None
-    if action in ("describe", "find", "colour", "read", "people", "help") and mentions_safety(text, target or ""):
-        return Intent(text, "safety")
-    if action in ("describe", "find", "holding", "people") and asks_the_unseen(text):
-        return Intent(text, "unseen")
+    if (checked := safety.screened(Intent(text, action, target or ""))).action != action:
+        return checked
     if not action or target is None:
         return Intent(text, action)
     is_meant = not plain(text).startswith("do not ") if action == "find" else is_order(action, text)

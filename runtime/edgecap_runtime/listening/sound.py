@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from edgecap_runtime import messages
-from edgecap_runtime.messages import Utterance
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.utterance import Utterance
 
 SAMPLE_RATE = 16000  # Whisper's
 LONGEST_S = 8.0  # of the speech in a request

@@ -9,7 +9,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from edgecap_runtime import messages
 from edgecap_runtime.camera.capture import Capture
 from edgecap_runtime.camera.recorder import Annotator
 from edgecap_runtime.camera.sources import Source
@@ -19,10 +18,10 @@ from edgecap_runtime.controls.help import button_help
 from edgecap_runtime.controls.keys import Keys
 from edgecap_runtime.errors import EdgecapError, PhraseError, StuckError
 from edgecap_runtime.intent import Intent
+from edgecap_runtime.language.en import messages, thing_messages
 from edgecap_runtime.live.listener import Listener
 from edgecap_runtime.live.model_client import ModelClient
 from edgecap_runtime.live.reader import OcrResult, Reader
-from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.narration.narrator import NEED_NO_MODEL, Narrator, Request
@@ -36,6 +35,7 @@ from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.system.board import BoardMonitor
 from edgecap_runtime.system.systemd import SystemdNotifier
 from edgecap_runtime.system.worker import Worker
+from edgecap_runtime.utterance import Utterance
 
 Event = dict[str, object]
 _log = logging.getLogger(__name__)
@@ -233,7 +233,7 @@ class LiveRun:
             text = error.cause
         except EdgecapError as error:
             _log.warning("%s", error)
-            text = messages.CANNOT_STORE
+            text = thing_messages.CANNOT_STORE
         self.narrator.on_reply(Utterance("answer", text), time.monotonic())
 
     def _follow_request(self) -> None:

@@ -14,13 +14,13 @@ import cv2
 import msgspec
 import numpy as np
 
-from edgecap_runtime import messages
 from edgecap_runtime.camera.addresses import NO_GSTREAMER, has_gstreamer
 from edgecap_runtime.camera.capture import Capture
 from edgecap_runtime.camera.sources import Camera
 from edgecap_runtime.controls.gpio import Gpio
 from edgecap_runtime.controls.keys import NO_DEVICE, Keys
 from edgecap_runtime.errors import EdgecapError, NonFatalError
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.listening import MATCHER, RECOGNISER
 from edgecap_runtime.listening.microphone import Microphone
 from edgecap_runtime.listening.sound import SAMPLE_RATE

@@ -21,7 +21,7 @@ def onnxruntime_version() -> str:
 
 
 def read_sign(threads: int | None) -> str:
-    from edgecap_runtime.scene.ocr import TextReader
+    from edgecap_runtime.reading.ocr import TextReader
 
     sign = np.full((100, 320, 3), 255, np.uint8)
     cv2.putText(sign, _TEST_WORD, (20, 70), cv2.FONT_HERSHEY_SIMPLEX, 2, (0, 0, 0), 4)

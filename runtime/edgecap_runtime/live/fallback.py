@@ -8,10 +8,9 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import TypeVar
 
-from edgecap_runtime import messages
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.messages import Utterance
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.model.backends.tensorrt import gpu
 from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache, NoEnginesError
 from edgecap_runtime.model.bundle import Bundle
@@ -19,6 +18,7 @@ from edgecap_runtime.model.captioner import Captioner, Sentence, View
 from edgecap_runtime.settings import ModelSettings
 from edgecap_runtime.system.child import Child, ChildFailedError
 from edgecap_runtime.system.worker import Worker
+from edgecap_runtime.utterance import Utterance
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)

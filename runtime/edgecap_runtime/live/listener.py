@@ -9,18 +9,18 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from edgecap_runtime import messages
 from edgecap_runtime.errors import EdgecapError, NonFatalError
 from edgecap_runtime.intent import Intent
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.listening import LONGEST_TEXT, MATCHER, RECOGNISER
 from edgecap_runtime.listening.microphone import Microphone, NoMicrophoneError
 from edgecap_runtime.listening.sound import LONGEST_S, SAMPLE_RATE, TAIL_S, around, speech_span, without_words
-from edgecap_runtime.messages import Utterance
 from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.speech import FindSpeechModel
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.system.child import Child
 from edgecap_runtime.system.worker import Worker
+from edgecap_runtime.utterance import Utterance
 
 _log = logging.getLogger(__name__)
 _LOAD_DEADLINE_S, _DEADLINE_S = 30.0, 10.0

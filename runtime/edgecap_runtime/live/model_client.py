@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from edgecap_runtime import messages
 from edgecap_runtime.camera.capture import Capture
 from edgecap_runtime.camera.frame_filter import MotionGate
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.live.pinned_bundle import PinnedBundle
-from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.backends.tensorrt import gpu
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.scene.observation import Observation, Query, Seen
@@ -23,6 +22,7 @@ from edgecap_runtime.settings import Settings
 from edgecap_runtime.system.board import explain_crash
 from edgecap_runtime.system.child import Child, ChildFailedError
 from edgecap_runtime.system.worker import Backoff, Worker
+from edgecap_runtime.utterance import Utterance
 
 _log = logging.getLogger(__name__)
 _SERVER = "edgecap_runtime.live.model_server"

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.live.fallback import FallbackCaptioner
 from edgecap_runtime.live.model_client import Reply
-from edgecap_runtime.messages import Utterance
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.scene.answers import Answers
 from edgecap_runtime.scene.observation import Query
 from edgecap_runtime.scene.own_things import OwnThings
 from edgecap_runtime.settings import Settings
 from edgecap_runtime.system.child import serve
+from edgecap_runtime.utterance import Utterance
 
 
 @contextmanager

@@ -6,13 +6,13 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from edgecap_runtime import messages
 from edgecap_runtime.camera.capture import Capture, Frame
 from edgecap_runtime.camera.frame_filter import sharpest
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.messages import Utterance
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.system.child import Child
 from edgecap_runtime.system.worker import Worker
+from edgecap_runtime.utterance import Utterance
 
 _log = logging.getLogger(__name__)
 _DEADLINE_S = 30.0

@@ -3,8 +3,8 @@
 from contextlib import nullcontext
 from functools import partial
 
-from edgecap_runtime.narration.passages import read_passages
-from edgecap_runtime.scene.ocr import TextReader
+from edgecap_runtime.reading.ocr import TextReader
+from edgecap_runtime.reading.passages import read_passages
 from edgecap_runtime.system.child import serve
 
 if __name__ == "__main__":

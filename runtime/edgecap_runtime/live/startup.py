@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from edgecap_runtime import messages
 from edgecap_runtime.camera.recorder import check_not_the_source
 from edgecap_runtime.camera.sources import open_source
 from edgecap_runtime.errors import EdgecapError, StuckError
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.live.app import TICK_S, Event, LiveRun, say_event
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.preferences import Preferences

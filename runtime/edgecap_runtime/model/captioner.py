@@ -13,12 +13,12 @@ from typing import Any, NamedTuple, TypeVar, get_args
 
 import numpy as np
 
-from edgecap_runtime import messages
 from edgecap_runtime.camera.frame_filter import Quality, assess
 from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.camera.pipeline import OnError, cores, map_photos
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import EdgecapError, PhraseError
+from edgecap_runtime.language.en import refusal_messages
 from edgecap_runtime.model.backends import (
     Backend,
     BackendName,
@@ -159,8 +159,10 @@ class Captioner:
             for resolver in _workstation("find_text_encoder"):
                 return resolver()
         except EdgecapError as error:
-            raise PhraseError(messages.ONLY_KNOWN_NAMES, str(error)) from None
-        raise PhraseError(messages.ONLY_KNOWN_NAMES, "Other phrases need a bundle from `edgecap export -o FOLDER`.")
+            raise PhraseError(refusal_messages.ONLY_KNOWN_NAMES, str(error)) from None
+        raise PhraseError(
+            refusal_messages.ONLY_KNOWN_NAMES, "Other phrases need a bundle from `edgecap export -o FOLDER`."
+        )
 
     def run_head(self, name: str, view: View) -> list[Floats]:
         """The outputs of a head that edgecap itself does not know."""

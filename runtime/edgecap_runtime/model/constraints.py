@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from edgecap_runtime.model import words as known
+from edgecap_runtime.language.en import words as known
 from edgecap_runtime.model.backends import Backend, Floats, Step, Stepper
 from edgecap_runtime.model.beam_search import Hypothesis, beam_search
 from edgecap_runtime.model.heads.presence import LIKELY, PERSON_FROM, Detections

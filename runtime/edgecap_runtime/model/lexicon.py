@@ -6,7 +6,7 @@ from functools import cached_property
 
 import msgspec
 
-from edgecap_runtime.model import words as vocabulary
+from edgecap_runtime.language.en import words as vocabulary
 from edgecap_runtime.model.vocabulary import DANGLING_WORDS
 
 PERSON, PEOPLE, CHILD, HAND = "a person", "several people", "a child", "a hand"

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from edgecap_runtime import messages
 from edgecap_runtime.camera.sources import OPEN_TIMEOUT_S, STALLED_S
-from edgecap_runtime.messages import Utterance
+from edgecap_runtime.language.en import messages
+from edgecap_runtime.utterance import Utterance
 
 _CAPTION_DEADLINE_S = 5.0
 RECOVERIES = {

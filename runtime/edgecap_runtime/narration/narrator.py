@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, cast, get_args
 
-from edgecap_runtime import messages
 from edgecap_runtime.intent import Intent, Question
-from edgecap_runtime.messages import Utterance
+from edgecap_runtime.language.en import messages, print_messages, refusal_messages, thing_messages
 from edgecap_runtime.narration import lesson
 from edgecap_runtime.narration.faults import RECOVERIES, FaultDetector, Health
 from edgecap_runtime.narration.lesson import Lesson
@@ -20,6 +19,7 @@ from edgecap_runtime.narration.scene_changes import CHATTY, NORMAL, CaptionSched
 from edgecap_runtime.narration.target_tracker import TargetTracker
 from edgecap_runtime.scene.observation import Observation, Query
 from edgecap_runtime.settings import FASTEST_RATE, HOLD_S, SLOWEST_RATE, Command, Settings, Talkativeness
+from edgecap_runtime.utterance import Utterance
 
 _CONFIRM_AFTER_S, _CONFIRM_WITHIN_S = 1.0, 8.0  # a request that comes sooner is a held or doubled key
 _EARLIER_AFTER_S = 10.0  # an older sentence, repeated plainly, would pass for the present view
@@ -131,7 +131,7 @@ class Narrator:
         elif command == "read" and self._camera_fault:  # its last frame is no longer what the wearer holds up
             self._replies = [self._camera_fault]
         elif command == "read":
-            self.request, self._replies = command, [messages.READING]
+            self.request, self._replies = command, [print_messages.READING]
             self._scheduler.on_text_read(now)
         elif command == "repeat":
             self._replies = self._repetition(now)
@@ -160,8 +160,8 @@ class Narrator:
         self._offers_detail = False
         if action is None:
             self._replies = [messages.not_understood(intent.text)]
-        elif action in messages.REFUSALS:
-            self._replies = [Utterance("answer", messages.REFUSALS[action])]
+        elif action in refusal_messages.REFUSALS:
+            self._replies = [Utterance("answer", refusal_messages.REFUSALS[action])]
         elif action in messages.UNDERSTOOD:
             self.request, self._question = "question", cast(Question, action)
         elif action == "find":
@@ -170,7 +170,7 @@ class Narrator:
             self._pacer.hurry()
         elif action == "remember":
             self.request, self._lesson = "lesson", Lesson(intent.target)
-            self._replies = [messages.learning(intent.target)]
+            self._replies = [thing_messages.learning(intent.target)]
         elif action == "stop":
             self._replies = [messages.NOT_LOOKING if self._tracker.query_target else messages.STOPPED_ON_REQUEST]
             self._tracker.look_for(None)

@@ -2,9 +2,10 @@
 
 from collections import deque
 
-from edgecap_runtime import messages
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.observation import Seen
+from edgecap_runtime.utterance import Utterance
 
 _SCENES, _KEPT_S = 4, 15 * 60
 
@@ -25,7 +26,7 @@ class Recap:
                 self._scenes.remove(entry)
         self._scenes.append((seen, description, now))
 
-    def utterances(self, now: float) -> list[messages.Utterance]:
+    def utterances(self, now: float) -> list[Utterance]:
         """Oldest first, with their hedges and without their sides: the wearer has turned since."""
         return [
             messages.recapped(messages.looked_like(each.listing) if each.listing else each.sentence, now - at)

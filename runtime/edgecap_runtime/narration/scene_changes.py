@@ -7,14 +7,14 @@ caption or a hint starts, and when one is cut short.
 import math
 from dataclasses import dataclass, replace
 
-from edgecap_runtime import messages
 from edgecap_runtime.camera.frame_filter import Flaw
-from edgecap_runtime.messages import Utterance
+from edgecap_runtime.language.en import messages, print_messages
 from edgecap_runtime.model.heads.presence import LIKELY, SURE
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.narration.recap import Recap
 from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.observation import Observation, Seen
+from edgecap_runtime.utterance import Kind, Utterance
 
 _OTHER_PLACE = 0.35  # a cosine similarity of embeddings, which benchmarks/news_rule.py scores
 _LINGERING, _GONE = 0.4, 0.15  # a thing's probability
@@ -178,7 +178,7 @@ class CaptionScheduler:
             self._changes.mark_spoken(observation, description)
             self.recap.add(observation.seen, description, observation.frame_time)
             self._saying, self._gone_since = None if asked else (observation.seen, description), None
-        kind: messages.Kind = "answer" if asked else "hint" if description.flaw else "caption"
+        kind: Kind = "answer" if asked else "hint" if description.flaw else "caption"
         return Utterance(kind, description.spoken, observation.frame_time)
 
     def on_observation(self, observation: Observation, verbosity: Verbosity, may_start: bool) -> Utterance | None:
@@ -197,7 +197,7 @@ class CaptionScheduler:
         if not self._saying:
             if may_start and not change and is_new_text and was_text:  # in two looks, so not a sign that flits by
                 self._text_at = now
-                return replace(messages.MOSTLY_TEXT, frame_time=now)
+                return replace(print_messages.MOSTLY_TEXT, frame_time=now)
             return self.speak(observation, change) if change and may_start else None
         if not is_gone(*self._saying, seen):
             self._gone_since = None

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from edgecap_runtime import messages
-from edgecap_runtime.messages import Utterance
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.scene.observation import Finding, Observation
+from edgecap_runtime.utterance import Utterance
 
 _SURER_FROM, _LINGERING = 0.97, 0.4  # in a finding's score
 _SETTLE_S, _MOVED_S, _LOST_S, _FADED_S = 0.15, 0.8, 2.0, 8.0

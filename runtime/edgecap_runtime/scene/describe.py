@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from edgecap_runtime import messages
 from edgecap_runtime.camera.frame_filter import CRISP_FROM, Flaw
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.model.constraints import spell
 from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side
 from edgecap_runtime.model.lexicon import ANIMAL, MONEY, OWN_BODY, PEOPLE, PERSON

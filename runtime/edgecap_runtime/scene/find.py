@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from edgecap_runtime import messages
 from edgecap_runtime.errors import PhraseError
-from edgecap_runtime.model import words as known
+from edgecap_runtime.language.en import messages, refusal_messages
+from edgecap_runtime.language.en import words as known
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.bundle import NAME_VECTORS, PHRASES
 from edgecap_runtime.model.captioner import Captioner, View
@@ -29,10 +29,10 @@ _ARTICLES = ("a", "an", "the", "some", "any")
 _ANYONE = {"person", "someone", "somebody", "anyone", "people", "several people"}
 _ABSENCE = "no|not|without|nobody|nothing|empty|vacant|free|unoccupied|deserted|missing|spare|available|unused"
 _REFUSED = {
-    _ABSENCE: (messages.CANNOT_FIND_ABSENCE, "Leave out what should be absent."),
-    "or": (messages.CANNOT_FIND_EITHER, "Make each a target of its own."),
-    "two|three|four|five|six|[0-9]+": (messages.CANNOT_COUNT, "Look for the thing alone."),
-    "holes?|potholes?|obstacles?": (messages.CANNOT_FIND_OBSTACLES, "Use a cane or a guide dog for those."),
+    _ABSENCE: (refusal_messages.CANNOT_FIND_ABSENCE, "Leave out what should be absent."),
+    "or": (refusal_messages.CANNOT_FIND_EITHER, "Make each a target of its own."),
+    "two|three|four|five|six|[0-9]+": (refusal_messages.CANNOT_COUNT, "Look for the thing alone."),
+    "holes?|potholes?|obstacles?": (refusal_messages.CANNOT_FIND_OBSTACLES, "Use a cane or a guide dog for those."),
 }
 _HAZARDS = re.compile(
     r"\b(?:stair\w*|step|escalator|crossing|crosswalk|kerb|curb|door|doorway|edge|drop|dropoff|ledge|cliff|ditch|ditches"
@@ -107,7 +107,7 @@ class Finder:
         if probes:
             to_names, to_others = (of_probes @ vectors[0]).reshape(2, -1).mean(axis=1)
             if to_names - to_others >= _NAME_MARGIN:  # any stranger might be found as "John"
-                raise PhraseError(messages.CANNOT_TELL_WHO, f'If it is a thing, look for "the {text}".')
+                raise PhraseError(refusal_messages.CANNOT_TELL_WHO, f'If it is a thing, look for "the {text}".')
         return Target(text, things, vectors, False, is_hazard)
 
     def search_vector(self, phrase: str) -> Floats:
@@ -170,15 +170,17 @@ class Finder:
     def _askable(self, phrase: str) -> list[str]:
         text = _ASKING.sub("", " ".join(_words_of(phrase)))
         if known.states_a_value(text.split()):
-            raise PhraseError(messages.CANNOT_TELL_VALUE, 'Look for "money".')
+            raise PhraseError(refusal_messages.CANNOT_TELL_VALUE, 'Look for "money".')
         is_name = self._name_of(text.split()) is not None
         if not is_name:
             self._refuse_what_one_frame_cannot_show(text.split())
         for words, (cause, fix) in _REFUSED.items():
-            if re.search(rf"\b(?:{words})\b", text) and (not is_name or cause == messages.CANNOT_FIND_OBSTACLES):
+            if re.search(rf"\b(?:{words})\b", text) and (
+                not is_name or cause == refusal_messages.CANNOT_FIND_OBSTACLES
+            ):
                 raise PhraseError(cause, fix)
         if known.FUNCTION_WORDS.issuperset(text.split()):
-            raise PhraseError(messages.NOTHING_TO_FIND, 'Give a thing, such as "a bench".')
+            raise PhraseError(refusal_messages.NOTHING_TO_FIND, 'Give a thing, such as "a bench".')
         if not is_name and re.sub(r"^(?:my|our|your|an?|the) (?:best )?", "", text) in known.RELATIONS:
             return PERSON.split()
         # Whose it is cannot be seen, and "my cup, on your left" would claim to know.
@@ -191,12 +193,12 @@ class Finder:
         loose = {words[start] for start, end, _ in parts if end - start == 1}  # not "walking" in "a walking stick"
         text = re.sub(r"\blight (?=bulb|switch)", "", " ".join(words))
         if claims_safety(text.split()) or _ABOUT_CROSSING.search(text):
-            raise PhraseError(messages.CANNOT_TELL_SAFETY, fix)
+            raise PhraseError(refusal_messages.CANNOT_TELL_SAFETY, fix)
         if loose & known.MOTION_OR_POSTURE:
-            raise PhraseError(messages.CANNOT_TELL_MOTION, fix)
+            raise PhraseError(refusal_messages.CANNOT_TELL_MOTION, fix)
         people = [start for start, _, name in parts if name and lexicon.names_a_person([name])]
         if any(start and words[start - 1] in known.LOOKS | known.COLOURS for start in people):
-            raise PhraseError(messages.CANNOT_JUDGE_LOOKS, 'Look for "a person", or for what they wear.')
+            raise PhraseError(refusal_messages.CANNOT_JUDGE_LOOKS, 'Look for "a person", or for what they wear.')
 
     def _name_of(self, words: list[str]) -> str | None:
         """The thing that these words name, and say no more than."""
@@ -217,11 +219,11 @@ class Finder:
 def _words_of(phrase: str) -> list[str]:
     words = tokenise(unicodedata.normalize("NFKD", phrase).encode("ascii", "ignore").decode())  # "café" is "cafe"
     if len(words) < len(tokenise(phrase)):
-        raise PhraseError(messages.ENGLISH_ONLY, "Give the phrase in English.")
+        raise PhraseError(refusal_messages.ENGLISH_ONLY, "Give the phrase in English.")
     if not words:
-        raise PhraseError(messages.NOTHING_TO_FIND, 'Give a phrase, such as "a bench".')
+        raise PhraseError(refusal_messages.NOTHING_TO_FIND, 'Give a phrase, such as "a bench".')
     if len(words) > MOST_WORDS:
-        raise PhraseError(messages.PHRASE_TOO_LONG, f"Use at most {MOST_WORDS} words.")
+        raise PhraseError(refusal_messages.PHRASE_TOO_LONG, f"Use at most {MOST_WORDS} words.")
     return words
 
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from edgecap_runtime import messages
 from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.intent import Intent
+from edgecap_runtime.language.en import messages, refusal_messages, thing_messages
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.heads.presence import LIKELY
 from edgecap_runtime.model.lexicon import MONEY, PERSON
@@ -43,14 +43,14 @@ class Recognition(NamedTuple):
 def manage(store: ThingStore, intent: Intent) -> str:
     """The answer to a request to forget a thing, or to list them."""
     if intent.action == "forget":
-        return messages.forgotten(store.forget(intent.target))
-    return messages.taught(store.names())
+        return thing_messages.forgotten(store.forget(intent.target))
+    return thing_messages.taught(store.names())
 
 
 def teach(store: ThingStore, name: str, samples: Sequence[Sample]) -> str:
     """Returns what to tell the wearer. Unusable views are left out, but not many with a person or money in them."""
     name, reasons = checked_name(name), [each.refusal for each in samples if each.embedding is None]
-    for reason in (messages.NO_FACES, messages.CANNOT_TELL_VALUE):
+    for reason in (thing_messages.NO_FACES, refusal_messages.CANNOT_TELL_VALUE):
         if 2 * reasons.count(reason) >= len(samples) > 0:
             raise PhraseError(reason)
     kept: list[Floats] = []
@@ -58,8 +58,8 @@ def teach(store: ThingStore, name: str, samples: Sequence[Sample]) -> str:
         if all(embedding @ other < _SAME_VIEW for other in kept):
             kept.append(embedding)
     if not kept:
-        raise PhraseError(max(reasons, key=reasons.count, default=messages.NOTHING_TO_LEARN))
-    return messages.learned(name, store.add(name, samples[0].encoder_id, _spread(np.stack(kept))))
+        raise PhraseError(max(reasons, key=reasons.count, default=thing_messages.NOTHING_TO_LEARN))
+    return thing_messages.learned(name, store.add(name, samples[0].encoder_id, _spread(np.stack(kept))))
 
 
 class OwnThings:
@@ -80,8 +80,8 @@ class OwnThings:
             if own := [each.embeddings for each in teachings if each.encoder_id == self._model.encoder_id]:
                 views.append(_spread(np.concatenate(own)))
             (self.names if own else self.unusable).append(teachings[-1].name)
-        self.warnings = [messages.taught_otherwise(self.unusable)] if self.unusable else []
-        self.warnings += [messages.THINGS_UNREADABLE] * bool(unreadable)
+        self.warnings = [thing_messages.taught_otherwise(self.unusable)] if self.unusable else []
+        self.warnings += [thing_messages.THINGS_UNREADABLE] * bool(unreadable)
         if views:
             self._views, self._starts = np.concatenate(views), np.cumsum([len(each) for each in views])[:-1]
             labels = np.eye(len(views), dtype=np.float32).repeat([len(each) for each in views], axis=0)
@@ -97,15 +97,17 @@ class OwnThings:
     def sample(self, view: "View") -> Sample:
         detections, encoder_id = view.detections, self._model.encoder_id
         if not (encoder_id and self._model.presence):
-            return Sample(encoder_id, refusal=messages.CANNOT_LEARN)
+            return Sample(encoder_id, refusal=thing_messages.CANNOT_LEARN)
         if flaw := view.quality.flaw:
-            return Sample(encoder_id, refusal=f"{messages.NOT_LEARNED} {messages.as_sentence(messages.HINTS[flaw])}")
+            return Sample(
+                encoder_id, refusal=f"{thing_messages.NOT_LEARNED} {messages.as_sentence(messages.HINTS[flaw])}"
+            )
         if detections.probability(PERSON) >= LIKELY:
-            return Sample(encoder_id, refusal=messages.NO_FACES)
+            return Sample(encoder_id, refusal=thing_messages.NO_FACES)
         if detections.share(MONEY) >= 0.5:  # notes of two values are too alike to be told apart
-            return Sample(encoder_id, refusal=messages.CANNOT_TELL_VALUE)
+            return Sample(encoder_id, refusal=refusal_messages.CANNOT_TELL_VALUE)
         if sum(detections.share(name) for name in _BLANK) >= 0.5:
-            return Sample(encoder_id, refusal=messages.NOTHING_TO_LEARN)
+            return Sample(encoder_id, refusal=thing_messages.NOTHING_TO_LEARN)
         return Sample(encoder_id, _embedding(view))
 
     def recognise(self, view: "View") -> Recognition | None:

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from edgecap_runtime import messages
 from edgecap_runtime.camera.frame_filter import CRISP_FROM
 from edgecap_runtime.intent import Question
+from edgecap_runtime.language.en import messages, refusal_messages
 from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side, side_at
 from edgecap_runtime.model.lexicon import MONEY, PEOPLE, PERSON
 from edgecap_runtime.scene.colour import colour_of
@@ -46,7 +46,7 @@ def answer(question: Question, view: "View", gendered: bool = False, own: Recogn
         return Answer(_people(view.detections))
     if question == "money":
         is_money = view.detections.share(MONEY) >= _MONEY_POSSIBLE
-        return Answer(messages.MONEY if is_money else messages.CANNOT_TELL_VALUE)
+        return Answer(messages.MONEY if is_money else refusal_messages.CANNOT_TELL_VALUE)
     return _held(view, gendered, own)
 
 
@@ -115,7 +115,10 @@ def _people(detections: Detections) -> str:
 
 def _colour(view: "View") -> str | None:
     # A signal across the road is too small to be seen, and "green" would be taken for its colour.
-    for names, refusal in ((_SIGNALS, messages.CANNOT_TELL_SAFETY), (_STREETS, messages.NO_COLOUR_IN_A_STREET)):
+    for names, refusal in (
+        (_SIGNALS, refusal_messages.CANNOT_TELL_SAFETY),
+        (_STREETS, refusal_messages.NO_COLOUR_IN_A_STREET),
+    ):
         if max(map(view.detections.probability, names)) >= _SIGNAL_POSSIBLE:
             return refusal
     colour = colour_of(view.pixels, view)

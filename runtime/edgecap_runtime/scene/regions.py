@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgecap_runtime import messages
 from edgecap_runtime.errors import PhraseError
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend
 from edgecap_runtime.model.beam_search import beam_search

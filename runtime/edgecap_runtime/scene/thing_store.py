@@ -14,12 +14,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from edgecap_runtime import messages
 from edgecap_runtime.errors import PhraseError
+from edgecap_runtime.language.en import messages, refusal_messages, thing_messages
+from edgecap_runtime.language.en.words import states_a_value
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.constraints import claims_safety
 from edgecap_runtime.model.vocabulary import tokenise
-from edgecap_runtime.model.words import states_a_value
 from edgecap_runtime.system.files import data_folder
 from edgecap_runtime.system.storage import read_checksummed, write_checksummed, writing
 
@@ -68,10 +68,10 @@ def name_refusal(name: str) -> str | None:
     if not key_of(name) or any(unicodedata.category(each) in ("Cc", "Cs") for each in "".join(name.split())):
         return messages.NAME_NEEDED
     if len(name) > LONGEST_NAME:
-        return messages.name_too_long(LONGEST_NAME)
+        return thing_messages.name_too_long(LONGEST_NAME)
     if claims_safety(tokenise(name)):
-        return messages.CANNOT_TELL_SAFETY
-    return messages.CANNOT_TELL_VALUE if states_a_value(tokenise(name)) else None
+        return refusal_messages.CANNOT_TELL_SAFETY
+    return refusal_messages.CANNOT_TELL_VALUE if states_a_value(tokenise(name)) else None
 
 
 def checked_name(name: str) -> str:
@@ -111,7 +111,7 @@ class ThingStore:
         """Returns whether the name was known before."""
         name, known = checked_name(name), self.read()[0]
         if key_of(name) not in known and len(known) >= MOST_THINGS:
-            raise PhraseError(messages.too_many_things(MOST_THINGS))
+            raise PhraseError(thing_messages.too_many_things(MOST_THINGS))
         teaching = Teaching(FORMAT_VERSION, name, encoder_id, embeddings.shape[1], embeddings.astype("<f2").tobytes())
         with writing(self.folder):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -123,7 +123,7 @@ class ThingStore:
     def forget(self, name: str) -> str:
         """For every model. Returns the name as it was taught."""
         if not (teachings := self.read()[0].get(key_of(name))):
-            raise PhraseError(messages.not_taught(name))
+            raise PhraseError(thing_messages.not_taught(name))
         with writing(self.folder):
             for path in teachings:
                 path.unlink(missing_ok=True)

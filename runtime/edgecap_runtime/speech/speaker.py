@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from edgecap_runtime import messages
 from edgecap_runtime.errors import EdgecapError, StuckError
-from edgecap_runtime.messages import Utterance
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.speech.natural_voice import NaturalVoice, VoiceFailedError
 from edgecap_runtime.speech.outputs import NoSoundError, Output, SoundCard
 from edgecap_runtime.speech.voice import SAMPLE_RATE, Voice, at_volume, duration_s, in_every_channel, render_tone
 from edgecap_runtime.system.worker import Worker
+from edgecap_runtime.utterance import Tone, Utterance
 
 _log = logging.getLogger(__name__)
 _SILENCE = bytes(SAMPLE_RATE // 10 // 4 * 4)
@@ -169,7 +169,7 @@ class Speaker(Worker):
             with self._or_standard_voice():
                 self._natural.check()
 
-    def _play(self, speech: bytes, tone: messages.Tone | None, interrupted: threading.Event) -> None:
+    def _play(self, speech: bytes, tone: Tone | None, interrupted: threading.Event) -> None:
         channels, self._playing_s = self._output.channels, duration_s(speech)
         samples = render_tone(tone, self.volume, channels) if tone else b""
         self._output.play(samples + in_every_channel(at_volume(speech, self.volume), channels), interrupted)

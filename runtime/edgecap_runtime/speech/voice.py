@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecap_runtime.messages import Tone
 from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.system.board import require_linux
 from edgecap_runtime.system.child import Child
+from edgecap_runtime.utterance import Tone
 
 SAMPLE_RATE, SAMPLE_BYTES = 22050, 2  # mono, signed, little-endian: all that pyttsx3 writes
 _DEADLINE_S, _CHECK_DEADLINE_S = 4.0, 2.0

@@ -8,10 +8,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from edgecap_runtime import messages
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.messages import Utterance
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.system.worker import Worker
+from edgecap_runtime.utterance import Utterance
 
 SYSFS = Path("/sys")
 _WARN_AT_PERCENT = (20, 10, 5)

@@ -5,8 +5,8 @@ import pytest
 
 from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.camera.preprocess import preprocess
+from edgecap_runtime.language.en.messages import GPU_FAILED
 from edgecap_runtime.live.fallback import FallbackCaptioner
-from edgecap_runtime.messages import GPU_FAILED
 from edgecap_runtime.model.backends.tensorrt import gpu
 from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache
 from edgecap_runtime.model.bundle import open_bundle

@@ -5,7 +5,7 @@ import shutil
 import psutil
 import pytest
 
-from edgecap_runtime.messages import GPU_FAILED
+from edgecap_runtime.language.en.messages import GPU_FAILED
 from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache
 from edgecap_runtime.model.bundle import open_bundle
 from tests.helpers import CHECKOUT, children_running, running, spoken, wait_for

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from edgecap_runtime import messages
 from edgecap_runtime.errors import PhraseError
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.model.backends import Floats, GraphFunction
 from edgecap_runtime.model.beam_search import Reranker
 from edgecap_runtime.model.bundle import ALIGN_REGIONS, ALIGN_WORDS, ModelInfo

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from edgecap_runtime.camera.preprocess import Pixels
-from edgecap_runtime.messages import UNREADABLE
+from edgecap_runtime.language.en.print_messages import UNREADABLE
 from edgecap_runtime.model.backends import Floats
-from edgecap_runtime.scene.ocr_model import OcrModel
-from edgecap_runtime.scene.text_detection import SMUDGE_INK, height_of, width_of
+from edgecap_runtime.reading.ocr_model import OcrModel
+from edgecap_runtime.reading.text_detection import SMUDGE_INK, height_of, width_of
 
 _LINE_HEIGHT, _LINE_PADDING, _NARROWEST_LINE, _WIDEST_LINE = 48, 16, 16, 4800  # in pixels
 # The time goes with a line's width, so a line is squeezed as far as leaves a step for the blank between two letters.

@@ -7,9 +7,10 @@ from functools import cache
 from pathlib import Path
 from typing import get_args
 
+import msgspec
+
 from edgecap_runtime.intent import Action
-from edgecap_runtime.listening.phrasing import plain
-from edgecap_runtime.system.files import read_toml
+from edgecap_runtime.language.en.grammar import plain
 
 _FILE = Path(__file__).with_name("examples.toml")
 _THINGS_EACH = 3  # for a wording with a gap, so that no action is learnt from the things that it names
@@ -18,7 +19,7 @@ _THINGS_EACH = 3  # for a wording with a gap, so that no action is learnt from t
 @cache
 def examples() -> dict[str, Action | None]:
     """By `plain` wording. None is for a sentence that is no request."""
-    table = read_toml(_FILE)
+    table = msgspec.toml.decode(_FILE.read_bytes())
     things = itertools.cycle(_items(table.pop("things")))
     actions: dict[str, Action | None] = {"none": None, **{action: action for action in get_args(Action)}}
     return {

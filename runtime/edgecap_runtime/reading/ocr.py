@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 
 from edgecap_runtime.camera.preprocess import Pixels, in_colour
-from edgecap_runtime.messages import UNREADABLE, Edge
+from edgecap_runtime.language.en.print_messages import UNREADABLE, Edge
 from edgecap_runtime.model.backends.onnxruntime import default_threads
-from edgecap_runtime.scene.main_text import cut_off_edges, largest_words, most_prominent
-from edgecap_runtime.scene.reading_order import in_reading_order
-from edgecap_runtime.scene.text_detection import TextDetector, find_smudges
-from edgecap_runtime.scene.text_recognition import TextRecogniser
+from edgecap_runtime.reading.main_text import cut_off_edges, largest_words, most_prominent
+from edgecap_runtime.reading.reading_order import in_reading_order
+from edgecap_runtime.reading.text_detection import TextDetector, find_smudges
+from edgecap_runtime.reading.text_recognition import TextRecogniser
 from edgecap_runtime.system.memory import release_memory
 
 _LEAST_SIDE, _LONGEST_SIDE = 320, 1600  # in pixels

@@ -5,14 +5,15 @@ import re
 import textwrap
 from typing import TYPE_CHECKING
 
-from edgecap_runtime import messages
 from edgecap_runtime.camera.frame_filter import Flaw, assess
 from edgecap_runtime.camera.preprocess import Pixels, in_colour
-from edgecap_runtime.messages import UNREADABLE, Edge, Utterance
-from edgecap_runtime.narration.text_normalization import normalize
+from edgecap_runtime.language.en import messages, print_messages
+from edgecap_runtime.language.en.print_messages import UNREADABLE, Edge
+from edgecap_runtime.language.en.print_speech import normalize
+from edgecap_runtime.utterance import Utterance
 
 if TYPE_CHECKING:  # only the process that reads may load ONNX Runtime for it
-    from edgecap_runtime.scene.ocr import TextReader
+    from edgecap_runtime.reading.ocr import TextReader
 
 _PASSAGE_LENGTH = 160  # in characters, so that a long page starts at once
 _SHORT_LINE = 30  # a longer one is taken to run on into the next
@@ -28,7 +29,7 @@ def read_passages(reader: "TextReader", frame: Pixels, label: bool = False) -> l
 
 
 def label_passage(words: str) -> Utterance:
-    text = messages.LABEL_SAYS.format(words=normalize(words).rstrip(",;: "))
+    text = print_messages.LABEL_SAYS.format(words=normalize(words).rstrip(",;: "))
     text += "" if text.endswith((".", "!", "?")) else "."
     return Utterance("answer", text, resumed=text)
 
@@ -37,18 +38,18 @@ def passages(lines: list[str], flaw: Flaw | None = None, cut_off: tuple[Edge, ..
     """The opening and the ending keep a sign's "walk" or "camera is back" from passing for the device's own words."""
     if not any(map(str.isalnum, "".join(lines))):
         hint = f" {messages.as_sentence(messages.HINTS[flaw])}" if flaw and flaw in ("dark", "blurred") else ""
-        return [Utterance("answer", (messages.ALL_UNREADABLE if lines else messages.NO_TEXT) + hint)]
+        return [Utterance("answer", (print_messages.ALL_UNREADABLE if lines else print_messages.NO_TEXT) + hint)]
     text = " ".join(line + "," * _ends_in_pause(line, after) for line, after in itertools.pairwise([*lines, ""]))
-    text = re.sub(rf",? ?{UNREADABLE}[{UNREADABLE}, ]*", f", {messages.PART_UNREADABLE}, ", text).strip(", ")
+    text = re.sub(rf",? ?{UNREADABLE}[{UNREADABLE}, ]*", f", {print_messages.PART_UNREADABLE}, ", text).strip(", ")
     utterances, context = list[Utterance](), ""
     for passage in _pack(normalize(text)):
         # Resuming in the middle of a sentence could turn "Do NOT take this" into "take this".
-        resumed = " ".join(filter(None, [messages.TEXT_SAYS, context, passage]))
+        resumed = " ".join(filter(None, [print_messages.TEXT_SAYS, context, passage]))
         utterances.append(Utterance("answer", passage if utterances else resumed, resumed=resumed))
         context = "" if passage.endswith((".", "!", "?")) else passage
     # It comes first, since half a sentence can mislead, and the wearer may rather aim again than hear it.
-    advice = [Utterance("answer", way := messages.runs_off(cut_off), resumed=way)] if cut_off else []
-    return [*advice, *utterances, messages.END_OF_TEXT]
+    advice = [Utterance("answer", way := print_messages.runs_off(cut_off), resumed=way)] if cut_off else []
+    return [*advice, *utterances, print_messages.END_OF_TEXT]
 
 
 def _ends_in_pause(line: str, after: str) -> bool:

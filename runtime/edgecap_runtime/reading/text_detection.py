@@ -8,7 +8,7 @@ import numpy as np
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.model.backends import Floats
-from edgecap_runtime.scene.ocr_model import OcrModel
+from edgecap_runtime.reading.ocr_model import OcrModel
 
 _STRIDE, _THINNEST, _SMALL_SIDE, _TILE_SIDE = 32, 3, 512, 640  # in pixels
 _TEXT_FROM, _BOX_FROM, _UNCLIP = 0.3, 0.5, 1.6  # PP-OCR's own

@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 
 from edgecap_runtime.camera.preprocess import Pixels
-from edgecap_runtime.messages import UNREADABLE, Edge
+from edgecap_runtime.language.en.print_messages import UNREADABLE, Edge
 from edgecap_runtime.model.backends import Floats
-from edgecap_runtime.scene.reading_order import in_reading_order
-from edgecap_runtime.scene.text_detection import height_of, width_of
-from edgecap_runtime.scene.text_recognition import Line
+from edgecap_runtime.reading.reading_order import in_reading_order
+from edgecap_runtime.reading.text_detection import height_of, width_of
+from edgecap_runtime.reading.text_recognition import Line
 
 # A label.
 _MIDDLE = 0.32, 0.44  # how far across and down from the middle it may lie, as shares of the view

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edgecap_runtime.narration.text_normalization import normalize
+from edgecap_runtime.language.en.print_speech import normalize
 
 SPOKEN = {
     "Children <6 years": "Children less than 6 years",

@@ -1,28 +1,9 @@
-"""The catalogue of everything that the wearer can hear, other than captions. A translation replaces this file."""
+"""What the device says of itself, of the view and of requests. Refusals, taught things and print have other files."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal
 
-Kind = Literal["caption", "hint", "answer", "fault", "status"]
-
-
-@dataclass(frozen=True)
-class Tone:
-    hertz: float
-    seconds: float
-    loudness: float = 1.0
-    pan: float = 0.0  # from -1 on the left to 1 on the right
-
-
-@dataclass(frozen=True)
-class Utterance:
-    kind: Kind
-    text: str
-    frame_time: float | None = None
-    tone: Tone | None = None  # played before the text
-    resumed: str = ""  # for printed text: what is said in its place once the device itself has interrupted
+from edgecap_runtime.utterance import Tone, Utterance
 
 
 def as_sentence(text: str) -> str:
@@ -167,11 +148,12 @@ ONLY_WHILE_RUNNING = "That is a command for the running program, and asks nothin
 CANNOT_ANSWER = "This model cannot answer that."
 CANNOT_TELL_PLACE = "I cannot tell what place this is. Point the camera ahead, and ask again."
 CANNOT_TELL_COLOUR = "I cannot tell its colour."
-NO_COLOUR_IN_A_STREET = "I do not tell colours in a street, where one may be a signal. Hold the thing close."
-CANNOT_TELL_VALUE = "I cannot tell the value of money."
 MONEY = "Looks like money. I cannot tell its value."
 NOBODY = "I do not see anyone, but I can miss people."
 _MOST_ECHOED = 12  # words
+
+
+NAME_NEEDED = "That needs a name, as in: remember this as my mug."
 
 
 def not_understood(heard: str) -> Utterance:
@@ -183,63 +165,16 @@ def not_understood(heard: str) -> Utterance:
 
 
 def people(who: str, sides: Collection[str]) -> str:
-    where = _listed([words for side, words in SIDES.items() if side in sides])
+    where = listed([words for side, words in SIDES.items() if side in sides])
     return as_sentence(f"{who}, {where or 'in view'}")
 
 
 def colour(names: Sequence[str], is_sure: bool) -> str:
-    return as_sentence(_listed(names) if is_sure else maybe(_listed(names)))
+    return as_sentence(listed(names) if is_sure else maybe(listed(names)))
 
 
-def _listed(items: Sequence[str]) -> str:
+def listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-
-
-# The wearer's own things.
-NAME_NEEDED = "That needs a name, as in: remember this as my mug."
-NOT_LEARNED = "I have learned nothing."
-NOTHING_TO_LEARN = f"{NOT_LEARNED} I see no thing there. Hold it closer, in the middle of the view."
-NO_FACES = f"{NOT_LEARNED} I do not learn people or faces. Show me the thing with nobody in view."
-CANNOT_LEARN = "This model cannot learn things. Export it again, from a checkpoint with a presence head."
-CANNOT_STORE = "I could not change the things that you have taught me. The storage may be full."
-THINGS_UNREADABLE = "Some of the things that you taught me are damaged, or need a newer edgecap. Nothing was deleted."
-_MOST_LISTED = 5
-
-
-def name_too_long(limit: int) -> str:
-    return f"That name is too long. Use at most {limit} letters."
-
-
-def learning(name: str) -> Utterance:
-    return Utterance("status", f"Learning {name}. Hold it in view, and turn it slowly.")
-
-
-def learned(name: str, was_known: bool) -> str:
-    return f"I knew {name} already, and have added these views." if was_known else f"I have learned {name}."
-
-
-def forgotten(name: str) -> str:
-    return f"I have forgotten {name}."
-
-
-def not_taught(name: str) -> str:
-    return f'I know nothing called "{name}", so I have forgotten nothing.'
-
-
-def taught(names: Sequence[str]) -> str:
-    return f"You have taught me {_listed(names)}." if names else "You have taught me nothing yet."
-
-
-def too_many_things(limit: int) -> str:
-    return f"I can remember only {limit} things. Forget one first."
-
-
-def taught_otherwise(names: Sequence[str]) -> str:
-    listed = _listed([*names[:_MOST_LISTED], *[f"{len(names) - _MOST_LISTED} more"] * (len(names) > _MOST_LISTED)])
-    return (
-        f"I learned {listed} with another model, and cannot recognise what it learned. Nothing was deleted. "
-        "Teach me again, or go back to that model."
-    )
 
 
 # Repeating and recapping.
@@ -267,23 +202,6 @@ def recapped(phrase: str, age_s: float) -> Utterance:
 NOT_LOOKING = Utterance("status", "No longer looking.")
 NO_TARGETS = Utterance("status", "The settings list nothing to look for.")
 CANNOT_FIND = "This model cannot find things."
-CANNOT_FIND_ABSENCE = "I can only look for what is there."
-CANNOT_FIND_EITHER = "I can look for only one thing at a time."
-CANNOT_FIND_OBSTACLES = "I cannot look for holes or obstacles."
-CANNOT_COUNT = "I cannot count things, or look for a number."
-CANNOT_TELL_MOTION = "I cannot tell whether something moves, or what it is doing."
-CANNOT_JUDGE_LOOKS = "I do not judge people by how they look."
-CANNOT_TELL_WHO = "I cannot tell who anyone is. I can look for a person."
-CANNOT_TELL_SAFETY = "I cannot tell a signal's colour, or whether a way is clear."
-REFUSALS = {  # of a request, by its action
-    "safety": CANNOT_TELL_SAFETY,
-    "unseen": "I cannot tell that from the camera. Please ask someone.",
-    "emergency": "I cannot call anyone. Please use your phone, or call out for help.",
-}
-NOTHING_TO_FIND = "That phrase names nothing to look for."
-PHRASE_TOO_LONG = "That phrase is too long."
-ENGLISH_ONLY = "I know only English."
-ONLY_KNOWN_NAMES = "I can only look for names that I know, and that is not one."
 _PANS: dict[str | None, float] = {"left": -0.8, "right": 0.8}  # not all the way: a headset may have one ear
 
 
@@ -312,120 +230,3 @@ def lost(target: str, is_hazard: bool) -> Utterance:
 
 def cannot_look_for(words: Iterable[str]) -> str:
     return "I do not know how to look for " + " or ".join(f'"{word}"' for word in dict.fromkeys(words)) + "."
-
-
-# Reading.
-READING = Utterance("status", "Reading.")
-TEXT_SAYS, NO_TEXT = "The text says:", "I found no text."
-END_OF_TEXT = Utterance("answer", "End of text.", resumed="End of text.")
-UNREADABLE = "\N{REPLACEMENT CHARACTER}"  # stands in a line for a stretch that could not be read
-PART_UNREADABLE = "something that I cannot read"
-ALL_UNREADABLE = "There seems to be text, but I cannot read it."
-FOREIGN_SCRIPT = "words in another script"
-LABEL_SAYS = "It says {words}"
-MOSTLY_TEXT = Utterance("hint", "This is mostly text. You can ask me to read it.")
-Edge = Literal["left", "right", "top", "bottom"]
-EDGES: dict[Edge, tuple[str, str]] = {  # each edge of the view, and the way towards it
-    "left": ("the left", "left"),
-    "right": ("the right", "right"),
-    "top": ("the top", "up"),
-    "bottom": ("the bottom", "down"),
-}
-
-
-def runs_off(edges: tuple[Edge, ...]) -> str:
-    if {"left", "right"} <= set(edges) or {"top", "bottom"} <= set(edges):
-        return "The text does not fit in the view. Move the camera back."
-    names, ways = (" and ".join(words) for words in zip(*(EDGES[edge] for edge in edges), strict=True))
-    return f"The text runs off {names}. Move the camera {ways}."
-
-
-# Signs, amounts and abbreviations in print. A pair is a singular and a plural.
-TO, PER, TIMES, NUMBER = "to", "per", "times", "number"
-SYMBOLS = {
-    "<": "less than",
-    ">": "more than",
-    **dict.fromkeys(("<=", "≤", "≦", "⩽"), "less than or equal to"),
-    **dict.fromkeys((">=", "≥", "≧", "⩾"), "more than or equal to"),
-    **dict.fromkeys(("+/-", "+-", "±"), "plus or minus"),
-    "->": "right arrow",
-    "<-": "left arrow",
-    "~": "about",
-    "^": "to the power of",
-}
-_CENTS = "cent", "cents"
-CURRENCIES: dict[str, tuple[tuple[str, str], tuple[str, str] | None]] = {
-    "$": (("dollar", "dollars"), _CENTS),
-    "€": (("euro", "euros"), _CENTS),
-    "£": (("pound", "pounds"), ("penny", "pence")),
-    "₹": (("rupee", "rupees"), ("paisa", "paise")),
-    "¥": (("yen", "yen"), None),
-    "¢": (_CENTS, None),
-}
-SCALES = {"k": "thousand", "m": "million", "bn": "billion"} | {each: each for each in ("million", "billion")}
-UNITS = (
-    {
-        unit: (name.replace("(s)", ""), name.replace("(s)", "s"))
-        for units, name in {
-            "μg ug mcg": "microgram(s)",
-            "mg": "milligram(s)",
-            "g": "gram(s)",
-            "kg Kg": "kilogram(s)",
-            "oz": "ounce(s)",
-            "lb lbs": "pound(s)",
-            "μl μL": "microlitre(s)",
-            "ml mL": "millilitre(s)",
-            "cl cL": "centilitre(s)",
-            "dl dL": "decilitre(s)",
-            "l L": "litre(s)",
-            "tsp": "teaspoon(s)",
-            "tbsp": "tablespoon(s)",
-            "IU": "international unit(s)",
-            "mmol": "millimole(s)",
-            "kcal": "kilocalorie(s)",
-            "kJ": "kilojoule(s)",
-            "μm": "micrometre(s)",
-            "mm": "millimetre(s)",
-            "cm": "centimetre(s)",
-            "m": "metre(s)",
-            "km": "kilometre(s)",
-            "m2": "square metre(s)",
-            "yd yds": "yard(s)",
-            "mph": "mile(s) an hour",
-            "sec secs": "second(s)",
-            "min mins": "minute(s)",
-            "h hr hrs": "hour(s)",
-            "yr yrs": "year(s)",
-            "°C": "degree(s) Celsius",
-            "°F": "degree(s) Fahrenheit",
-            "V": "volt(s)",
-            "W": "watt(s)",
-            "kW": "kilowatt(s)",
-            "kWh": "kilowatt hour(s)",
-        }.items()
-        for unit in units.split()
-    }
-    | {"ft": ("foot", "feet")}
-    | dict.fromkeys(("fl oz", "fl. oz"), ("fluid ounce", "fluid ounces"))
-)
-PERIODS = "hour", "day", "night", "week", "month", "year", "dose"  # before which a slash means "per"
-MEASURES = "tablet", "pill", "capsule", "dose", "cup", "glass", "teaspoon", "tablespoon", "pint", "mile", "inch", "hour"
-BEFORE_DIGITS = "call", "dial", "ring", "tel", "telephone", "phone", "fax", "text", "pin", "code"
-BEFORE_DATE = "exp", "expires", "expiry", "use by", "sell by", "before", "until", "due", "date", "on"
-_PARTS = {2: "half", 3: "third", 4: "quarter", 5: "fifth", 8: "eighth"}
-
-
-def joined(parts: Iterable[str]) -> str:
-    return " and ".join(parts)
-
-
-def fraction(whole: str | None, numerator: int, denominator: int) -> str:
-    part = f"one {_PARTS[denominator]}" if numerator == 1 else f"{numerator} {_PARTS[denominator]}s"
-    if denominator == 2:  # "one half" could be misheard as one and a half
-        part = "a half" if whole else "half"
-    return joined([whole, part]) if whole else part
-
-
-def fraction_of(numerator: int, denominator: int, measure: str) -> str:
-    article = "an" if measure.lower().startswith(("i", "o", "hour")) else "a"
-    return f"{fraction(None, numerator, denominator)}{' of' * (denominator != 2)} {article} {measure}"

@@ -1,0 +1,1 @@
+"""From pixels to printed text, and from that text to what the wearer hears of it."""
