@@ -10,7 +10,8 @@ from pathlib import Path
 
 from edgecap.progress import note
 from edgecap.weights import CHECKPOINT_CONFIG, DEFAULT_MODEL, SHIPPED, find_checkpoint
-from edgecap_runtime.errors import EdgecapError, NonFatalError
+from edgecap_runtime.errors import DownloadNeededError, EdgecapError, NonFatalError
+from edgecap_runtime.language.en import refusal_messages
 from edgecap_runtime.model.bundle import TEXT_ENCODER, Bundle, Precision, is_bundle, open_bundle
 from edgecap_runtime.system.child import Child
 from edgecap_runtime.system.files import cache_folder, default_bundle_folder
@@ -47,12 +48,14 @@ def find_bundle(
     return open_bundle(cached)
 
 
-def find_text_encoder() -> Path:
+def find_text_encoder(may_download: bool = True) -> Path:
     """The folder of SigLIP 2's text tower in INT8, which is downloaded and exported at its first need."""
     folder = (cache_folder() / "text-encoder").absolute()
     with suppress(EdgecapError):
         TEXT_ENCODER.open(folder)
         return folder
+    if not may_download and find_spec("torch"):  # without it no download would help, as the export's error says
+        raise DownloadNeededError(refusal_messages.DOWNLOAD_NEEDED, "`edgecap find` downloads it, with that phrase.")
     _export_in_child("the text encoder", "export_text_encoder", folder)
     return folder
 

@@ -20,6 +20,10 @@ class PhraseError(EdgecapError):
     """A request that the model cannot answer. Its cause is fit to be spoken."""
 
 
+class DownloadNeededError(PhraseError):
+    """A request that could be answered after a large download, to which the user has not agreed."""
+
+
 class NonFatalError(EdgecapError):
     """Worth knowing, but the wearer would still hear captions. The doctor gives it as a warning."""
 

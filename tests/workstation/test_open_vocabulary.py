@@ -11,7 +11,7 @@ import pytest
 
 from edgecap_export.parity import SAMPLES
 from edgecap_runtime import Captioner, EdgecapError, Finder, PhotoSearch, describe, read_photo
-from edgecap_runtime.errors import PhraseError
+from edgecap_runtime.errors import DownloadNeededError, PhraseError
 from edgecap_runtime.language.en import refusal_messages
 from edgecap_runtime.system.files import cache_folder, default_bundle_folder
 from tests.fixtures import open_world
@@ -156,6 +156,19 @@ def test_a_wearable_with_no_text_encoder_still_finds_names_and_refuses_other_phr
     assert [line["found"] for line in lines] == [False, False, True]
     result = edgecap("find", "a ripe tomato", album, "--model", tmp_path / "b", env=env)
     assert refusal_messages.ONLY_KNOWN_NAMES in refusal(result)
+
+
+def test_no_download_starts_unless_it_may(open_bundle, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    captioner = Captioner.load(open_bundle)
+    assert Finder(captioner).target("a ripe tomato", may_download=False).name == "a ripe tomato"
+    captioner.bundle = None  # and with it the text encoder
+    assert Finder(captioner).target("a tomato", may_download=False).name == "a tomato"
+    with pytest.raises(DownloadNeededError):
+        Finder(captioner).target("a ripe tomato", may_download=False)
+    assert not any(tmp_path.iterdir())
+    open_world.write_text_encoder(cache_folder() / "text-encoder")
+    assert Finder(captioner).target("a ripe tomato", may_download=False).name == "a ripe tomato"
 
 
 def test_a_damaged_text_encoder_is_refused_and_stops_nothing_else(open_bundle, tmp_path):

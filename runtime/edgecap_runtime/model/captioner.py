@@ -17,7 +17,7 @@ from edgecap_runtime.camera.frame_filter import Quality, assess
 from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.camera.pipeline import OnError, cores, map_photos
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
-from edgecap_runtime.errors import EdgecapError, PhraseError
+from edgecap_runtime.errors import DownloadNeededError, EdgecapError, PhraseError
 from edgecap_runtime.language.en import refusal_messages
 from edgecap_runtime.model.backends import (
     Backend,
@@ -150,14 +150,16 @@ class Captioner:
             self.lexicon, self._vocabulary, bool(self.model.presence and self.model.presence.open_vocabulary)
         )
 
-    def text_folder(self) -> Path:
+    def text_folder(self, may_download: bool = True) -> Path:
         """That holds the text encoder: the bundle, or else the user's cache, where edgecap is installed in full."""
         if self.bundle and TEXT_FILES[0] in self.bundle.checksums:
             BUNDLE.verify(self.bundle.folder, TEXT_FILES, self.bundle.checksums)
             return self.bundle.folder
         try:
             for resolver in _workstation("find_text_encoder"):
-                return resolver()
+                return resolver(may_download)
+        except DownloadNeededError:
+            raise
         except EdgecapError as error:
             raise PhraseError(refusal_messages.ONLY_KNOWN_NAMES, str(error)) from None
         raise PhraseError(

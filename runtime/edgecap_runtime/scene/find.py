@@ -74,18 +74,21 @@ class Finder:
             for broader in self._kinds.keys() & self._lexicon.lineage(name)[1:]:
                 self._kinds[broader].append(name)
 
-    def target(self, phrase: str) -> Target:
-        """Every word counts, or the phrase is refused. One that is not a name of the table needs the text encoder."""
+    def target(self, phrase: str, may_download: bool = True) -> Target:
+        """Every word counts, or the phrase is refused. One that is not a name of the table needs the text encoder.
+
+        If that is not on this machine, it is downloaded, or without `may_download` a DownloadNeededError is raised.
+        """
         bare = re.sub(r"^(?:my|our|your) ", "", _ASKING.sub("", asked := " ".join(tokenise(phrase))))
         is_thing = bool(bare and self._name_of(bare.split()))
         if self._own and (taught := self._own.named_by(_ASKING.sub("", asked), is_thing)):
             kind = None
             with suppress(PhraseError):
-                kind = self._target_in_general(phrase) if is_thing else None
+                kind = self._target_in_general(phrase, may_download) if is_thing else None
             return Target(taught, [], None, True, bool(_HAZARDS.search(asked)), True, kind)
-        return self._target_in_general(phrase)
+        return self._target_in_general(phrase, may_download)
 
-    def _target_in_general(self, phrase: str) -> Target:
+    def _target_in_general(self, phrase: str, may_download: bool) -> Target:
         words = self._askable(phrase)
         text, parts = " ".join(words), list(self._lexicon.parse(words))
         name = self._name_of(words)
@@ -103,7 +106,8 @@ class Finder:
             return Target(text, things, self._vector_of(name), True, is_hazard)
         phrases = [text, *_rivals(words)]
         probes = [] if things or words[0] in _ARTICLES else [*_GIVEN_NAMES, *_OTHER_NOUNS]
-        vectors, of_probes = np.split(encode_phrases(self._captioner.text_folder(), phrases + probes), [len(phrases)])
+        folder = self._captioner.text_folder(may_download)
+        vectors, of_probes = np.split(encode_phrases(folder, phrases + probes), [len(phrases)])
         if probes:
             to_names, to_others = (of_probes @ vectors[0]).reshape(2, -1).mean(axis=1)
             if to_names - to_others >= _NAME_MARGIN:  # any stranger might be found as "John"
