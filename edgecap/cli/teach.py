@@ -15,13 +15,17 @@ from edgecap_runtime.language.en import thing_messages
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import Captioner
     from edgecap_runtime.scene.own_things import OwnThings
+    from edgecap_runtime.scene.thing_store import ThingStore
 
 
 def teach(
     name: Annotated[str | None, Argument(help='What to call it, such as "my mug".')] = None,
     paths: Annotated[list[Path] | None, Argument(metavar="PHOTOS_OR_VIDEO...")] = None,
     list_them: Annotated[bool, Option("--list", help="Print the names that have been taught.")] = False,
-    forget: Annotated[str | None, Option(metavar="NAME", help="Delete what was taught under this name.")] = None,
+    forget: Annotated[str | None, Option(metavar="NAME", help="Forget a thing. --undo works for seven days.")] = None,
+    erase: Annotated[bool, Option("--erase", help="With --forget: delete it at once, for good.")] = False,
+    undo: Annotated[bool, Option("--undo", help="Bring back the last forgotten thing, or the named one.")] = False,
+    clear_damaged: Annotated[bool, Option("--clear-damaged", help="Set damaged files aside.")] = False,
     model: Model = None,
     threads: Threads = None,
     as_json: Json = False,
@@ -29,23 +33,50 @@ def teach(
     """Teach one of your own things from a few photos or a short video, with no training."""
     from edgecap_runtime.scene.thing_store import ThingStore, checked_name
 
-    if (name is not None) + list_them + (forget is not None) != 1 or (name is not None and not paths):
-        raise EdgecapError("Give a name and its photos, or --list, or --forget NAME.")
+    is_teaching = name is not None and not undo
+    jobs = [is_teaching, list_them, forget is not None, undo, clear_damaged]
+    if jobs.count(True) != 1 or is_teaching != bool(paths):
+        raise EdgecapError("Give a name and its photos, or one of --list, --forget NAME, --undo and --clear-damaged.")
+    if erase and forget is None:
+        raise EdgecapError("--erase goes with --forget NAME.")
+    store = ThingStore()
     if list_them:
-        things, unreadable = ThingStore().read()
-        for *earlier, last in (list(each.values()) for each in things.values()):
-            views = sum(len(each.embeddings) for each in (*earlier, last))
-            print_json({"name": last.name, "views": views}) if as_json else print_row(last.name)
-        if unreadable or not things:
-            note(
-                f"{thing_messages.THINGS_UNREADABLE} See {unreadable[0]}." if unreadable else thing_messages.taught([])
-            )
+        _list(store, as_json)
         return
-    if forget is not None:
-        told = thing_messages.forgotten(name := ThingStore().forget(forget))
+    if clear_damaged:
+        count = store.clear_damaged()
+        told = thing_messages.cleared(count)
+        print_json({"cleared": count, "answer": told}) if as_json else print_row(told)
+        if count:
+            note(f"They are kept in {store.damaged_folder}.")
+        return
+    if undo:
+        name = store.undo(name or "")
+        told = thing_messages.restored(name)
+    elif forget is not None and erase:
+        name = store.erase(forget)
+        told = thing_messages.erased(name)
+    elif forget is not None:
+        name = store.forget(forget)
+        told = thing_messages.forgotten(name, how_to_undo="")
+        note("`edgecap teach --undo` brings it back within seven days. Add --erase to delete it at once.")
     else:
-        told = teach_from(name := checked_name(name or ""), paths or [], model, threads)
+        name = checked_name(name or "")
+        told = teach_from(name, paths or [], model, threads)
     print_json({"name": name, "answer": told}) if as_json else print_row(told)
+
+
+def _list(store: "ThingStore", as_json: bool) -> None:
+    contents = store.read()
+    for key, teachings in contents.things.items():
+        views = sum(len(each.embeddings) for each in teachings.values())
+        print_json({"name": contents.name(key), "views": views}) if as_json else print_row(contents.name(key))
+    for path in contents.damaged:
+        note(f"{path} is damaged. `edgecap teach --clear-damaged` sets it aside.")
+    for path in contents.newer:
+        note(f"{path} needs a newer edgecap.")
+    if not store.files():
+        note(thing_messages.taught([]))
 
 
 def teach_from(name: str, paths: Sequence[Path], model: str | None, threads: int | None) -> str:

@@ -77,7 +77,7 @@ def test_typed_requests_teach_find_and_forget_with_no_microphone_and_the_rate_ou
         wait_for(lambda: stream.connections > 1)
         assert press(b" ")["text"] == "My mug."
         assert [press(b"]")["text"] for _ in range(3)] == ["Louder.", "Louder.", "Loudest."]  # not two steps
-        assert ask("forget my mug") == "I have forgotten my mug."
+        assert ask("forget my mug").startswith("I have forgotten my mug.")
         assert "mug" not in press(b" ")["text"]
     assert ThingStore().files() == []
 

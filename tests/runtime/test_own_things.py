@@ -128,12 +128,13 @@ def test_a_damaged_or_newer_file_is_told_of_and_kept_and_the_rest_still_work(cap
     stored = msgspec.msgpack.decode(read_checksummed(newer))
     write_checksummed(newer, msgspec.msgpack.encode(stored | {"format_version": 2}))
     own = OwnThings(captioner, store)
-    assert (own.names, own.warnings, len(store.files())) == (["my mug"], [thing_messages.THINGS_UNREADABLE], 3)
+    assert (own.names, len(store.files())) == (["my mug"], 3)
+    assert own.warnings == [thing_messages.THINGS_DAMAGED, thing_messages.THINGS_NEWER]
 
 
 def test_what_format_1_stored_still_opens(store):
     shutil.copytree(CHECKOUT / "tests/fixtures/format-1/things", store.folder)
-    ((teaching,),) = (each.values() for each in store.read()[0].values())
+    ((teaching,),) = (each.values() for each in store.read().things.values())
     assert (teaching.name, teaching.encoder_id, teaching.embeddings.tolist()) == ("my mug", "id", [[1, 0, 0, 0]])
 
 

@@ -62,7 +62,7 @@ def test_a_listed_name_may_not_leave_the_folder(tmp_path, name):
 
 def test_a_killed_writers_draft_goes_with_the_next_write_but_a_live_one_stays(tmp_path):
     code = "import sys, pathlib; from edgecap_runtime.system import storage as s\n"
-    code += "s._sync = lambda _: (print(flush=True), sys.stdin.read())\n"
+    code += "s.sync = lambda _: (print(flush=True), sys.stdin.read())\n"
     code += "s.write_folder(pathlib.Path(sys.argv[1]), {'a': b'1'})"
     pipe = subprocess.PIPE
     with subprocess.Popen([sys.executable, "-c", code, tmp_path / "first"], stdin=pipe, stdout=pipe) as writer:

@@ -44,7 +44,7 @@ def manage(store: ThingStore, intent: Intent) -> str:
     """The answer to a request to forget a thing, or to list them."""
     if intent.action == "forget":
         return thing_messages.forgotten(store.forget(intent.target))
-    return thing_messages.taught(store.names())
+    return store.summary()
 
 
 def teach(store: ThingStore, name: str, samples: Sequence[Sample]) -> str:
@@ -72,16 +72,20 @@ class OwnThings:
         """Take in whatever has been taught or forgotten since. Returns whether anything was."""
         if (files := self.store.files()) == self._files:
             return False
-        self._files, (things, unreadable) = files, self.store.read()
+        self._files = files
+        contents = self.store.read()
         self.names: list[str] = []
         self.unusable: list[str] = []  # taught only with other models
         views = []
-        for teachings in (list(each.values()) for each in things.values()):
+        for teachings in (list(each.values()) for each in contents.things.values()):
             if own := [each.embeddings for each in teachings if each.encoder_id == self._model.encoder_id]:
                 views.append(_spread(np.concatenate(own)))
             (self.names if own else self.unusable).append(teachings[-1].name)
         self.warnings = [thing_messages.taught_otherwise(self.unusable)] if self.unusable else []
-        self.warnings += [thing_messages.THINGS_UNREADABLE] * bool(unreadable)
+        if contents.damaged:
+            self.warnings.append(thing_messages.THINGS_DAMAGED)
+        if contents.newer:
+            self.warnings.append(thing_messages.THINGS_NEWER)
         if views:
             self._views, self._starts = np.concatenate(views), np.cumsum([len(each) for each in views])[:-1]
             labels = np.eye(len(views), dtype=np.float32).repeat([len(each) for each in views], axis=0)

@@ -1,45 +1,78 @@
 """The things that the wearer has taught, on disk: a name and embeddings, and never a picture.
 
 Each teaching is a file of its own, written whole and never changed. So teaching a name again loses nothing, and two
-programs can teach at once with no lock.
+programs can teach at once with no lock. Forgetting moves a thing's files to a folder of their own under "forgotten".
 """
 
 import difflib
 import re
+import shutil
 import time
 import unicodedata
-from collections.abc import Iterable
+import uuid
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from edgecap_runtime.errors import PhraseError
+from edgecap_runtime.errors import EdgecapError, PhraseError
 from edgecap_runtime.language.en import messages, refusal_messages, thing_messages
 from edgecap_runtime.language.en.words import states_a_value
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.constraints import claims_safety
 from edgecap_runtime.model.vocabulary import tokenise
+from edgecap_runtime.system import age
 from edgecap_runtime.system.files import data_folder
-from edgecap_runtime.system.storage import read_checksummed, write_checksummed, writing
+from edgecap_runtime.system.storage import read_checksummed, sync, write_checksummed, writing
 
 FORMAT_VERSION = 1
-MOST_THINGS, LONGEST_NAME = 100, 60
+MOST_THINGS = 100
+LONGEST_NAME = 60
+UNDO_S = 7 * 24 * 3600
 _SUFFIX = ".thing"
+_AGE_FILE = "age"
+_AGE_STEP_S = 600  # an age is stored no more often, to spare the SD card
 _MISHEARD = 0.85  # how alike a name's letters must be to those that were heard
 _DETERMINERS = ("my", "our", "your", "the", "a", "an")
 
 
-class Teaching(msgspec.Struct, frozen=True):
+class _Versioned(msgspec.Struct, frozen=True):
     format_version: int
+
+
+class Teaching(_Versioned, frozen=True):
     name: str
     encoder_id: str  # only a model with the same one can use the embeddings
     width: int
     halves: bytes
 
+    def __post_init__(self) -> None:
+        if self.width < 1 or not self.halves or len(self.halves) % (2 * self.width):
+            raise ValueError("the embeddings are not whole rows")
+        if not np.isfinite(self.embeddings).all():
+            raise ValueError("the embeddings are not numbers")
+
     @property
     def embeddings(self) -> Floats:  # [views, width]
         return np.frombuffer(self.halves, "<f2").reshape(-1, self.width).astype(np.float32)
+
+
+@dataclass
+class Contents:
+    things: dict[str, dict[Path, Teaching]] = field(default_factory=dict)  # by key, with the oldest teaching first
+    damaged: list[Path] = field(default_factory=list)
+    newer: list[Path] = field(default_factory=list)  # written by a later edgecap
+
+    def name(self, key: str) -> str:
+        """As it was last spelled."""
+        return list(self.things[key].values())[-1].name
+
+    @property
+    def names(self) -> list[str]:
+        return [self.name(key) for key in self.things]
 
 
 def key_of(name: str) -> str:
@@ -83,48 +116,174 @@ def checked_name(name: str) -> str:
 class ThingStore:
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or data_folder() / "things"
+        self.damaged_folder = self.folder / "damaged"
+        self._forgotten_folder = self.folder / "forgotten"
 
     def files(self) -> list[Path]:
         """Oldest first."""
-        return sorted(self.folder.glob(f"[0-9]*{_SUFFIX}"))
+        return _thing_files(self.folder)
 
-    def read(self) -> tuple[dict[str, dict[Path, Teaching]], list[Path]]:
-        """Each thing's teachings, by its key, and the files that are damaged or from a newer edgecap."""
-        things: dict[str, dict[Path, Teaching]] = {}
-        unreadable = []
-        for path in self.files():
-            try:
-                teaching = msgspec.msgpack.decode(read_checksummed(path) or b"", type=Teaching)
-            except msgspec.DecodeError:
-                teaching = None
-            if teaching and teaching.format_version <= FORMAT_VERSION:
-                things.setdefault(key_of(teaching.name), {})[path] = teaching
-            else:
-                unreadable.append(path)
-        return things, unreadable
+    def read(self) -> Contents:
+        self.erase_expired()
+        return _read(self.folder)
 
     def names(self) -> list[str]:
-        """Each as it was last spelled."""
-        return [list(teachings.values())[-1].name for teachings in self.read()[0].values()]
+        return self.read().names
+
+    def named(self, phrase: str) -> str | None:
+        """The taught name that a phrase means, even if it is spelled a little otherwise."""
+        contents = self.read()
+        if key_of(phrase) in contents.things:
+            return contents.name(key_of(phrase))
+        return close_name(phrase, contents.names)
+
+    def means_damaged(self, phrase: str) -> bool:
+        """Whether a phrase means the damaged files. A thing that was taught under those very words comes first."""
+        return thing_messages.is_damaged_things(phrase) and key_of(phrase) not in self.read().things
+
+    def summary(self) -> str:
+        """The answer to "what have I taught you"."""
+        contents = self.read()
+        return thing_messages.taught(contents.names, len(contents.damaged), len(contents.newer))
 
     def add(self, name: str, encoder_id: str, embeddings: Floats) -> bool:
         """Returns whether the name was known before."""
-        name, known = checked_name(name), self.read()[0]
-        if key_of(name) not in known and len(known) >= MOST_THINGS:
-            raise PhraseError(thing_messages.too_many_things(MOST_THINGS))
+        name = checked_name(name)
+        known = self.read().things
+        _check_room(known, key_of(name))
         teaching = Teaching(FORMAT_VERSION, name, encoder_id, embeddings.shape[1], embeddings.astype("<f2").tobytes())
         with writing(self.folder):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # A board with no clock starts each day at the same time, so the newest file's number counts too.
-        number = max([time.time_ns(), *(int(path.stem) + 1 for path in self.files() if path.stem.isdecimal())])
-        write_checksummed(self.folder / f"{number:020}{_SUFFIX}", msgspec.msgpack.encode(teaching))
+        write_checksummed(self.folder / f"{_name_after(self.files())}{_SUFFIX}", msgspec.msgpack.encode(teaching))
         return key_of(name) in known
 
     def forget(self, name: str) -> str:
-        """For every model. Returns the name as it was taught."""
-        if not (teachings := self.read()[0].get(key_of(name))):
+        """For every model, in a way that `undo` reverses for seven days. Returns the name as it was taught."""
+        contents = self.read()
+        key = key_of(name)
+        if key not in contents.things:
             raise PhraseError(thing_messages.not_taught(name))
+        folder = self._forgotten_folder / _name_after(self._forgotten())
         with writing(self.folder):
-            for path in teachings:
-                path.unlink(missing_ok=True)
-        return list(teachings.values())[-1].name
+            _move(contents.things[key], folder)
+        with suppress(EdgecapError):  # on a full disk, the days are counted from when there is room
+            write_checksummed(folder / _AGE_FILE, msgspec.msgpack.encode(age.new_age()))
+        return contents.name(key)
+
+    def undo(self, name: str = "") -> str:
+        """Bring back the thing that was last forgotten, or last forgotten under `name`. Returns its name."""
+        known = self.read().things
+        forgotten = {folder: _read(folder) for folder in reversed(self._forgotten())}
+        names = [each for contents in forgotten.values() for each in contents.names]
+        if not names:
+            raise PhraseError(thing_messages.nothing_to_restore(name))
+        key = key_of(name or names[0])
+        if key not in map(key_of, names):
+            key = key_of(close_name(name, names) or name)
+        for folder, contents in forgotten.items():
+            if key in contents.things:
+                _check_room(known, key)
+                with writing(self.folder):
+                    _move(contents.things[key], self.folder)
+                    _remove_if_empty(folder)
+                return contents.name(key)
+        raise PhraseError(thing_messages.nothing_to_restore(name))
+
+    def erase(self, name: str) -> str:
+        """Delete a thing at once, with every forgotten copy of it. Returns the name as it was taught."""
+        key = key_of(name)
+        erased = None
+        for folder in [*self._forgotten(), self.folder]:
+            contents = _read(folder)
+            if key not in contents.things:
+                continue
+            erased = contents.name(key)
+            with writing(folder):
+                for path in contents.things[key]:
+                    path.unlink(missing_ok=True)
+                if folder != self.folder:
+                    _remove_if_empty(folder)
+        if erased is None:
+            raise PhraseError(thing_messages.not_taught(name))
+        return erased
+
+    def erase_expired(self) -> None:
+        """Count the time that has passed, and delete what has been forgotten for seven days."""
+        for folder in self._forgotten():
+            with suppress(EdgecapError, OSError):  # a full or read-only disk must not hide the other things
+                _grow_older(folder)
+
+    def damaged(self) -> list[Path]:
+        return self.read().damaged
+
+    def clear_damaged(self) -> int:
+        """Move the damaged files to `damaged_folder`, where they are kept. Returns how many there were."""
+        if damaged := self.damaged():
+            with writing(self.folder):
+                _move(damaged, self.damaged_folder / _name_after(self.damaged_folder.glob("*")))
+        return len(damaged)
+
+    def _forgotten(self) -> list[Path]:
+        """A folder for each time that a thing was forgotten, oldest first."""
+        return sorted(self._forgotten_folder.glob("[0-9]*"))
+
+
+def _thing_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob(f"[0-9]*{_SUFFIX}"))
+
+
+def _read(folder: Path) -> Contents:
+    contents = Contents()
+    for path in _thing_files(folder):
+        stored = read_checksummed(path) or b""
+        try:
+            # The version goes first, since a newer file need not fit today's fields.
+            if msgspec.msgpack.decode(stored, type=_Versioned).format_version > FORMAT_VERSION:
+                contents.newer.append(path)
+                continue
+            teaching = msgspec.msgpack.decode(stored, type=Teaching)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            if path.exists():  # or else another program has just forgotten it
+                contents.damaged.append(path)
+            continue
+        contents.things.setdefault(key_of(teaching.name), {})[path] = teaching
+    return contents
+
+
+def _check_room(known: Collection[str], key: str) -> None:
+    if key not in known and len(known) >= MOST_THINGS:
+        raise PhraseError(thing_messages.too_many_things(MOST_THINGS))
+
+
+def _name_after(paths: Iterable[Path]) -> str:
+    """A file name that sorts last even when the clock is behind, and that no other writer can choose too."""
+    numbers = [int(found[0]) + 1 for path in paths if (found := re.match("[0-9]+", path.name))]
+    return f"{max([time.time_ns(), *numbers]):020}-{uuid.uuid4().hex[:8]}"
+
+
+def _move(paths: Iterable[Path], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in paths:
+        with suppress(FileNotFoundError):  # another program was quicker
+            path.rename(folder / path.name)
+    sync(folder)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    if not _thing_files(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _grow_older(folder: Path) -> None:
+    path = folder / _AGE_FILE
+    try:
+        stored = msgspec.msgpack.decode(read_checksummed(path) or b"", type=age.Age)
+    except msgspec.DecodeError:  # the days start again, which erases late and never early
+        write_checksummed(path, msgspec.msgpack.encode(age.new_age()))
+        return
+    current = stored.at(age.now())
+    has_restarted = current.counted_at.boot_id != stored.counted_at.boot_id
+    if current.seconds >= UNDO_S:
+        shutil.rmtree(folder)
+    elif has_restarted or current.seconds - stored.seconds >= _AGE_STEP_S:
+        write_checksummed(path, msgspec.msgpack.encode(current))

@@ -170,13 +170,13 @@ def write_folder(folder: Path, files: Mapping[str, bytes], own_names: Collection
         for name, content in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             _write_to_disk(draft / name, content)
-            _sync((draft / name).parent)
-        _sync(draft)
+            sync((draft / name).parent)
+        sync(draft)
         if target.exists():
             _exchange(draft, target)
         else:
             draft.rename(target)
-        _sync(target.parent)
+        sync(target.parent)
 
 
 @contextmanager
@@ -219,10 +219,10 @@ def _opened(path: Path, flags: int = 0) -> Iterator[int]:
 
 def _write_to_disk(path: Path, content: bytes) -> None:
     path.write_bytes(content)
-    _sync(path)
+    sync(path)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     with _opened(path) as descriptor:
         os.fsync(descriptor)
 

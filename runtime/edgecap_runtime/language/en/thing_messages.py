@@ -1,5 +1,6 @@
 """What is said of the things that the wearer teaches."""
 
+import re
 from collections.abc import Sequence
 
 from edgecap_runtime.language.en.messages import listed
@@ -10,7 +11,13 @@ NOTHING_TO_LEARN = f"{NOT_LEARNED} I see no thing there. Hold it closer, in the 
 NO_FACES = f"{NOT_LEARNED} I do not learn people or faces. Show me the thing with nobody in view."
 CANNOT_LEARN = "This model cannot learn things. Export it again, from a checkpoint with a presence head."
 CANNOT_STORE = "I could not change the things that you have taught me. The storage may be full."
-THINGS_UNREADABLE = "Some of the things that you taught me are damaged, or need a newer edgecap. Nothing was deleted."
+THINGS_DAMAGED = (
+    'Some of what you taught me is damaged. Say "forget the damaged things" to set it aside, and teach me it again.'
+)
+THINGS_NEWER = "Some of what you taught me needs a newer edgecap. Nothing was deleted."
+CONFIRM_CLEARING = "Set the damaged things aside? Say yes or no."
+DAMAGED_KEPT = "I have left the damaged things as they are."
+_HOW_TO_UNDO = 'To bring it back, say "undo" within seven days.'
 _MOST_LISTED = 5
 
 
@@ -26,16 +33,55 @@ def learned(name: str, was_known: bool) -> str:
     return f"I knew {name} already, and have added these views." if was_known else f"I have learned {name}."
 
 
-def forgotten(name: str) -> str:
-    return f"I have forgotten {name}."
+def confirm_forgetting(name: str) -> str:
+    return f"Forget {name}? Say yes or no."
+
+
+def forgotten(name: str, how_to_undo: str = _HOW_TO_UNDO) -> str:
+    return f"I have forgotten {name}. {how_to_undo}".strip()
+
+
+def kept(name: str) -> str:
+    return f"I have kept {name}."
+
+
+def restored(name: str) -> str:
+    return f"I remember {name} again."
+
+
+def erased(name: str) -> str:
+    return f"I have erased {name} for good."
+
+
+def nothing_to_restore(name: str = "") -> str:
+    if name:
+        return f'I have no forgotten thing called "{name}" to bring back.'
+    return "I have no forgotten thing to bring back."
+
+
+def cleared(count: int) -> str:
+    if not count:
+        return "Nothing that you taught me is damaged."
+    return f"I have set aside {count} damaged {'file' if count == 1 else 'files'}. Teach me again what is missing."
+
+
+def is_damaged_things(phrase: str) -> bool:
+    """Whether these are the words that THINGS_DAMAGED tells the wearer to say, or as good as."""
+    return bool(re.fullmatch(r"(?i)\W*(?:(?:all|of|the|my) )*damaged?(?: (?:thing|file|one)s?)?\W*", phrase))
 
 
 def not_taught(name: str) -> str:
     return f'I know nothing called "{name}", so I have forgotten nothing.'
 
 
-def taught(names: Sequence[str]) -> str:
-    return f"You have taught me {listed(names)}." if names else "You have taught me nothing yet."
+def taught(names: Sequence[str], damaged: int = 0, newer: int = 0) -> str:
+    """`damaged` and `newer` count the files that cannot be read."""
+    sentences = [f"You have taught me {listed(names)}."] if names else []
+    if damaged:
+        sentences.append(THINGS_DAMAGED)
+    if newer:
+        sentences.append(THINGS_NEWER)
+    return " ".join(sentences) or "You have taught me nothing yet."
 
 
 def too_many_things(limit: int) -> str:
@@ -43,8 +89,10 @@ def too_many_things(limit: int) -> str:
 
 
 def taught_otherwise(names: Sequence[str]) -> str:
-    some = listed([*names[:_MOST_LISTED], *[f"{len(names) - _MOST_LISTED} more"] * (len(names) > _MOST_LISTED)])
+    some = list(names[:_MOST_LISTED])
+    if len(names) > _MOST_LISTED:
+        some.append(f"{len(names) - _MOST_LISTED} more")
     return (
-        f"I learned {some} with another model, and cannot recognise what it learned. Nothing was deleted. "
+        f"I learned {listed(some)} with another model, and cannot recognise what it learned. Nothing was deleted. "
         "Teach me again, or go back to that model."
     )
