@@ -19,6 +19,8 @@ class Graph(NamedTuple):
     variable_side: str = ""  # the name of that length
     int8: tuple[str, ...] = ()  # the modules to quantise
     tolerance: float = 0.05  # the largest error of an output
+    # In place of `variable_inputs`, where the lengths differ: for each input, the sides that may have any length.
+    free_sides: tuple[tuple[int, ...], ...] = ()
 
     def examples(self, length: int | None = None) -> list[NDArray[Any]]:
         """The inputs, with the variable ones cut to `length`."""

@@ -114,7 +114,7 @@ def _join(first: onnx.ModelProto, second: onnx.ModelProto) -> onnx.ModelProto:
     """`second` reads an output of `first`. The outputs of both are kept."""
     joined = onnx.ModelProto()
     joined.CopyFrom(first)
-    _append(joined, second, "decoder.", {each.name: each.name for each in (*second.graph.input, *second.graph.output)})
+    append_graph(joined, second, "decoder.", {each.name: each.name for each in (*second.graph.input, *second.graph.output)})
     return joined
 
 
@@ -123,12 +123,12 @@ def _add_head(encoder: onnx.ModelProto, path: str, head: onnx.ModelProto) -> Non
     prefix = f"{path}:"
     cast = onnx.helper.make_node("Cast", [FEATURES], [prefix + FEATURES], f"{prefix}cast", to=onnx.TensorProto.FLOAT)
     encoder.graph.node.append(cast)
-    _append(
+    append_graph(
         encoder, head, prefix, {each.name: head_output(path, index) for index, each in enumerate(head.graph.output)}
     )
 
 
-def _append(model: onnx.ModelProto, other: onnx.ModelProto, prefix: str, public: dict[str, str]) -> None:
+def append_graph(model: onnx.ModelProto, other: onnx.ModelProto, prefix: str, public: dict[str, str]) -> None:
     """Adds the nodes and outputs of `other`. Its names are changed as `public` says, or else get the prefix."""
 
     def renamed(name: str) -> str:

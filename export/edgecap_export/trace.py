@@ -29,7 +29,9 @@ def trace(module: nn.Module, graph: Graph) -> onnx.ModelProto:
     """`graph.function` may use the tensors of `module`. Each node is named "path.of.its.module/number"."""
     examples = tuple(graph.inputs.values())
     side = torch.export.Dim(graph.variable_side or "unused")
-    shapes = tuple({0: side} if name in graph.variable_inputs else None for name in graph.inputs)
+    shapes: tuple[object, ...] = tuple({0: side} if name in graph.variable_inputs else None for name in graph.inputs)
+    if graph.free_sides:
+        shapes = tuple(dict.fromkeys(sides, torch.export.Dim.DYNAMIC) for sides in graph.free_sides)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # they concern PyTorch's own internals
@@ -38,7 +40,7 @@ def trace(module: nn.Module, graph: Graph) -> onnx.ModelProto:
             examples,
             input_names=list(graph.inputs),
             output_names=list(graph.function(*examples)),
-            dynamic_shapes=(shapes,) if graph.variable_inputs else None,
+            dynamic_shapes=(shapes,) if graph.variable_inputs or graph.free_sides else None,
             opset_version=OPSET,
             dynamo=True,
             verbose=False,

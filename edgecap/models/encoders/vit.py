@@ -20,7 +20,7 @@ Weights = dict[str, Tensor]
 _HEAD_WIDTH, _NORM_EPSILON = 64, 1e-6
 
 
-def _layer(weights: Weights, name: str) -> Weights:
+def layer(weights: Weights, name: str) -> Weights:
     return {part: weights[f"{name}.{part}"] for part in ("weight", "bias")}
 
 
@@ -48,9 +48,9 @@ class Mlp(nn.Module):
         return self.fc2(self.gelu(self.fc1(self.norm(x))))
 
     def load(self, weights: Weights, name: str, norm: str) -> None:
-        self.norm.load_state_dict(_layer(weights, norm))
-        self.fc1.load_state_dict(_layer(weights, f"{name}.fc1"))
-        self.fc2.load_state_dict(_layer(weights, f"{name}.fc2"))
+        self.norm.load_state_dict(layer(weights, norm))
+        self.fc1.load_state_dict(layer(weights, f"{name}.fc1"))
+        self.fc2.load_state_dict(layer(weights, f"{name}.fc2"))
 
 
 class TransformerBlock(nn.Module):
@@ -79,8 +79,8 @@ class TransformerBlock(nn.Module):
 
     def load(self, weights: Weights, source: str, attention: Sequence[str], norms: Sequence[str]) -> None:
         """`attention` names the query, key, value and output layers."""
-        query, *others = (_layer(weights, f"{source}.{name}") for name in attention)
-        self.norm.load_state_dict(_layer(weights, f"{source}.{norms[0]}"))
+        query, *others = (layer(weights, f"{source}.{name}") for name in attention)
+        self.norm.load_state_dict(layer(weights, f"{source}.{norms[0]}"))
         self.query.load_state_dict(_scaled(query, torch.tensor(len(query["bias"]) / self.heads).rsqrt()))
         for linear, tensors in zip((self.key, self.value, self.proj), others, strict=True):
             linear.load_state_dict(tensors)
@@ -156,9 +156,9 @@ class Dinov2(VisionTransformer):
 
     def load_pretrained(self, weights: Weights) -> None:
         positions = weights["embeddings.position_embeddings"][0]
-        self.load_stem(_layer(weights, "embeddings.patch_embeddings.projection"), positions[1:])
+        self.load_stem(layer(weights, "embeddings.patch_embeddings.projection"), positions[1:])
         self.class_token.copy_(weights["embeddings.cls_token"][0] + positions[0])
-        self.norm.load_state_dict(_layer(weights, "layernorm"))
+        self.norm.load_state_dict(layer(weights, "layernorm"))
         attention = [*(f"attention.attention.{role}" for role in ("query", "key", "value")), "attention.output.dense"]
         for source, block in _sources(self.blocks, weights, "encoder.layer"):
             block.load(weights, source, attention, ("norm1", "norm2"))
@@ -190,7 +190,7 @@ class AttentionPool(nn.Module):
         query = (matrices[0] @ weights[f"{source}.probe"].flatten() + biases[0]).view(self.heads, 1, -1)
         self.scores.weight.copy_((query @ matrices[1].unflatten(0, (self.heads, -1)))[:, 0] / query.shape[2] ** 0.5)
         self.values.load_state_dict({"weight": matrices[2], "bias": biases[2]})
-        self.proj.load_state_dict(_layer(weights, f"{source}.attention.out_proj"))
+        self.proj.load_state_dict(layer(weights, f"{source}.attention.out_proj"))
         self.mlp.load(weights, f"{source}.mlp", f"{source}.layernorm")
 
 
@@ -241,7 +241,7 @@ class Siglip2(VisionTransformer):
 
     def load_pretrained(self, weights: Weights) -> None:
         positions = weights["vision_model.embeddings.position_embedding.weight"]
-        self.load_stem(_layer(weights, "vision_model.embeddings.patch_embedding"), positions)
+        self.load_stem(layer(weights, "vision_model.embeddings.patch_embedding"), positions)
         load_siglip_blocks(self.blocks, weights, "vision_model")
-        self.norm.load_state_dict(_layer(weights, "vision_model.post_layernorm"))
+        self.norm.load_state_dict(layer(weights, "vision_model.post_layernorm"))
         self.pool.load(weights, "vision_model.head")

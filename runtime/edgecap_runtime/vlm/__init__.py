@@ -1,0 +1,1 @@
+"""The vision-language model, which answers open questions and drafts captions."""
