@@ -17,7 +17,9 @@ from edgecap.models.encoders.token_merging import SCHEDULES, Merging, run_mergin
 from edgecap_runtime.camera.preprocess import Pixels
 
 Weights = dict[str, Tensor]
-_HEAD_WIDTH, _NORM_EPSILON = 64, 1e-6
+_HEAD_WIDTH = 64
+_NORM_EPSILON = 1e-6
+_MANY_TOKENS = 1024  # from here the heads attend one at a time, since all their logits would take 50 MB at once
 
 
 def layer(weights: Weights, name: str) -> Weights:
@@ -70,10 +72,14 @@ class TransformerBlock(nn.Module):
             y = linear(normed)
             return (y if photos == 1 else y.transpose(0, 1)).reshape(tokens, photos * self.heads, -1).transpose(0, 1)
 
-        logits = by_head(self.query) @ by_head(self.key).mT  # [photos * heads, tokens, tokens]
-        if log_sizes is not None:
-            logits = logits + (log_sizes if photos == 1 else log_sizes.repeat_interleave(self.heads, dim=0))
-        attended = (logits.softmax(dim=2) @ by_head(self.value)).unflatten(0, (photos, -1)).transpose(1, 2)
+        if photos == 1 and tokens >= _MANY_TOKENS and log_sizes is None:
+            heads = (linear(normed)[0].split(width // self.heads, dim=1) for linear in (self.query, self.key, self.value))
+            attended = torch.cat([(q @ k.T).softmax(dim=1) @ v for q, k, v in zip(*heads, strict=True)], dim=1)
+        else:
+            logits = by_head(self.query) @ by_head(self.key).mT  # [photos * heads, tokens, tokens]
+            if log_sizes is not None:
+                logits = logits + (log_sizes if photos == 1 else log_sizes.repeat_interleave(self.heads, dim=0))
+            attended = (logits.softmax(dim=2) @ by_head(self.value)).unflatten(0, (photos, -1)).transpose(1, 2)
         x = x + self.proj(attended.reshape(photos, tokens, width))
         return x + self.mlp(x)
 
