@@ -7,6 +7,7 @@ import os
 import shutil
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import msgspec
@@ -172,6 +173,24 @@ def speech_models(shared_folder):
 
     find.environment = {"XDG_CACHE_HOME": str(shared_folder / "speech")}
     return find
+
+
+@pytest.fixture(scope="session")
+def tiny_vlm(made_once):
+    """A random vision-language model: its `source` as Hugging Face stores it, and its export, `folder`, in `cache`."""
+    from edgecap_runtime.vlm.folder import cached_folder, prepare_vlm
+    from tests.tiny_vlm import write_tiny_vlm
+
+    source = made_once("vlm source", write_tiny_vlm)
+    with pytest.MonkeyPatch.context() as patch:
+
+        def export(cache):
+            patch.setenv("XDG_CACHE_HOME", str(cache))
+            prepare_vlm(str(source))
+
+        cache = made_once("vlm cache", export)
+        patch.setenv("XDG_CACHE_HOME", str(cache))
+        return SimpleNamespace(source=source, cache=cache, folder=cached_folder(str(source)))
 
 
 @pytest.fixture

@@ -1,13 +1,12 @@
 """A random Idefics3 of SmolVLM's shape, which can only babble from a few words."""
 
-import torch
-
 WORDS = ["red", "box", "on", "wall", "with", "man", "person", "cup", "Valio", "42", "image"]
 _SPECIAL = ["<pad>", "<|im_start|>", "<unk>", "<image>", "<end_of_utterance>", "<fake_token_around_image>", "<global-img>"]
 
 
 def write_tiny_vlm(folder):
     """As Hugging Face's own library stores one."""
+    import torch
     import transformers
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 

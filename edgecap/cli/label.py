@@ -28,10 +28,12 @@ def label(
     if not paths and not hints:
         raise EdgecapError("There is nothing to label.", "Name photos, folders of photos or videos.")
 
-    from edgecap.data.labeller import DEFAULT_MODEL, Hint, Labeller
+    from edgecap.data.labeller import Hint, Labeller
     from edgecap.data.labelling import CaptionFile, label_photos, locate, read_hints, save_frames
     from edgecap_runtime.camera.photos import find_photos
+    from edgecap_runtime.camera.pipeline import cores
     from edgecap_runtime.camera.sources import VIDEO_SUFFIXES
+    from edgecap_runtime.vlm.folder import DEFAULT_VLM, prepare_vlm
 
     errors: list[EdgecapError] = []
 
@@ -39,7 +41,8 @@ def label(
         report(error)
         errors.append(error)
 
-    file, known = CaptionFile(output), read_hints(hints) if hints else {}
+    file = CaptionFile(output)
+    known = read_hints(hints) if hints else {}
     photos: dict[Path, Hint] = {}
     for path in paths or known:
         try:
@@ -68,10 +71,11 @@ def label(
     if len(wanted) < len(photos):
         note(f"{len(photos) - len(wanted)} of the {len(photos)} photos are already in {output}.")
     if wanted:
-        labeller = Labeller(model or DEFAULT_MODEL)
+        workers = min(cores(), len(wanted))  # photos side by side are quicker than threads that share one
+        labeller = Labeller(prepare_vlm(model or DEFAULT_VLM), threads=cores() // workers)
         file.add({})  # a place that cannot be written shows before the first batch is spent
-        note(f"Labelling {len(wanted)} photos on the {'GPU' if labeller.device.type == 'cuda' else 'CPU'}.")
-        captions = list(label_photos(wanted, file, labeller, on_error))
+        note(f"Labelling {len(wanted)} photos.")
+        captions = list(label_photos(wanted, file, labeller, workers, on_error))
         if empty := captions.count(""):
             note(f"{empty} photos got no usable caption. Their cells are empty, and training leaves them out.")
         print_row(f"Added {len(captions) - empty} captions to {output}.")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
@@ -14,6 +15,7 @@ from edgecap.progress import track
 from edgecap_runtime.camera.collector import Deduplicator
 from edgecap_runtime.camera.frame_filter import assess
 from edgecap_runtime.camera.photos import find_photos, read_photo
+from edgecap_runtime.camera.pipeline import map_photos
 from edgecap_runtime.camera.sources import Video
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.system.files import read_text
@@ -110,18 +112,19 @@ def save_frames(video: Path, captions: Path) -> tuple[Path, list[Path]]:
 
 
 def label_photos(
-    photos: Mapping[Path, Hint], file: CaptionFile, labeller: Labeller, on_error: Callable[[EdgecapError], None]
+    photos: Mapping[Path, Hint],
+    file: CaptionFile,
+    labeller: Labeller,
+    workers: int,
+    on_error: Callable[[EdgecapError], None],
 ) -> Iterator[str]:
     """Caption the photos in order, and yield each caption once it is saved. A broken photo goes to `on_error`."""
-    encoded = {}
-    for number, photo in enumerate(track(list(photos), "Labelling"), start=1):
-        try:
-            file.name_of(photo)
-            encoded[photo] = labeller.encode(read_photo(photo))
-        except EdgecapError as error:
-            on_error(error)
-        if encoded and (len(encoded) == _BATCH_PHOTOS or number == len(photos)):
-            captions = labeller.caption(list(encoded.values()), [photos[each] for each in encoded])
-            file.add(dict(zip(encoded, captions, strict=True)))
-            encoded = {}
-            yield from captions
+
+    def caption(photo: Path) -> str:
+        file.name_of(photo)
+        return labeller.caption(read_photo(photo), photos[photo])
+
+    captions = map_photos(caption, track(list(photos), "Labelling"), workers, on_error, ahead=1)
+    while batch := dict(itertools.islice(captions, _BATCH_PHOTOS)):
+        file.add(batch)
+        yield from batch.values()

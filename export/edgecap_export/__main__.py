@@ -3,12 +3,13 @@
 from contextlib import nullcontext
 from typing import Any
 
-from edgecap_export import exporter
+from edgecap_export import exporter, vlm
 from edgecap_runtime.system.child import serve
 
 
 def _export(function: str, *arguments: Any) -> None:
-    getattr(exporter, function)(*arguments)  # a report stays here: reading it would make the parent import PyTorch
+    """A report stays here: reading it would make the parent import PyTorch."""
+    getattr(vlm if function == "export_vlm" else exporter, function)(*arguments)
 
 
 serve(lambda: nullcontext(_export))

@@ -16,7 +16,7 @@ from torch import nn
 from edgecap.models import hub
 from edgecap.models.graph import Graph
 from edgecap.models.smolvlm import Decoder, SmolVlmConfig, TileEncoder, load_smolvlm
-from edgecap.progress import track
+from edgecap.progress import note, track
 from edgecap_export.graphs import append_graph
 from edgecap_export.parity import sample_frames
 from edgecap_export.quantize import GraphBuilder, to_int8
@@ -24,7 +24,7 @@ from edgecap_export.trace import trace
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.system.storage import writing
-from edgecap_runtime.vlm.folder import DECODER, ENCODER, FILES, TABLE, TOKENISER, VLM, VlmParity, weights_of
+from edgecap_runtime.vlm.folder import DECODER, DEFAULT_VLM, ENCODER, FILES, REVISIONS, TABLE, TOKENISER, VLM, VlmParity, weights_of
 from edgecap_runtime.vlm.model import VisionLanguageModel
 
 Rewrite = Callable[[onnx.ModelProto, Graph], onnx.ModelProto]
@@ -33,14 +33,16 @@ _SIGLIP_HEAD_WIDTH = 64
 _PARITY_PHOTOS = 2
 _PARITY_QUESTION = "Describe this photo."
 _PARITY_TOKENS = 8
-# SmolVLM-500M scores about 0.995 and 0.01.
+# SmolVLM-500M scores about 0.998 and 0.01.
 _LEAST_SIMILARITY = 0.97
 _MOST_DIVERGENCE = 0.1
 
 
-def export_vlm(name: str, revision: str | None, folder: Path) -> None:
+def export_vlm(name: str, folder: Path) -> None:
     """`name` is on Hugging Face, or is a folder of the same files."""
-    config, weights, tokeniser = (_locate(name, revision, file) for file in (_CONFIG, hub.WEIGHTS, TOKENISER))
+    size = " (1 GB)" if name == DEFAULT_VLM else ""
+    note(f"Preparing {name}{size}. This happens once, and takes a minute or two.")
+    config, weights, tokeniser = (_locate(name, file) for file in (_CONFIG, hub.WEIGHTS, TOKENISER))
     encoder, decoder = load_pretrained(name, config, weights)
     with writing(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -51,14 +53,14 @@ def export_vlm(name: str, revision: str | None, folder: Path) -> None:
             _save(encoder_graph(encoder, _in_int8), draft / ENCODER)
             _save(_in_int8(trace(decoder, decoder.table_graph()), decoder.table_graph()), draft / TABLE)
             _save(decoder_graph(decoder, _in_int8), draft / DECODER)
-            parity = _check_parity(VisionLanguageModel(draft), encoder, decoder)
+            parity = check_parity(VisionLanguageModel(draft), encoder, decoder)
             del encoder, decoder
             VLM.write(folder, {file: (draft / file).read_bytes() for file in FILES}, source=name, parity=parity)
 
 
-def _locate(name: str, revision: str | None, file: str) -> Path:
+def _locate(name: str, file: str) -> Path:
     if not Path(name).is_dir():
-        return hub.download(name, file, revision)
+        return hub.download(name, file, REVISIONS.get(name))
     if not (Path(name) / file).is_file():
         raise EdgecapError(f"Cannot load the model {name}: it has no {file}.", "Name a folder that holds a whole model.")
     return Path(name) / file
@@ -132,7 +134,7 @@ def _save(model: onnx.ModelProto, path: Path) -> None:
     onnx.save(model, path, save_as_external_data=True, location=weights_of(path.name))
 
 
-def _check_parity(exported: VisionLanguageModel, encoder: TileEncoder, decoder: Decoder) -> VlmParity:
+def check_parity(exported: VisionLanguageModel, encoder: TileEncoder, decoder: Decoder) -> VlmParity:
     results = [_compare(exported, encoder, decoder, frame) for frame in sample_frames()[:_PARITY_PHOTOS]]
     parity = VlmParity(*np.mean(results, axis=0).tolist())
     if not (parity.image_similarity >= _LEAST_SIMILARITY and parity.word_divergence <= _MOST_DIVERGENCE):

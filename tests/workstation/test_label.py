@@ -11,8 +11,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-import torch
-import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
@@ -22,50 +20,23 @@ from edgecap.data import labelling
 from edgecap.data.caption_sets import CaptionSet
 from edgecap.data.labeller import MAX_WORDS, Hint, Labeller, tidy
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.vlm.folder import prepare_vlm
 from tests.helpers import CHECKOUT, COLOURS, toy_photo, write_video
-
-WORDS = ["red", "box", "on", "wall", "with", "man", "person", "cup", "Valio", "42", "image"]
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-
-    special = ["<pad>", "<s>", "<unk>", "<image>", "<end_of_utterance>", "<fake_token_around_image>", "<global-img>"]
-    vocabulary = {token: index for index, token in enumerate([*special, ".", '"', *(f"Ġ{word}" for word in WORDS)])}
-    tokenizer = Tokenizer(models.WordLevel(vocabulary, unk_token="<unk>"))
-    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    tokenizer.add_special_tokens(special)
-    folder = tmp_path_factory.mktemp("vlm")
-    wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>", bos_token="<s>")
-    wrapped.save_pretrained(folder)
-    size = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = transformers.Idefics3Config(
-        vision_config={**size, "image_size": 512, "patch_size": 64},
-        text_config={**size, "model_type": "llama", "vocab_size": len(vocabulary), "pad_token_id": 0},
-        image_token_id=vocabulary["<image>"],
-        pad_token_id=0,
-        scale_factor=2,
-    )
-    torch.manual_seed(0)
-    network = transformers.Idefics3ForConditionalGeneration(config)
-    for weight in network.parameters():
-        if weight.ndim > 1:
-            torch.nn.init.normal_(weight, std=weight[0].numel() ** -0.5)  # enough for the photo to matter
-    network.save_pretrained(folder)
-    return folder
+from tests.tiny_vlm import WORDS
 
 
 @pytest.fixture
-def label(model, tmp_path, monkeypatch):
+def label(tiny_vlm, tmp_path, monkeypatch):
     """Runs the command in a folder that has four photos/."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tiny_vlm.cache))
+    monkeypatch.setattr("edgecap_runtime.camera.pipeline.cores", lambda: 1)  # so that hints arrive in order
     Path("photos").mkdir()
     for colour in COLOURS:
         cv2.imwrite(f"photos/{colour}.png", toy_photo(colour))
 
     def run(*arguments, output="captions.csv"):
-        line = ["label", "-o", output, "--model", str(model), *arguments]
+        line = ["label", "-o", output, "--model", str(tiny_vlm.source), *arguments]
         return CliRunner().invoke(app, line, catch_exceptions=False)
 
     return run
@@ -75,7 +46,7 @@ def label(model, tmp_path, monkeypatch):
 def hints_given(monkeypatch):
     """Each photo's hint, as it reaches the model."""
     seen, caption = [], Labeller.caption
-    monkeypatch.setattr(Labeller, "caption", lambda *arguments: seen.extend(arguments[2]) or caption(*arguments))
+    monkeypatch.setattr(Labeller, "caption", lambda *arguments: seen.append(arguments[2]) or caption(*arguments))
     return seen
 
 
@@ -123,25 +94,17 @@ def test_a_caption_is_short_and_whole(words):
         assert not {"man", "person", "image"} & set(kept)
 
 
-def test_a_batch_answers_as_single_photos_do_and_keeps_to_plain_words(model, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # a CPU that computes in float32
-    labeller = Labeller(str(model))
-    photos = [labeller.encode(toy_photo(colour)) for colour in COLOURS] * 2
-    requests = (photos, ["", "red box on wall", "cup", ""] * 2, ["A", "A red box"] * 4, [True] * 4 + [False] * 4)
-    answers = labeller._generate(*requests)
-    assert answers == [labeller._generate(*([part] for part in one))[0] for one in zip(*requests, strict=True)]
-    assert len({len(answer.split()) for answer in answers}) > 1
-    assert set(" ".join(answers).replace(".", "").split()) <= {"A", *WORDS[:8]}
-    assert not {"man", "person"} & set(" ".join(answers[:4]).replace(".", "").split())
+def test_answers_keep_to_plain_words(tiny_vlm):
+    labeller = Labeller(tiny_vlm.folder)
+    photos = [labeller._model.prefill(labeller._model.encode(toy_photo(colour))) for colour in COLOURS]
 
+    def words(no_people):
+        answers = [labeller._generate(photo, label, "A", no_people) for photo in photos for label in ("", "cup", "man")]
+        return set(" ".join(answers).replace(".", "").split())
 
-def test_a_smaller_tile_aside_the_encoder_is_the_librarys(model, monkeypatch):
-    monkeypatch.setattr("edgecap.data.labeller._CPU_TILE_PX", 512)
-    pixels = toy_photo("red", size=(512, 512))
-    reference = transformers.AutoModelForImageTextToText.from_pretrained(model)
-    rgb = torch.from_numpy(pixels[..., ::-1].copy()).permute(2, 0, 1) / 127.5 - 1
-    expected = reference.get_image_features(rgb[None, None]).pooler_output[0]
-    assert torch.cosine_similarity(Labeller(str(model)).encode(pixels).float().cpu(), expected).min() > 0.99
+    assert {"A"} < words(no_people=False) <= {"A", *WORDS[:8]}
+    assert words(no_people=False) & {"man", "person"}
+    assert not words(no_people=True) & {"man", "person"}
 
 
 def test_training_reads_the_drafts(label):
@@ -237,17 +200,8 @@ def test_a_video_gives_each_usable_view_once(label):
 
 
 def test_a_wrong_model_is_refused(label):
-    with pytest.raises(EdgecapError, match="Cannot load the model photos"):
+    with pytest.raises(EdgecapError, match=r"Cannot load the model \S+photos"):
         label("photos", "--model", "photos")
-    transformers.BertConfig().save_pretrained("bert")
-    with pytest.raises(EdgecapError, match="not a SmolVLM"):
-        label("photos", "--model", "bert")
-
-
-def test_a_missing_extra_gives_the_pip_command(label, monkeypatch):
-    monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(EdgecapError, match=r"pip install 'edgecap\[label\]'"):
-        label("photos")
     assert not Path("captions.csv").exists()
 
 
@@ -262,9 +216,9 @@ def test_the_wearer_recipe_is_balanced_with_head_camera_frames_early(tmp_path):
 
 @pytest.mark.slow
 def test_the_real_model_names_what_it_sees():
-    labeller = Labeller()
-    pixels = np.full((240, 320, 3), 255, np.uint8)
-    circle = labeller.encode(cv2.circle(pixels, (160, 120), 80, COLOURS["red"], -1))
-    free, hinted = labeller.caption([circle, circle], [Hint(), Hint("ball")])
+    labeller = Labeller(prepare_vlm())
+    circle = cv2.circle(np.full((240, 320, 3), 255, np.uint8), (160, 120), 80, COLOURS["red"], -1)
+    free = labeller.caption(circle, Hint())
+    hinted = labeller.caption(circle, Hint("ball"))
     assert "red" in free.split()
     assert "ball" in hinted

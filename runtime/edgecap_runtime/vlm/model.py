@@ -27,7 +27,7 @@ class State(NamedTuple):
 
 
 class Token(NamedTuple):
-    index: int  # type: ignore[assignment]
+    id: int
     log_prob: float
 
 
@@ -59,8 +59,8 @@ class VisionLanguageModel:
     """Any number of threads may use one."""
 
     def __init__(self, folder: Path, threads: int | None = None) -> None:
-        self._decoder = open_session(folder / DECODER, threads)
-        self._encoder = open_session(folder / ENCODER, threads)
+        self._decoder = open_session(folder / DECODER, threads, plans_memory=False)
+        self._encoder = open_session(folder / ENCODER, threads, plans_memory=False)
         self._table = open_session(folder / TABLE, threads=1)
         self.template = Template(folder / TOKENISER)
         self.tile_px: int = self._encoder.get_inputs()[0].shape[1]
@@ -86,11 +86,11 @@ class VisionLanguageModel:
     ) -> Iterator[Token]:
         """Greedy, unless `choose` picks from the log-probabilities at each step. The end of the turn is yielded too."""
         for step in range(max_tokens):
-            index = choose(state.log_probs, step) if choose else int(state.log_probs.argmax())
-            yield Token(index, float(state.log_probs[index]))
-            if index == self.template.end_of_turn or step == max_tokens - 1:
+            chosen = choose(state.log_probs, step) if choose else int(state.log_probs.argmax())
+            yield Token(chosen, float(state.log_probs[chosen]))
+            if chosen == self.template.end_of_turn or step == max_tokens - 1:
                 return
-            state = self.read(state, [index])
+            state = self.read(state, [chosen])
 
     def _embed(self, tokens: Sequence[int]) -> Floats:
         return self._table.run(None, {"tokens": np.array(tokens, np.int64)})[0]

@@ -46,9 +46,10 @@ def session_options(threads: int | None) -> onnxruntime.SessionOptions:
 
 
 def open_session(
-    graph: Path | bytes, threads: int | None = None, for_tensorrt: bool = False
+    graph: Path | bytes, threads: int | None = None, for_tensorrt: bool = False, plans_memory: bool = True
 ) -> onnxruntime.InferenceSession:
     options = session_options(threads)
+    options.enable_mem_pattern = plans_memory  # a plan gets a block of its own, beside those of the first run
     if for_tensorrt:
         # Take the Q/DQ nodes as written. ONNX Runtime's own bias quantisation ruins a graph with FP16 scales.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
