@@ -202,7 +202,7 @@ class Decoder(nn.Module):
 
     def predict(self, x: Tensor) -> dict[str, Tensor]:
         logits = self.words(_rms_norm(x[:, -1:], self.config.rms_norm_eps))
-        return {"log_probs": logits.reshape(-1).log_softmax(dim=0)}
+        return {"log_probs": logits.log_softmax(dim=2).reshape(-1)}  # TensorRT takes no softmax of a vector
 
     def load_pretrained(self, weights: Weights) -> None:
         config = self.config

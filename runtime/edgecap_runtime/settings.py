@@ -94,6 +94,16 @@ class BoardSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     hot_celsius: Annotated[float, Meta(ge=40)] = 90.0
 
 
+class ServerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A larger model for open questions. With no `url`, no picture leaves the device."""
+
+    # With no room for a password or a query, where a key could be written and then printed.
+    url: Annotated[str, Meta(pattern=r"^https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./-]*)?$")] | None = None
+    model: Name = "default"
+    key_file: Name | None = None
+    timeout_s: Annotated[float, Meta(gt=0, le=60)] = 10.0
+
+
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     camera: CameraSettings = CameraSettings()
     model: ModelSettings = ModelSettings()
@@ -102,6 +112,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     find: FindSettings = FindSettings()
     controls: ControlSettings = msgspec.field(default_factory=ControlSettings)
     board: BoardSettings = BoardSettings()
+    server: ServerSettings = ServerSettings()
 
 
 def load_settings(file: Path | None, options: dict[str, Any]) -> Settings:
