@@ -10,8 +10,10 @@ from pathlib import Path
 
 import msgspec
 
+from edgecap.names import TABLE, standard_lexicon
 from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError, NonFatalError
+from edgecap_runtime.language.en.words import DETERMINERS
 from edgecap_runtime.listening import MATCHER, RECOGNISER
 from edgecap_runtime.speech.natural_voice import VOICE_FILE
 from edgecap_runtime.system.child import Child, serve
@@ -21,6 +23,16 @@ from edgecap_runtime.system.storage import FolderFormat
 _WHISPER = "openai/whisper-base.en", "911407f4214e0e1d82085af863093ec0b66f9cd6"
 _MINILM = "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9"
 _VOICES = "rhasspy/piper-voices", "787e2bde51f316fdd6727dbe37b765f37c766413"
+# Files of edgecap_runtime that the classifier is fitted from, or by.
+_SHAPE_THE_MATCHER = (
+    "intent.py",
+    "language/en/examples.py",
+    "language/en/examples.toml",
+    "language/en/grammar.py",
+    "language/en/grammar.toml",
+    "language/en/templates.py",
+    "listening/classifier.py",
+)
 _INSTALLED = Path(sys.prefix, "share/edgecap/speech")  # by device/install.sh, since the service has no network
 
 
@@ -53,14 +65,15 @@ def find_speech_model(name: str, may_download: bool = True) -> Path:
 
 def _fingerprint(name: str) -> str:
     """Of all that shapes the folder, so that an upgrade does not keep an old one."""
-    own, runtime = files("edgecap"), files("edgecap_runtime")
-    shaping = "language/en/examples.toml", "language/en/grammar.py", "listening/matcher.py"
-    matcher = [own / "names/names.toml", *(runtime / each for each in shaping)]
-    origin, sources = {
-        MATCHER: (_MINILM, matcher),
-        RECOGNISER: (_WHISPER, [own / "whisper_conversion.py"]),
-    }.get(name, (_VOICES, []))
-    return hashlib.sha256(b"".join([origin[1].encode(), *(each.read_bytes() for each in sources)])).hexdigest()[:8]
+    if name == MATCHER:
+        runtime = files("edgecap_runtime")
+        shaping = [_MINILM[1].encode(), TABLE.read_bytes(), " ".join(sorted(DETERMINERS)).encode()]
+        shaping += [(runtime / each).read_bytes() for each in _SHAPE_THE_MATCHER]
+    elif name == RECOGNISER:
+        shaping = [_WHISPER[1].encode(), (files("edgecap") / "whisper_conversion.py").read_bytes()]
+    else:
+        shaping = [_VOICES[1].encode()]
+    return hashlib.sha256(b"".join(shaping)).hexdigest()[:8]
 
 
 def _make(name: str, folder: Path) -> None:
@@ -76,17 +89,11 @@ def _download(origin: tuple[str, str], *names: str) -> list[Path]:
 
 
 def _matcher() -> dict[str, bytes]:
-    from edgecap.names import standard_lexicon
-    from edgecap_runtime.listening import matcher
+    from edgecap_runtime.listening import classifier
 
     graph, tokeniser = _download(_MINILM, "onnx/model_quantized.onnx", "tokenizer.json")
     things = (phrase for thing in standard_lexicon().things.values() for phrase in thing.phrases)
-    return {
-        matcher.GRAPH: graph.read_bytes(),
-        matcher.TOKENISER: tokeniser.read_bytes(),
-        matcher.CLASSIFIER: matcher.fit_classifier(graph, tokeniser),
-        matcher.WORDS: matcher.likely_words(things),
-    }
+    return classifier.fit(graph, tokeniser, things)
 
 
 def _recogniser() -> dict[str, bytes]:

@@ -24,6 +24,7 @@ Report = Literal[
     "wearer",
     "video",
     "reading",
+    "requests",
     "retrieval",
     "ratings",
     "find",
@@ -95,6 +96,8 @@ def evaluate(
         print_text_report(report, model, data, photos, as_json)
     elif report == "reading":
         print_scores(reading.reading_report(data, images, threads), as_json)
+    elif report == "requests":
+        _print_routing(data, as_json)
     elif report == "wearer":
         print_scores(wearer.wearer_report(captioner(), data, images), as_json)
     elif report == "video":
@@ -129,6 +132,21 @@ def _caption_scores(captioner: "Captioner", photos: Sequence["CaptionedPhoto"], 
     note(f"Scoring {len(photos)} captions.")
     references = {str(photo.id): photo.captions for photo in photos}
     return score({str(key): text for key, text in results.items()}, references)
+
+
+def _print_routing(data: Path, as_json: bool) -> None:
+    from edgecap.evaluation.requests import requests_report
+    from edgecap.speech_models import find_speech_model
+    from edgecap_runtime.listening import MATCHER
+    from edgecap_runtime.listening.matcher import Matcher
+
+    matcher = Matcher(find_speech_model(MATCHER))
+    for wordings, figures in requests_report(data, matcher.match).items():
+        if as_json:
+            print_json({"wordings": wordings, **figures})
+        else:
+            print(f"{wordings.capitalize()} wordings")
+            print_scores(figures, as_json)
 
 
 def _print_transcript(captioner: "Captioner", video: Path, arrivals: list[float], as_json: bool) -> None:

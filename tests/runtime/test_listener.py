@@ -66,7 +66,7 @@ def offline(name, may_download=True):
 def test_a_common_typed_request_starts_no_process_and_another_says_what_is_missing(speaker):
     with listening(speaker, offline) as (listener, answer):
         for text, expected in [
-            ("Find my keys", Intent("Find my keys", "find", "my keys")),
+            ("Find my keys", Intent("Find my keys", "find", "my keys", is_literal=True)),
             ("louder " * 99, messages.REQUEST_TOO_LONG),
             ("What shade is this cardigan?", messages.CANNOT_LISTEN),
         ]:

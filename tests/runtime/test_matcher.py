@@ -9,15 +9,19 @@ from benchmarks.virtual_microphone import in_noise, spoken
 from edgecap.speech_models import find_speech_model
 from edgecap_runtime.errors import EdgecapError, NonFatalError, PhraseError
 from edgecap_runtime.intent import Intent
-from edgecap_runtime.language.en.examples import examples
+from edgecap_runtime.language.en.examples import examples, listed
 from edgecap_runtime.language.en.grammar import target_of
 from edgecap_runtime.listening import MATCHER
+from edgecap_runtime.listening.classifier import Classifier
 from edgecap_runtime.listening.interpreter import understand, understand_wav
 from edgecap_runtime.listening.matcher import Matcher, match_exactly
 from edgecap_runtime.listening.sound import speech_span
 from edgecap_runtime.listening.wav import read_wav
+from edgecap_runtime.scene.thing_store import key_of
+from tests.helpers import CHECKOUT
 
 TIMES = np.arange(3 * 16000) / 16000
+NAMES = ["my pills, 5 mg", "my pills, 50 mg", "my pills, morning", "my B+ card", "my B- card", "my 2.5 mg pills"]
 HISS = np.random.default_rng(0).normal(size=len(TIMES))
 
 
@@ -46,16 +50,29 @@ def matcher(speech_models):
         ("Is it safe to cross?", "safety", ""),
         ("find a safe crossing", "safety", ""),
         ("forget it", "stop", ""),
-        ("shut down", None, ""),
+        ("shut down", "unable", ""),
+        ("Hi, could you tell me what kind of soup this is? Thanks!", "holding", ""),
+        ("When does this expire?", "fact", ""),
+        ("How much is this note?", "money", ""),
+        ("What does the display say?", "fact", ""),
+        ("Scan the barcode", "code", ""),
+        ("Remember this", "remember", ""),
+        ("Carry on", "resume", ""),
+        ("Start again", "start_over", ""),
+        ("Find the word Total", "find_word", "Total"),
+        ("forget the damaged things", "forget", "the damaged things"),
+        *[(word, word, "") for word in ("yes", "no", "undo", "next", "back", "spell", "time", "date", "battery")],
+        ("Oh no, thanks", "no", ""),
+        ("Thank you very much!", "courtesy", ""),
         (" ?! ", None, ""),
     ],
 )
 def test_the_commonest_wordings_need_no_model(text, action, target):
-    assert understand(text, no_model) == Intent(text, action, target)
+    assert understand(text, no_model) == Intent(text, action, target, is_literal=True)
 
 
 def test_every_example_passes_the_rules_for_its_action():
-    assert [(text, action) for text, action in examples().items() if match_exactly(text).action != action] == []
+    assert [(text, action) for text, action in listed() if match_exactly(text).action != action] == []
 
 
 @pytest.mark.parametrize(
@@ -71,6 +88,13 @@ def test_every_example_passes_the_rules_for_its_action():
         ("remember", "Remember this as my No. 5 perfume", "my No. 5 perfume"),
         ("remember", "This is my pill box, remember it", "my pill box"),
         ("remember", "remember this as my", ""),
+        *[("remember", f"Remember this as {name}.", name) for name in NAMES],
+        *[("forget", f"Forget {name}, please", name) for name in NAMES],
+        ("find", "Find my key two", "my key two"),
+        ("find", "Keep an eye out for my vitamin A", "my vitamin A"),
+        ("find", "How many are there on my right?", ""),
+        ("find", "Guide my hand to it", ""),
+        ("find", "Guide my hand to the hand cream", "the hand cream"),
         ("forget", "Take the A4 pad off your list", "the A4 pad"),
     ],
 )
@@ -81,7 +105,9 @@ def test_the_target_is_cut_from_the_sentence(action, text, target):
 @given(st.sampled_from(["", "find ", "remember this as ", "forget my "]), st.text(max_size=60))
 def test_any_text_gives_an_intent_with_a_target_only_where_one_belongs(matcher, start, rest):
     intent = matcher.match(start + rest)
-    assert bool(intent.target) == (intent.action in ("find", "remember", "forget"))
+    assert intent.text == start + rest
+    if intent.action != "remember":
+        assert bool(intent.target) == (intent.action in ("find", "forget", "find_word"))
 
 
 @pytest.mark.parametrize(
@@ -91,12 +117,26 @@ def test_any_text_gives_an_intent_with_a_target_only_where_one_belongs(matcher, 
         ("You're speaking much too quickly for me", "slower"),
         ("Are the cars going to let me across?", "safety"),
         ("I can't think where my inhaler went", "find"),
+        ("How many cups are there on my right?", "open"),
+        ("How many pounds is this joint of beef", "fact"),
+        ("Which button is lit?", "open"),
+        ("Is this spotted or plain", "open"),
+        ("What is on the mantelpiece?", "open"),
+        ("Where is the mute button on this handset?", "open"),
+        ("Guide my hand to that", "unable"),
+        ("Save this bank statement", "unable"),
+        ("How can I get to the town hall?", "unable"),
+        ("I can't breathe properly", "emergency"),
+        ("My flat is on fire", "emergency"),
+        ("Good morning. I turned the tin round. I'd like to know its sell-by date, when is it? Many thanks", "fact"),
+        ("No, I don't take sugar", None),
+        ("Yes, that film was rubbish", None),
         ("Don't forget my mug", None),
         ("Never delete my keys", None),
         ("I forgot my teapot", None),
         ("Remember to water the roses", None),
         ("She bought a lovely green coat", None),
-        ("Forget about my dog, find my keys", None),
+        ("Forget about my dog, find my keys", "find"),
         ("Forget my yoghurt, no wait, don't", None),
         ("Forget my vitamins for now", None),
         ("Wipe my spectacles", None),
@@ -114,6 +154,66 @@ def test_any_text_gives_an_intent_with_a_target_only_where_one_belongs(matcher, 
 def test_new_wordings_are_matched_by_meaning(matcher, text, action):
     assert text.lower() not in examples()
     assert matcher.match(text).action == action
+
+
+@pytest.mark.parametrize(
+    ("text", "action", "parts"),
+    [
+        (
+            "What is this and what colour is it?",
+            "holding",
+            [("What is this", "holding"), ("what colour is it?", "colour")],
+        ),
+        ("What's in this tin? What is in this tin? Thanks.", "holding", []),
+        ("When does this expire? When does it expire?", "fact", []),
+        ("Where am I? Is it safe to cross?", "safety", [("Where am I?", "place"), ("Is it safe to cross?", "safety")]),
+        (
+            "Louder. Faster. Where am I? Read this.",
+            "louder",
+            [("Louder.", "louder"), ("Faster.", "faster"), ("Where am I?", "place")],
+        ),
+        ("Where am I? Read this. What is this? I can't breathe!", "emergency", None),
+        ("Yes. Where am I?", "place", []),
+        ("Yes. No.", None, []),
+    ],
+)
+def test_each_different_request_is_a_part(matcher, text, action, parts):
+    intent = matcher.match(text)
+    assert (intent.text, intent.action) == (text, action)
+    assert parts is None or [(part.text, part.action) for part in intent.parts] == parts
+
+
+def test_only_a_typed_fixed_wording_is_literal(matcher):
+    assert matcher.match("Find my keys").is_literal
+    assert not matcher.match("I can't think where my inhaler went").is_literal
+    assert not matcher.choose([("Find my keys.", 0.9)]).is_literal
+
+
+def test_yes_is_taken_only_when_no_was_not_heard(matcher):
+    assert matcher.choose([("Yes.", 0.9), ("No.", 0.001)]).action == "yes"
+    assert matcher.choose([("Yeah.", 0.8), ("Nah.", 0.1)]).action is None
+    assert matcher.choose([("Guess.", 0.5), ("Yes.", 0.3)]).action is None
+
+
+def test_a_question_whose_words_were_not_made_out_is_asked_again(matcher):
+    assert matcher.choose([("Is this cushion round?", 0.6)]).action == "open"
+    assert matcher.choose([("Is this cushion round?", 0.02), ("Is this mushroom round?", 0.02)]).action is None
+
+
+def test_a_number_in_a_name_is_one_vote_however_it_is_written(matcher):
+    heard = [("Remember this as key too.", 0.3), ("Remember this as key 2.", 0.2), ("Remember this as key two.", 0.2)]
+    assert matcher.choose(heard).target in ("key 2", "key two")
+
+
+def test_the_classifier_names_its_own_columns(speech_models, tmp_path):
+    for file in speech_models(MATCHER).iterdir():
+        (tmp_path / file.name).write_bytes(file.read_bytes())
+    labels = tmp_path / "labels.json"
+    labels.write_text(
+        labels.read_text().replace('"place"', '"recap"', 1).replace('"recap","louder"', '"place","louder"')
+    )
+    scores = Classifier(tmp_path).scores("where am i")
+    assert max(scores, key=scores.get) == "recap"
 
 
 def test_transcripts_vote_and_doubt_is_asked_again(matcher):
@@ -223,6 +323,9 @@ def test_a_recorded_request_is_understood_and_noises_are_not_taken_for_words(spe
     path = write_wav(tmp_path / "a.wav", in_noise(spoken("Where did I put my keys?"), 25))
     intent = understand_wav(path, speech_models, threads=1)
     assert (intent.action, intent.target) == ("find", "my keys")
+    assert intent.is_spoken
+    intent = understand_wav(CHECKOUT / "tests/fixtures/requests/remember-key-two.wav", speech_models, threads=1)
+    assert (intent.action, key_of(intent.target)) == ("remember", key_of("key 2"))
     burst = abs(TIMES - 1.5) < 0.4
     for noise in (HISS * burst, np.sin(2800 * TIMES) * burst, HISS * np.exp(-30 * (TIMES % 0.5))):
         with pytest.raises(PhraseError, match="any words"):

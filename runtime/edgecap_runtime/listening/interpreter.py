@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from edgecap_runtime.errors import PhraseError
@@ -57,7 +58,9 @@ class Interpreter:
 
     def hear(self, samples: Floats, names: Sequence[str] = ()) -> Intent:
         """Its text is empty if there are no words."""
-        return self._matcher.choose(self._recogniser.transcribe(samples, names), names)
+        intent = self._matcher.choose(self._recogniser.transcribe(samples, names), names)
+        parts = tuple(replace(part, is_spoken=True) for part in intent.parts)
+        return replace(intent, parts=parts, is_spoken=True)
 
     def call(self, method: str, *arguments: object) -> object:
         return getattr(self, method)(*arguments)

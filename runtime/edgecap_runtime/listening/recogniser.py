@@ -16,19 +16,23 @@ from edgecap_runtime.model.backends.onnxruntime import default_threads
 TOKENISER = "tokenizer.json"
 # Whisper was trained on 30 s. A third of that takes a fifth of the time, and much less makes it repeat itself.
 _WINDOW_S = 10
-_FFT, _HOP, _MELS = 400, 160, 80
-_BEAMS, _MOST_TOKENS = 20, 32
+_FFT = 400
+_HOP = 160
+_MELS = 80
+_BEAMS = 20
+_MOST_TOKENS = 32
 # Given as what was said before, so that it expects requests.
 _CONTEXT = (
     " Find my keys. Where is the door? What am I holding? Where am I? What colour is this? Read the label."
-    " Is anyone here? Describe the scene. How much is this note? Remember this as my mug. Forget my wallet."
-    " List my things. Is it safe to cross? Repeat that. Recap. Pause. Resume. Help. Stop. Quieter. Faster. Slower."
-    " Louder."
+    " When does this expire? Is anyone here? Describe the scene. How much is this note? Remember this as my mug."
+    " Forget my wallet. Yes. No. Undo. List my things. Is it safe to cross? Repeat that. Recap. Next. Pause. Resume."
+    " Help. Stop. Quieter. Faster. Slower. Louder."
 )
 _MOST_NAME_TOKENS = 80
-# Whisper makes words up for noise, but is then unsure of them. These are the least mean log-probabilities of a token,
-# and the probability of there being no speech from which the stricter one holds.
-_LEAST, _LEAST_IN_DOUBT, _DOUBT = -1.0, -0.4, 0.1
+# Whisper makes words up for noise, but is then unsure of them.
+_LEAST = -1.0  # mean log-probability of a token
+_LEAST_IN_DOUBT = -0.6
+_DOUBT = 0.1  # the probability of there being no speech
 
 
 class Recogniser:

@@ -12,6 +12,7 @@ def _phrases(text: str) -> frozenset[tuple[str, ...]]:
     return frozenset(tuple(phrase.split()) for phrase in text.split(","))
 
 
+DETERMINERS = _words("a an the my our your his her their this that these those some any")
 # These join names together, and claim too little to need a check.
 FUNCTION_WORDS = _words(
     """a an the some several many of on in at with and by near beside between under above behind inside outside around
