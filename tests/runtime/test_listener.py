@@ -68,7 +68,7 @@ def test_a_common_typed_request_starts_no_process_and_another_says_what_is_missi
         for text, expected in [
             ("Find my keys", Intent("Find my keys", "find", "my keys", is_literal=True)),
             ("louder " * 99, messages.REQUEST_TOO_LONG),
-            ("What shade is this cardigan?", messages.CANNOT_LISTEN),
+            ("Anything worth a mention up ahead?", messages.CANNOT_LISTEN),
         ]:
             listener.typed(text)
             assert answer() == expected
