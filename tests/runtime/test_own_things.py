@@ -71,7 +71,8 @@ def test_only_embeddings_are_stored_and_a_name_taught_twice_keeps_both_lessons(c
     (first,) = store.files()
     before = first.read_bytes()
     assert own.teach("My mug", [captioner.look(toy_photo(TEAL))]) == thing_messages.learned("My mug", was_known=True)
-    assert (first.read_bytes(), own.names, len(own._views)) == (before, ["My mug"], 2)
+    assert (first.read_bytes(), own.names) == (before, ["My mug"])
+    assert [len(teachings) for teachings in store.read().things.values()] == [2]
     assert len(before) < 2 * captioner.look(toy_photo(PURPLE)).features.shape[1] + 200
 
 
@@ -132,6 +133,17 @@ def test_a_damaged_or_newer_file_is_told_of_and_kept_and_the_rest_still_work(cap
     assert own.warnings == [thing_messages.THINGS_DAMAGED, thing_messages.THINGS_NEWER]
 
 
+def test_a_file_of_another_width_or_one_that_is_damaged_while_in_use_stops_no_other(captioner, store):
+    own = OwnThings(captioner, store)
+    view = captioner.look(toy_photo(PURPLE))
+    store.add("my mug", captioner.model.encoder_id, unit(1)[None])
+    own.teach("my mug", [view])
+    assert own.recognise(view) == Recognition("my mug", True)
+    store.files()[-1].write_bytes(b"")
+    assert own.refresh()
+    assert (own.recognise(view), own.warnings) == (None, [thing_messages.THINGS_DAMAGED])
+
+
 def test_what_format_1_stored_still_opens(store):
     shutil.copytree(CHECKOUT / "tests/fixtures/format-1/things", store.folder)
     ((teaching,),) = (each.values() for each in store.read().things.values())
@@ -180,6 +192,48 @@ def test_names_that_differ_in_a_number_or_a_lone_letter_are_never_one():
     names = ["my vitamin A", "my 25 mg pills", "my yoghurt"]
     asked = ["my vitamin D", "my 2.5 mg pills", "my 26 mg pills", "my vitamine A", "my yogurt"]
     assert [close_name(each, names) for each in asked] == [None, None, None, "my vitamin A", "my yoghurt"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["my pills, 5 mg", "my pills, 50 mg", "my pills, 5 mcg", "my pills, 5 ml", "my pills, 5%", "my pills, 5"],
+        ["2.5 mg", "2-5 mg", "2/5 mg", "25 mg", "2 5 mg", ".25 mg", "-25 mg", "0,125 mg", "125 mg", "1½ mg", "11/2 mg"],
+        ["my B+ card", "my B- card", "my B card", "my A+ card", "my plus card", "my C# book", "my C book"],
+        ["my key two", "my key three", "my key", "my second key", "my twenty key", "my two zero key"],
+        ["my dairy yoghurt carton", "my non dairy yoghurt carton"],
+    ],
+)
+def test_names_that_differ_stay_apart(names):
+    assert len(set(map(key_of, names))) == len(names)
+    assert not any(close_name(name, set(names) - {name}) for name in names)
+
+
+@pytest.mark.parametrize(
+    ("typed", "heard"),
+    [
+        ("my key 2", "My key two."),
+        ("my 2.25mg pills", "my two point two five milligrams pills"),
+        ("my pills, 2-5 mg", "my pills two to five mg"),
+        ("my 1,250 IU drops", "my one thousand two hundred and fifty international units drops"),
+        ("my 100 ml jar", "my a hundred ml jar"),
+        ("my 21 bus pass", "my twenty-one bus pass"),
+        ("my 2nd key", "my second key"),
+        ("my 30 second timer", "my thirty second timer"),
+        ("A+ card", "my A plus card"),
+        ("my B- card", "my B minus card"),
+        ("my salt & pepper", "my salt and pepper"),
+        ("my 2% milk", "my two per cent milk"),
+    ],
+)
+def test_a_name_is_the_same_typed_and_heard(typed, heard):
+    assert key_of(typed) == key_of(heard)
+
+
+def test_a_name_is_spoken_as_print_is(captioner):
+    assert thing_messages.kept("my <5 mg pills") == "I have kept my less than 5 milligrams pills."
+    assert thing_messages.kept("моя чашка") == "I have kept моя чашка."
+    assert describe(captioner.look(toy_photo("red")), own=Recognition("my B- card", True)).spoken == "My B minus card."
 
 
 @given(st.lists(st.text("abcé", min_size=2, max_size=5), min_size=1, max_size=3))

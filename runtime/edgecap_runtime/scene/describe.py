@@ -8,6 +8,7 @@ import numpy as np
 
 from edgecap_runtime.camera.frame_filter import CRISP_FROM, Flaw
 from edgecap_runtime.language.en import messages
+from edgecap_runtime.language.en.thing_names import spoken_name
 from edgecap_runtime.model.constraints import spell
 from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side
 from edgecap_runtime.model.lexicon import ANIMAL, MONEY, OWN_BODY, PEOPLE, PERSON
@@ -74,7 +75,8 @@ def describe(view: "View", gendered: bool = False, own: "Recognition | None" = N
 
 
 def with_doubt(own: "Recognition") -> str:
-    return own.name if own.is_sure else messages.maybe(own.name)
+    name = spoken_name(own.name)
+    return name if own.is_sure else messages.maybe(name)
 
 
 def is_plain_subject(subject: str, detections: Detections) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import messages, refusal_messages, thing_messages
+from edgecap_runtime.language.en.thing_names import DEFINITE, OWNERS
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.heads.presence import LIKELY
 from edgecap_runtime.model.lexicon import MONEY, PERSON
@@ -20,8 +21,10 @@ if TYPE_CHECKING:
 MOST_VIEWS = 20  # of one thing, that are used
 # Cosine similarities, chosen by leaving out each teaching photo of 31 look-alike cartons in turn: 99% of views reach
 # the first with their own carton, and 1 in 400 reaches the second with a given other one.
-_POSSIBLE, _SURE = 0.62, 0.85
-_CLEAR_LEAD, _RIDGE = 0.2, 0.1  # the first is in the classifier's scores, which run from 0 to about 1
+_POSSIBLE = 0.62
+_SURE = 0.85
+_CLEAR_LEAD = 0.2  # in the classifier's scores, which run from 0 to about 1
+_RIDGE = 0.1
 _NEAREST = 2  # views, whose similarities are averaged
 _SAME_VIEW = 0.995
 _BLANK = ("a wall", "a floor", "a ceiling", "a surface", "the sky", "the ground")
@@ -49,7 +52,8 @@ def manage(store: ThingStore, intent: Intent) -> str:
 
 def teach(store: ThingStore, name: str, samples: Sequence[Sample]) -> str:
     """Returns what to tell the wearer. Unusable views are left out, but not many with a person or money in them."""
-    name, reasons = checked_name(name), [each.refusal for each in samples if each.embedding is None]
+    name = checked_name(name)
+    reasons = [each.refusal for each in samples if each.embedding is None]
     for reason in (thing_messages.NO_FACES, refusal_messages.CANNOT_TELL_VALUE):
         if 2 * reasons.count(reason) >= len(samples) > 0:
             raise PhraseError(reason)
@@ -62,35 +66,63 @@ def teach(store: ThingStore, name: str, samples: Sequence[Sample]) -> str:
     return thing_messages.learned(name, store.add(name, samples[0].encoder_id, _spread(np.stack(kept))))
 
 
+class _Classifier:
+    """Kernel ridge regression. It weighs what tells look-alikes apart, where a mean weighs what they share."""
+
+    def __init__(self, views: dict[str, Floats]) -> None:
+        """`views` are each thing's embeddings, by its name."""
+        self._names = list(views)
+        counts = [len(each) for each in views.values()]
+        self._views = np.concatenate(list(views.values()))  # [views, width]
+        self._starts = np.cumsum(counts)[:-1]
+        labels = np.eye(len(views), dtype=np.float32).repeat(counts, axis=0)  # [views, things]
+        self._weights = np.linalg.solve(self._views @ self._views.T + _RIDGE * np.eye(len(labels)), labels)
+
+    def recognise(self, embedding: Floats) -> Recognition | None:
+        similarities = self._views @ embedding
+        scores = similarities @ self._weights
+        best, *others = np.argsort(-scores)
+        similarity = np.sort(np.split(similarities, self._starts)[best])[-_NEAREST:].mean()
+        if similarity < _POSSIBLE:
+            return None
+        is_clear = not others or scores[best] - scores[others[0]] >= _CLEAR_LEAD
+        return Recognition(self._names[best], bool(similarity >= _SURE and is_clear))
+
+
 class OwnThings:
     def __init__(self, captioner: "Captioner", store: ThingStore | None = None) -> None:
-        self.store, self._model = store or ThingStore(), captioner.model
-        self._files: object = None
+        self.store = store or ThingStore()
+        self._model = captioner.model
+        self._stamp: object = None
         self.refresh()
 
     def refresh(self) -> bool:
-        """Take in whatever has been taught or forgotten since. Returns whether anything was."""
-        if (files := self.store.files()) == self._files:
+        """Take in whatever has been taught, forgotten or damaged since. Returns whether anything was."""
+        self.store.erase_expired()
+        stamp = self.store.stamp()
+        if stamp == self._stamp:
             return False
-        self._files = files
+        self._stamp = stamp
         contents = self.store.read()
         self.names: list[str] = []
         self.unusable: list[str] = []  # taught only with other models
-        views = []
-        for teachings in (list(each.values()) for each in contents.things.values()):
-            if own := [each.embeddings for each in teachings if each.encoder_id == self._model.encoder_id]:
-                views.append(_spread(np.concatenate(own)))
-            (self.names if own else self.unusable).append(teachings[-1].name)
+        views: dict[int, dict[str, Floats]] = {}  # by width, so that a file of a wrong one cannot stop the others
+        for key, teachings in contents.things.items():
+            name = contents.name(key)
+            own = [each for each in teachings.values() if each.encoder_id == self._model.encoder_id]
+            if own:
+                self.names.append(name)
+            else:
+                self.unusable.append(name)
+            for width in {each.width for each in own}:
+                embeddings = np.concatenate([each.embeddings for each in own if each.width == width])
+                views.setdefault(width, {})[name] = _spread(embeddings)
+        self._classifiers = {width: _Classifier(each) for width, each in views.items()}
         self.warnings = [thing_messages.taught_otherwise(self.unusable)] if self.unusable else []
         if contents.damaged:
             self.warnings.append(thing_messages.THINGS_DAMAGED)
         if contents.newer:
             self.warnings.append(thing_messages.THINGS_NEWER)
-        if views:
-            self._views, self._starts = np.concatenate(views), np.cumsum([len(each) for each in views])[:-1]
-            labels = np.eye(len(views), dtype=np.float32).repeat([len(each) for each in views], axis=0)
-            # Kernel ridge regression. It weighs what tells look-alikes apart, where a mean weighs what they share.
-            self._weights = np.linalg.solve(self._views @ self._views.T + _RIDGE * np.eye(len(labels)), labels)
         return True
 
     def teach(self, name: str, views: Sequence["View"]) -> str:
@@ -99,7 +131,8 @@ class OwnThings:
         return told
 
     def sample(self, view: "View") -> Sample:
-        detections, encoder_id = view.detections, self._model.encoder_id
+        detections = view.detections
+        encoder_id = self._model.encoder_id
         if not (encoder_id and self._model.presence):
             return Sample(encoder_id, refusal=thing_messages.CANNOT_LEARN)
         if flaw := view.quality.flaw:
@@ -117,21 +150,17 @@ class OwnThings:
     def recognise(self, view: "View") -> Recognition | None:
         if not self.names or view.quality.flaw:
             return None
-        similarities = self._views @ _embedding(view)
-        scores = similarities @ self._weights
-        best, *others = np.argsort(-scores)
-        similarity = np.sort(np.split(similarities, self._starts)[best])[-_NEAREST:].mean()
-        if similarity < _POSSIBLE:
-            return None
-        is_clear = not others or scores[best] - scores[others[0]] >= _CLEAR_LEAD
-        return Recognition(self.names[best], bool(similarity >= _SURE and is_clear))
+        embedding = _embedding(view)
+        classifier = self._classifiers.get(len(embedding))
+        return classifier.recognise(embedding) if classifier else None
 
     def named_by(self, phrase: str, is_thing: bool) -> str | None:
         """The taught name that a phrase means. If it `is_thing` of the table too, "a mug" is any mug."""
-        names, words = {key_of(name): name for name in self.names}, tokenise(phrase)
+        names = {key_of(name): name for name in self.names}
+        words = tokenise(phrase)
         if name := names.get(key_of(phrase)):
-            return name if not is_thing or words == tokenise(name) or words[0] in ("my", "our", "the") else None
-        return close_name(phrase, self.names) if not is_thing or words[0] in ("my", "our") else None
+            return name if not is_thing or words == tokenise(name) or words[0] in DEFINITE else None
+        return close_name(phrase, self.names) if not is_thing or words[0] in OWNERS else None
 
 
 def _embedding(view: "View") -> Floats:

@@ -20,6 +20,7 @@ import numpy as np
 
 from edgecap_runtime.errors import EdgecapError, PhraseError
 from edgecap_runtime.language.en import messages, refusal_messages, thing_messages
+from edgecap_runtime.language.en.thing_names import is_telling, name_words
 from edgecap_runtime.language.en.words import states_a_value
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.constraints import claims_safety
@@ -33,10 +34,10 @@ MOST_THINGS = 100
 LONGEST_NAME = 60
 UNDO_S = 7 * 24 * 3600
 _SUFFIX = ".thing"
+_LONGEST_EMBEDDING = 1.01  # a longer one would match every view
 _AGE_FILE = "age"
 _AGE_STEP_S = 600  # an age is stored no more often, to spare the SD card
 _MISHEARD = 0.85  # how alike a name's letters must be to those that were heard
-_DETERMINERS = ("my", "our", "your", "the", "a", "an")
 
 
 class _Versioned(msgspec.Struct, frozen=True):
@@ -52,8 +53,8 @@ class Teaching(_Versioned, frozen=True):
     def __post_init__(self) -> None:
         if self.width < 1 or not self.halves or len(self.halves) % (2 * self.width):
             raise ValueError("the embeddings are not whole rows")
-        if not np.isfinite(self.embeddings).all():
-            raise ValueError("the embeddings are not numbers")
+        if not (np.linalg.norm(self.embeddings, axis=1) < _LONGEST_EMBEDDING).all():
+            raise ValueError("the embeddings are not unit vectors")
 
     @property
     def embeddings(self) -> Floats:  # [views, width]
@@ -76,24 +77,22 @@ class Contents:
 
 
 def key_of(name: str) -> str:
-    """Alike for "My Mug" and "the mug", and for "lunch box" and "lunchbox", which speech cannot tell apart."""
-    return re.sub(r"(?<!\d) | (?!\d)", "", _bare(name))  # "2.5 mg" is not "25 mg"
+    """Alike for what speech cannot tell apart: "My Mug" and "the mug", "lunch box" and "lunchbox", "two" and "2"."""
+    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(name_words(name, tokenise)))  # "2 5" is not "25"
 
 
 def close_name(phrase: str, names: Iterable[str]) -> str | None:
     """The one name that a phrase may be another spelling of. "Vitamin D" is no spelling of "vitamin A"."""
 
-    def codes(name: str) -> list[str]:
-        return re.findall(r"\d+|\b\w\b", _bare(name))
+    def telling_words(name: str) -> list[str]:
+        return [word for word in name_words(name, tokenise) if is_telling(word)]
 
-    by_key = {key_of(name): name for name in names if codes(name) == codes(phrase)}
+    wanted = telling_words(phrase)
+    by_key = {key_of(name): name for name in names if telling_words(name) == wanted}
+    if key_of(phrase) in by_key:
+        return by_key[key_of(phrase)]
     close = difflib.get_close_matches(key_of(phrase), by_key, 2, _MISHEARD)
     return by_key[close[0]] if len(close) == 1 else None
-
-
-def _bare(name: str) -> str:
-    words = tokenise(name)
-    return " ".join(words[1:] if words and words[0] in _DETERMINERS else words)
 
 
 def name_refusal(name: str) -> str | None:
@@ -110,7 +109,7 @@ def name_refusal(name: str) -> str | None:
 def checked_name(name: str) -> str:
     if refusal := name_refusal(name):
         raise PhraseError(refusal)
-    return " ".join(name.split()).strip(".!?,\"' ")
+    return re.sub(r"^(?:[!?,\"' ]|\.(?!\d))+", "", " ".join(name.split())).rstrip(".!?,\"' ")  # ".5" keeps its point
 
 
 class ThingStore:
@@ -122,6 +121,15 @@ class ThingStore:
     def files(self) -> list[Path]:
         """Oldest first."""
         return _thing_files(self.folder)
+
+    def stamp(self) -> object:
+        """Differs whenever a file has come, gone or been written to. It is cheap enough for every frame."""
+        stamps = []
+        for path in self.files():
+            with suppress(OSError):
+                status = path.stat()
+                stamps.append((path.name, status.st_size, status.st_mtime_ns))
+        return stamps
 
     def read(self) -> Contents:
         self.erase_expired()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from edgecap_runtime.language.en.messages import listed
+from edgecap_runtime.language.en.thing_names import spoken_name
 from edgecap_runtime.utterance import Utterance
 
 NOT_LEARNED = "I have learned nothing."
@@ -26,36 +27,38 @@ def name_too_long(limit: int) -> str:
 
 
 def learning(name: str) -> Utterance:
-    return Utterance("status", f"Learning {name}. Hold it in view, and turn it slowly.")
+    return Utterance("status", f"Learning {spoken_name(name)}. Hold it in view, and turn it slowly.")
 
 
 def learned(name: str, was_known: bool) -> str:
-    return f"I knew {name} already, and have added these views." if was_known else f"I have learned {name}."
+    if was_known:
+        return f"I knew {spoken_name(name)} already, and have added these views."
+    return f"I have learned {spoken_name(name)}."
 
 
 def confirm_forgetting(name: str) -> str:
-    return f"Forget {name}? Say yes or no."
+    return f"Forget {spoken_name(name)}? Say yes or no."
 
 
 def forgotten(name: str, how_to_undo: str = _HOW_TO_UNDO) -> str:
-    return f"I have forgotten {name}. {how_to_undo}".strip()
+    return f"I have forgotten {spoken_name(name)}. {how_to_undo}".strip()
 
 
 def kept(name: str) -> str:
-    return f"I have kept {name}."
+    return f"I have kept {spoken_name(name)}."
 
 
 def restored(name: str) -> str:
-    return f"I remember {name} again."
+    return f"I remember {spoken_name(name)} again."
 
 
 def erased(name: str) -> str:
-    return f"I have erased {name} for good."
+    return f"I have erased {spoken_name(name)} for good."
 
 
 def nothing_to_restore(name: str = "") -> str:
     if name:
-        return f'I have no forgotten thing called "{name}" to bring back.'
+        return f'I have no forgotten thing called "{spoken_name(name)}" to bring back.'
     return "I have no forgotten thing to bring back."
 
 
@@ -71,12 +74,12 @@ def is_damaged_things(phrase: str) -> bool:
 
 
 def not_taught(name: str) -> str:
-    return f'I know nothing called "{name}", so I have forgotten nothing.'
+    return f'I know nothing called "{spoken_name(name)}", so I have forgotten nothing.'
 
 
 def taught(names: Sequence[str], damaged: int = 0, newer: int = 0) -> str:
     """`damaged` and `newer` count the files that cannot be read."""
-    sentences = [f"You have taught me {listed(names)}."] if names else []
+    sentences = [f"You have taught me {listed([spoken_name(name) for name in names])}."] if names else []
     if damaged:
         sentences.append(THINGS_DAMAGED)
     if newer:
@@ -89,7 +92,7 @@ def too_many_things(limit: int) -> str:
 
 
 def taught_otherwise(names: Sequence[str]) -> str:
-    some = list(names[:_MOST_LISTED])
+    some = [spoken_name(name) for name in names[:_MOST_LISTED]]
     if len(names) > _MOST_LISTED:
         some.append(f"{len(names) - _MOST_LISTED} more")
     return (
