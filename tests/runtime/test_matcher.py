@@ -254,7 +254,8 @@ def write_wav(path, samples, rate=16000, kind="<i2", channels=1, extensible=Fals
         data = (whole ^ (128 if width == 1 else 0)).tobytes()
     code, block = 3 if "f" in kind else 1, channels * width
     header = struct.pack("<HHIIHH", 0xFFFE if extensible else code, channels, rate, rate * block, block, 8 * width)
-    header += struct.pack("<HHIH14x", 22, 8 * width, 0, code) * extensible
+    if extensible:
+        header += struct.pack("<HHIH", 22, 8 * width, 0, code) + bytes.fromhex("000000001000800000aa00389b71")
     chunks = b"LIST\3\0\0\0odd\0fmt " + struct.pack("<I", len(header)) + header
     path.write_bytes(b"RIFF\0\0\0\0WAVE" + chunks + b"data" + struct.pack("<I", size or len(data)) + data)
     return path
@@ -306,7 +307,7 @@ def test_sound_that_holds_no_request_is_refused_with_no_model(tmp_path, samples,
 
 def test_another_kind_of_file_is_refused(tmp_path):
     (tmp_path / "a.wav").write_bytes(b"ID3" + bytes(99))
-    for name, cause in (("a.wav", "not a WAV file"), ("b.wav", "Cannot read"), ("", "Cannot read")):
+    for name, cause in (("a.wav", "not a sound file"), ("b.wav", "Cannot read"), ("", "Cannot read")):
         with pytest.raises(EdgecapError, match=cause):
             understand_wav(tmp_path / name, no_model)
 

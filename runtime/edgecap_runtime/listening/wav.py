@@ -1,64 +1,71 @@
-"""Reads a request from a WAV file. Python's `wave` reads neither floats nor, before 3.12, the extensible header."""
+"""Reads a request from a sound file: WAV, FLAC, Ogg or whatever else libsndfile knows."""
 
-import struct
+import os
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.listening.sound import SAMPLE_RATE
 from edgecap_runtime.model.backends import Floats
-from edgecap_runtime.speech.voice import resampled
+
+if TYPE_CHECKING:
+    from soundfile import SoundFile
 
 _LONGEST_S = 30  # with its silences
-_PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
-_KINDS = {(_PCM, 1), (_PCM, 2), (_PCM, 3), (_PCM, 4), (_FLOAT, 4), (_FLOAT, 8)}  # with the bytes of a sample
-_RATES, _CHANNELS = range(4000, 384001), range(1, 9)
-_LARGEST_CHUNK = 1 << 24  # of those ahead of the sound
+_RATES = range(4000, 384001)
+_MOST_CHANNELS = 8
+_BLOCK_FRAMES = 1 << 15
+_LARGEST_HEADER = 4096  # bytes
+_FIX = "Save it as WAV, FLAC or Ogg, as `ffmpeg -i FILE request.wav` does."
 
 
 def read_wav(path: Path) -> Floats:
     """Mono, at SAMPLE_RATE, from -1 to 1."""
-    fix = "Save it as a PCM WAV file, as `ffmpeg -i FILE request.wav` does."
+    import soundfile  # only now, so that no start waits for libsndfile
+
     try:
-        with path.open("rb") as file:
-            header, size = _find_sound(file)
-            kind, channels, rate, _, _, bits = struct.unpack_from("<HHIIHH", header)
-            kind, width = struct.unpack_from("<H", header, 24)[0] if kind == _EXTENSIBLE else kind, bits // 8
-            if (kind, width) not in _KINDS or rate not in _RATES or channels not in _CHANNELS:
-                raise EdgecapError(f"{path} is compressed, or an unusual kind of WAV file.", fix)
-            most = _LONGEST_S * rate * channels * width
-            data = file.read(min(size or most + 1, most + 1))  # a recorder that wrote to a pipe gives no true size
-    except struct.error:
-        raise EdgecapError(f"{path} is not a WAV file, or is damaged.", fix) from None
+        # By its descriptor, libsndfile can read a pipe too, and goes by the content and not the name.
+        with path.open("rb") as file, soundfile.SoundFile(os.dup(file.fileno())) as sound:
+            if sound.samplerate not in _RATES or sound.channels > _MOST_CHANNELS:
+                raise EdgecapError(
+                    f"{path} has {sound.channels} channels at {sound.samplerate} Hz.",
+                    f"Save it with at most {_MOST_CHANNELS} channels, at {_RATES[0]} to {_RATES[-1]} Hz.",
+                )
+            if not sound.frames and path.stat().st_size > _LARGEST_HEADER:
+                raise EdgecapError(f"{path} was not finished: its header says that it holds no sound.", _FIX)
+            return _mixed(_read_channels(sound, path))
+    except soundfile.LibsndfileError as error:
+        raise EdgecapError(f"{path} is not a sound file that can be read.", _FIX, error.error_string) from None
     except OSError as error:
         raise EdgecapError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
-    if len(data) > most:
-        raise EdgecapError(f"{path} lasts over {_LONGEST_S} seconds.", "Record one request, in a few words.")
-    samples = _decode(data[: len(data) - len(data) % (channels * width)], kind, width)
-    return resampled(samples.reshape(-1, channels).mean(axis=1), rate, SAMPLE_RATE)
 
 
-def _find_sound(file: BinaryIO) -> tuple[bytes, int]:
-    """The format chunk, and the size of the data, at whose start the file is left."""
-    header = b""
-    if struct.unpack("<4s4x4s", file.read(12)) != (b"RIFF", b"WAVE"):
-        raise struct.error
+def _read_channels(sound: "SoundFile", path: Path) -> Floats:  # [samples, channels]
+    """Each block is resampled as it is read, so memory does not grow with the file's rate."""
+    import soxr
+
+    resampler = soxr.ResampleStream(sound.samplerate, SAMPLE_RATE, sound.channels)
+    blocks = []
+    frames = 0  # counted, since a recorder that wrote to a pipe gives no true length
     while True:
-        name, size = struct.unpack("<4sI", file.read(8))
-        if name == b"data":
-            return header, size
-        if not name.strip(b"\0") or size > _LARGEST_CHUNK:
-            raise struct.error
-        content = file.read(size + size % 2)
-        header = content if name == b"fmt " else header
+        block = sound.read(_BLOCK_FRAMES, "float32", always_2d=True)
+        frames += len(block)
+        if frames > _LONGEST_S * sound.samplerate:
+            raise EdgecapError(f"{path} lasts over {_LONGEST_S} seconds.", "Record one request, in a few words.")
+        is_last = len(block) < _BLOCK_FRAMES
+        blocks.append(resampler.resample_chunk(np.nan_to_num(block).clip(-1, 1), last=is_last))
+        if is_last:
+            return np.concatenate(blocks)
 
 
-def _decode(data: bytes, kind: int, width: int) -> Floats:
-    if kind == _FLOAT:
-        return np.nan_to_num(np.frombuffer(data, f"<f{width}")).clip(-1, 1).astype(np.float32)
-    if width == 1:  # the only width that is unsigned
-        return (np.frombuffer(data, np.uint8) / 128 - 1).astype(np.float32)
-    top = np.frombuffer(data, np.uint8).reshape(-1, width)
-    return (np.pad(top, ((0, 0), (4 - width, 0))).view("<i4").ravel() / 2**31).astype(np.float32)
+def _mixed(channels: Floats) -> Floats:
+    """A channel in opposite phase to the loudest is inverted, since it would cancel it."""
+    if not len(channels):
+        return channels[:, 0]
+    centred = channels - channels.mean(axis=0)
+    covariance = centred.T @ centred
+    signs = np.where(covariance[covariance.diagonal().argmax()] < 0, -1, 1)
+    weights = signs * signs[0] / len(signs)
+    return (channels @ weights.astype(np.float32)).clip(-1, 1)

@@ -40,11 +40,9 @@ def as_floats(samples: bytes) -> NDArray[np.float32]:
 
 
 def resampled(samples: NDArray[np.float32], rate: int, new_rate: int) -> NDArray[np.float32]:
-    """Through the Fourier transform, which leaves no aliases."""
-    length = len(samples) * new_rate // rate
-    if rate == new_rate or not length:
-        return samples[:length]
-    return (np.fft.irfft(np.fft.rfft(samples), length) * length / len(samples)).astype(np.float32)
+    import soxr  # only now, since the standard voice has no need of it
+
+    return soxr.resample(samples, rate, new_rate)
 
 
 class Voice:
