@@ -1,13 +1,18 @@
 """The settings of `edgecap run`. docs/running.md explains each key."""
 
+import logging
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from edgecap_runtime.system.files import overlay, read_toml, validate
+
+_log = logging.getLogger(__name__)
 
 Name = Annotated[str, Meta(min_length=1)]
 Side = Annotated[int, Meta(ge=16, le=8192)]
@@ -20,8 +25,11 @@ Command = Literal[
     "listen", "help",
 ]  # fmt: skip
 Talkativeness = Literal["normal", "chatty", "on-request"]
-SLOWEST_RATE, FASTEST_RATE = 80, 450  # espeak's limits, in words a minute
+SLOWEST_RATE = 80  # this and the next are espeak's limits, in words a minute
+FASTEST_RATE = 450
 Rate = Annotated[int, Meta(ge=SLOWEST_RATE, le=FASTEST_RATE)]
+QUIETEST = 1 / 16  # of the volumes that the wearer can reach, who could not hear their way back from silence
+_INAUDIBLE = 0.01  # 40 dB down
 HOLD_S = 0.8
 DEFAULT_BEAM = 3
 # TensorRT's graphs have fixed shapes: they always carry this many beams, and mask those that are not wanted.
@@ -106,4 +114,11 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 def load_settings(file: Path | None, options: dict[str, Any]) -> Settings:
     """Options win over the file, and the file over the defaults."""
-    return validate(overlay(read_toml(file) if file else {}, options), Settings, file)
+    settings = validate(overlay(read_toml(file) if file else {}, options), Settings, file)
+    if settings.model.bundle:
+        bundle = os.path.expanduser(settings.model.bundle)  # noqa: PTH111 - Path raises for an unknown user
+        settings = replace(settings, model=replace(settings.model, bundle=bundle))
+    if settings.speech.volume < _INAUDIBLE:
+        _log.warning("A volume of %g cannot be heard. Using %g.", settings.speech.volume, QUIETEST)
+        settings = replace(settings, speech=replace(settings.speech, volume=QUIETEST))
+    return settings

@@ -55,9 +55,25 @@ def test_a_damaged_file_is_passed_over_and_replaced(stored, caplog, content):
     assert values(start())[0] == 300
 
 
+def test_a_file_that_was_edited_by_hand_keeps_its_good_values(stored, caplog):
+    stored.parent.mkdir()
+    stored.write_text('\ufeff{"format_version": 1, "chosen": {"rate": 250, "volume": 9, "talkativeness": "chatty"}}')
+    assert values(start()) == (250, 1.0, "chatty")
+    assert "Cannot use the volume" in caplog.text
+
+
+def test_no_stored_volume_makes_it_mute(stored, tmp_path):
+    stored.parent.mkdir()
+    stored.write_text('{"format_version": 1, "chosen": {"volume": 1e-09}, "configured": {}}')
+    assert values(start())[1] == 1 / 16
+    (file := tmp_path / "s.toml").write_text("speech.volume = 1e-9")
+    assert values(start(file))[1] == 1 / 16
+    assert values(start(volume=0.03))[1] == 0.03
+
+
 def test_a_newer_file_is_left_alone(stored):
     stored.parent.mkdir()
-    stored.write_text(newer := '{"format_version": 2}')
+    stored.write_text(newer := '\ufeff{"format_version": 2}')
     start().update(300, 1.0, "normal")
     assert stored.read_text() == newer
 

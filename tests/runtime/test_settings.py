@@ -26,3 +26,9 @@ def test_mistakes_are_named(tmp_path, text, message):
     (tmp_path / "s.toml").write_text(text)
     with pytest.raises(EdgecapError, match=message):
         load_settings(tmp_path / "s.toml", {"speech": {"rate": None}})
+
+
+def test_a_bundle_may_be_named_from_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ada")
+    (tmp_path / "s.toml").write_text('model.bundle = "~/bundle"')
+    assert load_settings(tmp_path / "s.toml", {}).model.bundle == "/home/ada/bundle"
