@@ -1,15 +1,14 @@
 """The caption file formats, told apart by content: Kaggle's Flickr8k, for one, is a CSV named .txt."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from edgecap.data.caption_tables import SEPARATORS, find_header, from_csv, from_records
+from edgecap.data.entries import SPLITS, Entry
 from edgecap.progress import note
 from edgecap_runtime.camera.photos import photo_names
 from edgecap_runtime.errors import EdgecapError
@@ -22,34 +21,8 @@ _FLICKR_SPLIT_LISTS = {
     "val": ("*devImages.txt", "val.txt"),
     "test": ("*testImages.txt", "test.txt"),
 }
-_SPLIT_FOLDERS = {"train": "train", "validation": "val", "valid": "val", "val": "val", "dev": "val", "test": "test"}
-# The headings of columns, or the keys of records. A later group counts only if no earlier one is there.
-_HEADINGS = {
-    "image": ({"image"}, {"imagename", "filename", "file", "photo"}, {"imagepath", "filepath", "path", "img"}),
-    "caption": ({"caption"}, {"comment"}, {"captions", "text"}, {"description", "sentence"}),
-}
-_IMAGE_HEADINGS, _CAPTION_HEADINGS = (set[str]().union(*groups) for groups in _HEADINGS.values())
-_FLAGS = ("isrejected", "isprecanned")  # VizWiz's: spam, and the stock sentence for a photo that shows nothing
-_SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
 _CaptionsById = dict[str, list[str]]
-
-
-@dataclass(slots=True)
-class Entry:
-    """One photo, as a caption file describes it."""
-
-    id: int | str
-    file_name: str
-    split: str | None = None
-    captions: list[str] = field(default_factory=list)
-    flagged: int = 0  # captions that the file itself marks as unfit
-
-    def add(self, caption: str, flags: Iterable[object] = ()) -> None:
-        if any(str(flag).strip().lower() in ("true", "1", "yes") for flag in flags):
-            self.flagged += 1
-        elif caption.strip():
-            self.captions.append(" ".join(caption.split()))
 
 
 class _CocoImage(msgspec.Struct):
@@ -124,13 +97,14 @@ def _decode(
 def _from_folder(folder: Path) -> list[Entry]:
     """Hugging Face's imagefolder layout, or else a text file beside each photo, with a caption on each line."""
     entries = []
-    for home in (folder, *(each for each in sorted(folder.iterdir()) if each.name in _SPLIT_FOLDERS)):
+    for home in (folder, *(each for each in sorted(folder.iterdir()) if each.name.lower() in SPLITS)):
         if files := [file for file in (home / "metadata.jsonl", home / "metadata.csv") if file.is_file()]:
             if files[1:]:
                 note(f"Reading {files[0]}, and not {files[1].name}.")
             for entry in _from_file(files[0]):
                 entry.id = entry.file_name = str(home.relative_to(folder) / entry.file_name)
-                entry.split = _SPLIT_FOLDERS[home.name] if home != folder else None
+                if home != folder:
+                    entry.split = SPLITS[home.name.lower()]
                 entries.append(entry)
             if home == folder:
                 break
@@ -154,36 +128,21 @@ def _from_file(path: Path) -> list[Entry]:
     text = read_text(path)
     if text.lstrip().startswith("["):
         records = _decode(path, text, list[dict[str, Any]], "a list of captioned photos in")
-        return _from_records(path, {f"item {number}": each for number, each in enumerate(records, start=1)})
+        return from_records(path, {f"item {number}": each for number, each in enumerate(records, start=1)})
     if text.lstrip().startswith("{"):
         if path.suffix.lower() != ".jsonl" and not re.match(r"\s*\{.*\}[ \t]*\n\s*\{", text):
             return _from_json(path, text)
         lines = {f"line {number}": line for number, line in enumerate(text.split("\n"), start=1) if line.strip()}
         records = {at: _decode(f"{path}, {at},", line, dict[str, Any], "an object in") for at, line in lines.items()}
-        return _from_records(path, records)
-    if header := _find_csv_header(text):
-        return _from_csv(path, text, *header)
+        return from_records(path, records)
+    if header := find_header(_first_lines(text)):
+        return from_csv(path, text, header)
     if any(_TOKEN_LINE.match(line) for line in _first_lines(text)):
         return _from_tokens(path, text)
     raise EdgecapError(
         f"{path} is not COCO JSON, Karpathy JSON, JSON Lines or a Flickr token file.",
         "If it is a CSV, give it the header line: image,caption. For a text file beside each photo, name their folder.",
     )
-
-
-def _from_records(path: Path, records: Mapping[str, dict[str, Any]]) -> list[Entry]:
-    """`records` are by their place in the file. Each names a photo, and has a caption or a list of them."""
-    entries: dict[str, Entry] = {}
-    for place, record in records.items():
-        keys, values = list(map(_heading, record)), list(record.values())
-        name, texts = (values[_column(f"{path}, {place},", keys, kind)] for kind in _HEADINGS)
-        texts = texts if isinstance(texts, list) else [] if texts is None else [texts]
-        if not name or not all(isinstance(each, str) for each in (name, *texts)):
-            raise EdgecapError(f"{path}, {place}: the image or the caption is not text.", "Mend it, or remove it.")
-        entry = entries.setdefault(name, Entry(name, name))
-        for text in texts:
-            entry.add(text, _flags(keys, values))
-    return list(entries.values())
 
 
 def _from_json(path: Path, text: str) -> list[Entry]:
@@ -202,7 +161,7 @@ def _from_json(path: Path, text: str) -> list[Entry]:
             entry(
                 image.filename if image.cocoid is None else image.cocoid,
                 str(Path(image.filepath, image.filename)),
-                "train" if image.split == "restval" else image.split,
+                SPLITS.get(image.split.lower(), image.split),
                 (sentence.raw for sentence in image.sentences),
             )
             for image in _decode(path, text, _Karpathy, "COCO captions or Karpathy split").images
@@ -226,14 +185,15 @@ def _from_tokens(path: Path, text: str) -> list[Entry]:
     tags = set()
     for number, line in enumerate(text.split("\n"), start=1):
         if match := _TOKEN_LINE.match(line):
-            name, tag, caption = match[1].strip(), match[2], match[3].strip().strip('"')
+            name = match[1].strip()
+            caption = match[3].strip().strip('"')
             if "\t" in caption:
                 raise EdgecapError(f"{path}, line {number}: a second tab.", "Remove it, or the column that follows it.")
             entries.setdefault(name, Entry(name, name)).add(caption)
-            tags.add(tag or "none")
-        elif entries and line.strip(_SEPARATORS + " "):
+            tags.add(match[2] or "none")
+        elif entries and line.strip(SEPARATORS + " "):
             raise EdgecapError(f"{path}, line {number}: expected a line like `photo.jpg#0<tab>caption`.", "Mend it.")
-        elif line.strip(_SEPARATORS + " "):
+        elif line.strip(SEPARATORS + " "):
             note(f"{path}, line {number}: left out as a title: {line[:80]}")
     if len(tags) > 1:
         note(f"{path} mixes the tags {', '.join(sorted(tags))}, and all are used. If they are languages, keep one.")
@@ -252,64 +212,3 @@ def _from_tokens(path: Path, text: str) -> list[Entry]:
 
 def _first_lines(text: str) -> list[str]:
     return text.split("\n", _HEADER_WITHIN_LINES)[:_HEADER_WITHIN_LINES]
-
-
-def _find_csv_header(text: str) -> tuple[int, str, list[str]] | None:
-    """The header's line index, its separator and its headings."""
-    for index, line in enumerate(_first_lines(text)):
-        for separator in _SEPARATORS:
-            headings = list(map(_heading, line.split(separator)))
-            if _IMAGE_HEADINGS & set(headings) and _CAPTION_HEADINGS & set(headings):
-                return index, separator, headings
-    return None
-
-
-def _heading(cell: str) -> str:
-    return re.sub(r"[\W_]", "", cell).lower()
-
-
-def _column(place: Path | str, headings: list[str], kind: str) -> int:
-    for group in _HEADINGS[kind]:
-        if columns := [index for index, heading in enumerate(headings) if heading in group]:
-            if columns[1:]:
-                raise EdgecapError(
-                    f"{place} has more than one {kind} column.", "Keep one, and use a row for each caption."
-                )
-            return columns[0]
-    raise EdgecapError(f"{place} has no {kind}.", 'Write each as {"image": "door.jpg", "caption": "A blue door."}.')
-
-
-def _flags(headings: Sequence[str], cells: Sequence[object]) -> list[object]:
-    return [cell for heading, cell in zip(headings, cells, strict=False) if heading in _FLAGS]
-
-
-def _from_csv(path: Path, text: str, header_index: int, separator: str, headings: list[str]) -> list[Entry]:
-    image, caption = (_column(path, headings, kind) for kind in _HEADINGS)
-    body = io.StringIO("\n".join(text.split("\n")[header_index + 1 :]))
-    reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
-    entries: dict[str, Entry] = {}
-    line, bare_lines = header_index + 2, []
-    try:
-        for row in reader:
-            row += [""] * (len(headings) - len(row))
-            if any(cell.strip() for cell in row[len(headings) :]):
-                if caption != len(headings) - 1:
-                    raise csv.Error("more cells than headings")
-                row[caption] = f"{separator} ".join(row[caption:])  # a comma that was typed without quotes
-            name = row[image].strip().replace("\\", "/")
-            if name and _heading(name) not in _IMAGE_HEADINGS:  # files that were joined repeat the header
-                if row[caption].strip():
-                    entries.setdefault(name, Entry(name, name)).add(row[caption], _flags(headings, row))
-                else:
-                    bare_lines.append(str(line))
-            elif not name and row[caption].strip():
-                raise EdgecapError(f"{path}, line {line}: a caption has no image.", "Name the photo on every row.")
-            line = header_index + 2 + reader.line_num
-    except csv.Error as error:
-        raise EdgecapError(
-            f"{path}, line {line}: {error}.", "Put the caption in double quotes, and double any inside it."
-        ) from None
-    if bare_lines:
-        lines = f"line {', '.join(bare_lines[:10])}" + f" and {len(bare_lines) - 10} more" * (len(bare_lines) > 10)
-        note(f'{path}, {lines}: left out, with no caption. Is a "{separator}" missing?')
-    return list(entries.values())

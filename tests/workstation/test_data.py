@@ -78,6 +78,10 @@ def test_whatever_a_csv_writer_saves_is_read_back(tmp_path_factory, captions, se
         ("caption,image\nA dog, running,a.jpg\n", "line 2: more cells"),
         ("image,caption\na.jpg,A dog\n,A hound\n", "line 3: a caption has no image"),
         ("image,caption,caption\na.jpg,A dog,A hound\n", "more than one caption column"),
+        ("image,caption,notes\na.jpg,A blue door, with a handle\n", "line 2: it is unclear whether the caption ends"),
+        ("image,caption,split\na.jpg,A dog,train\nb.jpg,A cat,\n", 'line 3: the split is ""'),
+        ("image,caption,split\na.jpg,A dog,holdout\n", 'line 2: the split is "holdout"'),
+        ("image,caption,split\na.jpg,A dog,train\na.jpg,A cat,test\n", "line 3: a.jpg is in both train and test"),
         ("a.jpg#0\tA dog\nb.jpg A cat\n", "line 2: expected"),
         ("a.jpg#0\tA dog\tchecked\n", "line 1: a second tab"),
         ("image,caption\na.jpg,café".encode("cp1252"), "Save it as UTF-8"),
@@ -198,6 +202,9 @@ FLAGGED = [
         ("image,caption,is_rejected\na.jpg,A dog,FALSE\na.jpg,Spam,TRUE", "1 of the captions, marked is_rejected"),
         ("image_name| comment_number| comment\na.jpg| 0| A dog\na.jpg| 1   A hound", "line 3: left out"),
         ("image,caption\nb.jpg A cat\na.jpg,A dog", "line 2: left out"),
+        ('{"image": "a.jpg", "text": "A dog"}\n{"image": "a.jpg", "text": null}', "line 2: left out"),
+        ("image,caption\na.jpg,A dog\na.jpg,NULL", "line 3: left out"),
+        ("image,text,description\na.jpg,A dog,A hound", "description is not read"),
         ("b.jpg A cat\na.jpg#0\tA dog", "line 1: left out"),
         ('{"a.jpg": ["A dog"], "b.jpg": [" "]}', "no caption, such as b.jpg"),
     ],
@@ -206,3 +213,66 @@ def test_whatever_is_left_out_is_noted(tmp_path, capsys, text, noted):
     (entry,) = read_entries(make(tmp_path, {"captions": text}))
     assert entry.captions == ["A dog"]
     assert noted in capsys.readouterr().err
+
+
+TWO = ["A blue door", "It's shut"]
+
+
+@pytest.mark.parametrize(
+    ("text", "captions"),
+    [
+        ("Photo,Description,Comment\na.jpg,A blue door,checked by me", TWO[:1]),
+        ("image,caption,Caption 2,caption_3\na.jpg,A blue door,It's shut,", TWO),
+        ("image;text1;text2\na.jpg;A blue door;It's shut", TWO),
+        (json.dumps([{"image": "a.jpg", "caption": TWO[0], "caption2": TWO[1]}]), TWO),
+        (f"image\tcaptions\na.jpg\t{TWO}", TWO),
+        (f"image\tcaptions\na.jpg\t{json.dumps(TWO)}", TWO),
+        (f"image\tcaptions\na.jpg\t[{TWO[0]!r} {TWO[1]!r}]", TWO),  # NumPy's
+        ("image,captions\na.jpg,\"['A door', 'A gate']\"", ["A door", "A gate"]),
+        ("image,caption\na.jpg,[unclear] A door", ["[unclear] A door"]),
+        ('image\tcaption\na.jpg\t"Exit" on a sign\na.jpg\tA door', ['"Exit" on a sign', "A door"]),
+        ('image,caption,notes\n"a.jpg","Exit" or "Out","new, good"', ['"Exit" or "Out"']),
+        ("image_id,caption\na.jpg,A blue door", TWO[:1]),
+        ("image, caption, notes\na.jpg, A blue door, checked", TWO[:1]),
+        ('image,caption,notes\na.jpg,"A blue door", checked', TWO[:1]),
+        ("image,caption,set\na.jpg,A blue door,hallway", TWO[:1]),
+    ],
+)
+def test_a_table_reads_as_its_writer_meant(tmp_path, text, captions):
+    (entry,) = read_entries(make(tmp_path, {"captions": text}))
+    assert (entry.file_name, entry.captions, entry.split) == ("a.jpg", captions, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("c.csv", "image,caption,Split\na.jpg,A dog,Training\nb.jpg,A cat,test"),
+        ("c.csv", "set;image;caption\ntrain;a.jpg;A dog\nTEST;b.jpg;A cat"),
+        ("metadata.jsonl", '{"image":"a.jpg","text":"A","split":"train"}\n{"image":"b.jpg","text":"B","split":"test"}'),
+    ],
+)
+def test_a_split_column_keeps_test_rows_out_of_training(tmp_path, name, text):
+    file = make(tmp_path, {name: text, "a.jpg": "", "b.jpg": ""})
+    captions = CaptionSet(tmp_path if name.startswith("metadata") else file)
+    assert [[photo.id for photo in captions.photos(split)] for split in ("train", "test")] == [["a.jpg"], ["b.jpg"]]
+
+
+@pytest.mark.parametrize(
+    ("written", "on_disk"),
+    [
+        ("\u00e9t\u00e9/caf\u00e9.jpg", "\u00e9t\u00e9/cafe\u0301.jpg"),
+        ("cafe\u0301.jpg", "photos/caf\u00e9.jpg"),
+        ("img_1.jpg", "IMG_1.JPG"),
+        ("door", "door.png"),
+        ("139", "000000000139.jpg"),
+    ],
+)
+def test_a_photo_is_found_under_another_spelling_of_its_name(tmp_path, written, on_disk):
+    file = make(tmp_path, {"c.csv": f"image_id,caption\n{written},A door", on_disk: ""})
+    assert [photo.path for photo in CaptionSet(file).photos("train")] == [tmp_path / on_disk]
+
+
+def test_an_id_that_two_photos_share_is_not_guessed_at(tmp_path):
+    file = make(tmp_path, {"c.csv": "image_id,caption\ndoor,A door", "door.jpg": "", "door.png": ""})
+    with pytest.raises(EdgecapError, match="missing"):
+        CaptionSet(file).photos("train")

@@ -53,10 +53,13 @@ def photo_names(folder: Path, allow_none: bool = False) -> list[str]:
     def on_error(error: OSError) -> None:
         leave_out("folders that cannot be opened", error.filename)
 
-    tops, visited, above = [str(folder)], set(), set(map(str, folder.resolve().parents))
+    tops = [str(folder)]
+    visited = set()
+    above = set(map(str, folder.resolve().parents))
     for top in tops:  # linked folders come last, so a photo that can be reached twice counts once, by its own name
         for parent, folders, files in os.walk(top, onerror=on_error):
-            listed, folders[:] = sorted(folders), []
+            listed = sorted(folders)
+            folders.clear()
             if (real := os.path.realpath(parent)) in visited:
                 continue
             visited.add(real)
@@ -71,7 +74,7 @@ def photo_names(folder: Path, allow_none: bool = False) -> list[str]:
                 else:
                     tops.append(path)
             for name in (name for name in files if not name.startswith(".")):
-                if _PHOTO.search(name):
+                if is_photo_name(name):
                     names.append(prefix + name)
                 elif not _COMPANION.search(name):
                     leave_out("files that are not photos of a known format", f"{parent}/{name}")
@@ -81,6 +84,10 @@ def photo_names(folder: Path, allow_none: bool = False) -> list[str]:
     if not names and not allow_none:
         raise no_photos(folder)
     return names
+
+
+def is_photo_name(name: str) -> bool:
+    return bool(_PHOTO.search(name))
 
 
 def no_photos(folder: Path) -> EdgecapError:
