@@ -25,10 +25,11 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
 
     from edgecap.cli.app import run_app
+    from edgecap_runtime.camera.pipeline import is_still_reading
     from edgecap_runtime.system.worker import WorkerThread
 
     status = run_app()
-    if any(isinstance(thread, WorkerThread) for thread in threading.enumerate()):
+    if is_still_reading() or any(isinstance(thread, WorkerThread) for thread in threading.enumerate()):
         # It is stuck in a native call, such as a stalled camera's read, and would abort Python's shutdown if it woke.
         sys.stdout.flush()
         os._exit(status)

@@ -26,6 +26,7 @@ from edgecap.cli import (
     train,
 )
 from edgecap.cli.output import report
+from edgecap.cli.private_arguments import with_stand_ins
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.system.signals import on_stop_signal
 
@@ -71,7 +72,7 @@ def _edgecap(
 def run_app() -> int:
     on_stop_signal(lambda number: sys.exit(128 + number))  # unwinds, so drafts and child processes are tidied
     try:
-        app(prog_name="edgecap")
+        app(with_stand_ins(sys.argv[1:]), prog_name="edgecap")
     except SystemExit as ending:
         return ending.code if isinstance(ending.code, int) else 1
     except (EdgecapError, OSError) as error:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from edgecap.cli.private_arguments import original
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.backends import BackendName
 from edgecap_runtime.settings import MAX_BEAM
@@ -22,7 +23,9 @@ Gendered = Annotated[bool, Option("--gendered", help="Keep the model's guess of 
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Images = Annotated[Path | None, Option(help="The photos' folder, if not beside the captions.")]
 SkipMissing = Annotated[bool, Option("--skip-missing", help="Leave out captions whose photos are missing.")]
-Camera = Annotated[str | None, Option(help="An index, a device path, usb, a stream URL or a GStreamer pipeline.")]
+Camera = Annotated[
+    str | None, Option(callback=original, help="An index, a device path, usb, a stream URL or a GStreamer pipeline.")
+]
 AudioDevice = Annotated[str | None, Option(help="A name from `aplay -L`, or usb.")]
 Microphone = Annotated[str | None, Option(help="A name from `arecord -L`, or usb. Default: as --audio-device.")]
 Voice = Annotated[

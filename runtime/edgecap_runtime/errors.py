@@ -1,12 +1,18 @@
 """Failures that a user can mend."""
 
+import re
+
+_CREDENTIALS = re.compile(r"(?<=\w:/)(/?)[^\s/:@]*:\S*@")  # of a URL, which pathlib leaves with one slash
+
 
 class EdgecapError(Exception):
     """A `cause` and a `fix`, each in whole sentences. `details` holds a library's own words."""
 
     def __init__(self, cause: str, fix: str = "", details: str = "") -> None:
-        super().__init__(cause, fix, details)
-        self.cause, self.fix, self.details = cause, fix, details
+        self.cause = _CREDENTIALS.sub(r"\1", cause)
+        self.fix = _CREDENTIALS.sub(r"\1", fix)
+        self.details = _CREDENTIALS.sub(r"\1", details)
+        super().__init__(self.cause, self.fix, self.details)
 
     def __str__(self) -> str:
         return f"{self.cause} {self.fix}".strip() + f"\n{self.details}".rstrip()

@@ -1,9 +1,10 @@
 """Works through many photos on every core, in their order, with only a few in memory at a time."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from edgecap_runtime.errors import EdgecapError
@@ -12,10 +13,17 @@ P = TypeVar("P")
 T = TypeVar("T")
 OnError = Callable[[EdgecapError], object] | None
 _AHEAD = 3  # photos for each worker, so that a slow one does not leave the others idle
+_PATIENCE_S = 0.5  # for the photos in hand when the work is called off, since a read may block for ever
+_THREAD_NAME = "photos"
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def is_still_reading() -> bool:
+    """Whether `map_photos` has left a thread behind, for which Python would wait at exit."""
+    return any(thread.name.startswith(_THREAD_NAME) for thread in threading.enumerate())
 
 
 def map_photos(
@@ -25,12 +33,15 @@ def map_photos(
 
     A photo that fails goes to `on_error` in its turn, and is passed over. Without that, it raises.
     """
-    pool, running = ThreadPoolExecutor(workers), deque[tuple[P, Future[T]]]()
+    pool = ThreadPoolExecutor(workers, _THREAD_NAME)
+    running: deque[tuple[P, Future[T]]] = deque()
 
     def finish(until: int) -> Iterator[tuple[P, T]]:
         while len(running) > until:
-            photo, job = running.popleft()
-            if on_error and isinstance(error := job.exception(), EdgecapError):
+            photo, job = running[0]
+            error = job.exception()
+            running.popleft()
+            if on_error and isinstance(error, EdgecapError):
                 on_error(error)
             else:
                 yield photo, job.result()
@@ -41,4 +52,5 @@ def map_photos(
             yield from finish(until=ahead * workers)
         yield from finish(until=0)
     finally:
-        pool.shutdown(cancel_futures=True)
+        in_hand = [job for _, job in running if not job.cancel()]
+        pool.shutdown(wait=not wait(in_hand, _PATIENCE_S).not_done)
