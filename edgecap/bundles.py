@@ -1,12 +1,15 @@
 """Turns `--model` into a bundle, exporting a checkpoint on its first use."""
 
-import hashlib
 import math
+import os
 import shutil
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
+
+import msgspec
 
 from edgecap.progress import note
 from edgecap.weights import CHECKPOINT_CONFIG, DEFAULT_MODEL, SHIPPED, find_checkpoint
@@ -14,8 +17,8 @@ from edgecap_runtime.errors import DownloadNeededError, EdgecapError, NonFatalEr
 from edgecap_runtime.language.en import refusal_messages
 from edgecap_runtime.model.bundle import TEXT_ENCODER, Bundle, Precision, is_bundle, open_bundle
 from edgecap_runtime.system.child import Child
-from edgecap_runtime.system.files import cache_folder, default_bundle_folder
-from edgecap_runtime.system.storage import sha256_of
+from edgecap_runtime.system.files import cache_folder, decode_json, default_bundle_folder
+from edgecap_runtime.system.storage import sha256_of, to_json, write_file, writing
 
 
 def find_bundle(
@@ -25,7 +28,7 @@ def find_bundle(
     if model is None and default_bundle_folder().exists():
         note(f"Using your export in {default_bundle_folder()}")
         return open_bundle(default_bundle_folder())
-    model = model or DEFAULT_MODEL
+    model = os.path.expanduser(model or DEFAULT_MODEL)  # noqa: PTH111 - Path raises for an unknown user
     if model not in SHIPPED and is_bundle(Path(model)):
         return open_bundle(Path(model))
     try:
@@ -37,13 +40,19 @@ def find_bundle(
         ) from None
     # The config holds the checksums of the checkpoint's other files, so new weights get a new folder.
     name = f"{sha256_of(checkpoint / CHECKPOINT_CONFIG)[:16]}-{precision}-{'tensorrt' if tensorrt else 'cpu'}"
-    cached = (cache_folder() / "bundles" / f"{name}-{_exporter_fingerprint()}").absolute()
-    with suppress(EdgecapError):  # a copy of ours that is missing or damaged is made again
-        return open_bundle(cached)
+    cached = (cache_folder() / "bundles" / name).absolute()
+    record = cached.with_name(f"{name}.sources")
+    if _sources_are_unchanged(record):
+        with suppress(EdgecapError):  # a copy of ours that is missing or damaged is made again
+            return open_bundle(cached)
     if not may_export and find_spec("torch"):
         raise NonFatalError(f"{model} is not exported yet.", "The first `edgecap run` exports it, while online.")
-    _export_in_child(f"{model} to {precision.upper()}", "export", checkpoint, cached, precision, None, tensorrt)
-    for outdated in set(cached.parent.glob(f"{name}-*")) - {cached}:
+    with writing(record):
+        record.unlink(missing_ok=True)
+    what = f"{model} to {precision.upper()}"
+    modules = _export_in_child(what, "export", checkpoint, cached, precision, None, tensorrt)
+    _record_sources(record, modules)
+    for outdated in cached.parent.glob(f"{name}-*"):  # as earlier releases named them
         shutil.rmtree(outdated, ignore_errors=True)
     return open_bundle(cached)
 
@@ -60,18 +69,55 @@ def find_text_encoder(may_download: bool = True) -> Path:
     return folder
 
 
-def _export_in_child(what: str, function: str, *arguments: object) -> None:
-    """PyTorch's memory is only given back when its process ends."""
+def _export_in_child(what: str, function: str, *arguments: object) -> list[str]:
+    """Returns the files of our modules that it used. PyTorch's memory is only given back when its process ends."""
     if not find_spec("torch"):
         raise EdgecapError(f"Exporting {what} needs the package torch.", "Install edgecap in full, or use a bundle.")
     note(f"Exporting {what}. This happens once.")
     with closing(Child("The export", "edgecap_export")) as child:
         child.start(math.inf)
-        child.ask(math.inf, function, *arguments)
+        return child.ask(math.inf, function, *arguments)
 
 
-def _exporter_fingerprint() -> str:
-    """Of all that shapes a bundle, so that an upgrade does not keep old graphs."""
-    own = Path(__file__).parent
-    sources = [*Path(str(files("edgecap_export"))).glob("*.py"), *own.glob("models/**/*.py"), *own.glob("names/*.*")]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()[:8]
+def _record_sources(record: Path, modules: Iterable[str]) -> None:
+    """Store the checksums of all that shaped a bundle, so that an upgrade does not keep old graphs.
+
+    That is each module that the export loaded, and the data in those modules' packages. No list is kept by hand.
+    """
+    sources = {Path(module) for module in modules}
+    for package in {source.parent for source in sources}:
+        sources.update(_data_files(package))
+    checksums = {
+        f"{name}/{source.relative_to(folder)}": sha256_of(source)
+        for name, folder in _package_folders().items()
+        for source in sorted(sources)
+        if source.is_relative_to(folder)
+    }
+    write_file(record, to_json(checksums))
+
+
+def _data_files(folder: Path) -> Iterator[Path]:
+    for path in folder.iterdir():
+        if path.name.startswith(".") or path.name == "__pycache__" or path.suffix == ".py":
+            continue
+        if path.is_file():
+            yield path
+        elif not (path / "__init__.py").exists() and not (path / CHECKPOINT_CONFIG).exists():
+            yield from _data_files(path)  # but no subpackage, and no checkpoint, which the bundle's name covers
+
+
+def _sources_are_unchanged(record: Path) -> bool:
+    folders = _package_folders()
+    try:
+        checksums = decode_json(record.read_bytes(), dict[str, str])
+        for source, checksum in checksums.items():
+            package, _, name = source.partition("/")
+            if sha256_of(folders[package] / name) != checksum:
+                return False
+    except (OSError, KeyError, msgspec.DecodeError):
+        return False
+    return bool(checksums)
+
+
+def _package_folders() -> dict[str, Path]:
+    return {name: Path(str(files(name))) for name in ("edgecap", "edgecap_export", "edgecap_runtime")}

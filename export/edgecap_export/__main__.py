@@ -1,5 +1,6 @@
 """The child process that exports a model on its first use."""
 
+import sys
 from contextlib import nullcontext
 from typing import Any
 
@@ -7,8 +8,11 @@ from edgecap_export import exporter
 from edgecap_runtime.system.child import serve
 
 
-def _export(function: str, *arguments: Any) -> None:
+def _export(function: str, *arguments: Any) -> list[str]:
+    """Returns the files of every module of edgecap's that took part."""
     getattr(exporter, function)(*arguments)  # a report stays here: reading it would make the parent import PyTorch
+    own = [module for name, module in list(sys.modules.items()) if name.startswith("edgecap")]
+    return [file for module in own if (file := getattr(module, "__file__", None))]
 
 
 serve(lambda: nullcontext(_export))
