@@ -134,7 +134,7 @@ def _find_columns(cells: tuple[str, ...]) -> _Columns:
         return []
 
     images = matching(_IMAGE)
-    captions = matching(_CAPTION)
+    captions = sorted(matching(_CAPTION), key=lambda index: (len(headings[index]), headings[index]))  # by number
     splits = matching(_SPLIT)
     if not images or not captions:
         missing = "caption" if images else "image"

@@ -223,7 +223,7 @@ TWO = ["A blue door", "It's shut"]
     [
         ("Photo,Description,Comment\na.jpg,A blue door,checked by me", TWO[:1]),
         ("image,caption,Caption 2,caption_3\na.jpg,A blue door,It's shut,", TWO),
-        ("image;text1;text2\na.jpg;A blue door;It's shut", TWO),
+        ("image;text10;text2\na.jpg;It's shut;A blue door", TWO),
         (json.dumps([{"image": "a.jpg", "caption": TWO[0], "caption2": TWO[1]}]), TWO),
         (f"image\tcaptions\na.jpg\t{TWO}", TWO),
         (f"image\tcaptions\na.jpg\t{json.dumps(TWO)}", TWO),
