@@ -1,15 +1,21 @@
 """The child process that exports a model on its first use."""
 
+import importlib
+import sys
 from contextlib import nullcontext
 from typing import Any
 
-from edgecap_export import exporter, vlm
+from edgecap_export import exporter
 from edgecap_runtime.system.child import serve
 
 
-def _export(function: str, *arguments: Any) -> None:
-    """A report stays here: reading it would make the parent import PyTorch."""
-    getattr(vlm if function == "export_vlm" else exporter, function)(*arguments)
+def _export(function: str, *arguments: Any) -> list[str]:
+    """Returns the files of every module of edgecap's that took part."""
+    # Late, so that a change to the vision-language model does not count as one to every bundle.
+    module = importlib.import_module("edgecap_export.vlm") if function == "export_vlm" else exporter
+    getattr(module, function)(*arguments)  # a report stays here: reading it would make the parent import PyTorch
+    own = [module for name, module in list(sys.modules.items()) if name.startswith("edgecap")]
+    return [file for module in own if (file := getattr(module, "__file__", None))]
 
 
 serve(lambda: nullcontext(_export))
