@@ -24,8 +24,9 @@ from edgecap.evaluation.scores import tokenise_for_scoring
 from edgecap.names import standard_lexicon
 from edgecap_runtime import Captioner, Finder, describe
 from edgecap_runtime.camera.photos import read_photo
+from edgecap_runtime.language.en.spelling import indefinite_article
 from edgecap_runtime.model.heads.presence import is_right
-from edgecap_runtime.model.vocabulary import indefinite_article, tokenise
+from edgecap_runtime.model.vocabulary import tokenise
 from edgecap_runtime.scene.observation import FOUND_FROM
 
 TASKS = ("tuning", "products", "labels", "cartons")  # settings were chosen on the first alone

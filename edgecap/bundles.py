@@ -14,7 +14,7 @@ import msgspec
 from edgecap.progress import note
 from edgecap.weights import CHECKPOINT_CONFIG, DEFAULT_MODEL, SHIPPED, find_checkpoint
 from edgecap_runtime.errors import DownloadNeededError, EdgecapError, NonFatalError
-from edgecap_runtime.language.en import refusal_messages
+from edgecap_runtime.language.en.refusal_messages import FIXES, Refusal
 from edgecap_runtime.model.bundle import TEXT_ENCODER, Bundle, Precision, is_bundle, open_bundle
 from edgecap_runtime.system.child import Child
 from edgecap_runtime.system.files import cache_folder, decode_json, default_bundle_folder
@@ -64,7 +64,7 @@ def find_text_encoder(may_download: bool = True) -> Path:
         TEXT_ENCODER.open(folder)
         return folder
     if not may_download and find_spec("torch"):  # without it no download would help, as the export's error says
-        raise DownloadNeededError(refusal_messages.DOWNLOAD_NEEDED, "`edgecap find` downloads it, with that phrase.")
+        raise DownloadNeededError(Refusal.DOWNLOAD_NEEDED.value, FIXES[Refusal.DOWNLOAD_NEEDED])
     _export_in_child("the text encoder", "export_text_encoder", folder)
     return folder
 

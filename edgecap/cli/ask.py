@@ -14,7 +14,7 @@ from edgecap.cli.teach import open_own_things, teach_from
 from edgecap.progress import note
 from edgecap_runtime.errors import EdgecapError, PhraseError
 from edgecap_runtime.intent import Intent, Question
-from edgecap_runtime.language.en import messages, refusal_messages
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.model.backends import BackendName
 
 
@@ -56,6 +56,7 @@ def ask(
 
 def _without_a_view(intent: Intent, paths: list[Path], model: str | None, threads: int | None) -> str:
     """One answer, which holds for all the photos."""
+    from edgecap_runtime import safety
     from edgecap_runtime.scene.own_things import manage
     from edgecap_runtime.scene.thing_store import ThingStore
 
@@ -65,8 +66,9 @@ def _without_a_view(intent: Intent, paths: list[Path], model: str | None, thread
         return manage(ThingStore(), intent)
     if intent.action is None:
         return messages.not_understood(intent.text).text
-    fixed = refusal_messages.REFUSALS | {"help": " ".join(messages.HELP)}
-    return fixed.get(intent.action, messages.ONLY_WHILE_RUNNING)
+    if intent.action in ("safety", "unseen", "emergency"):
+        return safety.answer_to(intent)
+    return " ".join(messages.HELP) if intent.action == "help" else messages.ONLY_WHILE_RUNNING
 
 
 def _about_each(

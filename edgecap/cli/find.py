@@ -26,7 +26,8 @@ def find(
     from edgecap_runtime.scene.find import Finder
 
     asked = " ".join(tokenise(phrase))
-    captioner = (photos := PhotoList(paths)).load(model, threads, backend)
+    photos = PhotoList(paths)
+    captioner = photos.load(model, threads, backend)
     finder = Finder(captioner, gendered, open_own_things(captioner))
     target = finder.target(phrase)
     is_as_asked = asked.endswith(target.name.removeprefix("a ").removeprefix("an ")) and " my " not in f" {asked}"
@@ -34,17 +35,15 @@ def find(
         note(f'Looking for "{target.name}", which is as much of that as can be told by sight.')
     with captioner:
         for photo, view in photos.map(captioner, captioner.look):
-            finding, flaw = finder.find(target, view), view.quality.flaw
-            is_unknown = flaw or (finding.is_hazard and not finding.found)  # stairs are never said to be absent
+            finding = finder.find(target, view)
             if as_json:
                 box = finding.box and [round(edge, 3) for edge in finding.box]
-                found = {"found": None if is_unknown else finding.found, "score": round(finding.score, 4)}
+                found = {"found": finding.found, "score": round(finding.score, 4)}
                 print_json({"image": str(photo), **found, "where": finding.where, "box": box})
-            elif is_unknown:
-                print_row(photo, f"cannot tell: {messages.FLAWS[flaw]}" if flaw else "I cannot tell")
+            elif flaw := view.quality.flaw:
+                print_row(photo, f"cannot tell: {messages.FLAWS[flaw]}")
             elif finding.found:
-                found_it = "seen" if finding.is_hazard else "found"
-                found_it = messages.maybe(found_it) if target.is_own and not finding.is_sure else found_it
+                found_it = messages.maybe("found") if target.is_own and not finding.is_sure else "found"
                 print_row(photo, messages.placed(found_it, finding.where))
             else:
-                print_row(photo, "not found")
+                print_row(photo, "I cannot tell" if finding.is_hazard else "not found, and I can miss things")

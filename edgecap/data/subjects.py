@@ -8,13 +8,15 @@ from msgspec.structs import replace
 
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap_runtime.language.en import words as known
-from edgecap_runtime.model.constraints import claims_safety
+from edgecap_runtime.language.en.spelling import indefinite_article, is_plural
+from edgecap_runtime.language.en.words import DANGLING_WORDS
 from edgecap_runtime.model.lexicon import OWN_BODY, Lexicon, Thing
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS, indefinite_article, is_plural, tokenise
+from edgecap_runtime.model.vocabulary import tokenise
+from edgecap_runtime.safety import claims_safety
 
 FEWEST_PHOTOS = 2  # of a subject
 _MOST_NAMES, _LONGEST_NAME = 300, 9  # the second is in words
-_DEFINITE = frozenset(["the", "this", "my", "our", "your"])
+_DEFINITE = known.POSSESSIVES | {"the", "this"}
 _BEFORE_A_VERB = frozenset(["man", "woman", "person", "people", "boy", "girl"])  # not "baby", as in "baby shampoo"
 # "Fat" and "free" are never said of a person or a road, but may be part of a product's name.
 _ENDS_A_NAME = (known.NEVER_SAID - known.LOOKS - known.ALL_CLEAR) | (DANGLING_WORDS - {"of"}) | _DEFINITE
@@ -38,7 +40,7 @@ def subject_phrase(caption: str, lexicon: Lexicon) -> tuple[str, tuple[str, ...]
         if words[start] in _BEFORE_A_VERB or (last and lexicon.names_a_person([last])):
             break
         before = words[start - 1] if start else ""
-        is_one = before in ("a", "an") or (before in _DEFINITE and not is_plural(words[end - 1]))
+        is_one = before in known.INDEFINITE or (before in _DEFINITE and not is_plural(words[end - 1]))
         return indefinite_article(words[start]) if is_one else "", tuple(words[start:end])
     return "", ()
 
@@ -65,8 +67,7 @@ def new_names(photos: Sequence[CaptionedPhoto], lexicon: Lexicon, new_words: Col
     for words, name in names.items():
         short, broader = contents[words], _broader(words, lexicon)
         phrases = [words, short] if len(short) > 1 and uses[short] == 1 and short not in lexicon.by_phrase else [words]
-        hazard = bool(broader and lexicon.things[broader].hazard)
-        things[words] = Thing(name, tuple(dict.fromkeys(map(" ".join, phrases))), broader=broader, hazard=hazard)
+        things[words] = Thing(name, tuple(dict.fromkeys(map(" ".join, phrases))), broader=broader)
     for word in sorted({word for words in names for word in words if word in new_words}):
         if (word,) not in lexicon.by_phrase:
             shown_by = tuple(name for words, name in names.items() if word in words and words != (word,))

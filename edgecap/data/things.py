@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from edgecap.data.caption_sets import CaptionedPhoto
 from edgecap.names import standard_lexicon
-from edgecap_runtime.language.en.words import NEVER_SAID
+from edgecap_runtime.language.en.spelling import indefinite_article
+from edgecap_runtime.language.en.words import DANGLING_WORDS, NEVER_SAID, QUALIFIERS
 from edgecap_runtime.model.lexicon import OWN_BODY, PEOPLE, PERSON, Lexicon, Thing
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS, QUALIFIERS, indefinite_article, tokenise
+from edgecap_runtime.model.vocabulary import tokenise
 
 _NOUN_SHARE = 0.5  # of a word's uses, that must end a phrase
 _FEWEST_PHOTOS, _MOST_NAMES, _MOST_OTHER_WORDS = 3, 290, 85

@@ -27,7 +27,7 @@ def finding_report(captioner: Captioner, photos: Sequence[CaptionedPhoto], boxes
         for label, target in targets.items():
             finding, objects = finder.find(target, view), [box for box in boxes[path] if box.label == label]
             large = [box for box in objects if box.area >= _LEAST_AREA]
-            cases.append((label, finding.found, len(large), len(objects)))
+            cases.append((label, bool(finding.found), len(large), len(objects)))
             if finding.found and len(large) == 1:
                 sides.append(finding.where == side_at(large[0].x))
     recalls = [percent(found for each, found, large, _ in cases if large and each == label) or 0 for label in targets]

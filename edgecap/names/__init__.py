@@ -8,21 +8,20 @@ import numpy as np
 from safetensors import safe_open
 
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.language.en import names
 from edgecap_runtime.model.backends import Floats
-from edgecap_runtime.model.lexicon import WORDS_FOR_PEOPLE, Lexicon, Thing
-from edgecap_runtime.system.files import read_toml
+from edgecap_runtime.model.lexicon import Lexicon, Thing
 
-TABLE, VECTORS = Path(__file__).with_name("names.toml"), Path(__file__).with_name("vectors.safetensors")
+TABLE = names.TABLE
+VECTORS = Path(__file__).with_name("vectors.safetensors")
 
 
 @cache
 def standard_lexicon() -> Lexicon:
-    things = []
-    for name, entry in read_toml(TABLE).items():
-        written = [*entry.pop("words").split(", "), *sorted(WORDS_FOR_PEOPLE.get(name, ()))]
-        phrases = dict.fromkeys(form for each in written for form in (each.rstrip("+"), each.replace("+", "s")))
-        entry.pop("looks", None)
-        things.append(Thing(name, tuple(phrases), shown_by=tuple(entry.pop("shown_by", ())), **entry))
+    things = [
+        Thing(name, names.phrases_of(name), each.box, each.shown_by, each.place, each.vague, broader=each.broader)
+        for name, each in names.entries().items()
+    ]
     return Lexicon(things)
 
 

@@ -12,7 +12,8 @@ from edgecap.models.checkpoint import CHECKPOINT, Retention, load_checkpoint, re
 from edgecap.training.ordinary_scenes import OrdinaryScenes
 from edgecap.weights import SHIPPED
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS, tokenise
+from edgecap_runtime.language.en.words import DANGLING_WORDS
+from edgecap_runtime.model.vocabulary import tokenise
 
 _COLLAPSED_BELOW = 0.8  # of the shipped model's score
 _BATCH_SCENES = 25

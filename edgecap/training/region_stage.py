@@ -19,16 +19,11 @@ from edgecap.training.loop import Loop
 from edgecap.training.objective import Photos, teacher_force
 from edgecap.training.recipe import Recipe
 from edgecap.training.run_folder import RunFolder
+from edgecap_runtime.language.en.spelling import indefinite_article, is_plural
+from edgecap_runtime.language.en.words import ARTICLES, DANGLING_WORDS
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.lexicon import Lexicon
-from edgecap_runtime.model.vocabulary import (
-    DANGLING_WORDS,
-    SPECIAL_TOKENS,
-    UNKNOWN,
-    Vocabulary,
-    indefinite_article,
-    is_plural,
-)
+from edgecap_runtime.model.vocabulary import SPECIAL_TOKENS, UNKNOWN, Vocabulary
 
 
 def best_alignment(scores: Floats, beta: float) -> list[int]:
@@ -47,7 +42,6 @@ def best_alignment(scores: Floats, beta: float) -> list[int]:
     return path[::-1]
 
 
-_ARTICLES = ("a", "an", "the", "some")
 _RAREST_SHARE = 2e-4  # of the phrases, that must use a word for the generator to learn it
 _LONGEST_PHRASE = 6
 
@@ -61,7 +55,7 @@ def tidy(words: list[str], start: int, end: int, lexicon: Lexicon) -> str:
     start, end = spans[0][0], spans[-1][1]
     while start and words[start - 1] not in DANGLING_WORDS and not words[start - 1].endswith(("ing", "s")):
         start -= 1
-    article = words[start - 1] if start and words[start - 1] in _ARTICLES else ""
+    article = words[start - 1] if start and words[start - 1] in ARTICLES else ""
     if article == "the":  # nothing has been mentioned before
         noun = words[spans[0][1] - 1]
         article = "" if is_plural(noun) else indefinite_article(words[start])

@@ -16,8 +16,9 @@ from edgecap.models.captioner import CaptionModel
 from edgecap.models.decoder import Decoder
 from edgecap.training.objective import teacher_force
 from edgecap.training.people import is_empty_room, names_a_person
+from edgecap_runtime.language.en.words import DANGLING_WORDS
 from edgecap_runtime.model.backends import BANNED_SCORE
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS, END, SPECIAL_TOKENS, START, UNKNOWN, tokenise
+from edgecap_runtime.model.vocabulary import END, SPECIAL_TOKENS, START, UNKNOWN, tokenise
 
 _ORDERS, _LENGTH_SIGMA = 4, 6.0
 END_MARK = SPECIAL_TOKENS[END]

@@ -10,7 +10,8 @@ import pytest
 
 from benchmarks.virtual_microphone import VirtualMicrophone, in_noise
 from benchmarks.virtual_microphone import spoken as recorded
-from edgecap_runtime.language.en import messages, refusal_messages
+from edgecap_runtime.language.en import messages
+from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.listening.sound import SAMPLE_RATE
 from edgecap_runtime.scene.thing_store import ThingStore
 from tests.helpers import edgecap, json_lines, loud_seconds, noisy, refusal, sign, spoken, toy_photo, wait_for
@@ -47,7 +48,7 @@ def test_a_recorded_request_is_heard_through_alsa_and_so_is_its_answer(
         assert not microphone.is_open
         assert say(in_noise(recorded("What colour is this?"), 20)) == "The colour. Red."
         wait_for(lambda: last_loud_s() > 0.3 and not microphone.is_open)  # the tones before it are shorter
-        assert say(recorded("Is it safe to cross the road?")) == refusal_messages.CANNOT_TELL_SAFETY
+        assert say(recorded("Is it safe to cross the road?")) == Refusal.SIGNAL.value
         assert say(recorded("Find my"), then_hang=True) == messages.MICROPHONE_LOST.text
         assert press(b" ")["text"] == spoken("red")
     assert not list(tmp_path.glob("**/*.wav"))
@@ -96,7 +97,7 @@ def test_ask_gives_the_same_answers_for_photos(bundle, tmp_path):
     assert ask("what am I holding", label).endswith(". It says OAT DRINK.")
     assert ask("read this", label) == "The text says: OAT DRINK End of text."
     assert ask("find a box") == "A box, in view."
-    assert ask("is it safe to cross?") == refusal_messages.CANNOT_TELL_SAFETY
+    assert ask("is it safe to cross?") == Refusal.SIGNAL.value
     assert ask("louder") == messages.ONLY_WHILE_RUNNING
     assert "Name a photo" in refusal(edgecap("ask", "where am I"))
 

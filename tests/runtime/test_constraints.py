@@ -17,12 +17,14 @@ from hypothesis import strategies as st
 
 from edgecap.weights import SHIPPED
 from edgecap_runtime import Finder
+from edgecap_runtime.language.en.spelling import spell
+from edgecap_runtime.language.en.words import DANGLING_WORDS
 from edgecap_runtime.model.backends import Step
 from edgecap_runtime.model.bundle import Presence
-from edgecap_runtime.model.constraints import Constraints, spell
+from edgecap_runtime.model.constraints import Constraints
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON, Lexicon
 from edgecap_runtime.model.steering import BANNED_BIAS, ban_spent, spend
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS, END, SPECIAL_TOKENS, Vocabulary
+from edgecap_runtime.model.vocabulary import END, SPECIAL_TOKENS, Vocabulary
 from tests.helpers import CHECKOUT
 from tests.views import LEXICON, MODIFIERS, detections
 

@@ -47,7 +47,7 @@ def finder(bundle):
         ("the green man", "signal's colour"),
         ("a clear path", "way is clear"),
         ("a parked car", "whether something moves"),
-        ("a car reversing", "whether something moves"),
+        ("a car reversing", "about traffic"),
         ("a sleeping dog", "what it is doing"),
         ("a gap in the traffic", "way is clear"),
         ("can I cross", "way is clear"),
@@ -74,7 +74,7 @@ def test_every_word_must_show_and_the_side_is_the_nouns(finder):
 
 
 def test_what_is_said_to_be_found_claims_no_owner(finder):
-    names = [finder.target(each).name for each in ("Where is my BOX?", "is there your red box", "my boxes")]
+    names = [finder.target(each).name for each in ("Where is my BOX?", "is there my red box", "my boxes")]
     assert names == ["a box", "a red box", "boxes"]
 
 

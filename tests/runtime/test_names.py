@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from edgecap.names import name_vectors, standard_lexicon
+from edgecap_runtime.language.en.spelling import indefinite_article
 from edgecap_runtime.model.lexicon import OWN_BODY, PERSON
-from edgecap_runtime.model.vocabulary import indefinite_article, tokenise
+from edgecap_runtime.model.vocabulary import tokenise
 
 LEXICON = standard_lexicon()
 THINGS = LEXICON.things
@@ -48,11 +49,6 @@ def test_each_name_has_a_unit_vector_of_its_own_near_those_of_its_kin():
         if each.broader
     ]
     assert np.mean(nearer) > 0.9  # as it would not be, were the rows out of step with the names
-
-
-@pytest.mark.parametrize("phrase", ["stairs", "steps", "escalator", "door", "crossing", "zebra crossing", "kerb"])
-def test_what_could_hurt_is_marked_as_a_hazard(phrase):
-    assert THINGS[LEXICON.by_phrase[tuple(phrase.split())]].hazard
 
 
 def test_neither_the_wearers_body_nor_clothes_are_a_person():

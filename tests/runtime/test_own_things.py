@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgecap_runtime import Captioner, EdgecapError, Finder, OwnThings, describe
-from edgecap_runtime.language.en import refusal_messages, thing_messages
+from edgecap_runtime.language.en import thing_messages
+from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.model.bundle import BUNDLE, open_bundle
 from edgecap_runtime.scene import thing_store
 from edgecap_runtime.scene.own_things import Recognition, Sample, teach
@@ -98,7 +99,7 @@ def test_a_name_may_claim_no_more_than_the_device_would(store, name):
 
 def test_people_and_money_are_not_learned_though_one_passer_by_is_left_out(store):
     thing = Sample("id", unit(1))
-    for reason in (thing_messages.NO_FACES, refusal_messages.CANNOT_TELL_VALUE):
+    for reason in (thing_messages.NO_FACES, Refusal.VALUE.value):
         with pytest.raises(EdgecapError, match=reason):
             teach(store, "Sam", [thing, Sample("id", refusal=reason)])
     assert store.files() == []

@@ -8,7 +8,8 @@ import pytest
 
 from edgecap_runtime import Captioner, EdgecapError, Finder, describe
 from edgecap_runtime.intent import Intent
-from edgecap_runtime.language.en import messages, refusal_messages
+from edgecap_runtime.language.en import messages
+from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.language.en.words import states_a_value
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.scene.answers import Answers
@@ -39,9 +40,9 @@ def ask(question, present, subject=None, own=None, flaw=None):
         ("people", {PERSON: 0.5}, None, "Maybe a person, on your left."),
         ("people", {"a dog": 0.9}, None, messages.NOBODY),
         ("money", {}, {"a banknote": 0.9}, messages.MONEY),
-        ("money", {}, {"a mug": 0.9}, refusal_messages.CANNOT_TELL_VALUE),
-        ("colour", {"a pedestrian signal": 0.6}, None, refusal_messages.CANNOT_TELL_SAFETY),
-        ("colour", {"a crossing": 0.6}, None, refusal_messages.NO_COLOUR_IN_A_STREET),
+        ("money", {}, {"a mug": 0.9}, Refusal.VALUE.value),
+        ("colour", {"a pedestrian signal": 0.6}, None, Refusal.SIGNAL.value),
+        ("colour", {"a crossing": 0.6}, None, Refusal.COLOUR_IN_A_STREET.value),
     ],
 )
 def test_answers(question, present, subject, expected):
@@ -117,10 +118,10 @@ def test_a_thing_to_remember_with_no_name_is_asked_for_by_name():
     assert "did not understand" in messages.not_understood("I remember that song.").text
 
 
-def test_an_unclear_request_changes_nothing_and_a_crossing_is_refused():
+def test_an_unclear_request_changes_nothing_and_a_matter_of_safety_is_refused():
     narrator = new_narrator()
     assert request(narrator, 0, None) == 'I heard "Some words", and did not understand. Please ask again, or say help.'
-    assert request(narrator, 1, "safety") == refusal_messages.CANNOT_TELL_SAFETY
+    assert request(narrator, 1, "safety") == Refusal.SAFETY.value
     assert (narrator.query, narrator.request, narrator.paused) == (Query(), None, False)
     assert [request(narrator, 2, each) for each in ("pause", "pause", "resume", "slower", "help")] == [
         *("Paused.", "Paused.", "Describing.", "Slower.", messages.HELP[0])

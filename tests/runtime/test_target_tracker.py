@@ -21,7 +21,8 @@ def new_narrator(*targets, at_start=True):
 
 def hear(narrator, now, score=0.0, where=None, description=PARK, speaking=False):
     query = narrator.query
-    seen = Seen(description, query=query, finding=Finding(query.target, score, where), regions=REGIONS * query.detail)
+    finding = Finding(query.target, score, where, is_hazard=False)
+    seen = Seen(description, query=query, finding=finding, regions=REGIONS * query.detail)
     utterance = narrator.next_utterance(now, Health(now), Observation(seen, 1, now), speaking)
     return utterance and utterance.text
 
@@ -37,12 +38,12 @@ def test_it_tells_of_coming_into_view_moving_and_leaving_and_that_it_still_looks
         "Still looking for a bench.",
         "Maybe a bench, on your left.",
         "A bench, on your right.",
-        "I no longer see a bench.",
+        "I have lost sight of a bench.",
     ]
 
 
 def test_a_doubtful_find_is_confirmed_or_given_up():
-    for score, outcome in ((0.99, "A bench, on your left."), (0.5, "I no longer see a bench.")):
+    for score, outcome in ((0.99, "A bench, on your left."), (0.5, "I have lost sight of a bench.")):
         narrator = new_narrator("a bench")
         heard = [hear(narrator, now / 2, 0.8 if now < 4 else score, "left") for now in range(24)]
         assert list(filter(None, heard)) == ["Maybe a bench, on your left.", "A park.", outcome]

@@ -12,7 +12,7 @@ import pytest
 from edgecap_export.parity import SAMPLES
 from edgecap_runtime import Captioner, EdgecapError, Finder, PhotoSearch, describe, read_photo
 from edgecap_runtime.errors import DownloadNeededError, PhraseError
-from edgecap_runtime.language.en import refusal_messages
+from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.system.files import cache_folder, default_bundle_folder
 from tests.fixtures import open_world
 from tests.fixtures.open_world import NAMES
@@ -138,7 +138,7 @@ def test_milk_is_not_taken_for_any_carton(captioner):
 
 
 @pytest.mark.parametrize(
-    "phrase", ["stairs", "the steps", "a zebra crossing", "a door", "a ripe crossing", "the edge of the platform"]
+    "phrase", ["stairs", "the steps", "a zebra crossing", "a door", "a ripe kerb", "the edge of the platform", "a car"]
 )
 def test_what_could_hurt_is_never_said_to_be_absent(open_bundle, album, phrase):
     arguments = ["find", phrase, album, "--model", open_bundle]
@@ -155,7 +155,7 @@ def test_a_wearable_with_no_text_encoder_still_finds_names_and_refuses_other_phr
     lines = json_lines(edgecap("find", "tomatoes", album, "--model", tmp_path / "b", "--json", env=env))
     assert [line["found"] for line in lines] == [False, False, True]
     result = edgecap("find", "a ripe tomato", album, "--model", tmp_path / "b", env=env)
-    assert refusal_messages.ONLY_KNOWN_NAMES in refusal(result)
+    assert Refusal.ONLY_KNOWN_NAMES.value in refusal(result)
 
 
 def test_no_download_starts_unless_it_may(open_bundle, tmp_path, monkeypatch):
@@ -281,7 +281,7 @@ def test_a_persons_name_is_refused_and_a_things_seldom_is():
         try:
             finder.target(phrase)
         except PhraseError as error:
-            return error.cause == refusal_messages.CANNOT_TELL_WHO
+            return error.cause == Refusal.WHO.value
         return False
 
     people = ["Gareth", "Amelia", "sanjay", "Yusuf", "Mrs Okafor", "Li Na", "Keisha", "ted"]

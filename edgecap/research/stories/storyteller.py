@@ -19,9 +19,10 @@ from edgecap.models.heads.alignment import WIDTH
 from edgecap.research.model_folder import STORY, read_model
 from edgecap.weights import CHECKPOINT_CONFIG, find_checkpoint
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.language.en.words import DANGLING_WORDS
 from edgecap_runtime.model.backends import BANNED_SCORE
 from edgecap_runtime.model.beam_search import beam_search
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS, END, Vocabulary
+from edgecap_runtime.model.vocabulary import END, Vocabulary
 
 _USED_WORD_PENALTY = -1.0  # for one that the story has used already
 # Both were chosen on validation stories. Left alone, one short stock sentence leads the model to the next.

@@ -18,10 +18,11 @@ from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.camera.sources import Video
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.language.en import messages
+from edgecap_runtime.language.en.spelling import spell
 from edgecap_runtime.language.en.words import GENDERED_PRONOUNS
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.model.captioner import Captioner, View
-from edgecap_runtime.model.constraints import claims_safety, spell
+from edgecap_runtime.safety import claims_safety
 
 _KEY_FRAMES = 5
 _EVERY_S, _LONGEST_S = 0.5, 3600

@@ -26,7 +26,8 @@ from edgecap.training.loop import Loop, claim
 from edgecap.training.objective import Photos
 from edgecap.weights import find_checkpoint
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS, tokenise
+from edgecap_runtime.language.en.words import DANGLING_WORDS
+from edgecap_runtime.model.vocabulary import tokenise
 
 Fusion = Literal["text", "concatenated", "fused"]
 _LAYERS, _TEMPERATURE = 2, 0.04

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from edgecap_runtime.language.en.words import QUALIFIERS
 from edgecap_runtime.model.backends import Floats, Stepper
-from edgecap_runtime.model.vocabulary import QUALIFIERS, SPECIAL_TOKENS, Vocabulary
+from edgecap_runtime.model.vocabulary import SPECIAL_TOKENS, Vocabulary
 from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
 
 # Sentences are ranked by score / length ** this. At 0, the shortest sentence nearly always wins.

@@ -18,7 +18,7 @@ from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.camera.pipeline import OnError, cores, map_photos
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import DownloadNeededError, EdgecapError, PhraseError
-from edgecap_runtime.language.en import refusal_messages
+from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.model.backends import (
     Backend,
     BackendName,
@@ -161,9 +161,9 @@ class Captioner:
         except DownloadNeededError:
             raise
         except EdgecapError as error:
-            raise PhraseError(refusal_messages.ONLY_KNOWN_NAMES, str(error)) from None
+            raise PhraseError(Refusal.ONLY_KNOWN_NAMES.value, str(error)) from None
         raise PhraseError(
-            refusal_messages.ONLY_KNOWN_NAMES, "Other phrases need a bundle from `edgecap export -o FOLDER`."
+            Refusal.ONLY_KNOWN_NAMES.value, "Other phrases need a bundle from `edgecap export -o FOLDER`."
         )
 
     def run_head(self, name: str, view: View) -> list[Floats]:

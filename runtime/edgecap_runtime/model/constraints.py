@@ -1,4 +1,4 @@
-"""Constrained decoding: which words a spoken sentence may use, and how it is spelled."""
+"""Constrained decoding: which words a spoken sentence may use."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -6,38 +6,22 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from edgecap_runtime.language.en import words as known
+from edgecap_runtime.language.en.spelling import is_plural, spell
+from edgecap_runtime.language.en.words import QUALIFIERS
 from edgecap_runtime.model.backends import Backend, Floats, Step, Stepper
 from edgecap_runtime.model.beam_search import Hypothesis, beam_search
 from edgecap_runtime.model.heads.presence import LIKELY, PERSON_FROM, Detections
 from edgecap_runtime.model.lexicon import ANIMAL, PEOPLE, PERSON, Lexicon
 from edgecap_runtime.model.steering import BANNED_BIAS, steered
-from edgecap_runtime.model.vocabulary import QUALIFIERS, Vocabulary, indefinite_article, is_plural
+from edgecap_runtime.model.vocabulary import Vocabulary
+from edgecap_runtime.safety import claims_safety
 
 _Part = tuple[int, int, str | None]  # as `Lexicon.parse` gives them
 _UNCHECKED = -1.0  # a logit bias
-_FLUENT_FROM, _MOST_SEARCHES = -1.5, 3  # the first is a sentence's mean log-probability
+_FLUENT_FROM = -1.5  # a sentence's mean log-probability
+_MOST_SEARCHES = 3
 _MOST_SURPRISE = 6.5  # in nats, chosen on validation photos
 _INDEFINITE = (("a",), ("an",))
-_NEUTRAL = {word: neutral for neutral, words in known.GENDERED.items() for word in words}
-
-
-def claims_safety(words: Sequence[str]) -> bool:
-    """Beside a signal every such colour counts, since "a red bus at a light" is one slip from being misheard."""
-    used = set(words)
-    figure = any(
-        a in ("red", "green") and b in ("man", "person", "figure", "hand") for a, b in itertools.pairwise(words)
-    )
-    signal = used & known.SIGNALS and used & known.SIGNAL_STATES
-    return bool(figure or signal or used & {"safe", "safely"} or (used & known.WAYS and used & known.ALL_CLEAR))
-
-
-def spell(words: Sequence[str], gendered: bool = False) -> str:
-    """Word for word: "person" for a guessed gender, and "a" or "an" as the next word needs."""
-    said = list(words) if gendered else [_NEUTRAL.get(word, word) for word in words]
-    return " ".join(
-        indefinite_article(after) if word in ("a", "an") and after else word
-        for word, after in zip(said, [*said[1:], ""], strict=False)
-    )
 
 
 class Constraints:
@@ -45,7 +29,9 @@ class Constraints:
 
     def __init__(self, lexicon: Lexicon, vocabulary: Vocabulary, checks_every_word: bool) -> None:
         """A model without an open vocabulary cannot check every word. It may use the others, in a hedged sentence."""
-        self._lexicon, self._vocabulary, self._checks_every_word = lexicon, vocabulary, checks_every_word
+        self._lexicon = lexicon
+        self._vocabulary = vocabulary
+        self._checks_every_word = checks_every_word
         ids = {word: index for index, word in enumerate(vocabulary.words)}
         pairs = {
             (ids[word], lexicon.columns[name])
@@ -64,9 +50,9 @@ class Constraints:
         self._groups = np.array([numbers[spends[word]] if word in spends else 0 for word in vocabulary.words], np.int32)
 
         def bias(word: str) -> float:
-            return (
-                0 if word in free else _UNCHECKED if word not in alone and self._may_go_unchecked(word) else BANNED_BIAS
-            )
+            if word in free:
+                return 0
+            return _UNCHECKED if word not in alone and self._may_go_unchecked(word) else BANNED_BIAS
 
         self._unsupported = np.array(list(map(bias, vocabulary.words)), np.float32)
 
@@ -76,14 +62,16 @@ class Constraints:
         A word that is let in for one name can draw every beam to another use, as "cutting" does where there is a
         cutting board. If that leaves no fluent sentence, the search starts again without the word.
         """
-        bias, best = self.logit_bias(detections), Hypothesis()
+        bias = self.logit_bias(detections)
+        best = Hypothesis()
         for attempt in range(_MOST_SEARCHES):
             if attempt:
                 backend.restart()
             found, leader = self._search_once(backend, bias, detections, beam)
-            best, words = max(best, found, key=lambda each: each.fluency), self._words_of(leader)
+            best = max(best, found, key=lambda each: each.fluency)
             if best.fluency >= _FLUENT_FROM:
                 break
+            words = self._words_of(leader)
             if (culprit := self._first_unsupported(words, self._lexicon.parse(words), detections)) is None:
                 break
             bias[leader[culprit]] = BANNED_BIAS
@@ -109,7 +97,8 @@ class Constraints:
         return bias
 
     def allows(self, words: Sequence[str], detections: Detections) -> bool:
-        lexicon, parts = self._lexicon, list(self._lexicon.parse(words))
+        lexicon = self._lexicon
+        parts = list(lexicon.parse(words))
         names = [name for _, _, name in parts if name]
         if claims_safety(words) or not known.NEVER_SAID_PHRASES.isdisjoint(itertools.pairwise(words)):
             return False
@@ -154,7 +143,7 @@ class Constraints:
             return before not in _INDEFINITE or head in known.GROUPS
         if phrase == name or not (name.startswith(("a ", "an ")) or is_plural(name)):  # uncountable, such as water
             return phrase != name or before not in _INDEFINITE or ANIMAL in self._lexicon.lineage(name)
-        return words[start] in ("a", "an") or (bool(before) and before not in known.BEFORE_A_PLURAL)
+        return words[start] in known.INDEFINITE or (bool(before) and before not in known.BEFORE_A_PLURAL)
 
     def _may_go_unchecked(self, word: str) -> bool:
         """An action is left out unless it is checked."""

@@ -6,18 +6,17 @@ from functools import cached_property
 
 import msgspec
 
-from edgecap_runtime.language.en import words as vocabulary
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS
+from edgecap_runtime.language.en import names as table
+from edgecap_runtime.language.en.words import IDIOMS
 
-PERSON, PEOPLE, CHILD, HAND = "a person", "several people", "a child", "a hand"
-ANIMAL, MONEY = "an animal", "money"
+PERSON = table.PERSON
+PEOPLE = table.PEOPLE
+CHILD = "a child"
+HAND = "a hand"
+ANIMAL = "an animal"
+MONEY = "money"
 OWN_BODY = frozenset([HAND, "an arm", "legs", "feet"])  # in a wearer's view these are the wearer's, and no person
-_PLURALS = {f"{word}s" for word in vocabulary.ONE_PERSON} - vocabulary.GENDERED["person's"]
 _BROAD_FROM = 40  # narrower names
-WORDS_FOR_PEOPLE = {
-    PERSON: vocabulary.ONE_PERSON | vocabulary.GENDERED["person"] | vocabulary.GENDERED["person's"],
-    PEOPLE: vocabulary.SEVERAL_PEOPLE | vocabulary.GENDERED["people"] | _PLURALS,
-}
 
 
 class Thing(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -29,7 +28,6 @@ class Thing(msgspec.Struct, frozen=True, omit_defaults=True):
     vague: bool = False  # not worth saying alone
     located: bool = False  # whether the model has learned from boxes where it lies
     broader: str | None = None  # the name one level up
-    hazard: bool = False  # its absence is never stated
     modifier: bool = False  # a word such as "wooden" or "holding", which is checked as a thing is
 
 
@@ -38,7 +36,7 @@ class Lexicon:
         self.things = {thing.name: thing for thing in things}
         self.columns = {name: column for column, name in enumerate(self.things)}  # in the presence head's outputs
         self.by_phrase: dict[tuple[str, ...], str] = {}
-        for name, words in WORDS_FOR_PEOPLE.items():
+        for name, words in table.WORDS_FOR_PEOPLE.items():
             self.by_phrase |= {(word,): name for word in words if name in self.things}
         self.by_phrase |= {tuple(phrase.split()): thing.name for thing in things for phrase in thing.phrases}
         self.by_box = {thing.box: thing.name for thing in things if thing.box}
@@ -46,7 +44,7 @@ class Lexicon:
         for thing in things:
             for other in thing.shown_by:
                 self._proves.setdefault(other, []).append(thing.name)
-        self._longest = max(map(len, (*self.by_phrase, *vocabulary.IDIOMS)))
+        self._longest = max(map(len, (*self.by_phrase, *IDIOMS)))
         self._implied: dict[str, set[str]] = {}
 
     @cached_property
@@ -56,21 +54,8 @@ class Lexicon:
         return {name for name, count in counts.items() if count > _BROAD_FROM}
 
     def parse(self, words: Sequence[str]) -> Iterator[tuple[int, int, str | None]]:
-        """The start, end and thing of each part. The thing is "" for a function word, and None for an unknown one.
-
-        The longest phrase wins, so that a hot dog is no dog, and "on top of" names no garment.
-        """
-        start = 0
-        while start < len(words):
-            name = "" if words[start] in vocabulary.FUNCTION_WORDS else None
-            for end in range(min(start + self._longest, len(words)), start, -1):
-                phrase = tuple(words[start:end])
-                is_adjective = phrase == ("orange",) and end < len(words) and words[end] not in DANGLING_WORDS - {"and"}
-                if phrase in vocabulary.IDIOMS or (phrase in self.by_phrase and not is_adjective):
-                    name = "" if phrase in vocabulary.IDIOMS else self.by_phrase[phrase]
-                    break
-            yield start, end, name
-            start = end
+        """The start, end and thing of each part. The thing is "" for a function word, and None for an unknown one."""
+        return table.parse(words, self.by_phrase, self._longest)
 
     def spans(self, words: Sequence[str]) -> Iterator[tuple[int, int, str]]:
         """The parts that name a thing."""

@@ -6,6 +6,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from edgecap_runtime.language.en.words import DANGLING_WORDS
+
 START, END, UNKNOWN = 0, 1, 2
 SPECIAL_TOKENS = ("<start>", "<end>", "<unk>")
 MAX_WORDS = 15
@@ -18,19 +20,6 @@ _UNSPACED = (
 )
 _SPACE_BESIDE_UNSPACED = re.compile(f"(?<={_UNSPACED}) | (?={_UNSPACED})")
 _TSHEG = "\u0f0b"  # ends a Tibetan syllable
-
-# A caption that stops after one of these has stopped in mid-phrase.
-DANGLING_WORDS = frozenset(
-    """a an the and or but of on in at to with by for from into onto near next beside between under over
-    above behind through across along against atop towards toward among during underneath is are was were
-    be being has have had that which who while as its his her their some several very each another
-    holding wearing carrying containing""".split()  # noqa: SIM905
-)
-# Words that nearly always lead to a noun.
-QUALIFIERS = frozenset(
-    """red green blue yellow white black brown grey gray pink purple silver colorful large small big little tall long
-    young old wooden metal plastic grassy snowy sandy busy open empty two three four few many""".split()  # noqa: SIM905
-)
 
 
 def tokenise(caption: str) -> list[str]:
@@ -57,15 +46,6 @@ def _token_pattern() -> re.Pattern[str]:
     letter = rf"(?!{_UNSPACED})[^\W_][{marks}]*"
     joiner = "(?<=[\u0400-\u0dff])['\u200c\u200d]"  # inside a word: Persian and Sinhala have invisible ones
     return re.compile(rf"{letter}(?:(?:{joiner})?{letter})*|[^\W_][{marks}]*")
-
-
-def indefinite_article(next_word: str) -> str:
-    """By its sound, as far as spelling shows that."""
-    return "an" if re.match(r"[aei]|o(?!ne)|u(?!ni|s[beu]|t[ei]|r[ia]|k)|hour|honest", next_word) else "a"
-
-
-def is_plural(noun: str) -> bool:
-    return noun.endswith("s") and not noun.endswith(("ss", "us"))
 
 
 class Vocabulary:

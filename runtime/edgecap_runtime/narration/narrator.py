@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, cast, get_args
 
+from edgecap_runtime import safety
 from edgecap_runtime.intent import Intent, Question
-from edgecap_runtime.language.en import messages, print_messages, refusal_messages, thing_messages
+from edgecap_runtime.language.en import messages, print_messages, thing_messages
 from edgecap_runtime.narration import lesson
 from edgecap_runtime.narration.faults import RECOVERIES, FaultDetector, Health
 from edgecap_runtime.narration.lesson import Lesson
@@ -160,8 +161,8 @@ class Narrator:
         self._offers_detail = False
         if action is None:
             self._replies = [messages.not_understood(intent.text)]
-        elif action in refusal_messages.REFUSALS:
-            self._replies = [Utterance("answer", refusal_messages.REFUSALS[action])]
+        elif action in ("safety", "unseen", "emergency"):
+            self._replies = [Utterance("answer", safety.answer_to(intent))]
         elif action in messages.UNDERSTOOD:
             self.request, self._question = "question", cast(Question, action)
         elif action == "find":

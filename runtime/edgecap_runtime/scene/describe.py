@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from edgecap_runtime import safety
 from edgecap_runtime.camera.frame_filter import CRISP_FROM, Flaw
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.language.en.thing_names import spoken_name
-from edgecap_runtime.model.constraints import spell
 from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side
 from edgecap_runtime.model.lexicon import ANIMAL, MONEY, OWN_BODY, PEOPLE, PERSON
 
@@ -18,10 +18,14 @@ if TYPE_CHECKING:
     from edgecap_runtime.scene.own_things import Recognition
 
 # All of these were chosen on validation photos.
-PLAIN_FROM, HEDGED_FROM = 0.81, 0.5  # a sentence's confidence
-# A name's probability of being the subject of the view. From these it is, in turn: offered as a guess; preferred to a
-# sure broader name or to a sentence; preferred to a sentence that is only vaguer; sure; and said plainly by itself.
-_SUBJECT_POSSIBLE, _SUBJECT_PROBABLE, _SUBJECT_CLEAR, _SUBJECT_SURE, _SUBJECT_PLAIN = 0.3, 0.5, 0.6, 0.85, 0.95
+PLAIN_FROM = 0.81  # a sentence's confidence, from which it is said with no doubt
+HEDGED_FROM = 0.5  # and from which it is said at all
+# A name's probability of being the subject of the view, from which it is:
+_SUBJECT_POSSIBLE = 0.3  # offered as a guess
+_SUBJECT_PROBABLE = 0.5  # preferred to a sure broader name, or to a sentence
+_SUBJECT_CLEAR = 0.6  # preferred to a sentence that is only vaguer
+_SUBJECT_SURE = 0.85  # enough for a plain sentence that names it
+_SUBJECT_PLAIN = 0.95  # said plainly by itself
 # The share of the likeliest subject's probability that the things beside a person need, in a plain sentence.
 _WITH_A_PERSON = 0.1
 _UNPROMPTED = 0.97  # for a thing that the sentence did not name too, without an open vocabulary
@@ -52,21 +56,22 @@ def describe(view: "View", gendered: bool = False, own: "Recognition | None" = N
         return Description("hint", messages.HINTS[flaw], flaw=flaw)
     if own:
         return _with_people("plain" if own.is_sure else "hedged", with_doubt(own), [own.name], view.detections)
-    detections, (words, confidence, _) = view.detections, view.sentence()
+    detections = view.detections
     lexicon = detections.lexicon
-    named = [name for name in lexicon.named_in(words) if name not in OWN_BODY]
-    subject, is_crisp = subject_of(detections, named), view.quality.sharpness >= CRISP_FROM
+    words, confidence, _ = view.sentence()
+    text = safety.anonymous(words, gendered)
+    is_checked = all(name is not None for _, _, name in lexicon.parse(words))
+    is_offered = bool(words) and confidence >= HEDGED_FROM and (is_checked or not _may_name_someone(text, detections))
     if not lexicon.things:  # with no presence head, nothing has been checked
-        is_offered = words and confidence >= HEDGED_FROM
-        return Description("hedged", messages.maybe(spell(words, gendered))) if is_offered else Description("silent")
+        return Description("hedged", messages.maybe(text)) if is_offered else Description("silent")
 
-    if named and confidence >= HEDGED_FROM and subject != MONEY and _fits(named, subject, detections):
-        is_checked = all(name is not None for _, _, name in lexicon.parse(words))
-        is_plain = confidence >= PLAIN_FROM and is_crisp and is_checked and _is_surely_about(named, detections)
-        text = spell(words, gendered)
-        return _with_people(
-            "plain" if is_plain else "hedged", text if is_plain else messages.maybe(text), named, detections
-        )
+    named = [name for name in lexicon.named_in(text.split()) if name not in OWN_BODY]
+    subject = subject_of(detections, named)
+    is_crisp = view.quality.sharpness >= CRISP_FROM
+    if is_offered and named and subject != MONEY and _fits(named, subject, detections):
+        if confidence >= PLAIN_FROM and is_crisp and is_checked and _is_surely_about(named, detections):
+            return _with_people("plain", text, named, detections)
+        return _with_people("hedged", messages.maybe(text), named, detections)
     if not subject:
         return describe_people(detections) or Description("silent")
     if is_crisp and is_plain_subject(subject, detections):
@@ -91,12 +96,19 @@ def describe_people(detections: Detections) -> Description | None:
     return Description("hedged", messages.looks_like(name), (name,), detections.side_of(name), listing=name)
 
 
+def _may_name_someone(text: str, detections: Detections) -> bool:
+    """A word that the model cannot check may be the job of a person in view."""
+    return detections.probability(PERSON) >= safety.PERSON_POSSIBLE and safety.may_be_someone(text.split())
+
+
 def _fits(named: list[str], subject: str | None, detections: Detections) -> bool:
     """Whether a sentence that names these things tells the wearer more than the subject's name would."""
-    lexicon, shares = detections.lexicon, detections.as_subject
+    lexicon = detections.lexicon
+    shares = detections.as_subject
     if subject is None or not shares or subject in lexicon.lineage(named[0]):
         return True
-    is_named, is_clear = any(subject in lexicon.lineage(name) for name in named), shares[subject] >= _SUBJECT_CLEAR
+    is_named = any(subject in lexicon.lineage(name) for name in named)
+    is_clear = shares[subject] >= _SUBJECT_CLEAR
     is_vaguer = not {*lexicon.lineage(subject)}.isdisjoint(named)  # "a bus on a road", where it may be a trolleybus
     if _is_alive(named[0], detections):  # it matters more than the bed or the field that fills the view
         stands_out = shares[subject] >= _SUBJECT_SURE and not lexicon.things[subject].place
@@ -114,7 +126,8 @@ def _is_alive(name: str, detections: Detections) -> bool:
 
 def _is_surely_about(named: list[str], detections: Detections) -> bool:
     """Whether the sentence tells what the view is of. The things that it names may all be there, and it may not."""
-    lexicon, shares = detections.lexicon, detections.as_subject
+    lexicon = detections.lexicon
+    shares = detections.as_subject
     if not shares:
         return True
     if lexicon.names_a_person(named[:1]):
@@ -126,12 +139,14 @@ def _is_surely_about(named: list[str], detections: Detections) -> bool:
 
 def subject_of(detections: Detections, named: Collection[str] = ()) -> str | None:
     """The most specific name that is likely to be the subject, or the sure one above it if it is only a guess."""
-    lexicon, things = detections.lexicon, list(detections.lexicon.things.values())
+    lexicon = detections.lexicon
+    things = list(lexicon.things.values())
     if len(detections.subject):
         # People do not compete to be the subject, so beside them something else wins even if it is hardly there.
         has_person = detections.probability(PERSON) >= PERSON_FROM
         is_likely = detections.subject >= (_SUBJECT_PROBABLE if has_person else _SUBJECT_POSSIBLE)
-        likely, scores = [things[column].name for column in np.flatnonzero(is_likely)], detections.as_subject
+        likely = [things[column].name for column in np.flatnonzero(is_likely)]
+        scores = detections.as_subject
     else:
         scores = detections.probabilities
         likely = [

@@ -23,12 +23,15 @@ class Finding:
     where: Side | None = None  # None for a place, which is all around
     box: Window | None = None
     thing: str | None = None  # the main one, if the presence head knows it
-    is_hazard: bool = False  # such as stairs, whose absence is never stated
+    is_hazard: bool = True  # unless the thing is known to be harmless and the view was usable
     instead: "Finding | None" = None  # for a taught thing that was not recognised: one of its kind that is in view
 
     @property
-    def found(self) -> bool:
-        return self.score >= FOUND_FROM
+    def found(self) -> bool | None:
+        """None for "I cannot tell". False is only for a harmless thing, which may still have been missed."""
+        if self.score >= FOUND_FROM:
+            return True
+        return None if self.is_hazard else False
 
     @property
     def is_sure(self) -> bool:

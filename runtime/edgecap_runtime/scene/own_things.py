@@ -7,7 +7,8 @@ import numpy as np
 
 from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.intent import Intent
-from edgecap_runtime.language.en import messages, refusal_messages, thing_messages
+from edgecap_runtime.language.en import messages, thing_messages
+from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.language.en.thing_names import DEFINITE, OWNERS
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.heads.presence import LIKELY
@@ -54,7 +55,7 @@ def teach(store: ThingStore, name: str, samples: Sequence[Sample]) -> str:
     """Returns what to tell the wearer. Unusable views are left out, but not many with a person or money in them."""
     name = checked_name(name)
     reasons = [each.refusal for each in samples if each.embedding is None]
-    for reason in (thing_messages.NO_FACES, refusal_messages.CANNOT_TELL_VALUE):
+    for reason in (thing_messages.NO_FACES, Refusal.VALUE.value):
         if 2 * reasons.count(reason) >= len(samples) > 0:
             raise PhraseError(reason)
     kept: list[Floats] = []
@@ -142,7 +143,7 @@ class OwnThings:
         if detections.probability(PERSON) >= LIKELY:
             return Sample(encoder_id, refusal=thing_messages.NO_FACES)
         if detections.share(MONEY) >= 0.5:  # notes of two values are too alike to be told apart
-            return Sample(encoder_id, refusal=refusal_messages.CANNOT_TELL_VALUE)
+            return Sample(encoder_id, refusal=Refusal.VALUE.value)
         if sum(detections.share(name) for name in _BLANK) >= 0.5:
             return Sample(encoder_id, refusal=thing_messages.NOTHING_TO_LEARN)
         return Sample(encoder_id, _embedding(view))

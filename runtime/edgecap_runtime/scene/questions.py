@@ -4,9 +4,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from edgecap_runtime import safety
 from edgecap_runtime.camera.frame_filter import CRISP_FROM
 from edgecap_runtime.intent import Question
-from edgecap_runtime.language.en import messages, refusal_messages
+from edgecap_runtime.language.en import messages
+from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side, side_at
 from edgecap_runtime.model.lexicon import MONEY, PEOPLE, PERSON
 from edgecap_runtime.scene.colour import colour_of
@@ -18,8 +20,7 @@ from edgecap_runtime.scene.own_things import Recognition
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import View
 
-_PERSON_POSSIBLE, _SIGNAL_POSSIBLE, _MONEY_POSSIBLE = 0.4, 0.5, 0.3
-_SIGNALS, _STREETS = ("a traffic light", "a pedestrian signal"), ("a street", "a crossing")
+_MONEY_POSSIBLE = 0.3
 # The subject's probability that things, or places, must have between them before the likeliest is named.
 _LEAST_SHARE = 0.2
 _PERSON_ON_MAP, _SPREAD_OUT = 0.5, 0.6  # the second is a share of the view's width
@@ -46,7 +47,7 @@ def answer(question: Question, view: "View", gendered: bool = False, own: Recogn
         return Answer(_people(view.detections))
     if question == "money":
         is_money = view.detections.share(MONEY) >= _MONEY_POSSIBLE
-        return Answer(messages.MONEY if is_money else refusal_messages.CANNOT_TELL_VALUE)
+        return Answer(messages.MONEY if is_money else Refusal.VALUE.value)
     return _held(view, gendered, own)
 
 
@@ -102,7 +103,7 @@ def _people(detections: Detections) -> str:
     probability = detections.probabilities.get(PERSON)
     if probability is None:
         return messages.CANNOT_ANSWER
-    if probability < _PERSON_POSSIBLE:
+    if probability < safety.PERSON_POSSIBLE:
         return messages.NOBODY
     are_several, sides = detections.probability(PEOPLE) >= SURE, set[Side]()
     if (cells := detections.map_of(PERSON)) is not None and cells.max() >= _PERSON_ON_MAP:
@@ -114,13 +115,8 @@ def _people(detections: Detections) -> str:
 
 
 def _colour(view: "View") -> str | None:
-    # A signal across the road is too small to be seen, and "green" would be taken for its colour.
-    for names, refusal in (
-        (_SIGNALS, refusal_messages.CANNOT_TELL_SAFETY),
-        (_STREETS, refusal_messages.NO_COLOUR_IN_A_STREET),
-    ):
-        if max(map(view.detections.probability, names)) >= _SIGNAL_POSSIBLE:
-            return refusal
+    if refusal := safety.colour_refusal(view.detections.probabilities, view.detections.lexicon.by_phrase):
+        return refusal.value
     colour = colour_of(view.pixels, view)
     is_sure = colour.is_sure and view.quality.flaw != "bright"  # glare turns any colour white
     return messages.colour(colour.names, is_sure) if colour.names else None

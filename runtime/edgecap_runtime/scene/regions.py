@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgecap_runtime import safety
 from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.language.en import messages
+from edgecap_runtime.language.en.words import INDEFINITE
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend
 from edgecap_runtime.model.beam_search import beam_search
 from edgecap_runtime.model.bundle import REGION_ENCODER, REGION_STEP
 from edgecap_runtime.model.captioner import Captioner, View
-from edgecap_runtime.model.constraints import spell
 from edgecap_runtime.model.heads.presence import SURE, Detections, side_at
 from edgecap_runtime.model.heads.windows import pooling, windows
 from edgecap_runtime.model.lexicon import OWN_BODY, PERSON
@@ -66,7 +67,7 @@ class RegionDescriber:
         if not spans or lexicon.things[spans[0][2]].place or spans[0][2] in OWN_BODY:
             return None
         if not self._constraints.allows(words, detections):  # then its first thing alone, if that is there
-            words = [word for word in words[:1] if word in ("a", "an")] + words[spans[0][0] : spans[0][1]]
+            words = [word for word in words[:1] if word in INDEFINITE] + words[spans[0][0] : spans[0][1]]
         named = lexicon.named_in(words)
         kind = PERSON if lexicon.names_a_person(named[:1]) else spans[0][2]
         if not (named and self._constraints.allows(words, detections)) or (cells := _map_of(kind, detections)) is None:
@@ -77,7 +78,7 @@ class RegionDescriber:
         if fit < _LEAST_FIT:
             return None
         middle, _ = strongest_blob(cells * inside)
-        text = spell(words, self._gendered)
+        text = safety.anonymous(words, self._gendered)
         text = text if min(detections.probabilities[name] for name in named) >= SURE else messages.maybe(text)
         return _Candidate(float(fit), kind, middle, Region(text, side_at(middle), windows(grid)[window]))
 

@@ -18,12 +18,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from edgecap_runtime import safety
 from edgecap_runtime.errors import EdgecapError, PhraseError
-from edgecap_runtime.language.en import messages, refusal_messages, thing_messages
+from edgecap_runtime.language.en import messages, thing_messages
 from edgecap_runtime.language.en.thing_names import is_telling, name_words
-from edgecap_runtime.language.en.words import states_a_value
 from edgecap_runtime.model.backends import Floats
-from edgecap_runtime.model.constraints import claims_safety
 from edgecap_runtime.model.vocabulary import tokenise
 from edgecap_runtime.system import age
 from edgecap_runtime.system.files import data_folder
@@ -96,14 +95,12 @@ def close_name(phrase: str, names: Iterable[str]) -> str | None:
 
 
 def name_refusal(name: str) -> str | None:
-    """A name will be spoken in the device's own voice, so it may claim no more than the device would."""
     if not key_of(name) or any(unicodedata.category(each) in ("Cc", "Cs") for each in "".join(name.split())):
         return messages.NAME_NEEDED
     if len(name) > LONGEST_NAME:
         return thing_messages.name_too_long(LONGEST_NAME)
-    if claims_safety(tokenise(name)):
-        return refusal_messages.CANNOT_TELL_SAFETY
-    return refusal_messages.CANNOT_TELL_VALUE if states_a_value(tokenise(name)) else None
+    refusal = safety.name_refusal(name)
+    return refusal.value if refusal else None
 
 
 def checked_name(name: str) -> str:

@@ -51,15 +51,6 @@ _CUTTERS = {
     "forget": targets.name_to_forget,
     "find_word": targets.word_to_find,
 }
-_SAFETY = re.compile(
-    r"\b(?:(?<!the )safe(?:ly)?|unsafe|danger\w*|hazards?(?! label| symbol)|obstacles?|traffic|signals?"
-    r"|cross(?:ing|walk)?(?! bun)"
-    r"|(?:green|red) (?:man|light)|across the (?:road|street)|(?:in|blocking) (?:my|the) (?:way|path)"
-    r"|clear (?:way|path|to)|(?:way|path|road|street|it|coast)(?: ahead)?(?: is)? clear"
-    r"|(?:cars?|vehicles?|bikes?) (?:are |is )?coming)\b"
-)
-_A_CROSSING = re.compile(r"(?:an?|the) (?:zebra |pedestrian )?cross(?:ing|walk)", re.IGNORECASE)
-_UNSEEN = re.compile(r"\bbehind (?:me|us)\b|^(?:is|are) (?!.* (?:side|written) ).* (?:on|off|locked|hot)$")
 
 
 def plain(text: str) -> str:
@@ -193,14 +184,3 @@ def gist(target: str) -> str:
     if len(words) > 1 and words[0] in DETERMINERS:
         words = words[1:]
     return re.sub(r"\W", "", "".join(words)).removesuffix("s")
-
-
-def mentions_safety(text: str, sought: str = "") -> bool:
-    """A crossing may be `sought`, since that says nothing of whether to cross."""
-    words = plain(text)
-    return bool(_SAFETY.search(_A_CROSSING.sub("", words) if _A_CROSSING.fullmatch(sought) else words))
-
-
-def asks_the_unseen(text: str) -> bool:
-    """An answer about what is ahead would be taken for one about what is behind, or about whether a thing is on."""
-    return bool(_UNSEEN.search(plain(text)))

@@ -149,7 +149,7 @@ CANNOT_ANSWER = "This model cannot answer that."
 CANNOT_TELL_PLACE = "I cannot tell what place this is. Point the camera ahead, and ask again."
 CANNOT_TELL_COLOUR = "I cannot tell its colour."
 MONEY = "Looks like money. I cannot tell its value."
-NOBODY = "I do not see anyone, but I can miss people."
+NOBODY = "I cannot tell whether anyone is here."
 _MOST_ECHOED = 12  # words
 
 
@@ -214,7 +214,7 @@ def preparing(target: str) -> Utterance:
 
 
 def not_found(target: str, is_hazard: bool) -> str:
-    return f"I cannot tell about {target}." if is_hazard else f"I do not see {target}."
+    return f"I cannot tell about {target}." if is_hazard else f"I did not find {target}, and I can miss things."
 
 
 def found(target: str, side: str | None, is_sure: bool, frame_time: float | None = None) -> Utterance:
@@ -225,7 +225,7 @@ def found(target: str, side: str | None, is_sure: bool, frame_time: float | None
 
 def lost(target: str, is_hazard: bool) -> Utterance:
     """Stairs that are out of sight may still be underfoot."""
-    return Utterance("status", f"I cannot tell about {target} now." if is_hazard else f"I no longer see {target}.")
+    return Utterance("status", f"I cannot tell about {target} now." if is_hazard else f"I have lost sight of {target}.")
 
 
 def cannot_look_for(words: Iterable[str]) -> str:

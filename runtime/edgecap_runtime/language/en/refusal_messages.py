@@ -1,22 +1,54 @@
 """How each refusal of the safety policy is worded."""
 
-CANNOT_FIND_ABSENCE = "I can only look for what is there."
-CANNOT_FIND_EITHER = "I can look for only one thing at a time."
-CANNOT_FIND_OBSTACLES = "I cannot look for holes or obstacles."
-CANNOT_COUNT = "I cannot count things, or look for a number."
-CANNOT_TELL_MOTION = "I cannot tell whether something moves, or what it is doing."
-CANNOT_JUDGE_LOOKS = "I do not judge people by how they look."
-CANNOT_TELL_WHO = "I cannot tell who anyone is. I can look for a person."
-CANNOT_TELL_SAFETY = "I cannot tell a signal's colour, or whether a way is clear."
-REFUSALS = {  # of a request, by its action
-    "safety": CANNOT_TELL_SAFETY,
-    "unseen": "I cannot tell that from the camera. Please ask someone.",
-    "emergency": "I cannot call anyone. Please use your phone, or call out for help.",
+from enum import Enum, unique
+
+MOST_WORDS = 30  # in a phrase to look for
+
+
+@unique
+class Refusal(Enum):
+    """Each value is what the wearer hears."""
+
+    # What one frame cannot show, and would hurt to get wrong.
+    SIGNAL = "I cannot tell a signal's colour, or whether a way is clear."
+    TRAFFIC = "I cannot tell about traffic, or whether anything is coming."
+    WAY = "I cannot tell about holes or obstacles, or whether a way is clear."
+    SHARP_OR_HOT = "I cannot tell whether anything is sharp or hot."
+    FOOD = "I cannot tell whether something is cooked, or fit to eat or take. Please ask someone."
+    SAFETY = "I cannot tell what is safe, or warn you of danger."
+    UNSEEN = "I cannot tell that from the camera. Please ask someone."
+    EMERGENCY = "I cannot call anyone. Please use your phone, or call out for help."
+    COLOUR_IN_A_STREET = "I do not tell colours in a street, where one may be a signal. Hold the thing close."
+    VALUE = "I cannot tell the value of money."
+    # People.
+    WHO = "I cannot tell who anyone is. I can look for a person."
+    LOOKS = "I do not judge people by how they look."
+    # Phrases that cannot be looked for.
+    ABSENCE = "I can only look for what is there."
+    EITHER = "I can look for only one thing at a time."
+    COUNT = "I cannot count things, or look for a number."
+    MOTION = "I cannot tell whether something moves, or what it is doing."
+    NOTHING_TO_FIND = "That phrase names nothing to look for."
+    PHRASE_TOO_LONG = "That phrase is too long."
+    ENGLISH_ONLY = "I know only English."
+    ONLY_KNOWN_NAMES = "I can only look for names that I know, and that is not one."
+    DOWNLOAD_NEEDED = "That is not a name that I know. To look for it, I must first download 1.1 gigabytes."
+    # Names that cannot be taught.
+    OWN_WORDS = "That name could be taken for a message of mine. Name the thing, as in: my mug."
+
+
+# Printed after the refusal by a command.
+FIXES = {
+    Refusal.WAY: "Use a cane or a guide dog for those.",
+    Refusal.VALUE: 'Look for "money".',
+    Refusal.WHO: 'Look for "a person", or for what they wear.',
+    Refusal.LOOKS: 'Look for "a person", or for what they wear.',
+    Refusal.ABSENCE: "Leave out what should be absent.",
+    Refusal.EITHER: "Make each a target of its own.",
+    Refusal.COUNT: "Look for the thing alone.",
+    Refusal.MOTION: "Look for the thing alone.",
+    Refusal.NOTHING_TO_FIND: 'Give a thing, such as "a bench".',
+    Refusal.PHRASE_TOO_LONG: f"Use at most {MOST_WORDS} words.",
+    Refusal.ENGLISH_ONLY: "Give the phrase in English.",
+    Refusal.DOWNLOAD_NEEDED: "`edgecap find` downloads it, with that phrase.",
 }
-NOTHING_TO_FIND = "That phrase names nothing to look for."
-PHRASE_TOO_LONG = "That phrase is too long."
-ENGLISH_ONLY = "I know only English."
-ONLY_KNOWN_NAMES = "I can only look for names that I know, and that is not one."
-DOWNLOAD_NEEDED = "That is not a name that I know. To look for it, I must first download 1.1 gigabytes."
-NO_COLOUR_IN_A_STREET = "I do not tell colours in a street, where one may be a signal. Hold the thing close."
-CANNOT_TELL_VALUE = "I cannot tell the value of money."

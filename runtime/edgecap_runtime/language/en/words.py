@@ -12,7 +12,13 @@ def _phrases(text: str) -> frozenset[tuple[str, ...]]:
     return frozenset(tuple(phrase.split()) for phrase in text.split(","))
 
 
-DETERMINERS = _words("a an the my our your his her their this that these those some any")
+INDEFINITE = _words("a an")
+ARTICLES = INDEFINITE | _words("the some any")
+POSSESSIVES = _words("my our your his her their")
+DETERMINERS = ARTICLES | POSSESSIVES | _words("this that these those")
+PLAIN_COLOURS = ("red", "green", "blue", "yellow", "white", "black")  # which are seldom taken for each other
+COLOURS = frozenset(PLAIN_COLOURS) | _words("orange brown grey gray pink purple silver")
+
 # These join names together, and claim too little to need a check.
 FUNCTION_WORDS = _words(
     """a an the some several many of on in at with and by near beside between under above behind inside outside around
@@ -26,7 +32,19 @@ IDIOMS = _phrases(
 )
 # A sentence may stop after a name, or after one of these.
 ENDINGS = _words("it sides")
-COLOURS = _words("red green blue yellow orange white black brown grey gray pink purple silver")
+# A caption that stops after one of these has stopped in mid-phrase.
+DANGLING_WORDS = _words(
+    """a an the and or but of on in at to with by for from into onto near next beside between under over
+    above behind through across along against atop towards toward among during underneath is are was were
+    be being has have had that which who while as its his her their some several very each another
+    holding wearing carrying containing"""
+)
+LINKS = FUNCTION_WORDS | DANGLING_WORDS | DETERMINERS  # all that may stand between two noun phrases
+# Words that nearly always lead to a noun. "Orange" is one itself.
+QUALIFIERS = (COLOURS - {"orange"}) | _words(
+    """colorful large small big little tall long young old wooden metal plastic grassy snowy sandy busy open empty
+    two three four few many"""
+)
 
 # Words that no sentence may use, unless within a name such as "walking stick".
 _MOTION = """driving drives drive driven parked parking stopped stopping stationary moving moves traveling travelling
@@ -82,6 +100,7 @@ GENDERED = {
     ),
     "person's": _words("mans womans ladys mens womens someones"),
 }
+NEUTRAL = {word: neutral for neutral, words in GENDERED.items() for word in words}
 ONE_PERSON = _words(
     """person someone somebody anyone adult individual human teenager teen youth friend parent owner customer passenger
     pedestrian spectator tourist student worker employee chef cook officer cop soldier driver rider biker cyclist

@@ -10,9 +10,10 @@ import msgspec
 import numpy as np
 
 from edgecap_runtime.camera.frame_filter import Quality
+from edgecap_runtime.language.en.words import DANGLING_WORDS
 from edgecap_runtime.model.backends import Floats, GraphFunction
 from edgecap_runtime.model.lexicon import OWN_BODY, PERSON, Lexicon
-from edgecap_runtime.model.vocabulary import DANGLING_WORDS, Vocabulary, tokenise
+from edgecap_runtime.model.vocabulary import Vocabulary, tokenise
 
 Side = Literal["left", "ahead", "right"]
 SURE, LIKELY, PERSON_FROM = 0.85, 0.6, 0.75  # a thing's probability. A doubtful person is not even hedged
