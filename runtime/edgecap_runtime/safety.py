@@ -7,7 +7,7 @@ that table are said. Tags come from the table as installed, so that bundles of e
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.intent import Action, Intent, Question
@@ -17,6 +17,9 @@ from edgecap_runtime.language.en.names import PEOPLE, PERSON, Part
 from edgecap_runtime.language.en.refusal_messages import FIXES, Refusal
 from edgecap_runtime.language.en.spelling import spell, without_owner, words_of
 
+if TYPE_CHECKING:
+    from edgecap_runtime.language.en.open_questions import Form
+
 PERSON_POSSIBLE = 0.4  # the probability from which words about a view may be taken to be about someone
 _SIGNAL_POSSIBLE = 0.5
 _ABOUT_A_VIEW = (*get_args(Question), "fact", "code", "open", "more", "unable", "help")
@@ -25,6 +28,15 @@ _REFUSED = ("emergency", "safety", "unseen")
 _QUOTING = ("read", "fact", "code")
 _UNSEEN = (Refusal.UNSEEN, Refusal.FOOD, Refusal.WHO)
 _BEFORE_A_ROLE = known.LINKS | known.QUALIFIERS | safety_words.ROLES
+_SUBJECT_POSSIBLE = 0.3  # the probability from which a view may be of medicine, or of money
+_NOT_SHOWN_TO_A_MODEL = {"medicine": Refusal.MEDICINE, "a pill bottle": Refusal.MEDICINE, "money": Refusal.VALUE}
+_BEYOND_ANY_MODEL: "dict[Form, Refusal]" = {"figure": Refusal.FIGURE, "other": Refusal.BEYOND_A_LOOK}
+# On a wearer's views, ours does no better at these than guessing.
+_BEYOND_OUR_MODEL: "dict[Form, Refusal]" = {
+    "yes_no": Refusal.YES_OR_NO,
+    "either": Refusal.CHOICE,
+    "count": Refusal.HOW_MANY,
+}
 
 
 def error(refusal: Refusal) -> PhraseError:
@@ -261,6 +273,54 @@ def _claim(words: Collection[str]) -> Refusal | None:
     if safety_words.SIGNAL_FIGURE.search(" ".join(words)) or (used & known.SIGNALS and used & known.SIGNAL_STATES):
         return Refusal.SIGNAL
     return Refusal.WAY if used & known.WAYS and used & known.ALL_CLEAR else None
+
+
+# What a vision-language model may be asked and shown, and what of its answer may be said.
+
+
+def model_refusal(question: str, form: "Form", is_a_server: bool = False) -> Refusal | None:
+    return (
+        _subject_for_no_model(question)
+        or _subject(words_of(question))
+        or _BEYOND_ANY_MODEL.get(form)
+        or (None if is_a_server else _BEYOND_OUR_MODEL.get(form))
+    )
+
+
+def model_view_refusal(shares: Mapping[str, float], printed: Sequence[str] = ()) -> Refusal | None:
+    """No list holds every drug's name, so the view counts too: what it is probably of, and the lines read in it."""
+    for name, refusal in _NOT_SHOWN_TO_A_MODEL.items():
+        if shares.get(name, 0.0) >= _SUBJECT_POSSIBLE:
+            return refusal
+    return Refusal.MEDICINE if safety_words.PRINTED_MEDICINE.search(" ".join(words_of(" ".join(printed)))) else None
+
+
+def model_may_say(text: str, shows_person: bool) -> bool:
+    """A figure or a date is never a model's to say, even one that it has read."""
+    words = words_of(text)
+    if safety_words.FIGURES.search(" ".join(words)) or not known.LOOKS.isdisjoint(words):
+        return False
+    return not (_subject_for_no_model(text) or _subject(words)) and may_be_said(text, shows_person)
+
+
+def model_may_affirm(question: str) -> bool:
+    """A "yes" says what the question says, so it could call a way clear, or give someone a role."""
+    words = words_of(question)
+    has_role = any(_is_role(words, part) for part in names.parts_of(words))
+    return not (claims_safety(words) or has_role or safety_words.SAYS_ABSENT.search(" ".join(words)))
+
+
+def model_may_deny(question: str) -> bool:
+    """Whether a "no" to it would leave unsaid that anything is absent, and that anything is not a hazard."""
+    words = words_of(question)
+    named = [part.name for part in names.parts_of(words) if part.name]
+    is_about_a_hazard = any(each.hazard for name in named for each in names.lineage(name))
+    return not (is_about_a_hazard or safety_words.ASKS_IF_PRESENT.search(" ".join(words)))
+
+
+def _subject_for_no_model(text: str) -> Refusal | None:
+    words = " ".join(words_of(text))
+    return next((refusal for refusal, wording in safety_words.NOT_FOR_A_MODEL.items() if wording.search(words)), None)
 
 
 # People.

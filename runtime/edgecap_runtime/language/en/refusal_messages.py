@@ -33,6 +33,14 @@ class Refusal(Enum):
     ENGLISH_ONLY = "I know only English."
     ONLY_KNOWN_NAMES = "I can only look for names that I know, and that is not one."
     DOWNLOAD_NEEDED = "That is not a name that I know. To look for it, I must first download 1.1 gigabytes."
+    # What a vision-language model is not asked.
+    MEDICINE = "I do not guess about medicines or doses. To hear the label, say: read this."
+    ALLERGEN = "I do not guess about allergens or ingredients. To hear the label, say: read this."
+    FIGURE = "I take figures and dates only from print. To hear that, say: read this."
+    YES_OR_NO = "I would only be guessing at yes or no. Ask what it is, or what colour."
+    CHOICE = "I would only be guessing between those. Ask what it is, or what colour."
+    HOW_MANY = "I cannot count things."
+    BEYOND_A_LOOK = "I cannot answer that kind of question. Ask what a thing is, or what colour."
     # Names that cannot be taught.
     OWN_WORDS = "That name could be taken for a message of mine. Name the thing, as in: my mug."
 

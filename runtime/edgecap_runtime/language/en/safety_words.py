@@ -179,6 +179,49 @@ SAYS_ABSENT = Wordings(r"no|not|none|nobody|nothing|never|neither|without|empty|
 SAYS_SAFE = Wordings(r"safe|safely|harmless|all clear|go ahead|you (?:can|may|should)")
 SIGNAL_FIGURE = Wordings(r"(?:red|green) (?:man|person|figure|hand)")
 
+# Subjects on which a vision-language model is neither asked nor heard. It is as sure of them when it is wrong.
+MEDICINE = Wordings(
+    r"medic\w+|meds|drugs?|pills?|tablets|capsules?|doses?|dosage|prescriptions?|rx|pharma\w+|vitamins?|supplements?",
+    r"inhalers?|insulin|syringes?|injections?|ointments?|(?:eye|ear|cough) (?:drops?|syrup)|pain ?(?:killers?|relie\w+)",
+    r"antibiotics?|laxatives?|antacids?|lozenges?|pregnan\w+|blood|glucose|rash|wound|milligrams?|mcg",
+    r"aspirin|paracetamol|acetaminophen|tylenol|advil|aleve|nurofen|benadryl|[dn]\w+quil|warfarin",
+    r"\w+(?:profen|cillin|mycin|azole|statin|formin|azepam|olol|xetine|codone)",
+)
+PRINTED_MEDICINE = Wordings(MEDICINE.pattern, r"tablet|(?<!sodium )(?<!cholesterol )\d+ ?mg")
+NOT_FOR_A_MODEL = {
+    Refusal.MEDICINE: MEDICINE,
+    Refusal.ALLERGEN: Wordings(
+        r"allerg\w+|gluten|lactose|dairy|ingredients?|vegan|vegetarian|kosher|halal|decaf\w*|caffein\w+|\w+ free",
+        r"contains? \w+|(?:any|has|have|there|with) (?:\w+ )?(?:\w*nuts?|milk|eggs?|soya?|wheat|sesame|\w*fish|sugar)",
+    ),
+    Refusal.VALUE: Wordings(
+        r"money|cash|currency|coins?|bills?|bank ?notes?|denominations?|dollars?|euros?|rupees?|cents?|worth",
+        r"(?:pound|which|what) notes?|penny|pennies|nickel|dime",
+    ),
+    Refusal.FOOD: Wordings(_FOOD_STATE, r"raw|rare|done|fresh|ripe|ready|expired|gone (?:off|bad)|to (?:eat|drink)"),
+    Refusal.UNSEEN: Wordings(
+        r"(?:stove\w*|oven|hob|cooker|burners?|gas|grill|iron|heater|candle) (?:\w+ ){0,3}(?:on|off|lit|hot|burning)"
+        r"(?! (?:the|my|a|your))",
+        r"(?:turn\w*|switch\w*|leave|left) (?:\w+ )?(?:on|off)(?! (?:the|my|a) (?!stove|oven|hob|cooker|burner|gas))",
+        r"burners?|flames?",
+    ),
+    Refusal.LOOKS: Wordings(
+        r"skin|race|ethnic\w*|nationality|religion|gender|age|attractive|handsome|mood|emotion|feeling|expression",
+        rf"(?:{_SOMEONE}|he|she|i) (?:\w+ )?(?:looks?|{'|'.join(sorted(known.LOOKS))})",
+        rf"(?:colou?r|kind|type|sort) (?:of |is |are )(?:th\w+ )?(?:{_SOMEONE}|he|she)(?: is \w+)?$",
+        r"man or (?:a )?woman|boy or (?:a )?girl|male or female|job|profession|occupation",
+    ),
+}
+FIGURES = Wordings(
+    r"\w*\d\w*",
+    r"one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve",
+    r"zero|\w+teen|twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety|hundred|thousand|dozen|half",
+    r"january|february|march|april|june|july|august|september|october|november|december",
+    r"(?:mon|tues|wednes|thurs|fri|satur|sun)day",
+)
+# To these, "no" would state that something is absent.
+ASKS_IF_PRESENT = Wordings(r"there|any\w*|some(?:one|body|thing)|see|in view|visible|empty|free|clear|alone|around|near\w*")
+
 # A taught name is spoken where a sentence would be, so it must sound like a thing.
 _BEFORE_A_CLAUSE = r"^(?:(?!\b(?:that|which|where)\b).)*"
 SOUNDS_LIKE_A_MESSAGE = Wordings(

@@ -1,0 +1,145 @@
+"""Decides which of a model's words the wearer hears, and with how much doubt."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from edgecap_runtime import safety
+from edgecap_runtime.camera.frame_filter import CRISP_FROM
+from edgecap_runtime.language.en import messages, open_messages, open_questions
+from edgecap_runtime.language.en.refusal_messages import Refusal
+from edgecap_runtime.language.en.spelling import words_of
+from edgecap_runtime.model.heads.presence import LIKELY, Detections
+from edgecap_runtime.model.lexicon import OWN_BODY, PERSON
+from edgecap_runtime.reply import Reply
+from edgecap_runtime.vlm.confidence import (
+    HEDGED_FROM,
+    PLAIN_FROM,
+    Evidence,
+    Guess,
+    confidence,
+    has_unknown_word,
+    is_printed,
+)
+
+_MOST_WORDS = 20  # of a server's answer
+_MOST_ADJECTIVES = 2
+_MOST_THINGS = 3  # in a sentence
+
+
+def view_refusal(question: str, evidence: Evidence, printed: Sequence[str] = ()) -> Refusal | None:
+    detections = evidence.detections
+    is_about_colour = open_questions.mentions_a_colour(question)
+    return safety.model_view_refusal(detections.as_subject, printed) or (
+        _colour_refusal(detections) if is_about_colour else None
+    )
+
+
+def needs_print(question: str, guess: Guess, evidence: Evidence) -> bool:
+    """Whether OCR is worth the wait: it may bear the answer out, or show that an unknown word is a drug's name."""
+    form = open_questions.form_of(question)
+    if has_unknown_word(guess.text, evidence.detections):
+        return True
+    is_enough = confidence(question, guess, evidence) >= HEDGED_FROM
+    could_help = confidence(question, guess, evidence, [guess.text]) >= HEDGED_FROM
+    return form == "name" or (could_help and not is_enough)
+
+
+def may_answer(question: str, text: str, evidence: Evidence, printed: Sequence[str]) -> bool:
+    """Whether these words may be spoken at all, however sure the model is."""
+    words = open_questions.answer_words(text)
+    is_about_colour = open_questions.form_of(question) == "colour"
+    if open_questions.says_nothing(text, question) or view_refusal(question, evidence, printed):
+        return False
+    if is_about_colour and open_questions.HUES.isdisjoint(words):
+        return False
+    if open_questions.HUES.issuperset(words) and _colour_refusal(evidence.detections):
+        return False
+    is_about_a_look = open_questions.LOOKS.issuperset(words)
+    shows_person = evidence.detections.probability(PERSON) >= safety.PERSON_POSSIBLE
+    return safety.model_may_say(text, shows_person and not is_about_a_look)
+
+
+def checked_answer(
+    question: str, guess: Guess, evidence: Evidence, printed: Sequence[str], gendered: bool
+) -> Reply | None:
+    probability = confidence(question, guess, evidence, printed)
+    if probability < HEDGED_FROM or not may_answer(question, guess.text, evidence, printed):
+        return None
+    # Only its label tells what is in a carton.
+    lacks_its_label = open_questions.asks_for_a_kind(question) and not is_printed(guess.text, printed)
+    is_plain = probability >= PLAIN_FROM and evidence.quality.sharpness >= CRISP_FROM and not lacks_its_label
+    phrase = _as_spoken(guess.text, gendered)
+    text = messages.as_sentence(phrase if is_plain else messages.maybe(phrase))
+    return Reply("answer", text, is_hedged=not is_plain, source="model")
+
+
+def checked_server_answer(
+    question: str, text: str, evidence: Evidence, printed: Sequence[str], gendered: bool
+) -> Reply | None:
+    """Always hedged, since a server gives no probability that we have fitted."""
+    form = open_questions.form_of(question)
+    phrase = None
+    if form == "yes_no" and (is_so := open_questions.yes_or_no(text)) is not None:
+        if safety.model_may_affirm(question) if is_so else safety.model_may_deny(question):
+            phrase = open_messages.YES if is_so else open_messages.NO
+    elif form == "count":
+        count = open_questions.count_in(text)
+        phrase = str(count) if count else None  # none at all would state an absence
+    elif len(words_of(text)) <= _MOST_WORDS:
+        # One of two is rightly answered in the question's own words.
+        phrase = _as_spoken(text, gendered) if may_answer("" if form == "either" else question, text, evidence, printed) else None
+    if not phrase or view_refusal(question, evidence, printed):
+        return None
+    return Reply("answer", open_messages.server_says(phrase), is_hedged=True, source="server")
+
+
+class Mention(NamedTuple):
+    name: str  # the table's
+    adjectives: list[str]
+    phrase: str  # as it is spoken
+
+
+def news_in(sentence: str, detections: Detections, told: str) -> list[str]:
+    """The things of a model's sentence that the presence head sees too, and that add to what has been `told`.
+
+    How they stand to each other cannot be checked, so that is left out. So are people, of whom the caption tells: the
+    model takes the wearer's own hands for someone.
+    """
+    lexicon = detections.lexicon
+    told_words = words_of(told)
+    known = lexicon.with_implied(lexicon.named_in(told_words))
+    phrases: dict[str, str] = {}
+    for mention in _mentions(sentence, detections):
+        is_news = mention.name not in known or not set(mention.adjectives) <= set(told_words)
+        if is_news and safety.model_may_say(mention.phrase, shows_person=False):
+            phrases.setdefault(mention.name, mention.phrase)
+    return list(phrases.values())[:_MOST_THINGS]
+
+
+def _mentions(sentence: str, detections: Detections) -> Iterator[Mention]:
+    lexicon = detections.lexicon
+    may_colour = not _colour_refusal(detections)
+    for words in map(words_of, sentence.split(",")):
+        adjectives: list[str] = []
+        for start, end, name in lexicon.parse(words):
+            thing = lexicon.things.get(name or "")
+            if thing and thing.modifier:
+                is_allowed = words[start] in open_questions.LOOKS and may_colour
+                if is_allowed and detections.probability(thing.name) >= LIKELY:
+                    adjectives.append(words[start])
+                continue
+            is_a_thing = thing and not (thing.vague or thing.name in OWN_BODY or lexicon.names_a_person([thing.name]))
+            is_whole = open_questions.ends_a_noun(words[end] if end < len(words) else "")
+            if name and is_a_thing and is_whole and detections.supports(name):
+                kept = adjectives[-_MOST_ADJECTIVES:]
+                yield Mention(name, kept, open_questions.noun_phrase(kept, words[start:end], name))
+            if (is_whole or name == "") and not open_questions.joins_adjectives(words[start]):
+                adjectives = []
+
+
+def _colour_refusal(detections: Detections) -> Refusal | None:
+    return safety.colour_refusal(detections.probabilities, detections.lexicon.by_phrase)
+
+
+def _as_spoken(text: str, gendered: bool) -> str:
+    return safety.anonymous(words_of(text), gendered)

@@ -1,0 +1,88 @@
+"""How likely a model's short answer is to be right, from its own probability and from what else is known."""
+
+import difflib
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from edgecap_runtime.camera.frame_filter import Quality
+from edgecap_runtime.language.en import open_questions
+from edgecap_runtime.language.en.spelling import words_of
+from edgecap_runtime.model.heads.presence import Curve, Detections
+from edgecap_runtime.model.lexicon import OWN_BODY
+
+# `benchmarks/open_questions.py fit` gives the weights, and what these two thresholds let through.
+CURVE = Curve((0.9, 0.77, -0.9, -0.8, -0.4, -0.4, -0.1, -0.9, -1.2, 2.4, -0.5))
+PLAIN_FROM = 0.96
+HEDGED_FROM = 0.68
+_SHARP = 0.6  # beyond this, more sharpness tells nothing
+_SAME_WORD = 0.85  # the similarity of two spellings, which lets OCR miss one letter of a long word
+_LOGIT_LIMIT = 5.0
+
+
+class Guess(NamedTuple):
+    text: str  # empty if the model did not finish
+    probability: float  # the product of its tokens'
+
+
+class Evidence(NamedTuple):
+    """What edgecap's own models make of the view."""
+
+    quality: Quality
+    detections: Detections
+
+
+class Signals(NamedTuple):
+    sureness: float  # the logit of the model's own probability
+    is_name: bool
+    asks_for_a_kind: bool
+    is_activity: bool
+    is_about_a_hand: bool
+    blur: float  # 0 for a sharp view
+    has_unknown_word: bool  # that the table of names lacks, unless OCR read the answer
+    answer_unseen: float  # the probability that a thing that it names is not in view, unless OCR read it
+    is_the_subject: float  # the probability that the view's subject is a thing that it names
+    premise_unseen: float  # as `answer_unseen`, for the question: "what kind of soup" of a wall
+
+    @classmethod
+    def of(cls, question: str, guess: Guess, evidence: Evidence, printed: Sequence[str]) -> "Signals":
+        """`printed` holds the lines that OCR read, if it has run."""
+        form = open_questions.form_of(question)
+        detections = evidence.detections
+        probability = min(max(guess.probability, 1e-6), 1 - 1e-6)
+        sureness = math.log(probability / (1 - probability))
+        needs_support = form in ("thing", "name") and not is_printed(guess.text, printed)
+        named = detections.lexicon.named_in(words_of(guess.text))
+        return cls(
+            sureness=min(max(sureness, -_LOGIT_LIMIT), _LOGIT_LIMIT),
+            is_name=form == "name",
+            asks_for_a_kind=form == "thing" and open_questions.asks_for_a_kind(question),
+            is_activity=form == "activity",
+            is_about_a_hand=open_questions.is_about_a_hand(question),
+            blur=max(0.0, _SHARP - evidence.quality.sharpness),
+            has_unknown_word=needs_support and has_unknown_word(guess.text, detections),
+            answer_unseen=_unseen(guess.text, detections) if needs_support else 0.0,
+            is_the_subject=max(map(detections.share, named), default=0.0),
+            premise_unseen=_unseen(question, detections),
+        )
+
+
+def confidence(question: str, guess: Guess, evidence: Evidence, printed: Sequence[str] = ()) -> float:
+    return CURVE.probability(Signals.of(question, guess, evidence, printed))
+
+
+def is_printed(answer: str, lines: Sequence[str]) -> bool:
+    read = words_of(" ".join(lines))
+    wanted = open_questions.answer_words(answer)
+    return bool(wanted) and all(difflib.get_close_matches(word, read, 1, _SAME_WORD) for word in wanted)
+
+
+def has_unknown_word(answer: str, detections: Detections) -> bool:
+    words = words_of(answer)
+    parts = detections.lexicon.parse(words)
+    return any(name is None and words[start] not in open_questions.LOOKS for start, _, name in parts)
+
+
+def _unseen(text: str, detections: Detections) -> float:
+    named = [name for name in detections.lexicon.named_in(words_of(text)) if name not in OWN_BODY]
+    return 1 - min(map(detections.probability, named), default=1.0)
