@@ -89,15 +89,21 @@ def from_records(path: Path, records: Mapping[str, dict[str, Any]]) -> list[Entr
 def from_csv(path: Path, text: str, header: Header) -> list[Entry]:
     columns = _columns(str(path), header.cells)
     _note_passed_over(path, columns.passed_over)
+    has_split_column = "split" in map(_heading, header.cells)
+    rows = _csv_rows(path, text, header, columns)
+    return _gather(path, rows, has_split_column, f' Is a "{header.separator}" missing?')
+
+
+def _csv_rows(path: Path, text: str, header: Header, columns: _Columns) -> Iterator[_Row]:
     width = len(header.cells)
-    rows = []
-    for place, written, cells in _csv_rows(path, text, header):
+    for place, written, cells in _csv_cells(path, text, header):
         cells += [""] * (width - len(cells))
-        if any(cell.strip() for cell in cells[width:]):
+        if "".join(cells[width:]).strip():
             if columns.captions != [width - 1]:
                 raise EdgecapError(f"{path}, {place}: more cells than headings.", _QUOTING_FIX)
             cells[width - 1 :] = [f"{header.separator} ".join(filter(None, cells[width - 1 :]))]  # a typed comma
-        if any(_runs_on(written, cells, index, header.separator) for index in columns.captions):
+        is_spaced = f"{header.separator} " in written
+        if is_spaced and any(_runs_on(written, cells, index, header.separator) for index in columns.captions):
             raise EdgecapError(
                 f'{path}, {place}: it is unclear whether the caption ends at its "{header.separator}".',
                 f'{_QUOTING_FIX} If it does end there, remove the space after the "{header.separator}".',
@@ -106,10 +112,9 @@ def from_csv(path: Path, text: str, header: Header) -> list[Entry]:
         texts = [text for index in columns.captions for text in _captions_in(cells[index])]
         if texts and not name:
             raise EdgecapError(f"{path}, {place}: a caption has no image.", "Name the photo on every row.")
-        if name and not _ANY_IMAGE.fullmatch(_heading(name)):  # files that were joined repeat the header
-            rows.append(_row(place, name, texts, columns, cells))
-    has_split_column = "split" in map(_heading, header.cells)
-    return _gather(path, rows, has_split_column, f' Is a "{header.separator}" missing?')
+        is_header = "." not in name and _ANY_IMAGE.fullmatch(_heading(name))  # files that were joined repeat it
+        if name and not is_header:
+            yield _row(place, name, texts, columns, cells)
 
 
 def _heading(cell: str) -> str:
@@ -155,7 +160,7 @@ def _note_passed_over(path: Path, headings: Sequence[str]) -> None:
         note(f"{path}: {', '.join(headings)} is not read. If it holds captions, call them caption 1, caption 2.")
 
 
-def _csv_rows(path: Path, text: str, header: Header) -> Iterator[tuple[str, str, list[str]]]:
+def _csv_cells(path: Path, text: str, header: Header) -> Iterator[tuple[str, str, list[str]]]:
     """Each row's place, its first line as it is written, and its cells."""
     lines = text.split("\n")[header.line :]
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=header.separator, skipinitialspace=True, strict=True)
@@ -203,24 +208,35 @@ def _row(place: str, name: str, texts: list[str], columns: _Columns, cells: Sequ
     return _Row(place, name, captions, split_name, [cells[index] for index in columns.flags])
 
 
-def _gather(path: Path, rows: Sequence[_Row], has_split_column: bool, hint: str = "") -> list[Entry]:
+def _gather(path: Path, rows: Iterable[_Row], has_split_column: bool, hint: str = "") -> list[Entry]:
     """A column with a vaguer heading than "split", such as "set", holds the splits if it names any."""
-    has_splits = any(row.split if has_split_column else row.split in SPLITS for row in rows)
     entries: dict[str, Entry] = {}
+    bare = []
+    has_splits = False
+    unsplit = None  # the first row with no known split
     for row in rows:
         if not row.captions:
+            bare.append(row.place)
             continue
-        split = SPLITS.get(row.split) if has_splits else None
-        if has_splits and not split:
-            raise EdgecapError(f'{path}, {row.place}: the split is "{row.split}".', "Make it train, val or test.")
-        entry = entries.setdefault(row.name, Entry(row.name, row.name, split))
+        split = SPLITS.get(row.split)
+        if split or (has_split_column and row.split):
+            has_splits = True
+        if not split:
+            unsplit = unsplit or row
+        if has_splits and unsplit:
+            raise EdgecapError(
+                f'{path}, {unsplit.place}: the split is "{unsplit.split}".', "Make it train, val or test."
+            )
+        if row.name not in entries:
+            entries[row.name] = Entry(row.name, row.name, split)
+        entry = entries[row.name]
         if entry.split != split:
             raise EdgecapError(
                 f"{path}, {row.place}: {row.name} is in both {entry.split} and {split}.", "Give each photo one split."
             )
         for caption in row.captions:
             entry.add(caption, row.flags)
-    if bare := [row.place for row in rows if not row.captions]:
+    if bare:
         places = ", ".join(bare[:_PLACES_LISTED])
         if len(bare) > _PLACES_LISTED:
             places += f" and {len(bare) - _PLACES_LISTED} more"

@@ -1,6 +1,6 @@
 """What every format of caption file is read into."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 # What people call each split, in a column or as a folder.
@@ -21,8 +21,8 @@ class Entry:
     captions: list[str] = field(default_factory=list)
     flagged: int = 0  # captions that the file itself marks as unfit
 
-    def add(self, caption: str, flags: Iterable[object] = ()) -> None:
-        if any(str(flag).strip().lower() in ("true", "1", "yes") for flag in flags):
+    def add(self, caption: str, flags: Sequence[object] = ()) -> None:
+        if flags and any(str(flag).strip().lower() in ("true", "1", "yes") for flag in flags):
             self.flagged += 1
         elif caption.strip():
             self.captions.append(" ".join(caption.split()))

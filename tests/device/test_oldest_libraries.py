@@ -9,7 +9,8 @@ from tests.helpers import CHECKOUT, call, edgecap
 SYSTEM_NUMPY, SYSTEM_OPENCV = "1.21.5", "4.8.1.78"
 # Those that lean hardest on NumPy, OpenCV, Pillow and onnxruntime.
 TESTS = [
-    f"tests/runtime/test_{name}.py" for name in ("camera", "captioner", "photos", "recorder", "search", "settings")
+    f"tests/runtime/test_{name}.py"
+    for name in ("camera", "captioner", "photos", "recorder", "search", "settings", "sound_files")
 ]
 TESTS += ["tests/runtime/test_reading.py::test_a_packet_is_read_in_order_whichever_way_up_it_is"]
 TESTS += ["tests/runtime/tensorrt_backend/test_backend.py::test_the_host_waits_once_for_a_photo_and_once_for_a_search"]
