@@ -188,6 +188,23 @@ def test_any_box_is_not_my_box_but_is_offered_in_its_place(captioner, store):
     assert (finding.name, finding.found, finding.instead.name) == ("my box", False, "a box")
 
 
+@pytest.mark.parametrize(
+    ("phrase", "spoken", "is_in_view"),
+    [
+        ("where is my two point five mg tin", "my 2.5 milligrams tin", True),
+        ("find my 2-5 mg tin", "my 2 to 5 milligrams tin", False),
+    ],
+)
+def test_a_search_tells_names_apart_by_their_figures(captioner, store, phrase, spoken, is_in_view):
+    own = OwnThings(captioner, store)
+    view = captioner.look(toy_photo(PURPLE))
+    own.teach("my 2.5 mg tin", [view])
+    own.teach("my 2-5 mg tin", [captioner.look(toy_photo(TEAL))])
+    finder = Finder(captioner, own=own)
+    finding = finder.find(finder.target(phrase), view)
+    assert (finding.name, bool(finding.found)) == (spoken, is_in_view)
+
+
 def test_names_that_differ_in_a_number_or_a_lone_letter_are_never_one():
     assert key_of("my 2.5 mg pills") != key_of("my 25 mg pills") == key_of("the 25mg pills")
     names = ["my vitamin A", "my 25 mg pills", "my yoghurt"]

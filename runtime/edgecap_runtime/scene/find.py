@@ -15,6 +15,7 @@ from edgecap_runtime.language.en import messages, safety_words
 from edgecap_runtime.language.en import words as known
 from edgecap_runtime.language.en.refusal_messages import MOST_WORDS, Refusal
 from edgecap_runtime.language.en.spelling import spell, without_owner
+from edgecap_runtime.language.en.thing_names import spoken_name
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.bundle import NAME_VECTORS, PHRASES
 from edgecap_runtime.model.captioner import Captioner, View
@@ -139,7 +140,7 @@ class Finder:
     def find(self, target: Target, view: View) -> Finding:
         detections = view.detections
         if view.quality.flaw or (target.may_be_someone and detections.probability(PERSON) >= safety.PERSON_POSSIBLE):
-            return Finding(target.name)
+            return Finding(spoken_name(target.name) if target.is_own else target.name)
         if target.is_own:
             return self._find_own(target, view)
         main = target.things[0] if target.things else None
@@ -159,10 +160,11 @@ class Finder:
     def _find_own(self, target: Target, view: View) -> Finding:
         recognised = self._own.recognise(view) if self._own else None
         of_kind = self.find(target.kind, view) if target.kind else Finding(target.name)
+        name = spoken_name(target.name)
         if not recognised or recognised.name != target.name:
-            return Finding(target.name, is_hazard=target.is_hazard, instead=of_kind if of_kind.found else None)
+            return Finding(name, is_hazard=target.is_hazard, instead=of_kind if of_kind.found else None)
         score = 1.0 if recognised.is_sure else FOUND_FROM
-        return Finding(target.name, score, of_kind.where, of_kind.box, target.name, target.is_hazard)
+        return Finding(name, score, of_kind.where, of_kind.box, target.name, target.is_hazard)
 
     def _probability(self, name: str, detections: Detections) -> float:
         if self._is_mistaken_for(name, detections):
