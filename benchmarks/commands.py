@@ -23,12 +23,15 @@ from edgecap.evaluation.bench.table import markdown
 from edgecap.weights import DEFAULT_MODEL
 from edgecap_runtime import Captioner, OwnThings, PhotoSearch, TextReader, describe, read_photo
 from edgecap_runtime.camera.photos import find_photos
+from edgecap_runtime.scene import questions
 from edgecap_runtime.scene.answers import Answers
-from edgecap_runtime.scene.observation import Query
+from edgecap_runtime.scene.observation import Job, Query
 from edgecap_runtime.system.board import processor
 
 EDGECAP = [sys.executable, "-m", "edgecap"]
 _INDEXED, _TIMED = 10_000, 30
+_REGIONS = Job(lambda answers, view: answers.regions.describe(view))
+_COLOUR = Job(lambda _, view: questions.colour(view))
 
 
 def write_photos(sources: Sequence[Path], folder: Path, count: int, tiles: int = 1) -> list[Path]:
@@ -109,8 +112,8 @@ def api_rows(bundle: Path, small: list[Path], large: list[Path], scratch: Path) 
             "`look`": lambda turn: captioner.look(frames[turn]),
             "`look` and `describe`": lambda turn: describe(captioner.look(frames[turn])),
             'A frame of `run`, finding "a bench"': partial(frame_with, Query("a bench")),
-            "A frame of `run`, with its regions": partial(frame_with, Query(detail=True)),
-            "A frame of `run`, with its colour": partial(frame_with, Query(question="colour")),
+            "A frame of `run`, with its regions": partial(frame_with, Query(job=_REGIONS)),
+            "A frame of `run`, with its colour": partial(frame_with, Query(job=_COLOUR)),
             "`TextReader.read`": lambda turn: reader.read(frames[turn]),
             f"`PhotoSearch` of {_INDEXED:,} indexed photos": lambda _: PhotoSearch(captioner, library).best("a dog"),
         },

@@ -178,7 +178,8 @@ class Soak:
             for each in (self.process, *self.process.children()):
                 with suppress(psutil.Error):
                     if (command := each.cmdline())[1:2] == ["-m"]:  # not aplay
-                        samples[command[2]].append([each.memory_info().rss / 1e6, each.num_threads(), each.num_fds()])
+                        name = command[3] if command[2].endswith("on_demand") else command[2]
+                        samples[name].append([each.memory_info().rss / 1e6, each.num_threads(), each.num_fds()])
             time.sleep(seconds / 10)
         return {module.rpartition(".")[2]: np.min(each, axis=0).tolist() for module, each in samples.items()}
 

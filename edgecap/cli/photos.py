@@ -31,7 +31,7 @@ class PhotoList:
                 self.paths += find_photos(path) if path.is_dir() else [path]
             except EdgecapError as error:
                 self._on_error(error)
-        if not any(path.exists() for path in self.paths):
+        if paths and not any(path.exists() for path in self.paths):
             list(self.whole())
 
     def load(

@@ -1,6 +1,6 @@
 """`edgecap teach`"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +9,7 @@ from typer import Argument, Option
 from edgecap.cli.options import Json, Model, Threads
 from edgecap.cli.output import print_json, print_row
 from edgecap.progress import note
+from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.language.en import thing_messages
 
@@ -82,29 +83,44 @@ def _list(store: "ThingStore", as_json: bool) -> None:
 def teach_from(name: str, paths: Sequence[Path], model: str | None, threads: int | None) -> str:
     """A photo that cannot be read stops it before anything is stored."""
     from edgecap.bundles import find_bundle
-    from edgecap.data.caption_sets import spread
-    from edgecap_runtime.camera.photos import find_photos, read_photo
-    from edgecap_runtime.camera.sources import VIDEO_SUFFIXES, Video
     from edgecap_runtime.model.captioner import Captioner
     from edgecap_runtime.scene import own_things
 
-    files = [file for path in paths for file in (find_photos(path) if path.is_dir() else [path])]
-    if missing := [file for file in files if not file.exists()]:  # ahead of any download and export
-        raise EdgecapError(f"{missing[0]} does not exist.", "Check the path.")
+    files = files_to_teach(paths)  # ahead of any download and export
     captioner = Captioner.load(find_bundle(model), threads=threads)
-    own, size = own_things.OwnThings(captioner), captioner.model.preprocessing.size
-    if len(files) > own_things.MOST_VIEWS:
-        note(f"Using {own_things.MOST_VIEWS} of the {len(files)} files, evenly spaced.")
-    samples = []
-    for file in spread(files, own_things.MOST_VIEWS):
-        is_video = file.suffix.lower() in VIDEO_SUFFIXES
-        frames = Video(file).spread_frames(own_things.MOST_VIEWS) if is_video else [read_photo(file, size)]
-        samples += [(file, own.sample(captioner.look(frame))) for frame in frames]
+    own = own_things.OwnThings(captioner)
+    size = captioner.model.preprocessing.size
+    samples = [(file, own.sample(captioner.look(frame))) for file in files for frame in frames_of(file, size)]
     told = own_things.teach(own.store, name, [sample for _, sample in samples])
     if left_out := [(file, sample.refusal) for file, sample in samples if sample.refusal]:
-        file, reason = left_out[0][0], left_out[0][1].removeprefix(thing_messages.NOT_LEARNED).strip()
+        file, refusal = left_out[0]
+        reason = refusal.removeprefix(thing_messages.NOT_LEARNED).strip()
         note(f"Left out {len(left_out)} of the {len(samples)} views. Of {file}: {reason}")
     return told
+
+
+def files_to_teach(paths: Sequence[Path]) -> Sequence[Path]:
+    from edgecap.data.caption_sets import spread
+    from edgecap_runtime.camera.photos import find_photos
+    from edgecap_runtime.scene.own_things import MOST_VIEWS
+
+    files = [file for path in paths for file in (find_photos(path) if path.is_dir() else [path])]
+    if missing := [file for file in files if not file.exists()]:
+        raise EdgecapError(f"{missing[0]} does not exist.", "Check the path.")
+    if len(files) > MOST_VIEWS:
+        note(f"Using {MOST_VIEWS} of the {len(files)} files, evenly spaced.")
+    return spread(files, MOST_VIEWS)
+
+
+def frames_of(file: Path, size: int | None = None) -> Iterable[Pixels]:
+    """A photo, or frames from all through a video."""
+    from edgecap_runtime.camera.photos import read_photo
+    from edgecap_runtime.camera.sources import VIDEO_SUFFIXES, Video
+    from edgecap_runtime.scene.own_things import MOST_VIEWS
+
+    if file.suffix.lower() in VIDEO_SUFFIXES:
+        return Video(file).spread_frames(MOST_VIEWS)
+    return [read_photo(file, size)]
 
 
 def open_own_things(captioner: "Captioner") -> "OwnThings":

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
+    from edgecap_runtime.assistant import Answer as Answer
+    from edgecap_runtime.assistant import Assistant as Assistant
     from edgecap_runtime.camera.photos import read_photo as read_photo
     from edgecap_runtime.errors import EdgecapError as EdgecapError
     from edgecap_runtime.model.captioner import Caption as Caption
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from edgecap_runtime.scene.photo_index import PhotoSearch as PhotoSearch
 
 _MODULES = {
+    "Answer": "assistant",
+    "Assistant": "assistant",
     "Caption": "model.captioner",
     "Captioner": "model.captioner",
     "Description": "scene.describe",

@@ -53,3 +53,4 @@ class Intent:
     parts: tuple["Intent", ...] = ()  # each request with its own words, if there are several. The first is also this
     is_spoken: bool = False
     is_literal: bool = False  # typed in a fixed wording, so that neither its action nor its target is a guess
+    is_confirmed: bool = False  # the wearer was asked about it, and said yes

@@ -1,6 +1,6 @@
 """One thing that the wearer hears."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Kind = Literal["caption", "hint", "answer", "fault", "status"]
@@ -21,3 +21,4 @@ class Utterance:
     frame_time: float | None = None
     tone: Tone | None = None  # played before the text
     resumed: str = ""  # for printed text: what is said in its place once the device itself has interrupted
+    request: str = field(default="", compare=False)  # the words that it answers, if they were spoken or typed

@@ -78,9 +78,10 @@ def test_typed_requests_teach_find_and_forget_with_no_microphone_and_the_rate_ou
         wait_for(lambda: stream.connections > 1)
         assert press(b" ")["text"] == "My mug."
         assert [press(b"]")["text"] for _ in range(3)] == ["Louder.", "Louder.", "Loudest."]  # not two steps
-        assert ask("forget my mug").startswith("I have forgotten my mug.")
+        assert ask("forget my mug") == "Forget my mug? Say yes or no."
+        assert ask("yes").startswith("I have forgotten my mug.")
         assert "mug" not in press(b" ")["text"]
-    assert ThingStore().files() == []
+    assert ThingStore().names() == []
 
 
 def test_ask_gives_the_same_answers_for_photos(bundle, tmp_path):
@@ -90,7 +91,8 @@ def test_ask_gives_the_same_answers_for_photos(bundle, tmp_path):
 
     def ask(request, photo=box):
         (line,) = json_lines(edgecap("ask", request, photo, "--model", bundle, "--json"))
-        assert (list(line), line["image"], line["request"]) == (["image", "request", "answer"], str(photo), request)
+        assert list(line) == ["image", "request", "answer", "action", "kind", "sure"]
+        assert (line["image"], line["request"]) == (str(photo), request)
         return line["answer"]
 
     assert ask("What colour is this?") == "Red."

@@ -10,7 +10,8 @@ import pytest
 from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.model.heads.windows import pooling, windows
 from edgecap_runtime.scene import photo_index as index_module
-from edgecap_runtime.scene.find import Finder, strongest_blob
+from edgecap_runtime.scene.blobs import strongest_blob
+from edgecap_runtime.scene.find import Finder
 from edgecap_runtime.scene.photo_index import PhotoIndex
 from tests.helpers import COLOURS, edgecap, in_process, json_lines, refusal, running, spoken, toy_photo
 

@@ -4,6 +4,7 @@ import os
 import queue
 import signal
 from contextlib import closing, contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -47,10 +48,13 @@ def models(speech_models):
 @contextmanager
 def listening(speaker, models, **settings):
     """The listener, and a function that gives its next post. `models` is their folders, or a FindSpeechModel."""
-    posted, find = queue.SimpleQueue(), models if callable(models) else lambda name, may_download=True: models[name]
-    with closing(Listener(SpeechSettings(**settings), 1, speaker, find, posted.put)) as listener, listener:
+    posted = queue.SimpleQueue()
+    find = models if callable(models) else lambda name, may_download=True: models[name]
+    with closing(Listener(SpeechSettings(**settings), 1, speaker, find)) as listener, listener:
+        listener.typed = lambda text: listener.begin(text, False, posted.put)
+        listener.listen = lambda is_held=False: listener.begin(None, is_held, posted.put)
         yield listener, lambda: posted.get(timeout=60)
-        wait_for(lambda: not listener.busy)
+        wait_for(lambda: not listener._request)
         assert posted.empty()
     wait_for(lambda: not recorders())
 
@@ -72,7 +76,7 @@ def test_a_common_typed_request_starts_no_process_and_another_says_what_is_missi
         ]:
             listener.typed(text)
             assert answer() == expected
-        assert listener._engine._process is None
+        assert listener._interpreter.pid is None
 
 
 @pytest.mark.parametrize("device", ["no such", "usb"])
@@ -102,6 +106,22 @@ def test_the_first_request_starts_the_download(speaker, microphone, monkeypatch)
     downloaded.put(None), downloaded.put(None)
 
 
+def test_a_download_that_follows_a_failed_one_is_said_to_be_under_way(speaker, monkeypatch):
+    downloaded = queue.SimpleQueue()
+    attempts = [partial(offline, MATCHER), downloaded.get]
+
+    def find(name, may_download=True):
+        return attempts.pop(0)() if may_download else offline(name, False)
+
+    with listening(speaker, find) as (listener, answer):
+        listener.typed("Anything worth a mention up ahead?")
+        assert answer() == messages.CANNOT_LISTEN
+        monkeypatch.setattr(listener_module, "_REFUSED_WITHIN_S", 0.05)
+        listener.typed("Anything worth a mention up ahead?")
+        assert answer() == messages.PREPARING_TO_LISTEN
+    downloaded.put(None)
+
+
 @pytest.mark.slow
 def test_requests_are_heard_between_two_tones_and_the_models_end_when_idle(speaker, microphone, models, monkeypatch):
     sounds, say = [], speaker.say
@@ -115,11 +135,10 @@ def test_requests_are_heard_between_two_tones_and_the_models_end_when_idle(speak
             assert (intent.action, intent.target) == expected
             wait_for(lambda: not microphone.is_open)
         assert sounds == [(messages.MICROPHONE_OPEN, False), (messages.MICROPHONE_CLOSED, False)] * 2
-        process = listener._engine._process
-        monkeypatch.setattr(listener_module, "_KEPT_S", 0.1)
+        monkeypatch.setattr(listener._interpreter, "_kept_s", 0.1)
         listener.typed("What shade is this cardigan?")
         assert answer().action == "colour"
-        wait_for(lambda: process.poll() is not None)
+        wait_for(lambda: not children_running("Speech recognition"))
 
 
 @pytest.mark.slow
@@ -129,7 +148,7 @@ def test_a_release_ends_a_request_only_after_speech(speaker, microphone, models,
         microphone.say(np.pad(spoken("Read this."), (16000, 12000)))
         listener.listen(is_held=True)
         wait_for(lambda: microphone.said_at)
-        assert listener.busy
+        assert listener._request
         listener.release()
         assert answer().action == "read"
         microphone.say(np.pad(spoken("Read this."), (16000, 0)))
@@ -168,7 +187,7 @@ def test_each_failure_has_its_answer_and_the_next_request_works(speaker, microph
             assert outcome(request).action == "place"
             with monkeypatch.context() as patch:
                 patch.setattr(listener_module, "_DEADLINE_S", 0.5)
-                os.kill(listener._engine._process.pid, accident)
+                os.kill(listener._interpreter.pid, accident)
                 assert outcome(request) == messages.LISTENING_FAILED
         wait_for(lambda: not microphone.is_open)
         microphone.say(CHATTER)

@@ -1,15 +1,21 @@
 import itertools
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edgecap_runtime.camera.capture import Frame
 from edgecap_runtime.language.en import messages, print_messages
+from edgecap_runtime.live.steps import StepRunner
 from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.narration.narrator import Narrator
 from edgecap_runtime.reading.passages import passages
+from edgecap_runtime.reply import Reply
+from edgecap_runtime.requests.steps import Do, TakeFrame, Work
 from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.observation import Observation, Seen
 from edgecap_runtime.settings import ControlSettings, NarratorSettings, Settings
@@ -44,8 +50,32 @@ def narrator():
 
 def hear(narrator, now, seen, age=0.1, camera_age=0.0, speaking=False, model_is_down=False):
     observation = seen and Observation(seen, 1, now - age, is_still=True)
+    follow(narrator, now)
     utterance = narrator.next_utterance(now, Health(now - camera_age, model_is_down), observation, speaking)
+    follow(narrator, now)
     return utterance and utterance.text
+
+
+def follow(narrator, now):
+    """The narrator's owner, with a camera and the real disk. A test ends slow work itself, with `finish_work`."""
+    runner = StepRunner(SimpleNamespace(recent=[Frame(1, now, np.zeros((8, 8, 3), np.uint8))]), None, 1, None)
+    while isinstance(narrator.step, TakeFrame | Do | Work):
+        if not isinstance(narrator.step, Work):
+            narrator.on_done(*runner.follow(narrator.step), now)
+        elif narrator.step.job is None:
+            narrator.on_done(narrator.step, None, now)
+        else:
+            return
+
+
+def finish_work(narrator, outcome, now):
+    assert isinstance(narrator.step, Work)
+    narrator.on_done(narrator.step, outcome, now)
+
+
+def read_out(narrator, utterances, now):
+    hear(narrator, now, None, speaking=True)  # the camera has steadied
+    finish_work(narrator, Reply.of(*utterances, kind="quotation"), now)
 
 
 def ask(narrator, now, command, seen=DOG, **moment):
@@ -81,6 +111,19 @@ def test_a_scene_is_spoken_again_only_after_a_while_away(narrator):
 
 def test_the_same_sentence_returns_after_a_long_stretch_with_nothing_to_say(narrator):
     assert walk(narrator, (9, DOG), (45, NOTHING), (9, DOG)) == ["A dog", "A dog"]
+
+
+def test_a_view_that_is_mostly_text_is_told_of_once(narrator):
+    page = replace(view("a sink"), is_text=True)
+    heard = walk(narrator, (20, page), (5, replace(page, is_text=False)), (20, page))
+    assert heard == ["A sink", "This is mostly text"]
+
+
+def test_the_model_rests_while_little_changes_and_hurries_when_someone_comes(narrator):
+    walk(narrator, (2, DOG))
+    resting = narrator.interval_s
+    walk(narrator, (0.2, view("a dog", also=[PERSON])))
+    assert (resting, narrator.interval_s) == (0.6, 0.2)
 
 
 def test_a_warning_that_a_press_cuts_off_is_given_again(narrator):
@@ -177,7 +220,7 @@ def test_a_model_too_slow_to_be_heard_is_announced_once(narrator):
 
 def test_describe_always_answers_and_never_from_an_old_frame(narrator):
     assert hear(narrator, 0, DOG) == ask(narrator, 1, "describe") == "A dog."
-    assert ask(narrator, 20, "describe", NOTHING) == messages.CANNOT_TELL.text
+    assert ask(narrator, 20, "describe", NOTHING) == messages.CANNOT_TELL
     assert ask(narrator, 40, "describe", DARK).startswith("Too dark.")
     assert ask(narrator, 43, "describe", age=2) is None
     assert hear(narrator, 43.1, CAT) == "A cat."
@@ -186,10 +229,11 @@ def test_describe_always_answers_and_never_from_an_old_frame(narrator):
 def test_text_is_read_passage_by_passage_until_a_press(narrator):
     page = [Utterance("answer", text) for text in ("One.", "Two.", "Three.")]
     assert [ask(narrator, 0, "read"), hear(narrator, 1, DOG)] == ["Reading.", None]
-    narrator.on_text(page, 2)
+    step = narrator.step
+    read_out(narrator, page, 2)
     assert [hear(narrator, now, DOG) for now in (2, 3)] == ["One.", "Two."]
     narrator.on_button_down(3.5)
-    narrator.on_text(page, 4)  # nobody has asked for this one
+    narrator.on_done(step, Reply.of(*page), 4)  # nobody waits for this one
     assert hear(narrator, 6, NOTHING) is None
     assert [ask(narrator, 7, "repeat"), hear(narrator, 8, DOG)] == ["One.", "Two."]
 
@@ -207,7 +251,7 @@ LABEL = [
 @pytest.mark.parametrize("heard_before", [1, 2, 3])
 def test_text_goes_on_after_a_fault_from_the_start_of_its_sentence(narrator, trouble, cut, heard_before):
     ask(narrator, 0, "read")
-    narrator.on_text(page := passages(LABEL), 1)
+    read_out(narrator, page := passages(LABEL), 1)
     assert [hear(narrator, 1, DOG) for _ in range(heard_before)] == [each.text for each in page[:heard_before]]
     health = {} if trouble == "headset" else {trouble: 3}
     if trouble == "headset":
@@ -222,11 +266,12 @@ def test_text_goes_on_after_a_fault_from_the_start_of_its_sentence(narrator, tro
 
 
 def test_a_camera_lost_just_after_the_press_does_not_lose_the_text(narrator):
-    assert [ask(narrator, 0, "read"), hear(narrator, 2, None, camera_age=2.1)] == ["Reading.", CAMERA_STOPPED]
+    assert [ask(narrator, 0, "read"), hear(narrator, 0.3, None)] == ["Reading.", None]
+    assert hear(narrator, 2, None, camera_age=2.1) == CAMERA_STOPPED
     assert hear(narrator, 3, None, camera_age=3) is None
-    narrator.on_text(passages(["EXIT"]), 4)
+    finish_work(narrator, Reply.of(*passages(["EXIT"])), 4)
     assert hear(narrator, 4, None, camera_age=4) == "The text says: EXIT"
-    assert (ask(narrator, 9, "read", None, camera_age=9), narrator.request) == (CAMERA_STOPPED, None)
+    assert (ask(narrator, 9, "read", None, camera_age=9), narrator.task) == (CAMERA_STOPPED, None)
 
 
 def test_recap_tells_the_last_distinct_scenes_once_each_and_forgets_old_ones(narrator):
@@ -260,13 +305,13 @@ def test_a_pause_stops_captions_but_not_answers_warnings_or_faults(narrator):
 
 def test_the_rate_has_ends(narrator):
     assert [ask(narrator, 0, "slower") for _ in range(6)] == ["Slower."] * 4 + ["Slowest."] * 2
-    assert (ask(narrator, 0, "faster"), narrator.rate) == ("Faster.", 105)
+    assert (ask(narrator, 0, "faster"), narrator.levels.rate) == ("Faster.", 105)
 
 
 def test_the_volume_has_ends_and_is_never_silent(narrator):
     assert [ask(narrator, 0, "louder") for _ in range(3)] == ["Louder.", "Loudest.", "Loudest."]
     assert [ask(narrator, 0, "quieter") for _ in range(11)] == ["Quieter."] * 9 + ["Quietest."] * 2
-    assert narrator.volume == pytest.approx(1 / 16)
+    assert narrator.levels.volume == pytest.approx(1 / 16)
 
 
 def test_powering_off_takes_two_requests_in_a_row(narrator):

@@ -87,7 +87,7 @@ def test_when_piper_fails_the_standard_voice_says_so_and_takes_over(voices, monk
     monkeypatch.setattr(natural_voice, "_DEADLINE_S", 1)
     with Speaker(standard, clips := Clips(), natural=natural) as speaker:
         speaker.on_fault = heard.append
-        os.kill(natural._engine._process.pid, accident)
+        os.kill(natural._piper.pid, accident)
         speaker.say(Utterance("answer", "Walk.", resumed="The text says: Walk."), lambda said: heard.append(said.text))
         wait_for(lambda: not speaker.speaking)
     assert heard == [messages.VOICE_FAILED, "The text says: Walk."]

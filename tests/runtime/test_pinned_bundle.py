@@ -12,7 +12,8 @@ from edgecap_runtime.errors import StuckError
 from edgecap_runtime.live.model_client import ModelClient
 from edgecap_runtime.live.pinned_bundle import PinnedBundle
 from edgecap_runtime.model.bundle import open_bundle
-from edgecap_runtime.scene.observation import Query
+from edgecap_runtime.requests.view import _regions
+from edgecap_runtime.scene.observation import Job, Query
 from edgecap_runtime.settings import load_settings
 from tests.helpers import children_running, spoken, wait_for
 
@@ -40,8 +41,8 @@ def test_the_old_model_goes_on_when_its_folder_is_replaced_even_after_a_crash(cl
     for graph in graphs:
         graph.unlink()
         graph.write_bytes(b"another model")
-    client.steer(Query(detail=True), 0)
-    wait_for(lambda: client.next_seen().query.detail)
+    client.steer(Query(job=Job(_regions)), 0)
+    wait_for(lambda: client.next_seen().result)
     (model,) = children_running("model_server")
     model.kill()
     stream.colour = "blue"
@@ -51,7 +52,7 @@ def test_the_old_model_goes_on_when_its_folder_is_replaced_even_after_a_crash(cl
 def test_files_that_are_overwritten_in_place_ask_for_a_fresh_start(client, folder):
     for graph in folder.rglob("*.onnx"):
         graph.write_bytes(b"another model")
-    client.steer(Query(detail=True), 0)
+    client.steer(Query(job=Job(_regions)), 0)
     with pytest.raises(StuckError, match="overwritten while in use"):
         wait_for(lambda: client.finished)
 

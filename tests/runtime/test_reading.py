@@ -1,11 +1,7 @@
 import difflib
 import json
-import queue
 import random
 import shutil
-import subprocess
-import sys
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -16,16 +12,14 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFont
 
 from edgecap.names import standard_lexicon
-from edgecap_runtime.camera.capture import Frame
 from edgecap_runtime.camera.preprocess import preprocess
 from edgecap_runtime.language.en import print_messages
-from edgecap_runtime.live.reader import Reader
 from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Detections
 from edgecap_runtime.reading.ocr import TextReader
-from edgecap_runtime.reading.passages import label_passage, passages, read_passages
+from edgecap_runtime.reading.passages import label_passage, passages
 from edgecap_runtime.reading.reading_order import in_reading_order
 from edgecap_runtime.scene.mostly_text import BOOK, PRINTED, is_mostly_text
-from tests.helpers import CHECKOUT, edgecap, noisy, offline, refusal, sign, wait_for
+from tests.helpers import CHECKOUT, edgecap, noisy, offline, refusal, sign
 
 PAGE = [  # text, left, top and width, in reading order
     ("The headline over both", 0, 0, 420),
@@ -202,7 +196,7 @@ def test_a_label_is_its_largest_words_and_not_what_lies_behind(reader):
     assert reader.label(carton()) == reader.label(np.rot90(carton(), 2).copy()) == page.largest_words == "Oat Drink"
     assert "juice" in " ".join(page.lines)
     assert page.cut_off == ()
-    assert [each.text for each in read_passages(reader, carton(), label=True)] == ["It says Oat Drink."]
+    assert label_passage(reader.label(carton())).text == "It says Oat Drink."
 
 
 @pytest.mark.parametrize(
@@ -299,36 +293,3 @@ def test_what_could_not_be_read_is_said_to_be_so():
 
 def test_figures_on_two_lines_are_not_run_together_and_a_figure_keeps_its_unit():
     assert said(["Step 1", "1/2 tablet of 250", "mg"])[0] == "The text says: Step 1, half a tablet of 250 milligrams"
-
-
-def test_the_button_reads_the_view_and_a_press_ends_the_work():
-    posted, capture = queue.SimpleQueue(), SimpleNamespace(recent=[Frame(1, 0, printed([WORDS[:100]] * 30))])
-    with Reader(capture, 1, posted.put) as reader:
-        reader.begin()
-        wait_for(lambda: reader._is_busy)
-        process, capture.recent = reader._engine._process, [Frame(2, 0, sign("GATE 12", "CLOSED"))]
-        reader.begin()
-        assert [each.text for each in posted.get(timeout=60).passages] == said(["GATE 12", "CLOSED"])
-        assert process.poll() is not None
-        reader.close()
-
-
-def test_one_process_reads_labels_and_posts_each_answer_once():
-    posted, capture = queue.SimpleQueue(), SimpleNamespace(recent=[Frame(1, 0, carton())])
-    with Reader(capture, 1, posted.put) as reader:
-        assert reader._engine._process is None
-        process = None
-        for recent, texts in ((capture.recent, ["It says Oat Drink."]), ([Frame(2, 0, sign())], []), ([], [])):
-            capture.recent = recent
-            reader.begin(label=True)
-            assert [each.text for each in posted.get(timeout=60).passages] == texts
-            process = process or wait_for(lambda: reader._engine._process)
-            reader._wanted.set()  # as when `begin` wakes the worker after it has taken the request
-        assert reader._engine._process is process
-        reader.close()
-    assert posted.empty()
-
-
-def test_the_main_process_loads_nothing_for_reading():
-    check = "import sys, edgecap_runtime.live.reader; exit('onnxruntime' in sys.modules)"
-    subprocess.run([sys.executable, "-c", check], check=True)

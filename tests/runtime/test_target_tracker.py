@@ -1,5 +1,7 @@
 """The narrator while it looks for something, and on a second press of `describe`."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.observation import Finding, Observation, Query, Region, Seen
 from edgecap_runtime.settings import FindSettings, Settings
 from edgecap_runtime.speech.voice import render_tone
+from tests.views import detections, view
 
 PARK = Description("plain", "a park")
 REGIONS = (Region("a dog", "left", None), Region("a ball", "left", None), Region("maybe a bench", "right", None))
@@ -21,8 +24,10 @@ def new_narrator(*targets, at_start=True):
 
 def hear(narrator, now, score=0.0, where=None, description=PARK, speaking=False):
     query = narrator.query
+    answers = SimpleNamespace(regions=SimpleNamespace(describe=lambda _: REGIONS))
+    result = query.job and query.job.function(answers, view("", 0, detections({})))
     finding = Finding(query.target, score, where, is_hazard=False)
-    seen = Seen(description, query=query, finding=finding, regions=REGIONS * query.detail)
+    seen = Seen(description, query=query, finding=finding, result=result)
     utterance = narrator.next_utterance(now, Health(now), Observation(seen, 1, now), speaking)
     return utterance and utterance.text
 
@@ -31,8 +36,8 @@ def test_it_tells_of_coming_into_view_moving_and_leaving_and_that_it_still_looks
     narrator = new_narrator("a bench")
     stretches = [(20, 0, None), (0.1, 0.99, "left"), (1, 0, None), (3, 0.8, "left"), (0.5, 0.99, "ahead")]
     stretches += [(1, 0.5, None), (3, 0.99, "right"), (5, 0, None)]
-    moments = [view for seconds, *view in stretches for _ in range(round(seconds * 10))]
-    assert list(filter(None, (hear(narrator, number / 10, *view) for number, view in enumerate(moments)))) == [
+    moments = [shown for seconds, *shown in stretches for _ in range(round(seconds * 10))]
+    assert list(filter(None, (hear(narrator, number / 10, *shown) for number, shown in enumerate(moments)))) == [
         "Looking for a bench.",
         "A park.",
         "Still looking for a bench.",

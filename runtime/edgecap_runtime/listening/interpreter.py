@@ -1,7 +1,6 @@
-"""Understands one request, typed or spoken. The running program does so in a child process, of which this is main."""
+"""Understands one request, typed or spoken. The running program does so in a child process."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from edgecap_runtime.listening.sound import LONGEST_S, around, speech_span, with
 from edgecap_runtime.listening.wav import read_wav
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.speech import FindSpeechModel
-from edgecap_runtime.system.child import serve
 
 
 def understand(text: str, find_model: FindSpeechModel) -> Intent:
@@ -43,6 +41,7 @@ def understand_wav(
 class Interpreter:
     def __init__(self, threads: int | None = None) -> None:
         self._threads = threads
+        self.loaded: set[str] = set()
 
     def load(self, name: str, folder: Path) -> None:
         """MATCHER, and for speech RECOGNISER too."""
@@ -52,6 +51,7 @@ class Interpreter:
             from edgecap_runtime.listening.recogniser import Recogniser  # a typed request does without CTranslate2
 
             self._recogniser = Recogniser(folder, self._threads)
+        self.loaded.add(name)
 
     def match(self, text: str) -> Intent:
         return self._matcher.match(text)
@@ -61,10 +61,3 @@ class Interpreter:
         intent = self._matcher.choose(self._recogniser.transcribe(samples, names), names)
         parts = tuple(replace(part, is_spoken=True) for part in intent.parts)
         return replace(intent, parts=parts, is_spoken=True)
-
-    def call(self, method: str, *arguments: object) -> object:
-        return getattr(self, method)(*arguments)
-
-
-if __name__ == "__main__":
-    serve(lambda threads: nullcontext(Interpreter(threads).call))

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from edgecap_runtime.camera.capture import Capture
 from edgecap_runtime.camera.recorder import Annotator
@@ -16,19 +16,17 @@ from edgecap_runtime.controls import Input, Typed, terminal
 from edgecap_runtime.controls.gpio import Gpio
 from edgecap_runtime.controls.help import button_help
 from edgecap_runtime.controls.keys import Keys
-from edgecap_runtime.errors import EdgecapError, PhraseError, StuckError
-from edgecap_runtime.intent import Intent
-from edgecap_runtime.language.en import messages, thing_messages
+from edgecap_runtime.controls.piped import PipedRequests, is_piped
+from edgecap_runtime.errors import EdgecapError, StuckError
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.live.listener import Listener
 from edgecap_runtime.live.model_client import ModelClient
-from edgecap_runtime.live.reader import OcrResult, Reader
+from edgecap_runtime.live.steps import Done, StepRunner
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.narration.faults import Health
-from edgecap_runtime.narration.narrator import NEED_NO_MODEL, Narrator, Request
+from edgecap_runtime.narration.narrator import Narrator
 from edgecap_runtime.preferences import Preferences
 from edgecap_runtime.scene.observation import Observation
-from edgecap_runtime.scene.own_things import manage, teach
-from edgecap_runtime.scene.thing_store import ThingStore, key_of, name_refusal
 from edgecap_runtime.settings import Command, Settings
 from edgecap_runtime.speech import FindSpeechModel
 from edgecap_runtime.speech.speaker import Speaker
@@ -41,13 +39,10 @@ Event = dict[str, object]
 _log = logging.getLogger(__name__)
 TICK_S = 0.05
 _HOT_INTERVAL_S = 2.0
+_ERASE_EVERY_S = 60.0
 # A thread that has not come round for this long is stuck in a native call, which only a restart can end.
 # Opening a camera, and a slow sentence, each take a good while.
 _STUCK_AFTER_S = {Capture: 30.0, Speaker: 60.0}
-
-
-class _Heard(NamedTuple):
-    outcome: Intent | Utterance
 
 
 class LiveRun:
@@ -61,23 +56,31 @@ class LiveRun:
         find_speech_model: FindSpeechModel,
         annotate: Path | None = None,
         preferences: Preferences | None = None,
+        reads_stdin: bool = False,
     ) -> None:
-        """The speaker must be running."""
-        self._settings, self._speaker, self._emit = settings, speaker, emit
-        self._inbox: queue.SimpleQueue[Input | _Heard | Observation | OcrResult] = queue.SimpleQueue()
+        """The speaker must be running. `reads_stdin` takes requests from standard input, where that is no terminal."""
+        self._settings = settings
+        self._speaker = speaker
+        self._emit = emit
+        self._preferences = preferences
+        # None only wakes the main loop.
+        self._inbox: queue.SimpleQueue[Input | Observation | Done | None] = queue.SimpleQueue()
         self.post = self._inbox.put
         self._capture = Capture(source, settings.camera.rotation, settings.camera.crop)
         self._model = ModelClient(bundle, settings, self._capture, self.post)
-        self._reader = Reader(self._capture, settings.model.threads, self.post)
-        self._listener = Listener(
-            settings.speech, settings.model.threads, speaker, find_speech_model, lambda each: self.post(_Heard(each))
-        )
+        self._listener = Listener(settings.speech, settings.model.threads, speaker, find_speech_model)
+        self._steps = StepRunner(self._capture, self._listener, settings.model.threads, self.post)
         self._board = BoardMonitor(settings.board.hot_celsius, self.post)
         self._annotator = Annotator(annotate, self._capture, lambda: speaker.speaking) if annotate else None
+        self._piped = PipedRequests(lambda: self.post(None)) if reads_stdin and is_piped() else None
+        self._systemd = SystemdNotifier()
         self.narrator = Narrator(settings, time.monotonic(), button_help(settings.controls))
-        self._systemd, self._things, self._preferences = SystemdNotifier(), ThingStore(), preferences
-        self._request: Request | None = None
-        self._utterances = self._cuts = self._greetings = self._narrated_frame = 0
+        self._utterances = 0
+        self._cuts = 0
+        self._greetings = 0
+        self._narrated_frame = 0
+        self._erased_at = time.monotonic()
+        self._piped_must_wait = False  # the next line came before the last one's answer, so it hears that out
         self._stop_requested = False
         speaker.on_fault = self._report
         if preferences and preferences.has_silenced:  # or the silence would pass for a fault
@@ -91,9 +94,9 @@ class LiveRun:
         """Describe until the video ends, `seconds` have passed since the first frame, or a stop is requested."""
         with ExitStack() as running:
             running.callback(self._model.close)
-            running.callback(self._reader.close)
+            running.callback(self._steps.close)
             running.callback(self._listener.close)
-            own = (self._capture, self._model, self._reader, self._listener, self._board, self._annotator)
+            own = (self._capture, self._model, self._listener, self._board, self._annotator, self._piped)
             workers = [*filter(None, own), *self._controls()]
             self._steer()
             for worker in workers:
@@ -106,6 +109,7 @@ class LiveRun:
                         on_first_frame(self._capture.started_at)
                         on_first_frame = None
                     self._check_threads(workers)
+                    self._erase_forgotten()
                     if not self._narrate(observation):
                         break
             finally:
@@ -114,7 +118,8 @@ class LiveRun:
         if self._annotator and not self._annotator.finished:  # it raises if the file could not be closed
             raise EdgecapError("The recording could not be finished in time.", "Record to a faster disk.")
         self._speaker.stop()
-        frame, captions = self._capture.newest, self._model.count
+        frame = self._capture.newest
+        captions = self._model.count
         self._emit(
             {
                 "event": "summary",
@@ -143,29 +148,54 @@ class LiveRun:
 
     def _narrate(self, observation: Observation | None) -> bool:
         """Give the narrator one turn. Returns whether there is more to do."""
-        narrator, speaker = self.narrator, self._speaker
-        ended, speaking = self._capture.finished, speaker.speaking
-        has_device, connections = speaker.has_device, speaker.connections
-        if connections > self._greetings:
-            self._greetings = connections
+        narrator = self.narrator
+        speaker = self._speaker
+        has_device = speaker.has_device
+        if speaker.connections > self._greetings:
+            self._greetings = speaker.connections
             narrator.on_audio_connected()
-        frame, now = self._capture.newest, time.monotonic()
-        frame_time = now if ended else frame.time if frame else None  # a video that has ended has not stalled
-        health = Health(frame_time, self._model.is_down, self._capture.stalled_after_s)
-        utterance = narrator.next_utterance(now, health, observation, speaking) if has_device else None
-        if lesson := narrator.take_lesson():
-            self._reply(lambda: teach(self._things, lesson.name, lesson.samples))
+        if has_device:
+            self._take_piped_request()
+        speaking = speaker.speaking
+        has_ended = self._capture.finished
+        frame = self._capture.newest
+        health = Health(frame.time if frame else None, self._model.is_down, self._capture.stalled_after_s, has_ended)
+        utterance = narrator.next_utterance(time.monotonic(), health, observation, speaking) if has_device else None
         self._steer()
+        levels = narrator.levels
         if self._preferences:
-            self._preferences.update(narrator.rate, narrator.volume, narrator.talkativeness)
+            self._preferences.update(levels.rate, levels.volume, levels.talkativeness)
         if utterance:
-            self._cuts += speaking
-            speaker.volume = narrator.volume
-            speaker.say(utterance, self._report, narrator.rate)
-        elif not speaking:
-            caught_up = frame and (self._narrated_frame == frame.number or self._model.interval_s == math.inf)
-            return not (narrator.shutting_down or (ended and caught_up and narrator.request not in NEED_NO_MODEL))
-        return True
+            if speaking:
+                self._cuts += 1
+            speaker.volume = levels.volume
+            speaker.say(utterance, self._report, levels.rate)
+            return True
+        if speaking:
+            return True
+        return not (narrator.shutting_down or (has_ended and self._has_said_all()))
+
+    def _has_said_all(self) -> bool:
+        """Of a video that has ended."""
+        frame = self._capture.newest
+        is_caught_up = frame and (self._narrated_frame == frame.number or self._model.interval_s == math.inf)
+        has_requests = not self.narrator.has_answered or (self._piped and not self._piped.lines.empty())
+        return bool(is_caught_up and not (has_requests and self._speaker.has_device))
+
+    def _take_piped_request(self) -> None:
+        """A line cuts in as a press does, but lines that come together are each answered in full."""
+        if not self._piped or self._piped.lines.empty():
+            self._piped_must_wait = False
+            return
+        self._piped_must_wait |= self.narrator.owes_an_answer
+        if self.narrator.has_answered or not self._piped_must_wait:
+            self._on_control(Typed(self._piped.lines.get()), time.monotonic())
+            self._follow_request()
+
+    def _erase_forgotten(self) -> None:
+        if time.monotonic() - self._erased_at >= _ERASE_EVERY_S:
+            self._erased_at = time.monotonic()
+            self.narrator.session.things.erase_expired()
 
     def _check_threads(self, workers: list[Worker]) -> None:
         for worker in (*workers, self._speaker):
@@ -175,20 +205,21 @@ class LiveRun:
 
     def _read_inbox(self) -> Observation | None:
         """Waits a tick for the first message, so that it is acted on at once. Returns the newest observation."""
-        observation, narrator = None, self.narrator
+        observation = None
+        task = self.narrator.task
+        due_in_s = task.due_at - time.monotonic() if task and self._speaker.has_device else math.inf
         with suppress(queue.Empty):
-            message = self._inbox.get(timeout=TICK_S)
+            message = self._inbox.get(timeout=min(TICK_S, max(due_in_s, 0.001)))
             while True:
                 now = time.monotonic()
                 if isinstance(message, Observation):
-                    observation, self._narrated_frame = message, message.frame_number
+                    observation = message
+                    self._narrated_frame = message.frame_number
                 elif isinstance(message, Utterance):
-                    narrator.announce(message)
-                elif isinstance(message, OcrResult):
-                    narrator.on_text(message.passages, now)
-                elif isinstance(message, _Heard):
-                    self._on_heard(message.outcome, now)
-                else:
+                    self.narrator.announce(message)
+                elif isinstance(message, Done):
+                    self.narrator.on_done(message.step, message.outcome, now)
+                elif message:
                     self._on_control(message, now)
                 self._follow_request()
                 message = self._inbox.get_nowait()
@@ -203,52 +234,19 @@ class LiveRun:
         elif message == "up":
             self._listener.release()
         elif isinstance(message, Typed):
-            self.narrator.on_command("listen", now)
             self._speaker.say(messages.CUT)
-            self._listener.typed(message.text)
+            self.narrator.on_text(message.text, now)
         else:
             self.narrator.on_command(message, now)
-            if message == "listen":
-                self._listener.names = self._things.names()
-                self._listener.listen(is_held=True)
-
-    def _on_heard(self, outcome: Intent | Utterance, now: float) -> None:
-        if self.narrator.request != "listen":  # a press or a fault has come since
-            return
-        if isinstance(outcome, Utterance):
-            self.narrator.on_reply(outcome, now)
-        elif outcome.action == "forget" and key_of(outcome.target) == key_of(self.narrator.query.target or ""):
-            self.narrator.on_intent(Intent(outcome.text, "stop"), now)  # "forget the keys" calls off the search
-        elif outcome.action in ("forget", "list"):
-            self._reply(lambda: manage(self._things, outcome))
-        elif outcome.action == "remember" and (refusal := name_refusal(outcome.target)):  # ahead of the lesson
-            self._reply(lambda: refusal)
-        else:
-            self.narrator.on_intent(outcome, now)
-
-    def _reply(self, work: Callable[[], str]) -> None:
-        try:
-            text = work()
-        except PhraseError as error:
-            text = error.cause
-        except EdgecapError as error:
-            _log.warning("%s", error)
-            text = thing_messages.CANNOT_STORE
-        self.narrator.on_reply(Utterance("answer", text), time.monotonic())
 
     def _follow_request(self) -> None:
-        """Start whatever the narrator has begun to wait for, and cancel whatever it no longer does."""
-        before, self._request = self._request, self.narrator.request
-        if self._request != before:
-            if before == "listen":
-                self._listener.cancel()
-            is_reading = self._request in ("read", "label")
-            self._reader.begin(label=self._request == "label") if is_reading else self._reader.cancel()
+        while done := self._steps.follow(self.narrator.step):
+            self.narrator.on_done(done.step, done.outcome, time.monotonic())
 
     def _steer(self) -> None:
         self._follow_request()
         interval_s = self.narrator.interval_s if self._speaker.has_device else math.inf
-        if self._board.is_hot and not self.narrator.request:
+        if self._board.is_hot and interval_s > 0:  # an answer is never slowed
             interval_s = max(interval_s, _HOT_INTERVAL_S)
         self._model.steer(self.narrator.query, interval_s)
 
@@ -267,4 +265,7 @@ class LiveRun:
 
 def say_event(utterance: Utterance, t: float) -> Event:
     age_ms = None if utterance.frame_time is None else round((time.monotonic() - utterance.frame_time) * 1000)
-    return {"event": "say", "kind": utterance.kind, "text": utterance.text, "t": t, "frame_age_ms": age_ms}
+    event: Event = {"event": "say", "kind": utterance.kind, "text": utterance.text, "t": t, "frame_age_ms": age_ms}
+    if utterance.request:
+        event["request"] = utterance.request
+    return event

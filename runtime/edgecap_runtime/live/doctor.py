@@ -94,8 +94,9 @@ class Doctor:
         return f"{board.board_name() or 'unnamed'}, {platform.machine()}" + (f", {celsius:.0f} C" if celsius else "")
 
     def _power(self) -> str:
-        percent = board.battery_percent()
-        return f"mode {board.power_mode() or 'not reported'}" + ("" if percent is None else f", battery {percent}%")
+        mode = f"mode {board.power_mode() or 'not reported'}"
+        battery = board.battery()
+        return f"{mode}, battery {battery.percent}%" if battery else mode
 
     def _libraries(self) -> str:
         versions = {

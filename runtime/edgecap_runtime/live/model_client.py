@@ -1,5 +1,6 @@
 """Sends the camera's frames to the model's process, and starts another when that one hangs or dies."""
 
+import dataclasses
 import logging
 import math
 import threading
@@ -17,7 +18,7 @@ from edgecap_runtime.language.en import messages
 from edgecap_runtime.live.pinned_bundle import PinnedBundle
 from edgecap_runtime.model.backends.tensorrt import gpu
 from edgecap_runtime.model.bundle import Bundle
-from edgecap_runtime.scene.observation import Observation, Query, Seen
+from edgecap_runtime.scene.observation import Observation, Pending, Query, Seen
 from edgecap_runtime.settings import Settings
 from edgecap_runtime.system.board import explain_crash
 from edgecap_runtime.system.child import Child, ChildFailedError
@@ -33,7 +34,7 @@ _PING_S = 0.5  # between health checks of an idle model, so that a hang is told 
 _LONGEST_RETRY_S = 8.0
 
 
-class Reply(NamedTuple):
+class ModelReply(NamedTuple):
     seen: Seen | None  # None for a health check
     backend: str
     notices: list[Utterance]
@@ -45,18 +46,24 @@ class ModelClient(Worker):
     ) -> None:
         """Returns once the model is loaded. Each observation is posted."""
         super().__init__()
-        self._capture, self._post, self._size = capture, post, bundle.model.preprocessing.size
-        self._settings, self._pinned = settings, PinnedBundle(bundle)
+        self._capture = capture
+        self._post = post
+        self._size = bundle.model.preprocessing.size
+        self._settings = settings
+        self._pinned = PinnedBundle(bundle)
         self._model = Child("The model", _SERVER, self._pinned.bundle, settings)
         try:
-            # A phrase to find may first need the text encoder, which is a long download.
-            self._model.start(*[math.inf] * bool(settings.find.targets))
+            if settings.find.targets:  # a phrase may first need the text encoder, which is a long download
+                self._model.start(deadline_s=math.inf)
+            else:
+                self._model.start()
         except BaseException as error:
             self.close()
             raise explain_crash(error) if isinstance(error, ChildFailedError) else error from None
         may_use_gpu = settings.model.backend != "cpu" and bundle.model.tensorrt and gpu.is_installed()
         self._gpu_attempts_left = _GPU_ATTEMPTS if may_use_gpu else 0
-        self._motion_gate, self._asked_at = MotionGate(self._infer), time.monotonic()
+        self._motion_gate = MotionGate(self._infer)
+        self._asked_at = time.monotonic()
         self.interval_s = 0.0  # between two looks
         self.query = self._answered = Query()
         self._woken = threading.Event()
@@ -84,8 +91,10 @@ class ModelClient(Worker):
 
     def steer(self, query: Query, interval_s: float) -> None:
         """From the owner's thread. An infinite interval pauses."""
-        is_urgent = query != self.query or interval_s == 0 < self.interval_s
-        self.query, self.interval_s = query, interval_s
+        is_now_awaited = interval_s == 0 and self.interval_s > 0
+        is_urgent = query != self.query or is_now_awaited
+        self.query = query
+        self.interval_s = interval_s
         if is_urgent:
             self._woken.set()
 
@@ -120,7 +129,7 @@ class ModelClient(Worker):
                 self.is_down = False
                 self._post(observation := Observation(*gated))
                 self.frame_number = observation.frame_number
-                if observation.seen.is_pending:
+                if isinstance(observation.seen.finding, Pending):
                     self._motion_gate.reset()
         self._woken.wait(started + min(_POLL_S, self.interval_s or _POLL_S) - time.monotonic())
 
@@ -133,10 +142,12 @@ class ModelClient(Worker):
         return seen
 
     def _ask(self, pixels: Pixels | None) -> Seen | None:
-        reply: Reply = self._model.ask(_DEADLINE_S, pixels, self._answered)
+        reply: ModelReply = self._model.ask(_DEADLINE_S, pixels, self._answered)
         if self.is_down or self._answered != Query() or reply.backend != self.backend:  # it may have read a graph
             self._pinned.check()
-        self.backend, self._asked_at = reply.backend, time.monotonic()
+        self.backend = reply.backend
+        self._asked_at = time.monotonic()
         for notice in reply.notices:
             self._post(notice)
-        return reply.seen
+        # Our own query, since its copy from the child has a job that equals no other.
+        return reply.seen and dataclasses.replace(reply.seen, query=self._answered)

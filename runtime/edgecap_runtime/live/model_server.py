@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.live.fallback import FallbackCaptioner
-from edgecap_runtime.live.model_client import Reply
+from edgecap_runtime.live.model_client import ModelReply
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.scene.answers import Answers
 from edgecap_runtime.scene.observation import Query
@@ -17,7 +17,7 @@ from edgecap_runtime.utterance import Utterance
 
 
 @contextmanager
-def _open(bundle: Bundle, settings: Settings) -> Iterator[Callable[[Pixels | None, Query], Reply]]:
+def _open(bundle: Bundle, settings: Settings) -> Iterator[Callable[[Pixels | None, Query], ModelReply]]:
     notices: queue.SimpleQueue[Utterance] = queue.SimpleQueue()
     with FallbackCaptioner(bundle, settings.model, notices.put) as captioner:
         own = OwnThings(captioner.on_cpu)
@@ -25,9 +25,9 @@ def _open(bundle: Bundle, settings: Settings) -> Iterator[Callable[[Pixels | Non
         for warning in own.warnings:
             notices.put(Utterance("status", warning))
 
-        def look(pixels: Pixels | None, query: Query) -> Reply:
+        def look(pixels: Pixels | None, query: Query) -> ModelReply:
             seen = None if pixels is None else captioner.look(pixels, lambda view: answers.to(query, view))
-            return Reply(seen, captioner.backend, [notices.get() for _ in range(notices.qsize())])
+            return ModelReply(seen, captioner.backend, [notices.get() for _ in range(notices.qsize())])
 
         yield look
 

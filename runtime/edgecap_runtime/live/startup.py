@@ -81,7 +81,17 @@ def run(
         live = None
         try:
             bundle = find_bundle(settings.model.bundle)
-            live = LiveRun(source, bundle, speaker, settings, emit, find_speech_model, options.annotate, preferences)
+            live = LiveRun(
+                source,
+                bundle,
+                speaker,
+                settings,
+                emit,
+                find_speech_model,
+                options.annotate,
+                preferences,
+                reads_stdin=True,
+            )
             for notice in notices:
                 live.post(notice)
             on_stop_signal(lambda _: live.request_stop())

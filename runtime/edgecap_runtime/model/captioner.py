@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import NamedTuple, TypeVar, get_args
 
 import numpy as np
 
@@ -53,6 +53,7 @@ from edgecap_runtime.model.lexicon import Lexicon
 from edgecap_runtime.model.steering import steered
 from edgecap_runtime.model.vocabulary import Vocabulary
 from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
+from edgecap_runtime.system import workstation
 from edgecap_runtime.system.files import default_bundle_folder
 
 T = TypeVar("T")
@@ -156,7 +157,7 @@ class Captioner:
             BUNDLE.verify(self.bundle.folder, TEXT_FILES, self.bundle.checksums)
             return self.bundle.folder
         try:
-            for resolver in _workstation("find_text_encoder"):
+            for resolver in workstation.offered("find_text_encoder"):
                 return resolver(may_download)
         except DownloadNeededError:
             raise
@@ -275,15 +276,8 @@ class Captioner:
         return Sentence(words, self._curve.probability(signals) if words else 0.0, signals)
 
 
-def _workstation(name: str) -> list[Callable[..., Any]]:
-    """The runtime never imports the workstation's packages, which offer what they can through entry points."""
-    from importlib.metadata import entry_points
-
-    return [each.load() for each in entry_points(group="edgecap_runtime", name=name)]
-
-
 def _find_bundle(model: str | None) -> Bundle:
-    for resolver in [] if model and is_bundle(Path(model)) else _workstation("find_bundle"):
+    for resolver in [] if model and is_bundle(Path(model)) else workstation.offered("find_bundle"):
         return resolver(model)
     return open_bundle(Path(model) if model else default_bundle_folder())
 

@@ -1,341 +1,250 @@
 """Chooses the next utterance: faults first, then replies to the wearer, then notices, then the scene.
 
-The owner reports events with the `on_` methods, and calls `next_utterance` several times a second.
+The owner reports events with the `on_` methods, and calls `next_utterance` several times a second. What a request
+means is the business of its handler, in requests/.
 """
 
-import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Literal, cast, get_args
 
-from edgecap_runtime import safety
-from edgecap_runtime.intent import Intent, Question
-from edgecap_runtime.language.en import messages, print_messages, thing_messages
-from edgecap_runtime.narration import lesson
-from edgecap_runtime.narration.faults import RECOVERIES, FaultDetector, Health
-from edgecap_runtime.narration.lesson import Lesson
-from edgecap_runtime.narration.pacing import Pacer
-from edgecap_runtime.narration.scene_changes import CHATTY, NORMAL, CaptionScheduler
-from edgecap_runtime.narration.target_tracker import TargetTracker
+from edgecap_runtime.intent import Intent
+from edgecap_runtime.language.en import messages
+from edgecap_runtime.narration.faults import CAMERA_FAULTS, RECOVERIES, Fault, FaultDetector, Health
+from edgecap_runtime.narration.scene_changes import CHATTY, NORMAL
+from edgecap_runtime.narration.state import NarratorState
+from edgecap_runtime.narration.tasks import Task
+from edgecap_runtime.requests import table
+from edgecap_runtime.requests.session import Session
+from edgecap_runtime.requests.steps import FaultError, Look, Steps, TakeFrame, UntilSaid, Wait, Waiting
 from edgecap_runtime.scene.observation import Observation, Query
-from edgecap_runtime.settings import FASTEST_RATE, HOLD_S, SLOWEST_RATE, Command, Settings, Talkativeness
+from edgecap_runtime.settings import HOLD_S, Command, Settings
 from edgecap_runtime.utterance import Utterance
-
-_CONFIRM_AFTER_S, _CONFIRM_WITHIN_S = 1.0, 8.0  # a request that comes sooner is a held or doubled key
-_EARLIER_AFTER_S = 10.0  # an older sentence, repeated plainly, would pass for the present view
-_DETAIL_WITHIN_S = 3.0  # of the end of a description
-_RATE_STEPS = {"faster": 25, "slower": -25}  # words a minute
-_VOLUME_STEPS = {"louder": 2**0.5, "quieter": 2**-0.5}  # 3 dB
-_TALK_STEPS = {"talk_more": 1, "talk_less": -1}
-_QUIET_TO_CHATTY: tuple[Talkativeness, ...] = "on-request", "normal", "chatty"
-_QUIETEST, _LOUDEST = 1 / 16, 2.0  # never silent, since the wearer could not hear their way back
-_CAMERA_FAULTS = messages.NO_CAMERA, messages.CAMERA_STOPPED
-# What the wearer is waiting for.
-Request = Literal["describe", "detail", "question", "lesson", "read", "label", "listen"]
-NEED_NO_MODEL = ("read", "label", "listen")
 
 
 class Narrator:
     def __init__(self, settings: Settings, now: float, button_help: Sequence[str] = ()) -> None:
-        self._settings, self._confirms_shutdown = settings.narrator, settings.controls.power_off
-        self.rate, self.volume = settings.speech.rate, settings.speech.volume
-        self.talkativeness = settings.narrator.talkativeness
-        self.paused = False
-        self.shutting_down = False
-        self.request: Request | None = None
-        self._question: Question | None = None
-        self._lesson = Lesson("")
-        self._finished_lesson: Lesson | None = None
-        self._help = [Utterance("answer", text) for text in (*messages.HELP, *button_help)]
-        self._pacer = Pacer(1 / settings.model.captions_per_s)
-        self._scheduler, self._faults = CaptionScheduler(settings.narrator.repeat_after_s), FaultDetector(now)
-        self._tracker = TargetTracker(settings.find.targets, settings.find.at_start)
-        self._offers_detail = False  # whether the last thing said was the answer to `describe`
-        self._to_repeat: tuple[Sequence[Utterance], float] | None = None
-        self._fault: Utterance | None = None  # the last that was announced, until its end is
-        self._camera_fault: Utterance | None = None  # now
+        self._settings = settings.narrator
+        self._state = NarratorState(settings, button_help)
+        self._replies = self._state.replies
+        self.levels = self._state.levels
+        self.session = Session(self._state, settings, now=now)
+        self._task: Task | None = None
+        self._faults = FaultDetector(now)
+        self._fault: Fault | None = None  # now
+        self._told_fault: Fault | None = None  # the last that was announced, until its end is
         self._saying: Utterance | None = None
-        self._last_notice: Utterance | None = None
-        self._replies: list[Utterance] = []
-        self._notices: list[Utterance] = []
         self._heard_at = now
-        self._quiet_until = self._shutdown_asked_at = -math.inf
+        self._quiet_until = -math.inf
 
     @property
-    def describes_unasked(self) -> bool:
-        return not self.paused and self.talkativeness != "on-request"
+    def task(self) -> Task | None:
+        """The request in progress."""
+        return self._task if self._task and self._task.step else None
 
     @property
-    def wants_observations(self) -> bool:
-        if self.request:
-            return self.request not in NEED_NO_MODEL
-        return self.describes_unasked or self.query.target is not None
+    def step(self) -> Waiting | None:
+        """What that request waits on. The narrator sees to looks and to time, and the owner to the rest."""
+        return self._task.step if self._task else None
+
+    @property
+    def shutting_down(self) -> bool:
+        return self._state.is_shutting_down
+
+    @property
+    def owes_an_answer(self) -> bool:
+        """Whether a new request would cut off one whose answer has not begun."""
+        if self.task:
+            return not self.task.is_endless
+        return self._replies.are_waiting and not self._replies.has_begun
+
+    @property
+    def has_answered(self) -> bool:
+        """Whether the last request's answer has been heard to its end."""
+        is_being_said = self._saying is not None and self._saying.kind not in ("caption", "hint")
+        return not (self.owes_an_answer or self._replies.are_waiting or is_being_said)
+
+    @property
+    def query(self) -> Query:
+        target = None if self.levels.is_paused else self._state.sought
+        if isinstance(self.step, Look) and self.step.job:
+            return Query(job=self.step.job)
+        return Query(target, self._state.may_download) if target else Query()
 
     @property
     def interval_s(self) -> float:
         """How long the model may rest between two looks."""
-        if not self.wants_observations:
+        if isinstance(self.step, Look) and not self._is_in_background:
+            return 0.0
+        if not self._wants_observations:
             return math.inf
-        if self.request:
-            return lesson.INTERVAL_S if self.request == "lesson" else 0.0
-        return self._pacer.interval_s(is_finding=self.query.target is not None)
+        return self._state.pacer.interval_s(is_finding=self.query.target is not None)
 
     @property
-    def query(self) -> Query:
-        if self.request == "question":
-            return Query(question=self._question)
-        if self.request in ("detail", "lesson"):
-            return Query(detail=self.request == "detail", sample=self.request == "lesson")
-        return Query(None if self.paused else self._tracker.query_target)
+    def _is_in_background(self) -> bool:
+        """Whether the scene may be told: no request is in progress, or it lets descriptions go on."""
+        return self.task is None or self.task.describes
 
-    def take_lesson(self) -> Lesson | None:
-        """One that has just ended. The owner stores it, and tells `on_reply` how that went."""
-        finished, self._finished_lesson = self._finished_lesson, None
-        return finished
+    @property
+    def _wants_observations(self) -> bool:
+        if isinstance(self.step, Look):
+            return True
+        return self._is_in_background and (self.levels.describes_unasked or self.query.target is not None)
 
     def announce(self, notice: Utterance) -> None:
         """Say this at the next gap, even while paused."""
-        if notice not in self._notices:
-            self._notices.append(notice)
+        self._replies.announce(notice)
 
     def on_audio_connected(self) -> None:
         """The wearer has just got sound, and has heard nothing of what came before."""
-        self._reset_scene()
-        self._interrupt()
-        self._fault, greeting = None, [messages.READY, *[messages.PAUSED] * self.paused]
-        (self._replies if self._replies else self._notices)[:0] = greeting
+        self._state.reset_scene()
+        self._told_fault = None
+        self._saying = None
+        self._replies.greet([messages.READY, messages.PAUSED] if self.levels.is_paused else [messages.READY])
 
     def on_button_down(self, now: float) -> None:
-        """Keep quiet until it is clear what the press means. A warning that it cuts off is given again."""
-        if self._saying and self._saying is self._last_notice and self._saying is not messages.READY:
-            self.announce(self._saying)
-        self._saying = None
-        self._quiet_until, self._replies, self.request = now + 2 * HOLD_S, [], None
-        self._scheduler.on_silence(now)
+        """Keep quiet until it is clear what the press means."""
+        if not self.shutting_down:
+            self._drop_request(now)
+            self._quiet_until = now + 2 * HOLD_S
 
     def on_command(self, command: Command, now: float) -> None:
-        if self.shutting_down:
-            return
-        asked_before = _CONFIRM_AFTER_S <= now - self._shutdown_asked_at < _CONFIRM_WITHIN_S
-        self._start_afresh(now)
-        is_second_press, self._offers_detail = self._offers_detail and now - self._heard_at < _DETAIL_WITHIN_S, False
-        if command == "describe":
-            self.request, self._offers_detail = "detail" if is_second_press else command, not is_second_press
-        elif command == "listen":
-            self.request = command
-        elif command == "help":
-            self._replies = list(self._help)
-        elif command == "find":
-            self._replies = list(filter(None, [self._tracker.next_target() or self._fault]))
-            self.paused &= self._tracker.target is None
-        elif command == "read" and self._camera_fault:  # its last frame is no longer what the wearer holds up
-            self._replies = [self._camera_fault]
-        elif command == "read":
-            self.request, self._replies = command, [print_messages.READING]
-            self._scheduler.on_text_read(now)
-        elif command == "repeat":
-            self._replies = self._repetition(now)
-        elif command == "recap":
-            self._replies = self._scheduler.recap.utterances(now)
-        elif command == "pause":
-            self._pause(not self.paused)
-        elif command == "talk":
-            levels = get_args(Talkativeness)
-            self.talkativeness = levels[(levels.index(self.talkativeness) + 1) % len(levels)]
-            self._pause(False)
-        elif command in messages.ADJUSTED:
-            is_at_limit = self._adjust(command)
-            self._replies = [Utterance("status", (messages.AT_LIMIT if is_at_limit else messages.ADJUSTED)[command])]
-        elif command == "shutdown":
-            self.shutting_down = asked_before or not self._confirms_shutdown
-            self._replies = [messages.SHUTTING_DOWN if self.shutting_down else messages.CONFIRM_SHUTDOWN]
-            self._shutdown_asked_at = now
+        self._begin(table.press(command, self.session), now)
+
+    def on_text(self, text: str, now: float) -> None:
+        """A typed request."""
+        self._begin(table.hear(self.session, text), now)
 
     def on_intent(self, intent: Intent, now: float) -> None:
-        """A spoken or typed request. The owner answers "forget" and "list" itself, since they need the disk."""
-        if self.shutting_down:
-            return
-        action = intent.action
-        self._start_afresh(now)
-        self._offers_detail = False
-        if action is None:
-            self._replies = [messages.not_understood(intent.text)]
-        elif action in ("safety", "unseen", "emergency"):
-            self._replies = [Utterance("answer", safety.answer_to(intent))]
-        elif action in messages.UNDERSTOOD:
-            self.request, self._question = "question", cast(Question, action)
-        elif action == "find":
-            self._tracker.look_for(intent.target)
-            self.paused, self._replies = False, list(filter(None, [self._fault]))
-            self._pacer.hurry()
-        elif action == "remember":
-            self.request, self._lesson = "lesson", Lesson(intent.target)
-            self._replies = [thing_messages.learning(intent.target)]
-        elif action == "stop":
-            self._replies = [messages.NOT_LOOKING if self._tracker.query_target else messages.STOPPED_ON_REQUEST]
-            self._tracker.look_for(None)
-        elif action in ("pause", "resume"):
-            self._pause(action == "pause")
-        elif action in _TALK_STEPS:
-            level = _QUIET_TO_CHATTY.index(self.talkativeness) + _TALK_STEPS[action]
-            self.talkativeness = _QUIET_TO_CHATTY[min(max(level, 0), len(_QUIET_TO_CHATTY) - 1)]
-            self._pause(False)
-        else:
-            self.on_command(cast(Command, action), now)
+        """A request that has been understood already."""
+        self._begin(table.handle(intent, self.session), now)
 
-    def on_reply(self, reply: Utterance, now: float) -> None:
-        """What the owner has to say to a request, such as that nothing was heard."""
+    def on_done(self, step: Waiting, outcome: object, now: float) -> None:
+        """A step's result, or its error. It is dropped if the wearer has asked for something else since."""
+        if self._task and step is self._task.step:
+            self.session.now = now
+            if isinstance(step, TakeFrame) and self._fault in CAMERA_FAULTS:  # it is no longer what the wearer holds
+                self._fail_for(self._task, self._fault)
+            else:
+                self._task.resume(outcome)
+
+    def _begin(self, steps: Steps[None], now: float) -> None:
         if not self.shutting_down:
-            self._start_afresh(now)
-            self._replies, self._to_repeat = [reply], ([reply], now)
+            self._drop_request(now)
+            self._quiet_until = now
+            self._task = Task(steps, self.session, self._replies)
 
-    def on_text(self, passages: Sequence[Utterance], now: float) -> None:
-        """The answer to `read`, or a label's words. It is dropped if the wearer has asked for something else since."""
-        if self.request in ("read", "label"):
-            before = self._to_repeat[0] if self._to_repeat and self.request == "label" else ()
-            self.request, self._replies = None, list(passages)
-            self._to_repeat = [*before, *passages], now
+    def _drop_request(self, now: float) -> None:
+        self.session.now = now
+        if self._task:
+            self._task.cancel()
+        self._replies.start_afresh()
+        self._saying = None
+        self._state.scheduler.on_silence(now)
 
     def next_utterance(
         self, now: float, health: Health, observation: Observation | None, speaking: bool
     ) -> Utterance | None:
         """What to say at once, cutting in if `speaking`. Give each observation once, as it comes."""
-        if observation and now - observation.frame_time > self._settings.max_frame_age_s:
+        self.session.now = now
+        is_awaited = health.has_ended and isinstance(self.step, Look)  # a video's last frame does not grow old
+        if observation and now - observation.frame_time > self._settings.max_frame_age_s and not is_awaited:
             observation = None
         if observation and not observation.is_still:
-            self._pacer.update(observation.seen)
+            self._state.pacer.update(observation.seen)
         if not speaking:
-            self._scheduler.on_silence(now)
+            self._saying = None
+            self._replies.on_silence()
+            self._state.scheduler.on_silence(now)
+        keeps_up = observation is not None or not self._wants_observations or (health.has_ended and not is_awaited)
+        self._fault = self._faults.diagnose(now, health, keeps_up)
+        if self.task and self.task.is_listening:  # the microphone would hear it, so even a fault waits
+            self._heard_at = now
+            return None
         utterance = self._choose(now, health, observation, speaking)
-        self._saying = utterance or (self._saying if speaking else None)
+        self._saying = utterance or self._saying
         if self._saying and self._saying.kind == "answer":
-            self._scheduler.start_gap(now)
+            self._state.scheduler.start_gap(now)
+            self._state.answered_at = now
         elif utterance:
-            self._offers_detail = False
-        if utterance or speaking or self.request == "listen":
+            self._state.answered_at = -math.inf
+        if utterance or speaking:
             self._heard_at = now
         elif now - self._heard_at >= (self._settings.tick_after_s or math.inf):
             self._heard_at = now
-            return self._fault or messages.TICK  # a tick would say that all is well
+            return self._told_fault.value if self._told_fault else messages.TICK  # a tick would say that all is well
         return utterance
 
     def _choose(self, now: float, health: Health, observation: Observation | None, speaking: bool) -> Utterance | None:
-        fault = self._faults.diagnose(now, health, observation is not None or not self.wants_observations)
-        self._camera_fault = fault if fault in _CAMERA_FAULTS else None
-        if fault and fault != self._fault and not self.shutting_down:
-            self._saying = self._saying if speaking else None
-            self._interrupt()
-            self._fault, self._to_repeat = fault, self._to_repeat if self._replies else ([fault], now)
-            self._scheduler.on_silence(now)
-            self._reset_scene()
-            return fault
-        if self.request == "listen":  # the microphone would hear it
-            return None
+        if self._fault and self._fault != self._told_fault and not self.shutting_down:
+            return self._tell_fault(self._fault, now)
         is_free = not speaking and now >= self._quiet_until
-        if is_free and (reply := self._next_reply(now, health, fault, observation)):
+        if is_free and (recovery := self._recovery(now, health)):
+            return recovery
+        self._advance_task(now, health, observation, is_free)
+        if is_free and (reply := self._replies.next_reply()):
             return reply
-        if not observation or self.paused or self.shutting_down:
+        if self.shutting_down or (self.task and self.task.is_listening):
             return None
-        may_start = is_free and not self.request
-        unasked = self._tracker.on_observation(observation, may_start, may_cut_in=self._scheduler.is_speaking)
-        if unasked:
-            self._scheduler.yield_to_find(observation)
-        elif self.describes_unasked or (self._tracker.query_target and observation.seen.description.flaw):
-            may_start &= not self._tracker.is_about_to_announce
-            unasked = self._scheduler.on_observation(
-                observation, CHATTY if self.talkativeness == "chatty" else NORMAL, may_start
-            )
-        if unasked and unasked.kind != "status":
-            self._to_repeat = [unasked], now
-        return unasked
-
-    def _next_reply(
-        self, now: float, health: Health, fault: Utterance | None, observation: Observation | None
-    ) -> Utterance | None:
-        if fault and self.request and self.request not in NEED_NO_MODEL:
-            self.request, self._replies = None, [fault]
-        if self._replies or self.shutting_down:
-            return self._replies.pop(0) if self._replies else None
-        if self._fault and not fault and health.frame_time is not None:
-            ended, self._fault = self._fault, None
-            if ended in RECOVERIES:
-                self._to_repeat = [RECOVERIES[ended]], now
-                return RECOVERIES[ended]
-        if self.request == "describe":
-            return self._answer(now, observation) if observation else None
-        if self.request == "detail":
-            return self._detail(now, observation) if observation and observation.seen.query.detail else None
-        if self.request == "question":
-            return self._answer_question(now, observation) if observation else None
-        if self.request == "lesson" and observation and self._lesson.add(observation):
-            self.request, self._finished_lesson = None, self._lesson
-            self._scheduler.start_gap(now)
-        if self._notices and self.request != "lesson":
-            self._to_repeat = [self._notices[0]], now
-            self._last_notice = self._notices.pop(0)
-            return self._last_notice
-        return None
-
-    def _answer(self, now: float, observation: Observation) -> Utterance:
-        self.request, description = None, observation.seen.description
-        answer = (
-            self._scheduler.speak(observation, description, asked=True) if description.spoken else messages.CANNOT_TELL
-        )
-        self._to_repeat = [answer], now
-        return answer
-
-    def _answer_question(self, now: float, observation: Observation) -> Utterance | None:
-        seen = observation.seen
-        if not (question := self._question) or seen.query.question != question:
+        if is_free and self._is_in_background and (notice := self._replies.next_notice(now)):
+            return notice
+        if not observation or self.levels.is_paused:
             return None
-        if question == "describe" and seen.description.spoken:  # so that it is not told again, unasked
-            self._scheduler.speak(observation, seen.description, asked=True)
-        answer = Utterance("answer", f"{messages.UNDERSTOOD[question]} {seen.answer}", observation.frame_time)
-        self.request, self._to_repeat = "label" if seen.wants_label else None, ([answer], now)
-        return answer
+        return self._unasked(observation, now, may_start=is_free and self._is_in_background)
 
-    def _detail(self, now: float, observation: Observation) -> Utterance:
-        seen = observation.seen
-        if seen.description.flaw:
-            return self._answer(now, observation)
-        sides = [
-            messages.detail(side, (region.text for region in regions))
-            for side, regions in itertools.groupby(seen.regions, lambda region: region.where)
-        ]
-        answer = Utterance("answer", " ".join(sides) or seen.refusal or messages.NO_DETAIL, observation.frame_time)
-        self.request, self._to_repeat = None, ([answer], now)
-        return answer
+    def _tell_fault(self, fault: Fault, now: float) -> Utterance:
+        self._told_fault = fault
+        self._replies.interrupt()
+        if not self._replies.are_waiting:
+            self._replies.keep([fault.value], now)
+        if self.task and self._is_stopped_by(fault):
+            self.task.resume(FaultError(messages.NOT_FINISHED))
+        self._state.scheduler.on_silence(now)
+        self._state.reset_scene()
+        return fault.value
 
-    def _interrupt(self) -> None:
-        """The device has cut in. Printed text goes on afterwards, from the passage that was cut; the rest is stale."""
-        passages = [each for each in (self._saying, *self._replies) if each and each.resumed]
-        self._replies = [replace(each, text=each.resumed) for each in passages[:1]] + passages[1:]
-        self._saying, self.request = None, "read" if self.request == "read" else None
+    def _is_stopped_by(self, fault: Fault) -> bool:
+        return isinstance(self.step, Look) or (isinstance(self.step, TakeFrame) and fault in CAMERA_FAULTS)
 
-    def _start_afresh(self, now: float) -> None:
-        self._shutdown_asked_at, self._saying = -math.inf, None
-        self._quiet_until, self._replies, self.request = now, [], None
+    def _fail_for(self, task: Task, fault: Fault) -> None:
+        """The wearer hears of a fault once, be it as news or as the answer."""
+        task.resume(FaultError(fault.value if fault == self._told_fault else messages.NOT_FINISHED))
 
-    def _pause(self, paused: bool) -> None:
-        self.paused, self._replies = paused, [messages.PAUSED if paused else messages.TALKATIVENESS[self.talkativeness]]
-        self._reset_scene()
+    def _recovery(self, now: float, health: Health) -> Utterance | None:
+        if self._fault or health.frame_time is None or self._replies.are_waiting or self.shutting_down:
+            return None
+        recovery = RECOVERIES.get(self._told_fault) if self._told_fault else None
+        self._told_fault = None
+        if recovery:
+            self._replies.keep([recovery], now)
+        return recovery
 
-    def _adjust(self, command: Command) -> bool:
-        """Returns whether the rate or the volume has reached its limit."""
-        if command in _RATE_STEPS:
-            self.rate = min(max(self.rate + _RATE_STEPS[command], SLOWEST_RATE), FASTEST_RATE)
-            return self.rate in (SLOWEST_RATE, FASTEST_RATE)
-        self.volume = min(max(self.volume * _VOLUME_STEPS[command], min(self.volume, _QUIETEST)), _LOUDEST)
-        return self.volume > 0.99 * _LOUDEST if command == "louder" else self.volume < 1.01 * _QUIETEST
+    def _advance_task(self, now: float, health: Health, observation: Observation | None, is_free: bool) -> None:
+        """Ends the steps that are the narrator's own: a wait, or a look."""
+        task = self.task
+        if not task:
+            return
+        is_said = is_free and not self._replies.are_waiting
+        if self._fault and self._is_stopped_by(self._fault):
+            self._fail_for(task, self._fault)
+        elif health.has_ended and task.is_endless:
+            task.resume(FaultError(messages.VIDEO_ENDED))
+        elif isinstance(task.step, Wait) and now >= task.due_at:
+            task.resume(not health.has_ended)
+        elif isinstance(task.step, UntilSaid) and is_said:
+            task.resume(None)
+        elif isinstance(task.step, Look) and is_said and observation and observation.seen.query == self.query:
+            self._state.looked = observation
+            task.resume(observation.seen.result if task.step.job else observation, observation.frame_time)
 
-    def _reset_scene(self) -> None:
-        self._scheduler.reset()
-        self._tracker.reset()
-
-    def _repetition(self, now: float) -> list[Utterance]:
-        if self._to_repeat is None:
-            return [messages.NOTHING_TO_REPEAT]
-        (first, *rest), said_at = self._to_repeat
-        first = replace(first, text=messages.earlier(first.text)) if now - said_at > _EARLIER_AFTER_S else first
-        return [Utterance("answer", each.text, resumed=each.resumed) for each in (first, *rest)]
+    def _unasked(self, observation: Observation, now: float, may_start: bool) -> Utterance | None:
+        tracker = self._state.tracker
+        scheduler = self._state.scheduler
+        utterance = tracker.on_observation(observation, may_start, may_cut_in=scheduler.is_speaking)
+        if utterance:
+            scheduler.yield_to_find(observation)
+        elif self.levels.describes_unasked or (tracker.query_target and observation.seen.description.flaw):
+            verbosity = CHATTY if self.levels.talkativeness == "chatty" else NORMAL
+            utterance = scheduler.on_observation(observation, verbosity, may_start and not tracker.is_about_to_announce)
+        if utterance and utterance.kind != "status":
+            self._replies.keep([utterance], now)
+        return utterance

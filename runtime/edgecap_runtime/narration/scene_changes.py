@@ -13,7 +13,7 @@ from edgecap_runtime.model.heads.presence import LIKELY, SURE
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.narration.recap import Recap
 from edgecap_runtime.scene.describe import Description
-from edgecap_runtime.scene.observation import Observation, Seen
+from edgecap_runtime.scene.observation import Finding, Observation, Seen
 from edgecap_runtime.utterance import Kind, Utterance
 
 _OTHER_PLACE = 0.35  # a cosine similarity of embeddings, which benchmarks/news_rule.py scores
@@ -159,7 +159,8 @@ class CaptionScheduler:
         if self._saying:
             self._changes.mark_interrupted(*self._saying)
             self.on_silence(observation.frame_time)
-        if (finding := observation.seen.finding) and finding.found and finding.thing:
+        finding = observation.seen.finding
+        if isinstance(finding, Finding) and finding.found and finding.thing:
             self._changes.mark_found(finding.thing, observation)
 
     def on_text_read(self, now: float) -> None:

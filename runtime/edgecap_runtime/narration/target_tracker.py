@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.scene.observation import Finding, Observation
 from edgecap_runtime.utterance import Utterance
@@ -41,7 +42,7 @@ class TargetTracker:
         self._announced: Finding | None = None
         self._pending: tuple[Finding, float] | None = None
         self._found_at = self._in_view_at = self._spoke_at = -math.inf
-        self._is_refused = self._is_preparing = False
+        self._is_refused = False
 
     @property
     def query_target(self) -> str | None:
@@ -56,14 +57,12 @@ class TargetTracker:
         seen, now = observation.seen, observation.frame_time
         if not self.query_target or seen.query.target != self.target:
             return None
-        if seen.is_pending:
-            is_due, self._is_preparing = may_start and not self._is_preparing, may_start or self._is_preparing
-            return messages.preparing(self.query_target) if is_due else None
-        if seen.finding is None:
-            self._is_refused = may_start or may_cut_in
-            self._asked = None if self._is_refused else self._asked
-            return Utterance("answer", seen.refusal) if self._is_refused else None
-        finding, is_unusable = seen.finding.instead or seen.finding, seen.description.flaw is not None
+        if isinstance(seen.finding, PhraseError):
+            return self._refuse(seen.finding) if may_start or may_cut_in else None
+        if not isinstance(seen.finding, Finding):
+            return None
+        finding = seen.finding.instead or seen.finding
+        is_unusable = seen.description.flaw is not None
         if finding.found or is_unusable:  # a blurred view is no sign that the thing has gone, and has its own hint
             self._found_at = now
         if finding.score >= _LINGERING or is_unusable:
@@ -83,6 +82,11 @@ class TargetTracker:
         if said:
             self._spoke_at = now
         return said
+
+    def _refuse(self, refusal: PhraseError) -> Utterance:
+        self._is_refused = True
+        self._asked = None
+        return Utterance("answer", refusal.cause)
 
     def _has_changed(self, finding: Finding, observation: Observation) -> bool:
         told = self._announced

@@ -10,28 +10,40 @@ from edgecap_runtime.camera.preprocess import Pixels, in_colour
 from edgecap_runtime.language.en import messages, print_messages
 from edgecap_runtime.language.en.print_messages import UNREADABLE, Edge
 from edgecap_runtime.language.en.print_speech import normalize
+from edgecap_runtime.reply import Reply
 from edgecap_runtime.utterance import Utterance
 
 if TYPE_CHECKING:  # only the process that reads may load ONNX Runtime for it
-    from edgecap_runtime.reading.ocr import TextReader
+    from edgecap_runtime.reading.ocr import Page
 
 _PASSAGE_LENGTH = 160  # in characters, so that a long page starts at once
 _SHORT_LINE = 30  # a longer one is taken to run on into the next
 
 
-def read_passages(reader: "TextReader", frame: Pixels, label: bool = False) -> list[Utterance]:
-    """What the wearer hears of a frame's text. Of a label, that is its largest words, or nothing."""
-    if label:
-        words = reader.label(frame)
-        return [label_passage(words)] if words else []
-    page = reader.page(frame)
-    return passages(page.lines, assess(in_colour(frame)).flaw, page.cut_off)
+def page_reply(page: "Page", frame: Pixels) -> Reply:
+    spoken = tuple(passages(page.lines, assess(in_colour(frame)).flaw, page.cut_off))
+    if not spoken[-1].resumed:  # there is nothing to quote
+        return Reply.of(*spoken, kind="declined")
+    written = " ".join(page.lines).replace(UNREADABLE, f"({print_messages.PART_UNREADABLE})")
+    sentences = [print_messages.TEXT_SAYS, written, print_messages.END_OF_TEXT.text]
+    if page.cut_off:
+        sentences.insert(0, print_messages.runs_off(page.cut_off))
+    has_gaps = bool(page.cut_off) or any(UNREADABLE in line for line in page.lines)
+    return Reply("quotation", " ".join(sentences), has_gaps, spoken)
+
+
+def label_reply(words: str) -> Reply:
+    return Reply("quotation", _label_says(words), spoken=(label_passage(words),))
 
 
 def label_passage(words: str) -> Utterance:
-    text = print_messages.LABEL_SAYS.format(words=normalize(words).rstrip(",;: "))
-    text += "" if text.endswith((".", "!", "?")) else "."
+    text = _label_says(normalize(words))
     return Utterance("answer", text, resumed=text)
+
+
+def _label_says(words: str) -> str:
+    text = print_messages.LABEL_SAYS.format(words=words.rstrip(",;: "))
+    return text if text.endswith((".", "!", "?")) else f"{text}."
 
 
 def passages(lines: list[str], flaw: Flaw | None = None, cut_off: tuple[Edge, ...] = ()) -> list[Utterance]:

@@ -13,75 +13,89 @@ from edgecap_runtime.model.heads.presence import LIKELY
 from edgecap_runtime.scene.describe import Description, describe, describe_people
 from edgecap_runtime.scene.find import Finder, Target
 from edgecap_runtime.scene.mostly_text import is_mostly_text
-from edgecap_runtime.scene.observation import UNRELATED, Query, Seen
-from edgecap_runtime.scene.own_things import OwnThings
-from edgecap_runtime.scene.questions import answer
+from edgecap_runtime.scene.observation import UNRELATED, Finding, Pending, Query, Seen
+from edgecap_runtime.scene.own_things import OwnThings, Recognition, Sample
 from edgecap_runtime.scene.regions import RegionDescriber
 
 _log = logging.getLogger(__name__)
 _TOLD_FROM = 0.02  # a thing's probability. The narrator takes a name that it is not told of as absent
-_SAME_VIEW, _WAS_THERE = 0.8, 0.4  # a similarity, and the probability from which a thing is no news
+_SAME_VIEW = 0.8  # a similarity
+_WAS_THERE = 0.4  # the probability from which a thing is no news
 _TARGET_WAIT_S = 0.3
 _KEPT_TARGETS = 64
 
 
 class Answers:
+    """It lives beside the model, and is what a request's job is given with the view."""
+
     def __init__(
         self, captioner: Captioner, gendered: bool, targets: Sequence[str] = (), own: OwnThings | None = None
     ) -> None:
         """`targets` are made ready now. Any other is made ready in the background, since that may take a download."""
-        self._captioner, self._gendered, self._own = captioner, gendered, own
+        self.captioner = captioner
+        self.gendered = gendered
+        self._own = own
         self._unrelated = captioner.model.presence.unrelated if captioner.model.presence else UNRELATED
         self._preparing = ThreadPoolExecutor(1)
-        self._target = lru_cache(_KEPT_TARGETS + len(targets))(self._start_target)
+        self.target = lru_cache(_KEPT_TARGETS + len(targets))(self._start_target)
         self._decoded: tuple[Seen, View] | None = None
-        self.sentences = 0  # that have been decoded
-        for phrase in targets:
-            self._target(phrase).result()
+        wait([self.target(phrase, True) for phrase in targets])
 
     @cached_property
-    def _finder(self) -> Finder:
-        return Finder(self._captioner, self._gendered, self._own)
+    def finder(self) -> Finder:
+        return Finder(self.captioner, self.gendered, self._own)
 
     @cached_property
-    def _describer(self) -> RegionDescriber:
-        return RegionDescriber(self._captioner, self._gendered)
+    def regions(self) -> RegionDescriber:
+        return RegionDescriber(self.captioner, self.gendered)
+
+    def refresh(self) -> None:
+        """Takes in whatever has been taught or forgotten since."""
+        if self._own and self._own.refresh():
+            self.target.cache_clear()
+
+    def recognise(self, view: View) -> Recognition | None:
+        return self._own.recognise(view) if self._own else None
+
+    def describe(self, view: View) -> Description:
+        """Afresh, where `to` may reuse an earlier view's sentence."""
+        return describe(view, self.gendered, self.recognise(view))
+
+    def sample(self, view: View) -> Sample:
+        return (self._own or OwnThings(self.captioner)).sample(view)
 
     def to(self, query: Query, view: View) -> Seen:
-        if self._own and self._own.refresh():
-            self._target.cache_clear()
-        own = self._own.recognise(view) if self._own else None
-        if query.question == "describe":
-            self._decoded = None
+        self.refresh()
+        own = self.recognise(view)
         seen = replace(self._seen(view, describe(view, own=own) if own else None), query=query)
-        if query.question:
-            text, wants_label = answer(query.question, view, self._gendered, own)
-            return replace(seen, answer=text, wants_label=wants_label)
-        if query.sample:
-            return replace(seen, sample=(self._own or OwnThings(self._captioner)).sample(view))
-        if query.detail:
+        if query.target:
+            seen = replace(seen, finding=self._finding(self.target(query.target, query.may_download), view))
+        if query.job:
             try:
-                return replace(seen, regions=tuple(self._describer.describe(view)))
-            except PhraseError as error:
-                return replace(seen, refusal=error.cause)
-        if not query.target:
-            return seen
-        if not wait([target := self._target(query.target)], _TARGET_WAIT_S).done:
-            return replace(seen, is_pending=True)
-        if isinstance(ready := target.result(), Target):
-            return replace(seen, finding=self._finder.find(ready, view))
-        return replace(seen, refusal=ready)
+                seen = replace(seen, result=query.job.function(self, view))
+            except PhraseError as refusal:
+                seen = replace(seen, result=refusal)
+        return seen
+
+    def _finding(self, target: Future[Target], view: View) -> Finding | Pending | PhraseError:
+        if not wait([target], _TARGET_WAIT_S).done:
+            return Pending()
+        try:
+            return self.finder.find(target.result(), view)
+        except PhraseError as refusal:
+            self.target.cache_clear()  # a download that failed may work at the next request
+            return refusal
 
     def _seen(self, view: View, description: Description | None) -> Seen:
         detections = view.detections
         if view.quality.flaw or not detections.lexicon.things:
-            return Seen(description or describe(view, self._gendered), unrelated=self._unrelated)
+            return Seen(description or describe(view, self.gendered), unrelated=self._unrelated)
         told = {name: each for name, each in detections.probabilities.items() if each >= _TOLD_FROM}
         seen = Seen(Description("silent"), None, told, detections.embedding, unrelated=self._unrelated)
         if not description and self._decoded and _still_holds(*self._decoded, seen, view):
             description = self._decoded[0].description
         elif not description:
-            description, self.sentences = describe(view, self._gendered), self.sentences + 1
+            description = describe(view, self.gendered)
             self._decoded = replace(seen, description=description), view
         return replace(
             seen,
@@ -91,20 +105,21 @@ class Answers:
             probabilities=told | {name: max(told.get(name, 0), LIKELY) for name in description.things},
         )
 
-    def _start_target(self, phrase: str) -> Future[Target | str]:
-        def target_or_refusal() -> Target | str:
+    def _start_target(self, phrase: str, may_download: bool) -> Future[Target]:
+        def prepare() -> Target:
             try:
-                return self._finder.target(phrase)
+                return self.finder.target(phrase, may_download)
             except PhraseError as error:
-                _log.warning("%s", error)
-                return error.cause
+                _log.warning("%s", error)  # with its fix, which is not spoken
+                raise
 
-        return self._preparing.submit(target_or_refusal)
+        return self._preparing.submit(prepare)
 
 
 def _still_holds(before: Seen, old: View, now: Seen, new: View) -> bool:
     """Whether a view brings no news since one whose sentence was decoded, so that the sentence will do for it too."""
-    description, detections = before.description, new.detections
+    description = before.description
+    detections = new.detections
     if now.similarity(before) < _SAME_VIEW or new.quality.sharpness < CRISP_FROM <= old.quality.sharpness:
         return False
     has_new_thing = any(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -17,7 +18,9 @@ from safetensors.numpy import load_file
 
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.model.backends import Floats
-from edgecap_runtime.model.captioner import View
+
+if TYPE_CHECKING:
+    from edgecap_runtime.model.captioner import View
 
 NAMES = ("black", "white", "grey", "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "beige")
 WEIGHTS = Path(__file__).with_name("colour.safetensors")
@@ -51,7 +54,7 @@ class Colour:
     is_sure: bool
 
 
-def colour_of(pixels: Pixels, view: View) -> Colour:
+def colour_of(pixels: Pixels, view: "View") -> Colour:
     """`pixels` is the BGR frame that `view` was made from, at any size."""
     cells = Cells(pixels)
     # The view check's "dark" will not do, since it goes by grey levels, in which a strong blue is dark.
@@ -83,7 +86,7 @@ def share_logits(shares: Floats) -> Floats:
     return 1.2 * np.log(shares + 0.003)
 
 
-def _embedding_logits(view: View) -> Floats | float:
+def _embedding_logits(view: "View") -> Floats | float:
     embedding, vectors = view.detections.embedding, _weights()["vectors"]
     is_in_siglip_space = len(view.detections.subject) and len(embedding) == vectors.shape[1]
     if not is_in_siglip_space:

@@ -1,11 +1,9 @@
 """Whether a phrase is in view, and where."""
 
-import math
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from edgecap_runtime import safety
@@ -24,11 +22,11 @@ from edgecap_runtime.model.heads.windows import Window
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.model.text_encoder import encode_phrases
 from edgecap_runtime.model.vocabulary import tokenise
+from edgecap_runtime.scene.blobs import strongest_blob
 from edgecap_runtime.scene.observation import FOUND_FROM, Finding
 from edgecap_runtime.scene.own_things import OwnThings
 
 _SOMEONE_MARGIN = 0.02  # by which a phrase's vector is nearer to people's than to things', if it is someone
-_BLOB_FROM = 0.35  # of the strongest cell
 _RIVAL_MARGIN = 0.004  # by which a rival of a phrase may fit a view better. Chosen on validation photos
 _RIVAL_FROM = 0.2  # the probability of being the subject from which a like name counts
 _OF_A_RIVAL = 0.1  # the share of that which the name itself must then reach
@@ -236,20 +234,3 @@ def _place_on(located: Floats | None, open_map: Floats | None) -> tuple[Side | N
     if open_map is not None and (side := side_of_map(open_map)):
         return side, strongest_blob(open_map)[1]
     return None, None
-
-
-def blobs(cells: Floats, least: float) -> list[tuple[float, Window]]:
-    """For each patch of cells that reach `least`, the strongest first: its middle across the view, and its box."""
-    grid = math.isqrt(len(cells))
-    square = cells.reshape(grid, grid)
-    found = []
-    _, labels = cv2.connectedComponents((square >= least).astype(np.uint8), connectivity=4)
-    for label in 1 + np.argsort(-np.bincount(np.ravel(labels).astype(int), cells)[1:], kind="stable"):
-        rows, columns = np.nonzero(labels == label)
-        box = Window(*(float(edge / grid) for edge in (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)))
-        found.append((float(np.average(columns + 0.5, weights=square[rows, columns] + 1e-9)) / grid, box))
-    return found
-
-
-def strongest_blob(cells: Floats) -> tuple[float, Window]:
-    return blobs(cells, _BLOB_FROM * cells.max())[0]

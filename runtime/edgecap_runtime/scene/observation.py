@@ -1,18 +1,19 @@
 """What the model made of a view, as the narrator needs it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgecap_runtime.intent import Question
+from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.heads.presence import Side
 from edgecap_runtime.model.heads.windows import Window
 from edgecap_runtime.scene.describe import Description
-from edgecap_runtime.scene.own_things import Sample
 
-FOUND_FROM, _PLAIN_FROM = 0.8, 0.9
+FOUND_FROM = 0.8
+_PLAIN_FROM = 0.9
 UNRELATED = 0.45  # similarities are scaled so that 99% of pairs of different photos stay under this
 
 
@@ -39,19 +40,31 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Pending:
+    """In place of a finding, while the target is being made ready."""
+
+
+@dataclass(frozen=True)
 class Region:
     text: str  # as it may be spoken
     where: Side
     box: Window
+    is_sure: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A request's work on one view. No two are equal, so asking the same thing again takes a fresh look."""
+
+    function: Callable[[Any, Any], object]  # of the `Answers` and the `View`
 
 
 class Query(NamedTuple):
     """What is asked of a view, besides its description."""
 
-    target: str | None = None
-    detail: bool = False
-    question: Question | None = None
-    sample: bool = False  # for teaching
+    target: str | None = None  # of the search that goes on
+    may_download: bool = True  # to make that target ready
+    job: Job | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,16 +73,11 @@ class Seen:
     of_people: Description | None = None  # names them, if people are surely there
     probabilities: dict[str, float] = field(default_factory=dict)  # of the things that may be there
     embedding: Floats | None = None  # None for a model with no presence head
-    query: Query = field(default_factory=Query)
-    finding: Finding | None = None
-    regions: tuple[Region, ...] = ()
-    refusal: str = ""  # why the query has no answer
     unrelated: float = UNRELATED  # the model's own
-    is_pending: bool = False  # the query's target is not ready yet
     is_text: bool = False  # mostly
-    answer: str = ""  # to the query's question
-    wants_label: bool = False  # whether the largest words of the thing's label should follow that
-    sample: Sample | None = None
+    query: Query = field(default_factory=Query)
+    finding: Finding | Pending | PhraseError | None = None  # for the query's target
+    result: object = None  # what the query's job gave, or the PhraseError that it raised
 
     def similarity(self, other: "Seen") -> float:
         """Near 1 for views of one scene, and near 0 for unrelated ones."""

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from edgecap_runtime.errors import PhraseError
-from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import messages, thing_messages
 from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.language.en.thing_names import DEFINITE, OWNERS
@@ -42,13 +41,6 @@ class Sample(NamedTuple):
 class Recognition(NamedTuple):
     name: str
     is_sure: bool
-
-
-def manage(store: ThingStore, intent: Intent) -> str:
-    """The answer to a request to forget a thing, or to list them."""
-    if intent.action == "forget":
-        return thing_messages.forgotten(store.forget(intent.target))
-    return store.summary()
 
 
 def teach(store: ThingStore, name: str, samples: Sequence[Sample]) -> str:

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from edgecap_runtime import safety
-from edgecap_runtime.camera.frame_filter import CRISP_FROM
-from edgecap_runtime.intent import Question
+from edgecap_runtime.camera.frame_filter import CRISP_FROM, Flaw
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side, side_at
 from edgecap_runtime.model.lexicon import MONEY, PEOPLE, PERSON
+from edgecap_runtime.reply import Reply, ReplyKind
+from edgecap_runtime.scene.blobs import blobs
 from edgecap_runtime.scene.colour import colour_of
-from edgecap_runtime.scene.describe import describe, is_plain_subject, subject_of, with_doubt
-from edgecap_runtime.scene.find import blobs
+from edgecap_runtime.scene.describe import Description, describe, is_plain_subject, subject_of, with_doubt
 from edgecap_runtime.scene.observation import Finding
 from edgecap_runtime.scene.own_things import Recognition
 
@@ -23,100 +23,135 @@ if TYPE_CHECKING:
 _MONEY_POSSIBLE = 0.3
 # The subject's probability that things, or places, must have between them before the likeliest is named.
 _LEAST_SHARE = 0.2
-_PERSON_ON_MAP, _SPREAD_OUT = 0.5, 0.6  # the second is a share of the view's width
+_PERSON_ON_MAP = 0.5
+_SPREAD_OUT = 0.6  # the share of the view's width from which a group is on more than one side
 
 
-class Answer(NamedTuple):
-    text: str
+class Held(NamedTuple):
+    reply: Reply
     wants_label: bool = False  # whether the largest words of the thing's label should follow
 
 
-def answer(question: Question, view: "View", gendered: bool = False, own: Recognition | None = None) -> Answer:
-    # Cloth at the lens has no edges, and navy is dark, so the colour judges the view by itself.
-    if question == "colour" and (told := _colour(view)):
-        return Answer(told)
-    if view.quality.flaw or question == "describe":
-        return Answer(_described(view, gendered, own))
-    if not view.detections.lexicon.things:
-        return Answer(messages.CANNOT_ANSWER)
-    if question == "colour":
-        return Answer(messages.CANNOT_TELL_COLOUR)
-    if question == "place":
-        return Answer(_place(view))
-    if question == "people":
-        return Answer(_people(view.detections))
-    if question == "money":
-        is_money = view.detections.share(MONEY) >= _MONEY_POSSIBLE
-        return Answer(messages.MONEY if is_money else Refusal.VALUE.value)
-    return _held(view, gendered, own)
+def hint(flaw: Flaw) -> Reply:
+    return Reply("hint", messages.as_sentence(messages.HINTS[flaw]))
 
 
-def answer_find(finding: Finding, view: "View") -> str:
+def as_reply(description: Description) -> Reply:
+    if description.flaw:
+        return hint(description.flaw)
+    if not description.spoken:
+        return Reply("declined", messages.CANNOT_TELL)
+    return Reply("description", description.spoken, is_hedged=description.kind != "plain")
+
+
+def held(view: "View", gendered: bool = False, own: Recognition | None = None) -> Held:
+    if obstacle := _why_not(view):
+        return Held(obstacle)
+    detections = view.detections
+    if detections.share(MONEY) >= _MONEY_POSSIBLE:  # a misread figure would be a guess at its value
+        return Held(Reply("answer", messages.MONEY, is_hedged=True))
+    if own:
+        reply = Reply("answer", messages.as_sentence(with_doubt(own)), is_hedged=not own.is_sure)
+    elif not len(detections.subject):
+        reply = as_reply(describe(view, gendered))
+    elif not (subject := subject_of(_among(detections, places=False))):
+        reply = Reply("declined", messages.CANNOT_TELL)
+    elif view.quality.sharpness >= CRISP_FROM and is_plain_subject(subject, detections):
+        reply = Reply("answer", messages.as_sentence(subject))
+    else:
+        reply = _looks_like(subject)
+    return Held(reply, wants_label=True)
+
+
+def money(view: "View") -> Reply:
+    if obstacle := _why_not(view):
+        return obstacle
+    is_money = view.detections.share(MONEY) >= _MONEY_POSSIBLE
+    return Reply("declined", messages.MONEY if is_money else Refusal.VALUE.value)
+
+
+def found(finding: Finding, view: "View") -> Reply:
     """For one photo, where no search can go on."""
     if view.quality.flaw:
-        return _described(view)
+        return hint(view.quality.flaw)
     seen = finding.instead or finding
-    if not seen.found:
-        return messages.not_found(finding.name, finding.is_hazard)
-    return messages.found(seen.name, seen.where, seen.is_sure).text
+    if seen.found:
+        return Reply("answer", messages.found(seen.name, seen.where, seen.is_sure).text, is_hedged=not seen.is_sure)
+    kind: ReplyKind = "declined" if finding.is_hazard else "answer"
+    return Reply(kind, messages.not_found(finding.name, finding.is_hazard), is_hedged=True)
 
 
-def _described(view: "View", gendered: bool = False, own: Recognition | None = None) -> str:
-    return describe(view, gendered, own).spoken or messages.CANNOT_TELL.text
-
-
-def _held(view: "View", gendered: bool, own: Recognition | None) -> Answer:
-    detections, is_crisp = view.detections, view.quality.sharpness >= CRISP_FROM
-    if detections.share(MONEY) >= _MONEY_POSSIBLE:  # a misread figure would be a guess at its value
-        return Answer(messages.MONEY)
-    if own:
-        return Answer(messages.as_sentence(with_doubt(own)), wants_label=True)
-    if not len(detections.subject):
-        return Answer(_described(view, gendered), wants_label=True)
-    if not (subject := subject_of(_among(detections, places=False))):
-        return Answer(messages.CANNOT_TELL.text, wants_label=True)
-    is_plain = is_crisp and is_plain_subject(subject, detections)
-    return Answer(messages.as_sentence(subject if is_plain else messages.looks_like(subject)), wants_label=True)
-
-
-def _place(view: "View") -> str:
+def place(view: "View") -> Reply:
+    if obstacle := _why_not(view):
+        return obstacle
     detections = view.detections
-    place = subject_of(_among(detections, places=True)) if len(detections.subject) else None
-    if not place:
+    name = subject_of(_among(detections, places=True)) if len(detections.subject) else None
+    if not name:
         places = [name for name, thing in detections.lexicon.things.items() if thing.place]
-        place = max(places, key=detections.probabilities.__getitem__, default=None)
-        place = place if place and detections.probabilities[place] >= SURE else None
+        name = max(places, key=detections.probabilities.__getitem__, default=None)
+        if not name or detections.probabilities[name] < SURE:
+            return Reply("declined", messages.CANNOT_TELL_PLACE)
     # Never plain: the wearer may act on it, and one corner of a room can pass for another room.
-    return messages.as_sentence(messages.looks_like(place)) if place else messages.CANNOT_TELL_PLACE
+    return _looks_like(name)
+
+
+def people(view: "View") -> Reply:
+    if obstacle := _why_not(view):
+        return obstacle
+    detections = view.detections
+    probability = detections.probabilities.get(PERSON)
+    if probability is None:
+        return Reply("declined", messages.CANNOT_ANSWER)
+    if probability < safety.PERSON_POSSIBLE:
+        return Reply("answer", messages.NOBODY, is_hedged=True)
+    are_several = detections.probability(PEOPLE) >= SURE
+    who = PEOPLE if are_several else PERSON
+    is_hedged = probability < PERSON_FROM
+    sides = _sides_of_people(detections, are_several)
+    return Reply("answer", messages.people(messages.maybe(who) if is_hedged else who, sides), is_hedged)
+
+
+def _sides_of_people(detections: Detections, are_several: bool) -> set[Side]:
+    cells = detections.map_of(PERSON)
+    if cells is None or cells.max() < _PERSON_ON_MAP:
+        return set()
+    groups = blobs(cells, _PERSON_ON_MAP)
+    sides = set()
+    for middle, box in groups if are_several else groups[:1]:
+        sides.add(side_at(middle))
+        if are_several and box.right - box.left > _SPREAD_OUT:
+            sides |= {side_at(box.left + 0.1), side_at(box.right - 0.1)}
+    return sides
+
+
+def colour(view: "View") -> Reply:
+    if refusal := safety.colour_refusal(view.detections.probabilities, view.detections.lexicon.by_phrase):
+        return Reply("declined", refusal.value)
+    # Cloth at the lens has no edges, and navy is dark, so the colour judges the view by itself.
+    seen = colour_of(view.pixels, view)
+    if not seen.names:
+        return _why_not(view) or Reply("declined", messages.CANNOT_TELL_COLOUR)
+    is_sure = seen.is_sure and view.quality.flaw != "bright"  # glare turns any colour white
+    return Reply("answer", messages.colour(seen.names, is_sure), is_hedged=not is_sure)
+
+
+def _why_not(view: "View") -> Reply | None:
+    if view.quality.flaw:
+        return hint(view.quality.flaw)
+    if not view.detections.lexicon.things:
+        return Reply("declined", messages.CANNOT_ANSWER)
+    return None
+
+
+def _looks_like(name: str) -> Reply:
+    return Reply("answer", messages.as_sentence(messages.looks_like(name)), is_hedged=True)
 
 
 def _among(detections: Detections, places: bool) -> Detections:
     """With the subject's probabilities, given that the subject is a place, or that it is not one."""
     things = detections.lexicon.things.values()
-    shares = detections.subject * np.array([each.place == places and not each.vague for each in things])
+    is_wanted = np.array([each.place == places and not each.vague for each in things])
+    shares = np.where(is_wanted, detections.subject, 0)
     total = shares[[each.broader is None for each in things]].sum()
     subject = (shares / max(total, _LEAST_SHARE)).clip(0, 1).astype(np.float32)
     return Detections(detections.lexicon, detections.by_column, detections.maps, detections.embedding, subject)
-
-
-def _people(detections: Detections) -> str:
-    probability = detections.probabilities.get(PERSON)
-    if probability is None:
-        return messages.CANNOT_ANSWER
-    if probability < safety.PERSON_POSSIBLE:
-        return messages.NOBODY
-    are_several, sides = detections.probability(PEOPLE) >= SURE, set[Side]()
-    if (cells := detections.map_of(PERSON)) is not None and cells.max() >= _PERSON_ON_MAP:
-        for middle, box in blobs(cells, _PERSON_ON_MAP)[: None if are_several else 1]:
-            is_crowd = are_several and box.right - box.left > _SPREAD_OUT
-            sides |= {side_at(each) for each in ((box.left + 0.1, middle, box.right - 0.1) if is_crowd else (middle,))}
-    who = PEOPLE if are_several else PERSON
-    return messages.people(who if probability >= PERSON_FROM else messages.maybe(who), sides)
-
-
-def _colour(view: "View") -> str | None:
-    if refusal := safety.colour_refusal(view.detections.probabilities, view.detections.lexicon.by_phrase):
-        return refusal.value
-    colour = colour_of(view.pixels, view)
-    is_sure = colour.is_sure and view.quality.flaw != "bright"  # glare turns any colour white
-    return messages.colour(colour.names, is_sure) if colour.names else None

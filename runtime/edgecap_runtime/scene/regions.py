@@ -17,7 +17,7 @@ from edgecap_runtime.model.heads.presence import SURE, Detections, side_at
 from edgecap_runtime.model.heads.windows import pooling, windows
 from edgecap_runtime.model.lexicon import OWN_BODY, PERSON
 from edgecap_runtime.model.vocabulary import Vocabulary
-from edgecap_runtime.scene.find import strongest_blob
+from edgecap_runtime.scene.blobs import strongest_blob
 from edgecap_runtime.scene.observation import Region
 
 _MOST_REGIONS = 5
@@ -79,8 +79,9 @@ class RegionDescriber:
             return None
         middle, _ = strongest_blob(cells * inside)
         text = safety.anonymous(words, self._gendered)
-        text = text if min(detections.probabilities[name] for name in named) >= SURE else messages.maybe(text)
-        return _Candidate(float(fit), kind, middle, Region(text, side_at(middle), windows(grid)[window]))
+        is_sure = min(detections.probabilities[name] for name in named) >= SURE
+        region = Region(text if is_sure else messages.maybe(text), side_at(middle), windows(grid)[window], is_sure)
+        return _Candidate(float(fit), kind, middle, region)
 
 
 def _map_of(name: str, detections: Detections) -> Floats | None:

@@ -3,18 +3,26 @@
 import re
 import textwrap
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.speech import FindSpeechModel
-from edgecap_runtime.system.child import Child
+from edgecap_runtime.system.on_demand import OnDemand
+
+if TYPE_CHECKING:
+    from edgecap_runtime.speech.piper import Piper
 
 VOICE_FILE = "voice.onnx"  # in a downloaded voice's folder
-_DEADLINE_S, _CHECK_DEADLINE_S = 5.0, 2.0
-_LONGEST_PIECE, _CHARACTERS_A_WORD_A_MINUTE = 90, 0.36  # a piece lasts up to about four seconds
+_DEADLINE_S = 5.0
+_CHECK_DEADLINE_S = 2.0
+# A piece lasts up to about four seconds.
+_LONGEST_PIECE = 90
+_CHARACTERS_A_WORD_A_MINUTE = 0.36
 
 
 class VoiceFailedError(EdgecapError):
@@ -26,18 +34,22 @@ class NaturalVoice:
         self, settings: SpeechSettings, threads: int | None, find_model: FindSpeechModel, may_download: bool = True
     ) -> None:
         """Returns once the voice is loaded."""
-        name, self._rate = settings.voice, settings.rate
+        name = settings.voice
+        self._rate = settings.rate
         is_file = name.endswith(".onnx")
         if not is_file and not name.startswith("en_"):
             raise EdgecapError(
                 f"The voice {name!r} is not an English one, and edgecap speaks only English.",
                 "Choose an English voice, such as en_US-ljspeech-medium.",
             )
-        self._asker = ThreadPoolExecutor(1)  # it alone uses the engine
         with _failing():
             file = Path(name).expanduser().absolute() if is_file else find_model(name, may_download) / VOICE_FILE
-            self._engine = Child("Piper", "edgecap_runtime.speech.piper_process", file, threads, quiet=True)
-            self._engine.start()
+            self._piper = OnDemand("Piper", partial(_open_piper, file, threads), quiet=True)
+            try:
+                self._piper.start().result()
+            except BaseException:
+                self.close()
+                raise
 
     def pieces(self, text: str, rate: int | None = None) -> Iterator[bytes]:
         """Piper renders a whole text before any of it can be played, so a long one is cut up.
@@ -46,24 +58,31 @@ class NaturalVoice:
         """
         rate = rate or self._rate
         coming: Future[bytes] | None = None
-        for piece in _cut(text, min(_LONGEST_PIECE, round(rate * _CHARACTERS_A_WORD_A_MINUTE))):
-            samples = coming.result() if coming else None
-            coming = self._asker.submit(self._render, _DEADLINE_S, piece, rate)
-            if samples is not None:
-                yield samples
-        if coming:
-            yield coming.result()
+        with _failing():
+            for piece in _cut(text, min(_LONGEST_PIECE, round(rate * _CHARACTERS_A_WORD_A_MINUTE))):
+                samples = coming.result() if coming else None
+                coming = self._piper.submit(partial(_render, piece, rate), _DEADLINE_S)
+                if samples is not None:
+                    yield samples
+            if coming:
+                yield coming.result()
 
     def check(self) -> None:
-        self._asker.submit(self._render, _CHECK_DEADLINE_S, "", self._rate).result()
+        with _failing():
+            self._piper.submit(partial(_render, "", self._rate), _CHECK_DEADLINE_S).result()
 
     def close(self) -> None:
-        self._engine.interrupt()  # it has nothing to tidy up
-        self._engine.close()
+        self._piper.close()
 
-    def _render(self, deadline_s: float, text: str, rate: int) -> bytes:
-        with _failing():
-            return self._engine.ask(deadline_s, text, rate)
+
+def _open_piper(file: Path, threads: int | None) -> "Piper":
+    from edgecap_runtime.speech.piper import Piper
+
+    return Piper(file, threads)
+
+
+def _render(text: str, rate: int, piper: "Piper") -> bytes:
+    return piper.render(text, rate)
 
 
 @contextmanager

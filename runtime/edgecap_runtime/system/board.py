@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.language.en import messages
@@ -113,16 +114,27 @@ def hottest_celsius() -> float | None:
     return max((int(reading) / 1000 for reading in readings if reading.isdecimal()), default=None)
 
 
-def battery_percent() -> int | None:
-    """The charge, while the system runs on a battery. A wireless mouse's does not count."""
-    levels = [
-        _read(supply / "capacity")
+class Battery(NamedTuple):
+    percent: int
+    is_plugged_in: bool
+
+
+def battery() -> Battery | None:
+    """The system's own. A wireless mouse's does not count. Of several, one that is in use comes first."""
+    batteries = [
+        Battery(int(level), _read(supply / "status") in ("Charging", "Full", "Not charging"))
         for supply in SYSFS.glob("class/power_supply/*")
         if _read(supply / "type") in ("Battery", "UPS")
         and _read(supply / "scope") != "Device"
-        and _read(supply / "status") not in ("Charging", "Full", "Not charging")
+        and (level := _read(supply / "capacity")).isdecimal()
     ]
-    return max((int(level) for level in levels if level.isdecimal()), default=None)
+    return max(batteries, key=lambda each: (not each.is_plugged_in, each.percent), default=None)
+
+
+def clock_is_set() -> bool:
+    """A PC's clock has a battery. A board's may not, and then goes on from where it was at the last shutdown."""
+    is_board = bool(_read(SYSFS / "firmware/devicetree/base/model"))
+    return not is_board or _output_of("timedatectl", "show", "--property=NTPSynchronized", "--value").strip() == "yes"
 
 
 class BoardMonitor(Worker):
@@ -130,7 +142,8 @@ class BoardMonitor(Worker):
 
     def __init__(self, hot_celsius: float, announce: Callable[[Utterance], None]) -> None:
         super().__init__()
-        self._hot_celsius, self._announce = hot_celsius, announce
+        self._hot_celsius = hot_celsius
+        self._announce = announce
         self._warnings_given = 0
         self.is_hot = False
 
@@ -141,12 +154,13 @@ class BoardMonitor(Worker):
 
     def poll(self) -> None:
         celsius = hottest_celsius()
-        if celsius is not None and self.is_hot != (celsius >= self._hot_celsius - _COOLING_MARGIN_C * self.is_hot):
+        limit = self._hot_celsius - _COOLING_MARGIN_C if self.is_hot else self._hot_celsius
+        if celsius is not None and self.is_hot != (celsius >= limit):
             self.is_hot = not self.is_hot
             self._announce(messages.HOT if self.is_hot else messages.COOL)
-        percent = battery_percent()
-        if percent is None:
+        state = battery()
+        if state is None or state.is_plugged_in:
             self._warnings_given = 0
-        elif (due := sum(percent <= level for level in _WARN_AT_PERCENT)) > self._warnings_given:
+        elif (due := sum(state.percent <= level for level in _WARN_AT_PERCENT)) > self._warnings_given:
             self._warnings_given = due
-            self._announce(messages.low_battery(percent))
+            self._announce(messages.low_battery(state.percent))

@@ -57,17 +57,28 @@ class Child:
     """The other end of `serve` in `module`. One thread may ask, and any thread may interrupt or close."""
 
     def __init__(self, name: str, module: str, *arguments: object, quiet: bool = False) -> None:
-        self._name, self._module, self._arguments, self._quiet = name, module, arguments, quiet
+        self._name = name
+        self._module = module
+        self._arguments = arguments
+        self._quiet = quiet
         self._process: PythonProcess | None = None
         self._closed = False
+
+    @property
+    def pid(self) -> int | None:
+        process = self._process
+        return process.pid if process else None
 
     def start(self, deadline_s: float = _START_DEADLINE_S) -> None:
         """Returns once it is ready. Raises if the last one has died unnoticed."""
         if self._process and self._process.poll() is not None:
             raise self._failure(self._process)
         if self._process is None and not self._closed:
-            pipe, stderr = subprocess.PIPE, subprocess.DEVNULL if self._quiet else None
-            process = self._process = PythonProcess(self._module, stdin=pipe, stdout=pipe, stderr=stderr)
+            pipe = subprocess.PIPE
+            stderr = subprocess.DEVNULL if self._quiet else None
+            # Its name is an argument only so that `ps` tells the children apart.
+            process = PythonProcess(self._module, self._name, stdin=pipe, stdout=pipe, stderr=stderr)
+            self._process = process
             self._exchange(process, self._arguments, deadline_s)
 
     def ask(self, deadline_s: float, *request: object) -> Any:
@@ -95,7 +106,8 @@ class Child:
 
     def _exchange(self, process: PythonProcess, request: object, deadline_s: float) -> Any:
         assert process.stdin and process.stdout
-        started, watchdog = time.monotonic(), threading.Timer(min(deadline_s, threading.TIMEOUT_MAX), process.kill)
+        started = time.monotonic()
+        watchdog = threading.Timer(min(deadline_s, threading.TIMEOUT_MAX), process.kill)
         watchdog.daemon = True
         watchdog.start()
         try:

@@ -1,7 +1,7 @@
 """What the device says of itself, of the view and of requests. Refusals, taught things and print have other files."""
 
-import re
 from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
 
 from edgecap_runtime.utterance import Tone, Utterance
 
@@ -51,8 +51,13 @@ TALKATIVENESS = {
     "chatty": Utterance("status", "Describing often."),
     "on-request": Utterance("status", "Describing on request only."),
 }
-ADJUSTED = {"faster": "Faster.", "slower": "Slower.", "louder": "Louder.", "quieter": "Quieter."}
-AT_LIMIT = {"faster": "Fastest.", "slower": "Slowest.", "louder": "Loudest.", "quieter": "Quietest."}
+ADJUSTED = {way: Utterance("status", f"{way.capitalize()}.") for way in ("faster", "slower", "louder", "quieter")}
+AT_LIMIT = {
+    "faster": Utterance("status", "Fastest."),
+    "slower": Utterance("status", "Slowest."),
+    "louder": Utterance("status", "Loudest."),
+    "quieter": Utterance("status", "Quietest."),
+}
 CONFIRM_SHUTDOWN = Utterance("status", "Do that again to shut down.")
 SHUTTING_DOWN = Utterance("status", "Shutting down.")
 
@@ -68,7 +73,7 @@ HEARD_NO_WORDS = Utterance("status", "I could not make out any words. Please ask
 REQUEST_TOO_LONG = Utterance("status", "That was too long. Please ask again, in a few words.")
 
 # Describing. A phrase has no capital and no full stop, so that it can be part of another.
-CANNOT_TELL = Utterance("answer", "I cannot tell what this is.")
+CANNOT_TELL = "I cannot tell what this is."
 CANNOT_DETAIL = "This model cannot describe regions."
 NO_DETAIL = "I cannot make out any more."
 SIDES = {"left": "on your left", "ahead": "ahead", "right": "on your right"}
@@ -114,7 +119,8 @@ STOPPED_ON_REQUEST = Utterance("status", "Stopped.")
 HELP = (
     "You can ask: What am I holding? Where am I? What colour is this? Is anyone here? Read this. Describe the view.",
     "Say find, and then a thing, as in: find my keys.",
-    "To teach me a thing, hold it up and say: remember this as my mug. You can also say: forget my mug.",
+    "To teach me a thing, hold it up and say: remember this as my mug. You can also say: forget my mug, or undo.",
+    "You can ask for the time, the date or the battery.",
     "You can also say: repeat, recap, louder, quieter, faster, slower, pause, resume, or stop.",
 )
 BUTTON_HELP = "{gesture} to {purpose}."
@@ -144,9 +150,18 @@ PURPOSES: dict[str, str] = {
     "help": "hear this help",
     "shutdown": "shut down",
 }
+NOT_FINISHED = Utterance("answer", "I could not finish your request.")
+VIDEO_ENDED = Utterance("answer", "The video has ended.")
+UNABLE = "I cannot do that. Say help to hear what I can do."
+NO_OPEN_QUESTIONS = "I cannot answer that kind of question. I can say what a thing is, tell its colour, or read it."
+NO_FACTS = 'I cannot pick that out of the print. Say "read this" to hear all of it.'
+TARGET_NEEDED = "That needs a thing to look for, as in: find my keys."
+NAME_TO_FORGET_NEEDED = "That needs a name, as in: forget my mug."
+NOTHING_TO_CONFIRM = "I am not waiting for a yes or a no."
+COURTESY = Utterance("answer", "I am here whenever you need me.")
 ONLY_WHILE_RUNNING = "That is a command for the running program, and asks nothing about a photo."
 CANNOT_ANSWER = "This model cannot answer that."
-CANNOT_TELL_PLACE = "I cannot tell what place this is. Point the camera ahead, and ask again."
+CANNOT_TELL_PLACE = "I cannot tell what place this is. Point the camera ahead, and try again."
 CANNOT_TELL_COLOUR = "I cannot tell its colour."
 MONEY = "Looks like money. I cannot tell its value."
 NOBODY = "I cannot tell whether anyone is here."
@@ -158,8 +173,6 @@ NAME_NEEDED = "That needs a name, as in: remember this as my mug."
 
 def not_understood(heard: str) -> Utterance:
     echo = " ".join(heard.split()[:_MOST_ECHOED]).rstrip(".!?,")
-    if re.search(r"\b(?:remember|learn) (?:this|these|that|it)(?: as)?(?:,? please)?$", echo, re.IGNORECASE):
-        return Utterance("status", f'I heard "{echo}". {NAME_NEEDED}')
     start = f'I heard "{echo}", and did not understand.' if echo else "I did not understand."
     return Utterance("status", f"{start} Please ask again, or say help.")
 
@@ -175,6 +188,29 @@ def colour(names: Sequence[str], is_sure: bool) -> str:
 
 def listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+# The time, the date and the battery.
+NO_CLOCK = Utterance("answer", "I cannot read my clock.")
+NO_BATTERY = Utterance("answer", "I have no battery that I can measure.")
+
+
+def time_of_day(now: datetime) -> str:
+    return f"{now.hour % 12 or 12}:{now.minute:02} {'AM' if now.hour < 12 else 'PM'}"
+
+
+def date(now: datetime) -> str:
+    return f"{now:%A}, {now:%B} {now.day}, {now.year}"
+
+
+def clock_says(reading: str, is_set: bool) -> str:
+    return (
+        f"It is {reading}." if is_set else f"My clock says {reading}, but it may be wrong, since it has not been set."
+    )
+
+
+def battery(percent: int, is_plugged_in: bool) -> str:
+    return f"The battery is at {percent} percent{', and plugged in' if is_plugged_in else ''}."
 
 
 # Repeating and recapping.
@@ -201,12 +237,17 @@ def recapped(phrase: str, age_s: float) -> Utterance:
 # Finding.
 NOT_LOOKING = Utterance("status", "No longer looking.")
 NO_TARGETS = Utterance("status", "The settings list nothing to look for.")
+NOT_DOWNLOADED = "I have downloaded nothing."
 CANNOT_FIND = "This model cannot find things."
 _PANS: dict[str | None, float] = {"left": -0.8, "right": 0.8}  # not all the way: a headset may have one ear
 
 
 def looking(target: str, still: bool) -> Utterance:
     return Utterance("status", f"Still looking for {target}." if still else f"Looking for {target}.")
+
+
+def confirm_download(target: str) -> str:
+    return f"To look for {target}, I need a download of 1.1 gigabytes. Shall I get it? Say yes or no."
 
 
 def preparing(target: str) -> Utterance:

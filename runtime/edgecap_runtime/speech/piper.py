@@ -1,8 +1,7 @@
-"""The child process that owns Piper, which is an optional library under the GPL."""
+"""Piper, which is an optional library under the GPL. Only its own child process imports this."""
 
 import json
 import re
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +9,13 @@ import numpy as np
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.backends.onnxruntime import open_session
 from edgecap_runtime.speech.voice import SAMPLE_RATE, resampled
-from edgecap_runtime.system.child import serve
 
 _OWN_RATE = 180  # words a minute, roughly, of a voice that is left alone
 _AUDIBLE = 0.01
 _ONSET = SAMPLE_RATE // 50  # samples that are kept ahead of the first audible one
 
 
-class Engine:
+class Piper:
     def __init__(self, file: Path, threads: int | None) -> None:
         try:
             from piper import PiperConfig, PiperVoice
@@ -43,7 +41,3 @@ class Engine:
         wave = resampled(wave, config.sample_rate, SAMPLE_RATE)
         start = max(int(np.argmax(np.abs(wave) > _AUDIBLE)) - _ONSET, 1)
         return (wave[start:].clip(-1, 1) * 32767).astype("<i2").tobytes()
-
-
-if __name__ == "__main__":
-    serve(lambda file, threads: nullcontext(Engine(file, threads).render))

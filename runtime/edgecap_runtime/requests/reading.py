@@ -1,0 +1,58 @@
+"""Requests about print. The functions that take `reader` run in the reader's process."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.intent import Intent
+from edgecap_runtime.language.en import messages, print_messages
+from edgecap_runtime.reading.passages import label_reply, page_reply
+from edgecap_runtime.reply import Reply
+from edgecap_runtime.requests.session import Session
+from edgecap_runtime.requests.steps import Service, Steps, cue, say, start, take_frame, wait, work
+
+if TYPE_CHECKING:
+    from edgecap_runtime.reading.ocr import TextReader
+
+_STEADY_S = 0.2  # the press itself shakes the camera
+
+
+def _open_reader(threads: int | None) -> "TextReader":
+    from edgecap_runtime.reading.ocr import TextReader
+
+    return TextReader(threads)
+
+
+# Its models take a moment to load, and over a hundred megabytes to keep.
+READER = Service("The text reader", _open_reader, messages.READING_FAILED, deadline_s=30.0, kept_s=60.0)
+
+
+def read(intent: Intent, session: Session) -> Steps[None]:
+    frame = yield from steady_frame(session)
+    yield from say((yield from work(READER, partial(_read_page, frame))))
+
+
+def steady_frame(session: Session) -> Steps[Pixels]:
+    """The view to read. It is taken on time, however long the reader takes to start."""
+    yield from take_frame()  # a camera that has stopped is told of in place of "Reading"
+    yield from start(READER)
+    yield from cue(print_messages.READING)
+    if session.device:
+        session.device.mark_read(session.now)
+    yield from wait(_STEADY_S)
+    return (yield from take_frame())
+
+
+def _read_page(frame: Pixels, reader: "TextReader") -> Reply:
+    return page_reply(reader.page(frame), frame)
+
+
+def label() -> Steps[None]:
+    """The largest words on the thing in view, if any are sure."""
+    frame = yield from take_frame()
+    if words := (yield from work(READER, partial(_read_label, frame))):
+        yield from say(label_reply(words))
+
+
+def _read_label(frame: Pixels, reader: "TextReader") -> str:
+    return reader.label(frame)

@@ -1,0 +1,88 @@
+"""What lasts from one request to the next."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol
+
+from edgecap_runtime.intent import Intent
+from edgecap_runtime.requests.levels import Levels
+from edgecap_runtime.scene.describe import Description
+from edgecap_runtime.scene.thing_store import ThingStore
+from edgecap_runtime.settings import Command, Settings
+from edgecap_runtime.utterance import Utterance
+
+_CONFIRM_WITHIN_S = 60.0
+
+
+class Device(Protocol):
+    """What a request can change or ask of the running program. `narration/state.py` gives it."""
+
+    levels: Levels
+    button_help: Sequence[str]
+    is_shutting_down: bool
+    answered_at: float  # when an answer was last heard, if nothing else has been said since
+
+    @property
+    def sought(self) -> str | None:
+        """The target of the search that goes on, be it paused or not."""
+
+    def search(self, phrase: str | None, may_download: bool = True) -> None:
+        """Starts a search, or with None ends it."""
+
+    def next_target(self) -> Utterance | None:
+        """Moves on to the settings' next target. Returns what to say if there is none."""
+
+    def pause(self, is_paused: bool) -> None:
+        """Either way, the scene is news again."""
+
+    def mark_described(self, description: Description) -> None:
+        """The last view has been described on request, so it is not told again unasked."""
+
+    def mark_read(self, now: float) -> None:
+        """The wearer need not be told that there is text to read."""
+
+    def recap(self, now: float) -> Sequence[Utterance]: ...
+
+    def repetition(self, now: float) -> Sequence[Utterance]: ...
+
+
+class Confirmation(NamedTuple):
+    """A request that waits for a yes or a no."""
+
+    intent: Intent
+    if_refused: str
+    asked_at: float
+
+    @property
+    def confirmed(self) -> Intent:
+        return replace(self.intent, is_confirmed=True)
+
+
+class Offer(NamedTuple):
+    """A button whose next press means more, unless another request comes between."""
+
+    command: Command
+    at: float
+
+
+@dataclass
+class Session:
+    device: Device | None = None  # None for photos
+    settings: Settings = field(default_factory=Settings)
+    things: ThingStore = field(default_factory=ThingStore)
+    now: float = 0.0  # in seconds, which whoever drives the handlers keeps up to date
+    confirmation: Confirmation | None = None
+    offer: Offer | None = None
+
+    @property
+    def running(self) -> Device:
+        """For a handler whose row needs the running program."""
+        assert self.device
+        return self.device
+
+    def take_confirmation(self) -> Confirmation | None:
+        confirmation = self.confirmation
+        self.confirmation = None
+        if confirmation and 0 <= self.now - confirmation.asked_at <= _CONFIRM_WITHIN_S:
+            return confirmation
+        return None

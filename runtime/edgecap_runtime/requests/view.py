@@ -1,0 +1,103 @@
+"""Questions about the view. The functions that take `answers` run in the model's process."""
+
+import itertools
+from typing import TYPE_CHECKING
+
+from edgecap_runtime.intent import Intent
+from edgecap_runtime.language.en import messages
+from edgecap_runtime.reply import Reply
+from edgecap_runtime.requests import reading
+from edgecap_runtime.requests.session import Offer, Session
+from edgecap_runtime.requests.steps import Steps, look, observe, say
+from edgecap_runtime.scene import questions
+from edgecap_runtime.scene.describe import Description
+
+if TYPE_CHECKING:
+    from edgecap_runtime.model.captioner import View
+    from edgecap_runtime.scene.answers import Answers
+
+_DETAIL_WITHIN_S = 3.0  # of the end of a description
+
+
+def describe(intent: Intent, session: Session) -> Steps[None]:
+    description = yield from look(_description)
+    yield from _say_description(description, session)
+
+
+def _description(answers: "Answers", view: "View") -> Description:
+    return answers.describe(view)
+
+
+def describe_or_detail(intent: Intent, session: Session) -> Steps[None]:
+    """The button. It takes the narrator's own description, which a still view already has."""
+    if session.offer and session.now - session.running.answered_at < _DETAIL_WITHIN_S:
+        session.offer = None
+        yield from detail(intent, session)
+    else:
+        session.offer = Offer("describe", session.now)
+        observation = yield from observe()
+        yield from _say_description(observation.seen.description, session)
+
+
+def _say_description(description: Description, session: Session) -> Steps[None]:
+    if session.device and description.spoken:
+        session.device.mark_described(description)
+    yield from say(questions.as_reply(description))
+
+
+def detail(intent: Intent, session: Session) -> Steps[None]:
+    yield from say((yield from look(_regions)))
+
+
+def _regions(answers: "Answers", view: "View") -> Reply:
+    if view.quality.flaw:
+        return questions.hint(view.quality.flaw)
+    regions = answers.regions.describe(view)
+    if not regions:
+        return Reply("declined", messages.NO_DETAIL)
+    by_side = itertools.groupby(regions, lambda region: region.where)
+    sentences = [messages.detail(side, (region.text for region in group)) for side, group in by_side]
+    return Reply("description", " ".join(sentences), is_hedged=not all(region.is_sure for region in regions))
+
+
+def holding(intent: Intent, session: Session) -> Steps[None]:
+    held = yield from look(_held)
+    yield from say(held.reply)
+    if held.wants_label:
+        yield from reading.label()
+
+
+def _held(answers: "Answers", view: "View") -> questions.Held:
+    return questions.held(view, answers.gendered, answers.recognise(view))
+
+
+def place(intent: Intent, session: Session) -> Steps[None]:
+    yield from say((yield from look(_place)))
+
+
+def _place(answers: "Answers", view: "View") -> Reply:
+    return questions.place(view)
+
+
+def colour(intent: Intent, session: Session) -> Steps[None]:
+    yield from say((yield from look(_colour)))
+
+
+def _colour(answers: "Answers", view: "View") -> Reply:
+    return questions.colour(view)
+
+
+def people(intent: Intent, session: Session) -> Steps[None]:
+    yield from say((yield from look(_people)))
+
+
+def _people(answers: "Answers", view: "View") -> Reply:
+    return questions.people(view)
+
+
+def money(intent: Intent, session: Session) -> Steps[None]:
+    yield from say((yield from look(_money)))
+
+
+def _money(answers: "Answers", view: "View") -> Reply:
+    return questions.money(view)
