@@ -130,13 +130,17 @@ standard_settings() {
 
 try_release() {
     "$release/venv/bin/python" -sc '
-import sys, numpy
+import pathlib, sys, numpy
 from edgecap_runtime import Captioner, EdgecapError
+from edgecap_runtime.model.vlm_folder import IN_BUNDLE
 from edgecap_runtime.reading.ocr import TextReader
+from edgecap_runtime.vlm.answerer import Answerer
 frame = numpy.zeros((240, 320, 3), numpy.uint8)
 try:
     Captioner.load(sys.argv[1]).caption(frame)
     TextReader().read(frame)
+    if (vlm := pathlib.Path(sys.argv[1], IN_BUNDLE)).exists():
+        Answerer(vlm).guess(frame, "What is this?")
 except EdgecapError as error:
     sys.exit(str(error))' "$release/bundle" || fail "The new release cannot caption or read, so nothing was changed."
 }
@@ -183,13 +187,27 @@ create_user() {
     install -d -m 700 -o edgecap -g edgecap /var/lib/edgecap
 }
 
+# Prints the address families that the service needs beyond its own, if its settings name a server.
+network_families() {
+    "$release/venv/bin/python" -Ic '
+import contextlib, pathlib, sys
+from edgecap_runtime import EdgecapError
+from edgecap_runtime.settings import load_settings
+with contextlib.suppress(EdgecapError):  # settings with a mistake are not used, so they open nothing
+    if load_settings(pathlib.Path(sys.argv[1]), {}).server.url:
+        print(" AF_INET AF_INET6")' "$1"
+}
+
 switch_to_release() {
-    local settings=$prefix/etc/edgecap/settings.toml
+    local settings=$prefix/etc/edgecap/settings.toml network
     if [ ! -e "$settings" ] || cmp -s "$settings" "$home/current/standard-settings.toml"; then # never edited
         put_file "$settings" <"$release/standard-settings.toml"
     fi
+    network=$(network_families "$settings")
+    [ -z "$network" ] || say "Your settings name a server, so the service may use the network."
     # The installer names a broken TensorRT once. The service would tell the wearer of it at every boot.
     sed "/^# install.sh/d; s|@OPTIONS@|${gpu_fault:+ --backend cpu}|; s|@PREFIX@|$prefix|g" "$here/edgecap.service" |
+        sed "/^RestrictAddressFamilies=/s/\$/$network/" |
         put_file "$prefix/etc/systemd/system/edgecap.service"
     sync -f "$release"
     ln -sfn "releases/$(basename "$release")" "$home/current.new"
@@ -238,5 +256,7 @@ else
 fi
 grep -q "[\"']listen[\"']" "$prefix/etc/edgecap/settings.toml" ||
     say "No button in your settings listens. Copy [controls.keys] from $home/current/standard-settings.toml."
+[ -d "$release/bundle/vlm" ] ||
+    say "This bundle answers no open questions. For those, export it with --open-questions, and run this again."
 [ -z "$speech_fault" ] || say "Warning: $speech_fault The buttons and the standard voice work. Mend that and run this again."
 [ -z "$gpu_fault" ] || say "Warning: $gpu_fault edgecap will use the CPU until you mend that and run this again."

@@ -178,7 +178,7 @@ def speech_models(shared_folder):
 @pytest.fixture(scope="session")
 def tiny_vlm(made_once):
     """A random vision-language model: its `source` as Hugging Face stores it, and its export, `folder`, in `cache`."""
-    from edgecap_runtime.vlm.folder import cached_folder, prepare_vlm
+    from edgecap_runtime.model.vlm_folder import cached_folder, prepare_vlm
     from tests.tiny_vlm import write_tiny_vlm
 
     source = made_once("vlm source", write_tiny_vlm)

@@ -1,7 +1,15 @@
 """A random Idefics3 of SmolVLM's shape, which can only babble from a few words."""
 
 WORDS = ["red", "box", "on", "wall", "with", "man", "person", "cup", "Valio", "42", "image"]
-_SPECIAL = ["<pad>", "<|im_start|>", "<unk>", "<image>", "<end_of_utterance>", "<fake_token_around_image>", "<global-img>"]
+_SPECIAL = [
+    "<pad>",
+    "<|im_start|>",
+    "<unk>",
+    "<image>",
+    "<end_of_utterance>",
+    "<fake_token_around_image>",
+    "<global-img>",
+]
 
 
 def write_tiny_vlm(folder):

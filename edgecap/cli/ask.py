@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -27,6 +28,7 @@ def ask(
     arguments: Annotated[list[str] | None, Argument(metavar='"REQUEST" PHOTO_OR_FOLDER...')] = None,
     audio: Annotated[Path | None, Option(help="A sound file with the request, in place of the first argument.")] = None,
     model: Model = None,
+    config: Annotated[Path | None, Option(help="A settings file, whose [server] may take open questions.")] = None,
     gendered: Gendered = False,
     backend: Backend = "cpu",
     threads: Threads = None,
@@ -37,6 +39,7 @@ def ask(
     from edgecap_runtime.assistant import Assistant
     from edgecap_runtime.listening.interpreter import understand_wav
     from edgecap_runtime.requests.table import by_wording, needs_of
+    from edgecap_runtime.settings import load_settings
 
     if not (audio or arguments):
         raise EdgecapError("There is no request.", 'Try: edgecap ask "what am I holding" photo.jpg')
@@ -49,13 +52,18 @@ def ask(
     def captioner() -> "Captioner":
         return photos.load(model, threads, backend, side_by_side=needs == "view")  # reading has threads of its own
 
-    assistant = Assistant(captioner, gendered=gendered, threads=threads, find_model=find_speech_model)
+    server = load_settings(config, {}).server
+    assistant = Assistant(
+        captioner, gendered=gendered, threads=threads, find_model=find_speech_model, bundle=model, server=server
+    )
     if audio:
         intent = understand_wav(audio, find_speech_model, threads, assistant.session.things.names())
         intent = by_wording(intent.text) or intent
         note(f'Heard "{intent.text}"')
     else:
         intent = assistant.understand(text)
+        if intent.action == "open":  # a command tells of its download, as for any model, and can be stopped
+            intent = replace(intent, is_confirmed=True)
 
     with _confirmation_kept(assistant.session):
         intent = assistant.settled(intent)

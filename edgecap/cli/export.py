@@ -15,6 +15,7 @@ from edgecap.weights import DEFAULT_MODEL, find_checkpoint
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.backends.tensorrt import gpu
 from edgecap_runtime.model.bundle import Precision, open_bundle
+from edgecap_runtime.model.vlm_folder import cached_folder, prepare_vlm
 from edgecap_runtime.system.files import default_bundle_folder
 
 if TYPE_CHECKING:
@@ -49,6 +50,10 @@ def export(
         bool,
         Option(help="With -o, add the 170 MB that `find` and `search` need for phrases outside the table of names."),
     ] = True,
+    open_questions: Annotated[
+        bool | None,
+        Option(help="Download the model for open questions, and with -o add its 520 MB. Default: if it is downloaded."),
+    ] = None,
     build: Annotated[bool, Option(help="Build the engines at once, where TensorRT is usable.")] = True,
     as_json: Json = False,
 ) -> None:
@@ -76,8 +81,16 @@ def export(
     if data and max_drop is not None:
         budget = Budget(max_drop, CaptionSet(data, images, skip_missing).photos(split))
         check_can_score(len(budget.photos))
-    tensorrt, with_text = has_gpu or fp16 or target == "tensorrt", text_encoder and bool(output)
-    report = exporter.export(source, folder, precision, calib, tensorrt, budget, with_text, merge)
+    tensorrt = has_gpu or fp16 or target == "tensorrt"
+    with_text = text_encoder and bool(output)
+    if open_questions is None:
+        open_questions = bool(output) and cached_folder().exists()
+        if output and not open_questions:
+            note("This bundle will answer no open questions. For those, add --open-questions, which downloads 1 GB.")
+    vlm = prepare_vlm() if open_questions else None
+    report = exporter.export(
+        source, folder, precision, calib, tensorrt, budget, with_text, merge, vlm if output else None
+    )
     if as_json:
         print_json({"bundle": str(folder), **msgspec.to_builtins(report)})
     else:

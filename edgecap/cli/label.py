@@ -33,7 +33,7 @@ def label(
     from edgecap_runtime.camera.photos import find_photos
     from edgecap_runtime.camera.pipeline import cores
     from edgecap_runtime.camera.sources import VIDEO_SUFFIXES
-    from edgecap_runtime.vlm.folder import DEFAULT_VLM, prepare_vlm
+    from edgecap_runtime.model.vlm_folder import DEFAULT_VLM, prepare_vlm
 
     errors: list[EdgecapError] = []
 

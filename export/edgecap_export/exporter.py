@@ -34,6 +34,7 @@ from edgecap_runtime.model.backends.tensorrt.builder import graph_files
 from edgecap_runtime.model.bundle import Precision
 from edgecap_runtime.model.captioner import Captioner
 from edgecap_runtime.model.parity import Parity, serialise
+from edgecap_runtime.model.vlm_folder import BUNDLED_FILES
 from edgecap_runtime.system.storage import check_replaceable
 
 
@@ -61,7 +62,9 @@ def export(
     budget: Budget | None = None,
     with_text_encoder: bool = False,
     merging: Merging | None = None,
+    vlm: Path | None = None,
 ) -> ExportReport:
+    """`vlm` is an exported vision-language model, to be carried in the bundle."""
     check_replaceable(folder, bundle.BUNDLE.own_names(folder))
     photos = find_photos(calibration_photos) if calibration_photos else None
     model = load_checkpoint(checkpoint)
@@ -137,6 +140,8 @@ def export(
     if with_text_encoder and (presence := model.head("presence")) and presence.open:
         text = find_text_encoder()
         files |= {path: (text / path).read_bytes() for path in bundle.TEXT_FILES}
+    if vlm:
+        files |= {path: (vlm / Path(path).name).read_bytes() for path in BUNDLED_FILES}
     bundle.BUNDLE.write(folder, files | gpu_files, model=replace(model.info(), name=name, **facts))
     return report
 

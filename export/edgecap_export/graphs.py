@@ -114,7 +114,9 @@ def _join(first: onnx.ModelProto, second: onnx.ModelProto) -> onnx.ModelProto:
     """`second` reads an output of `first`. The outputs of both are kept."""
     joined = onnx.ModelProto()
     joined.CopyFrom(first)
-    append_graph(joined, second, "decoder.", {each.name: each.name for each in (*second.graph.input, *second.graph.output)})
+    append_graph(
+        joined, second, "decoder.", {each.name: each.name for each in (*second.graph.input, *second.graph.output)}
+    )
     return joined
 
 

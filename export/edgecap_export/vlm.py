@@ -23,8 +23,19 @@ from edgecap_export.quantize import GraphBuilder, to_int8
 from edgecap_export.trace import trace
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.model.vlm_folder import (
+    DECODER,
+    DEFAULT_VLM,
+    ENCODER,
+    FILES,
+    REVISIONS,
+    TABLE,
+    TOKENISER,
+    VLM,
+    VlmParity,
+    weights_of,
+)
 from edgecap_runtime.system.storage import writing
-from edgecap_runtime.vlm.folder import DECODER, DEFAULT_VLM, ENCODER, FILES, REVISIONS, TABLE, TOKENISER, VLM, VlmParity, weights_of
 from edgecap_runtime.vlm.model import VisionLanguageModel
 
 Rewrite = Callable[[onnx.ModelProto, Graph], onnx.ModelProto]
@@ -62,7 +73,9 @@ def _locate(name: str, file: str) -> Path:
     if not Path(name).is_dir():
         return hub.download(name, file, REVISIONS.get(name))
     if not (Path(name) / file).is_file():
-        raise EdgecapError(f"Cannot load the model {name}: it has no {file}.", "Name a folder that holds a whole model.")
+        raise EdgecapError(
+            f"Cannot load the model {name}: it has no {file}.", "Name a folder that holds a whole model."
+        )
     return Path(name) / file
 
 

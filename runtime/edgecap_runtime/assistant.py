@@ -4,18 +4,19 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError, PhraseError
 from edgecap_runtime.intent import Action, Intent
 from edgecap_runtime.listening.interpreter import understand
+from edgecap_runtime.model.vlm_folder import find_vlm
 from edgecap_runtime.reply import Reply, ReplyKind
 from edgecap_runtime.requests import table
 from edgecap_runtime.requests.session import Session
-from edgecap_runtime.requests.steps import Do, Look, Say, Service, Step, TakeFrame, Wait, Work
-from edgecap_runtime.settings import ModelSettings, NarratorSettings, Settings
+from edgecap_runtime.requests.steps import Do, Engine, Look, Say, Service, Step, TakeFrame, Wait, Work
+from edgecap_runtime.settings import ModelSettings, NarratorSettings, ServerSettings, Settings
 from edgecap_runtime.speech import FindSpeechModel
 from edgecap_runtime.system.workstation import find_speech_model
 
@@ -33,6 +34,7 @@ class Answer:
     kind: ReplyKind
     text: str  # with its figures in digits
     sure: bool  # False if any doubt is spoken, or there is no answer
+    replies: tuple[Reply, ...] = field(default=(), repr=False, compare=False)  # that make up `text`
 
 
 class Assistant:
@@ -43,13 +45,25 @@ class Assistant:
         gendered: bool = False,
         threads: int | None = None,
         find_model: FindSpeechModel = find_speech_model,
+        bundle: str | None = None,
+        server: ServerSettings | None = None,
     ) -> None:
-        """`captioner` may be a function that loads one. That, or the default model, is loaded when first needed."""
+        """`captioner` may be a function that loads one. That, or the default model, is loaded when first needed.
+
+        `bundle` is the folder that such a function will load, which may hold the model for open questions.
+        """
+        if captioner and not callable(captioner) and captioner.bundle:
+            bundle = str(captioner.bundle.folder)
         self._captioner = captioner
         self._threads = threads
         self._find_model = find_model
-        settings = Settings(model=ModelSettings(threads=threads), narrator=NarratorSettings(gendered_words=gendered))
+        settings = Settings(
+            model=ModelSettings(bundle=bundle, threads=threads),
+            narrator=NarratorSettings(gendered_words=gendered),
+            server=server or ServerSettings(),
+        )
         self.session = Session(settings=settings)
+        self.session.vlm.folder = find_vlm(bundle)
         self._lock = threading.Lock()
         self._answers: Answers | None = None
         self._engines: dict[Service[Any], Any] = {}
@@ -99,8 +113,8 @@ class Assistant:
             return photos.frame
         if isinstance(step, Wait):
             return step.moves_on and photos.move_on()
-        if isinstance(step, Work) and step.job:
-            return step.job(self._engine(step.service))
+        if isinstance(step, Work) and step.job and step.is_awaited:
+            return step.job(self.engine(step.service))
         if isinstance(step, Do):
             return step.function()
         return None
@@ -121,7 +135,7 @@ class Assistant:
             self._answers.refresh()
             return self._answers
 
-    def _engine(self, service: Service[Any]) -> Any:
+    def engine(self, service: Service[Engine]) -> Engine:
         with self._lock:
             if service not in self._engines:
                 self._engines[service] = service.open(self._threads)
@@ -157,4 +171,4 @@ def _as_one(intent: Intent, replies: list[Reply]) -> Answer:
     """Its kind is that of the first reply that answers, if any does."""
     leading = next((each for each in replies if each.answers), replies[0])
     text = " ".join(each.text for each in replies)
-    return Answer(intent.text, intent.action, leading.kind, text, all(each.is_sure for each in replies))
+    return Answer(intent.text, intent.action, leading.kind, text, all(each.is_sure for each in replies), tuple(replies))

@@ -20,6 +20,7 @@ class Reply:
     text: str  # as it would be written, with its figures in digits
     is_hedged: bool = False
     spoken: tuple[Utterance, ...] = ()  # where it is not simply `text`, said in one breath
+    source: Literal["own", "model", "server"] = "own"  # our own heads and print, or a vision-language model
 
     @property
     def answers(self) -> bool:

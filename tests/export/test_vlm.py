@@ -10,7 +10,7 @@ import transformers
 
 from edgecap_export import vlm
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.vlm.folder import INDEX, VLM
+from edgecap_runtime.model.vlm_folder import INDEX, VLM
 from edgecap_runtime.vlm.model import VisionLanguageModel
 from tests.helpers import toy_photo
 

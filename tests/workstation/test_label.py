@@ -20,7 +20,7 @@ from edgecap.data import labelling
 from edgecap.data.caption_sets import CaptionSet
 from edgecap.data.labeller import MAX_WORDS, Hint, Labeller, tidy
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.vlm.folder import prepare_vlm
+from edgecap_runtime.model.vlm_folder import prepare_vlm
 from tests.helpers import CHECKOUT, COLOURS, toy_photo, write_video
 from tests.tiny_vlm import WORDS
 

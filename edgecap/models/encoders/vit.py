@@ -73,7 +73,9 @@ class TransformerBlock(nn.Module):
             return (y if photos == 1 else y.transpose(0, 1)).reshape(tokens, photos * self.heads, -1).transpose(0, 1)
 
         if photos == 1 and tokens >= _MANY_TOKENS and log_sizes is None:
-            heads = (linear(normed)[0].split(width // self.heads, dim=1) for linear in (self.query, self.key, self.value))
+            heads = (
+                linear(normed)[0].split(width // self.heads, dim=1) for linear in (self.query, self.key, self.value)
+            )
             attended = torch.cat([(q @ k.T).softmax(dim=1) @ v for q, k, v in zip(*heads, strict=True)], dim=1)
         else:
             logits = by_head(self.query) @ by_head(self.key).mT  # [photos * heads, tokens, tokens]

@@ -23,6 +23,7 @@ from edgecap_runtime.live.listener import Listener
 from edgecap_runtime.live.model_client import ModelClient
 from edgecap_runtime.live.steps import Done, StepRunner
 from edgecap_runtime.model.bundle import Bundle
+from edgecap_runtime.model.vlm_folder import find_vlm
 from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.narration.narrator import Narrator
 from edgecap_runtime.preferences import Preferences
@@ -75,6 +76,7 @@ class LiveRun:
         self._piped = PipedRequests(lambda: self.post(None)) if reads_stdin and is_piped() else None
         self._systemd = SystemdNotifier()
         self.narrator = Narrator(settings, time.monotonic(), button_help(settings.controls))
+        self.narrator.session.vlm.folder = find_vlm(settings.model.bundle)
         self._utterances = 0
         self._cuts = 0
         self._greetings = 0
@@ -110,6 +112,7 @@ class LiveRun:
                         on_first_frame = None
                     self._check_threads(workers)
                     self._erase_forgotten()
+                    self.narrator.session.vlm.expire(time.monotonic())
                     if not self._narrate(observation):
                         break
             finally:

@@ -69,6 +69,8 @@ class StepRunner:
             child.start()
             return Done(step, None)
         future = child.submit(step.job, service.deadline_s)
+        if not step.is_awaited:
+            return Done(step, None)
         self._cancel = partial(child.cancel, future)
         future.add_done_callback(partial(self._on_worked, step))
         return None

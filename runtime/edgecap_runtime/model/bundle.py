@@ -10,6 +10,7 @@ from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.heads.presence import Curve
 from edgecap_runtime.model.lexicon import Thing
 from edgecap_runtime.model.parity import Parity, Tolerance
+from edgecap_runtime.model.vlm_folder import BUNDLED_FILES
 from edgecap_runtime.system.storage import FolderFormat
 
 # Earlier versions are read as they are. Version 1 has no open vocabulary. Before version 3, TensorRT's encoder has
@@ -88,7 +89,7 @@ BUNDLE = FolderFormat(
     fix="Copy the bundle again, or make it again with `edgecap export` from its checkpoint.",
     required=_CPU_FILES,
     optional=HEAD_FILES,
-    deferred=(*_TENSORRT_FILES, *TEXT_FILES),
+    deferred=(*_TENSORRT_FILES, *TEXT_FILES, *BUNDLED_FILES),
     checksummed_fields=("model",),
 )
 

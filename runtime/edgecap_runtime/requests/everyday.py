@@ -65,10 +65,6 @@ def unable(intent: Intent, session: Session) -> Steps[None]:
     yield from decline(messages.UNABLE)
 
 
-def open_question(intent: Intent, session: Session) -> Steps[None]:
-    yield from decline(messages.NO_OPEN_QUESTIONS)
-
-
 def question_of_print(intent: Intent, session: Session) -> Steps[None]:
     yield from decline(messages.NO_FACTS)
 

@@ -1,17 +1,23 @@
 """What lasts from one request to the next."""
 
+import math
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.requests.levels import Levels
 from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.thing_store import ThingStore
 from edgecap_runtime.settings import Command, Settings
 from edgecap_runtime.utterance import Utterance
+from edgecap_runtime.vlm.confidence import Evidence
 
 _CONFIRM_WITHIN_S = 60.0
+VIEW_KEPT_S = 120.0  # for a follow-up. The vision-language model, with its 700 MB, is kept as long
 
 
 class Device(Protocol):
@@ -66,6 +72,37 @@ class Offer(NamedTuple):
 
 
 @dataclass
+class Sight:
+    """A view that a question was asked about."""
+
+    frame: Pixels
+    evidence: Evidence
+    at: float
+    printed: list[str] | None = None  # its lines, once they have been read
+    topic: str = ""  # what "it" would mean in a follow-up
+
+
+@dataclass
+class VlmState:
+    folder: Path | None = None  # of the vision-language model, if that is here
+    asked_at: float = -math.inf
+    at_press: Pixels | None = None  # the frame that it is prefilling
+    last: Sight | None = None
+    has_offered: bool = False  # to download it
+    download: Future[Path] | None = None
+
+    @property
+    def is_downloading(self) -> bool:
+        return self.download is not None and not self.download.done()
+
+    def expire(self, now: float) -> None:
+        if self.last and now - self.last.at > VIEW_KEPT_S:
+            self.last = None
+        if now - self.asked_at > VIEW_KEPT_S:
+            self.at_press = None
+
+
+@dataclass
 class Session:
     device: Device | None = None  # None for photos
     settings: Settings = field(default_factory=Settings)
@@ -73,6 +110,7 @@ class Session:
     now: float = 0.0  # in seconds, which whoever drives the handlers keeps up to date
     confirmation: Confirmation | None = None
     offer: Offer | None = None
+    vlm: VlmState = field(default_factory=VlmState)
 
     @property
     def running(self) -> Device:

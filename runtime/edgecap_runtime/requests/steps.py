@@ -86,7 +86,8 @@ class UntilSaid:
 @dataclass(frozen=True, eq=False)
 class Work:
     service: Service[Any]
-    job: Callable[[Any], Any] | None  # None only starts the service, and is not waited for
+    job: Callable[[Any], Any] | None  # None only starts the service
+    is_awaited: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,9 +167,9 @@ def until_said() -> Steps[None]:
     yield UntilSaid()
 
 
-def start(service: Service[Any]) -> Steps[None]:
-    """Lets its engine load while the handler goes on."""
-    yield Work(service, None)
+def start(service: Service[Engine], job: Callable[[Engine], None] | None = None) -> Steps[None]:
+    """Lets its engine load, and do a job that may save time later, while the handler goes on."""
+    yield Work(service, job, is_awaited=False)
 
 
 def work(service: Service[Engine], job: Callable[[Engine], Result]) -> Steps[Result]:

@@ -9,7 +9,7 @@ from edgecap_runtime.intent import Action, Intent
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.language.en.grammar import plain
 from edgecap_runtime.reply import Reply
-from edgecap_runtime.requests import commands, everyday, reading, searches, things, view
+from edgecap_runtime.requests import commands, everyday, open_questions, reading, searches, things, view, vlm
 from edgecap_runtime.requests.session import Session
 from edgecap_runtime.requests.steps import Begin, FaultError, Steps, decline, listen, say, until_said
 from edgecap_runtime.settings import Command
@@ -120,18 +120,19 @@ def _yes(intent: Intent, session: Session) -> Steps[None]:
 
 
 def _listen(intent: Intent, session: Session) -> Steps[None]:
+    yield from vlm.look_ahead(session)
     yield from hear(session, is_held=True)
 
 
 _UNCLEAR = Row(everyday.not_understood, keeps_confirmation=True)
 TABLE: dict[Action, Row] = {
     "describe": Row(view.describe, "view", echo=messages.UNDERSTOOD["describe"]),
-    "more": Row(view.detail, "view"),
-    "holding": Row(view.holding, "pixels", echo=messages.UNDERSTOOD["holding"]),
+    "more": Row(open_questions.more, "view"),
+    "holding": Row(open_questions.holding, "pixels", echo=messages.UNDERSTOOD["holding"]),
     "place": Row(view.place, "view", echo=messages.UNDERSTOOD["place"]),
-    "colour": Row(view.colour, "view", echo=messages.UNDERSTOOD["colour"]),
+    "colour": Row(open_questions.colour, "view", echo=messages.UNDERSTOOD["colour"]),
     "people": Row(view.people, "view", echo=messages.UNDERSTOOD["people"]),
-    "open": Row(everyday.open_question),
+    "open": Row(open_questions.open_question, "pixels"),
     "find": Row(searches.find, "view", no_target=messages.TARGET_NEEDED),
     "read": Row(reading.read, "pixels"),
     "fact": Row(everyday.question_of_print),

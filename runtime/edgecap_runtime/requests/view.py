@@ -46,25 +46,28 @@ def _say_description(description: Description, session: Session) -> Steps[None]:
 
 
 def detail(intent: Intent, session: Session) -> Steps[None]:
-    yield from say((yield from look(_regions)))
+    yield from say((yield from look(regions)))
 
 
-def _regions(answers: "Answers", view: "View") -> Reply:
+def regions(answers: "Answers", view: "View") -> Reply:
     if view.quality.flaw:
         return questions.hint(view.quality.flaw)
-    regions = answers.regions.describe(view)
-    if not regions:
+    found = answers.regions.describe(view)
+    if not found:
         return Reply("declined", messages.NO_DETAIL)
-    by_side = itertools.groupby(regions, lambda region: region.where)
+    by_side = itertools.groupby(found, lambda region: region.where)
     sentences = [messages.detail(side, (region.text for region in group)) for side, group in by_side]
-    return Reply("description", " ".join(sentences), is_hedged=not all(region.is_sure for region in regions))
+    return Reply("description", " ".join(sentences), is_hedged=not all(region.is_sure for region in found))
 
 
-def holding(intent: Intent, session: Session) -> Steps[None]:
+def holding(intent: Intent, session: Session) -> Steps[bool]:
+    """Returns whether it left nothing to wonder about."""
     held = yield from look(_held)
     yield from say(held.reply)
-    if held.wants_label:
-        yield from reading.label()
+    if not held.wants_label:
+        return True
+    words = yield from reading.label()
+    return bool(words) or held.reply.is_sure
 
 
 def _held(answers: "Answers", view: "View") -> questions.Held:

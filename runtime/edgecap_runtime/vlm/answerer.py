@@ -9,8 +9,8 @@ import numpy as np
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.language.en import open_questions
+from edgecap_runtime.model.vlm_folder import VLM
 from edgecap_runtime.vlm.confidence import Guess
-from edgecap_runtime.vlm.folder import VLM
 from edgecap_runtime.vlm.model import State, VisionLanguageModel
 
 _ANSWER_TOKENS = 12

@@ -86,8 +86,8 @@ def checked_server_answer(
         count = open_questions.count_in(text)
         phrase = str(count) if count else None  # none at all would state an absence
     elif len(words_of(text)) <= _MOST_WORDS:
-        # One of two is rightly answered in the question's own words.
-        phrase = _as_spoken(text, gendered) if may_answer("" if form == "either" else question, text, evidence, printed) else None
+        asked = "" if form == "either" else question  # one of two is rightly answered in the question's own words
+        phrase = _as_spoken(text, gendered) if may_answer(asked, text, evidence, printed) else None
     if not phrase or view_refusal(question, evidence, printed):
         return None
     return Reply("answer", open_messages.server_says(phrase), is_hedged=True, source="server")

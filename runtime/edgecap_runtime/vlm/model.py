@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.backends.onnxruntime import open_session
-from edgecap_runtime.vlm.folder import DECODER, ENCODER, TABLE, TOKENISER
+from edgecap_runtime.model.vlm_folder import DECODER, ENCODER, TABLE, TOKENISER
 
 # The chat template that the model was trained with.
 _BEFORE_IMAGE = "<|im_start|>User:<fake_token_around_image><global-img>"

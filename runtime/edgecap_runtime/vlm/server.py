@@ -47,7 +47,9 @@ def ask_server(server: ServerSettings, frame: Pixels, prompt: str) -> str:
     connect = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
     try:
         with closing(connect(url.netloc, timeout=server.timeout_s)) as connection:
-            connection.request("POST", f"{url.path.rstrip('/')}/chat/completions", _body(server, frame, prompt), headers)
+            connection.request(
+                "POST", f"{url.path.rstrip('/')}/chat/completions", _body(server, frame, prompt), headers
+            )
             response = connection.getresponse()
             content = response.read(_MAX_REPLY_BYTES)
     except (OSError, ValueError, http.client.HTTPException) as error:

@@ -29,7 +29,7 @@ _FORMS: dict[Form, Wordings] = {
     "count": Wordings(r"how many|^count"),
     "figure": Wordings(
         r"how (?:much|long|old|big|tall|far|wide|heavy|full|hot|warm|fast)|^when",
-        rf"{_WHAT} (?:\w+ ){{0,3}}(?:numbers?|dates?|time|year|day|size|price|temperature|weight|score|scale|percent\w*)",
+        rf"{_WHAT} (?:\w+ ){{0,3}}(?:numbers?|dates?|time|year|day|size|price|temperature|weight|score|scale)",
         rf"{_WHAT} (?:floor|level|bus|line|aisle|platform|setting)(?! (?:is|are) (?:made|covered))(?= (?:is|am|are))",
     ),
     "either": Wordings(
@@ -59,22 +59,20 @@ _NAMES_NO_THING = Wordings(
 _FOLLOWS_UP = Wordings(r"^(?:and|also|so|then|what about|how about)")
 _POINTS_BACK = Wordings(r"it|its|they|them|their")
 _POINTS_HERE = Wordings(r"this|these|now|here|i|my|me")
+_POINTS_AT_IT = Wordings(r"this|these|that|those")
 _ABOUT_A_HAND = Wordings(r"hands?|holding|touching")
 
-HUES = known.COLOURS | frozenset(
-    "beige tan cream gold maroon navy teal turquoise khaki olive burgundy violet lavender peach light dark".split()
-)
-# An answer made of these says nothing of who anyone is.
-LOOKS = HUES | frozenset(
-    """stripes striped plaid checkered checked floral flowers polka dots dot solid plain camouflage wood wooden metal
+_MORE_HUES = "beige tan cream gold maroon navy teal turquoise khaki olive burgundy violet lavender peach light dark"
+_LOOKS = """stripes striped plaid checkered checked floral flowers polka dots dot solid plain camouflage wood wooden metal
     steel stainless plastic glass paper cardboard leather denim cotton wool rubber ceramic tile brick stone concrete
-    round circle square rectangle triangle oval cylinder""".split()
-)
-_NUMBERS = "one two three four five six seven eight nine ten eleven twelve".split()
+    round circle square rectangle triangle oval cylinder"""
+HUES = known.COLOURS.union(words_of(_MORE_HUES))
+LOOKS = HUES.union(words_of(_LOOKS))  # an answer made of these says nothing of who anyone is
+_NUMBERS = words_of("one two three four five six seven eight nine ten eleven twelve")
 # These answer nothing.
-_EMPTY = frozenset(
-    """yes no unknown unanswerable unsure blurry blurred unclear food object objects item items thing things stuff
-    product text picture photo image left right hand hands""".split()
+_EMPTY = words_of(
+    """yes no maybe unknown unanswerable unsure blurry blurred unclear food object item thing stuff product text
+    picture photo image left right hand"""
 )
 
 # The wording with which the model was trained to answer in a word or two.
@@ -114,6 +112,11 @@ def asks_for_a_kind(question: str) -> bool:
 def names_a_thing(question: str) -> bool:
     """Whether a question of colour says what it is about, as "what colour is this" does not."""
     return not _NAMES_NO_THING.search(grammar.core(question))
+
+
+def points_at_it(question: str) -> bool:
+    """As "this shirt" does, which is then in the middle of the view."""
+    return _POINTS_AT_IT.search(grammar.plain(question))
 
 
 def mentions_a_colour(question: str) -> bool:

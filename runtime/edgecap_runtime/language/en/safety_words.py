@@ -182,7 +182,8 @@ SIGNAL_FIGURE = Wordings(r"(?:red|green) (?:man|person|figure|hand)")
 # Subjects on which a vision-language model is neither asked nor heard. It is as sure of them when it is wrong.
 MEDICINE = Wordings(
     r"medic\w+|meds|drugs?|pills?|tablets|capsules?|doses?|dosage|prescriptions?|rx|pharma\w+|vitamins?|supplements?",
-    r"inhalers?|insulin|syringes?|injections?|ointments?|(?:eye|ear|cough) (?:drops?|syrup)|pain ?(?:killers?|relie\w+)",
+    r"inhalers?|insulin|syringes?|injections?|ointments?|(?:eye|ear|cough) (?:drops?|syrup)",
+    r"pain ?(?:killers?|relie\w+)",
     r"antibiotics?|laxatives?|antacids?|lozenges?|pregnan\w+|blood|glucose|rash|wound|milligrams?|mcg",
     r"aspirin|paracetamol|acetaminophen|tylenol|advil|aleve|nurofen|benadryl|[dn]\w+quil|warfarin",
     r"\w+(?:profen|cillin|mycin|azole|statin|formin|azepam|olol|xetine|codone)",
@@ -220,7 +221,9 @@ FIGURES = Wordings(
     r"(?:mon|tues|wednes|thurs|fri|satur|sun)day",
 )
 # To these, "no" would state that something is absent.
-ASKS_IF_PRESENT = Wordings(r"there|any\w*|some(?:one|body|thing)|see|in view|visible|empty|free|clear|alone|around|near\w*")
+ASKS_IF_PRESENT = Wordings(
+    r"there|any\w*|some(?:one|body|thing)|see|in view|visible|empty|free|clear|alone|around|near\w*"
+)
 
 # A taught name is spoken where a sentence would be, so it must sound like a thing.
 _BEFORE_A_CLAUSE = r"^(?:(?!\b(?:that|which|where)\b).)*"

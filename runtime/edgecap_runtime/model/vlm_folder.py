@@ -52,7 +52,7 @@ VLM = FolderFormat(INDEX, _Index, 1, "Make it again, with `edgecap export --open
 
 def cached_folder(name: str = DEFAULT_VLM) -> Path:
     """`name` is on Hugging Face, or is a folder, whose files may change."""
-    identity: list[object] = [name, REVISIONS.get(name)]
+    identity: object = [name, REVISIONS.get(name)]
     if Path(name).is_dir():
         identity = sorted((str(each.resolve()), each.stat().st_mtime_ns) for each in Path(name).glob("*.*"))
     return (cache_folder() / "vlm" / hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]).absolute()

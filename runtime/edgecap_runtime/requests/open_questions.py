@@ -1,0 +1,172 @@
+"""Requests that a vision-language model has a part in. Print, taught things and our own heads come first."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from edgecap_runtime import safety
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.intent import Intent
+from edgecap_runtime.language.en import open_messages, open_questions
+from edgecap_runtime.model.vlm_folder import can_prepare, find_vlm
+from edgecap_runtime.reply import Reply
+from edgecap_runtime.requests import reading, view, vlm
+from edgecap_runtime.requests.session import Session, Sight
+from edgecap_runtime.requests.steps import Steps, decline, do, look, say, start, work
+from edgecap_runtime.scene import questions
+from edgecap_runtime.vlm import checks
+from edgecap_runtime.vlm.confidence import Evidence
+
+if TYPE_CHECKING:
+    from edgecap_runtime.model.captioner import View
+    from edgecap_runtime.scene.answers import Answers
+    from edgecap_runtime.vlm.answerer import Answerer
+
+_ENOUGH_SENTENCES = 2  # for "tell me more"
+
+
+def open_question(intent: Intent, session: Session) -> Steps[None]:
+    form = open_questions.form_of(intent.text)
+    has_server = session.settings.server.url is not None
+    if refusal := safety.model_refusal(intent.text, form, has_server):
+        yield from decline(refusal.value)
+    elif has_server or (yield from _has_model(intent, session)):
+        yield from _answer_openly(intent.text, session)
+
+
+def _has_model(intent: Intent, session: Session) -> Steps[bool]:
+    """If it has none yet, the wearer has been told why."""
+    state = session.vlm
+    if not state.folder:
+        state.folder = yield from do(partial(find_vlm, session.settings.model.bundle), open_messages.MODEL_FAILED)
+    if state.folder:
+        return True
+    if not can_prepare():
+        yield from decline(open_messages.NOT_INSTALLED)
+    elif intent.is_confirmed or state.is_downloading:
+        return (yield from vlm.download(session))
+    else:
+        yield from vlm.offer_download(intent, session)
+    return False
+
+
+def _answer_openly(question: str, session: Session) -> Steps[None]:
+    if last := vlm.last_sight(question, session):
+        yield from _follow_up(question, last, session, may_send=True)
+        return
+    if session.vlm.folder and not session.settings.server.url:
+        yield from start(vlm.model_service(session.vlm.folder))
+    sight = yield from vlm.take_sight(session)
+    if flaw := sight.evidence.quality.flaw:
+        yield from say(questions.hint(flaw))
+    elif reply := (yield from vlm.answer(question, sight, session, may_send=True)):
+        yield from say(reply)
+    else:
+        yield from decline(_why_not(question, sight))
+        if open_questions.asks_for_a_kind(question):
+            yield from reading.label()
+
+
+def _follow_up(question: str, sight: Sight, session: Session, may_send: bool) -> Steps[None]:
+    question = open_questions.about(question, sight.topic)
+    reply = yield from vlm.answer(question, sight, session, may_send)
+    reply = reply or Reply("declined", _why_not(question, sight))
+    yield from say(replace(reply, text=f"{open_messages.OF_THE_LAST_VIEW} {reply.text}"))
+
+
+def _why_not(question: str, sight: Sight) -> str:
+    refusal = checks.view_refusal(question, sight.evidence, sight.printed or ())
+    refusal = refusal or safety.model_refusal(question, open_questions.form_of(question))
+    return refusal.value if refusal else open_messages.NOT_SURE
+
+
+def colour(intent: Intent, session: Session) -> Steps[None]:
+    """Our own head tells the colour of the middle of the view, and the model that of a thing that is named."""
+    is_asked = session.vlm.folder and open_questions.form_of(intent.text) == "colour"
+    if is_asked and (last := vlm.last_sight(intent.text, session)):
+        yield from _follow_up(intent.text, last, session, may_send=False)
+    elif is_asked and open_questions.names_a_thing(intent.text):
+        frame = yield from vlm.frame_to_ask_about(session)
+        own, evidence = yield from look(_own_colour)
+        reply = yield from vlm.answer(intent.text, vlm.keep_sight(session, frame, evidence), session)
+        if not reply and own.answers and not open_questions.points_at_it(intent.text):
+            reply = Reply("declined", open_messages.NOT_SURE)  # the middle of the view may be something else
+        yield from say(reply or own)
+    else:
+        yield from view.colour(intent, session)
+
+
+def _own_colour(answers: "Answers", view: "View") -> tuple[Reply, Evidence]:
+    return questions.colour(view), vlm.evidence_of(answers, view)
+
+
+class _Held(NamedTuple):
+    held: questions.Held
+    is_taught: bool
+    evidence: Evidence
+
+
+def holding(intent: Intent, session: Session) -> Steps[None]:
+    """Our own heads answer at once, and then the label. The model adds only what neither has told."""
+    wants_kind = open_questions.asks_for_a_kind(intent.text)
+    if intent.is_confirmed and not (yield from _has_model(intent, session)):
+        return
+    may_send = wants_kind and session.settings.server.url is not None
+    if not (session.vlm.folder or may_send):
+        is_told = yield from view.holding(intent, session)
+        if wants_kind and not is_told and not session.vlm.has_offered and can_prepare():
+            yield from vlm.offer_download(intent, session)
+        return
+
+    frame = yield from vlm.frame_to_ask_about(session)
+    held, is_taught, evidence = yield from look(_held)
+    sight = vlm.keep_sight(session, frame, evidence)
+    if not held.wants_label:  # money, or a view that cannot be used
+        yield from say(held.reply)
+        return
+    told = ""
+    if held.reply.answers:
+        told = held.reply.text
+        yield from say(held.reply)
+    told += " " + (yield from reading.label())
+    wants_model = not is_taught and (wants_kind or not held.reply.is_sure)
+    reply = (yield from vlm.answer(intent.text, sight, session, may_send)) if wants_model else None
+    if reply and not open_questions.says_nothing(reply.text, already=told):
+        yield from say(reply)
+    elif not told.strip():
+        yield from say(held.reply)
+
+
+def _held(answers: "Answers", view: "View") -> _Held:
+    own = answers.recognise(view)
+    return _Held(questions.held(view, answers.gendered, own), own is not None, vlm.evidence_of(answers, view))
+
+
+def more(intent: Intent, session: Session) -> Steps[None]:
+    """Each sentence is spoken while the next is made. The parts of the view make up for too few."""
+    sentences = 0
+    if folder := session.vlm.folder:
+        frame = yield from vlm.frame_to_ask_about(session)
+        told, evidence = yield from look(_caption)
+        vlm.keep_sight(session, frame, evidence)
+        is_usable = not (evidence.quality.flaw or checks.view_refusal("", evidence))
+        for prompt in open_questions.MORE if is_usable else ():
+            session.vlm.asked_at = session.now
+            sentence = yield from work(vlm.model_service(folder), partial(_sentence, frame, prompt))
+            if phrases := checks.news_in(sentence, evidence.detections, told):
+                text = prompt.spoken.format(open_questions.listing(phrases))
+                yield from say(Reply("description", text, is_hedged=True, source="model"))
+                told += f" {text}"
+                sentences += 1
+    if sentences < _ENOUGH_SENTENCES:
+        reply = yield from look(view.regions)
+        if reply.answers or not sentences:
+            yield from say(reply)
+
+
+def _caption(answers: "Answers", view: "View") -> tuple[str, Evidence]:
+    return answers.describe(view).spoken or "", vlm.evidence_of(answers, view)
+
+
+def _sentence(frame: Pixels, prompt: open_questions.Prompt, answerer: "Answerer") -> str:
+    return answerer.sentence(frame, prompt)
