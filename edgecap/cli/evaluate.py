@@ -25,6 +25,7 @@ Report = Literal[
     "video",
     "reading",
     "requests",
+    "questions",
     "retrieval",
     "ratings",
     "find",
@@ -82,7 +83,7 @@ def evaluate(
             from edgecap.models.backend import load_torch_captioner
 
             return load_torch_captioner(folder, beam or DEFAULT_BEAM, threads)
-        bundle, count = find_bundle(model), 1 if report == "video" else MANY_PHOTOS
+        bundle, count = find_bundle(model), 1 if report in ("video", "questions") else MANY_PHOTOS
         return Captioner.load(bundle, beam=beam or DEFAULT_BEAM, threads=threads, backend=backend, photos=count)
 
     def photos() -> Sequence["CaptionedPhoto"]:
@@ -98,6 +99,8 @@ def evaluate(
         print_scores(reading.reading_report(data, images, threads), as_json)
     elif report == "requests":
         _print_routing(data, as_json)
+    elif report == "questions":
+        _print_questions(captioner(), data, images, threads, as_json)
     elif report == "wearer":
         print_scores(wearer.wearer_report(captioner(), data, images), as_json)
     elif report == "video":
@@ -147,6 +150,22 @@ def _print_routing(data: Path, as_json: bool) -> None:
         else:
             print(f"{wordings.capitalize()} wordings")
             print_scores(figures, as_json)
+
+
+def _print_questions(
+    captioner: "Captioner", data: Path, images: Path | None, threads: int | None, as_json: bool
+) -> None:
+    from edgecap.evaluation.questions import ask_all, questions_report
+    from edgecap.speech_models import find_speech_model
+    from edgecap_runtime.assistant import Assistant
+
+    assistant = Assistant(captioner, threads=threads, find_model=find_speech_model)
+    for kind, counts in questions_report(ask_all(assistant, data, images)).items():
+        if as_json:
+            print_json({"kind": kind, **counts})
+        else:
+            print_row(kind)
+            print_scores(counts, as_json)
 
 
 def _print_transcript(captioner: "Captioner", video: Path, arrivals: list[float], as_json: bool) -> None:

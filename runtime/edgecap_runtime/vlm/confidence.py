@@ -11,7 +11,7 @@ from edgecap_runtime.language.en.spelling import words_of
 from edgecap_runtime.model.heads.presence import Curve, Detections
 from edgecap_runtime.model.lexicon import OWN_BODY
 
-# `benchmarks/open_questions.py fit` gives the weights, and what these two thresholds let through.
+# `benchmarks/question_confidence.py` gives the weights, and what these two thresholds let through.
 CURVE = Curve((0.9, 0.77, -0.9, -0.8, -0.4, -0.4, -0.1, -0.9, -1.2, 2.4, -0.5))
 PLAIN_FROM = 0.96
 HEDGED_FROM = 0.68

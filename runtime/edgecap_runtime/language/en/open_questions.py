@@ -63,9 +63,9 @@ _POINTS_AT_IT = Wordings(r"this|these|that|those")
 _ABOUT_A_HAND = Wordings(r"hands?|holding|touching")
 
 _MORE_HUES = "beige tan cream gold maroon navy teal turquoise khaki olive burgundy violet lavender peach light dark"
-_LOOKS = """stripes striped plaid checkered checked floral flowers polka dots dot solid plain camouflage wood wooden metal
-    steel stainless plastic glass paper cardboard leather denim cotton wool rubber ceramic tile brick stone concrete
-    round circle square rectangle triangle oval cylinder"""
+_LOOKS = """stripes striped plaid checkered checked floral flowers polka dots dot solid plain camouflage wood wooden
+    metal steel stainless plastic glass paper cardboard leather denim cotton wool rubber ceramic tile brick stone
+    concrete round circle square rectangle triangle oval cylinder"""
 HUES = known.COLOURS.union(words_of(_MORE_HUES))
 LOOKS = HUES.union(words_of(_LOOKS))  # an answer made of these says nothing of who anyone is
 _NUMBERS = words_of("one two three four five six seven eight nine ten eleven twelve")
