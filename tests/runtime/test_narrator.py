@@ -62,7 +62,7 @@ def follow(narrator, now):
     while isinstance(narrator.step, TakeFrame | Do | Work):
         if not isinstance(narrator.step, Work):
             narrator.on_done(*runner.follow(narrator.step), now)
-        elif narrator.step.job is None:
+        elif not narrator.step.is_awaited:
             narrator.on_done(narrator.step, None, now)
         else:
             return

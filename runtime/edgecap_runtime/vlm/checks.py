@@ -21,6 +21,8 @@ from edgecap_runtime.vlm.confidence import (
     is_printed,
 )
 
+# The presence head can bear out that a thing is there, but not that it is the answer.
+_SURE_ITSELF = 0.9
 _MOST_WORDS = 20  # of a server's answer
 _MOST_ADJECTIVES = 2
 _MOST_THINGS = 3  # in a sentence
@@ -67,7 +69,8 @@ def checked_answer(
         return None
     # Only its label tells what is in a carton.
     lacks_its_label = open_questions.asks_for_a_kind(question) and not is_printed(guess.text, printed)
-    is_plain = probability >= PLAIN_FROM and evidence.quality.sharpness >= CRISP_FROM and not lacks_its_label
+    is_sure = probability >= PLAIN_FROM and guess.probability >= _SURE_ITSELF
+    is_plain = is_sure and evidence.quality.sharpness >= CRISP_FROM and not lacks_its_label
     phrase = _as_spoken(guess.text, gendered)
     text = messages.as_sentence(phrase if is_plain else messages.maybe(phrase))
     return Reply("answer", text, is_hedged=not is_plain, source="model")

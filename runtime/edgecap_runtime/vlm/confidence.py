@@ -12,7 +12,7 @@ from edgecap_runtime.model.heads.presence import Curve, Detections
 from edgecap_runtime.model.lexicon import OWN_BODY
 
 # `benchmarks/question_confidence.py` gives the weights, and what these two thresholds let through.
-CURVE = Curve((0.9, 0.77, -0.9, -0.8, -0.4, -0.4, -0.1, -0.9, -1.2, 2.4, -0.5))
+CURVE = Curve((0.38, 0.75, -0.83, -0.98, -0.15, -0.23, 0.1, -0.51, -1.16, 2.64, -0.12))
 PLAIN_FROM = 0.96
 HEDGED_FROM = 0.68
 _SHARP = 0.6  # beyond this, more sharpness tells nothing
