@@ -284,6 +284,6 @@ def test_a_persons_name_is_refused_and_a_things_seldom_is():
             return error.cause == Refusal.WHO.value
         return False
 
-    people = ["Gareth", "Amelia", "sanjay", "Yusuf", "Mrs Okafor", "Li Na", "Keisha", "ted"]
+    people = ["Gareth", "Amelia", "sanjay", "Yusuf", "Mrs Okafor", "Li Na", "Keisha", "ted", "the receptionist"]
     things = ["Bovril", "Ribena", "Lidl", "paprika", "rosemary", "my tweezers", "lost property", "the holly"]
     assert list(filter(is_refused, people + things)) == people

@@ -26,7 +26,10 @@ from edgecap_runtime.scene.blobs import strongest_blob
 from edgecap_runtime.scene.observation import FOUND_FROM, Finding
 from edgecap_runtime.scene.own_things import OwnThings
 
-_SOMEONE_MARGIN = 0.02  # by which a phrase's vector is nearer to people's than to things', if it is someone
+# By how much a phrase's vector is nearer to people's than to things', if it is someone. These only make for a quicker
+# and clearer answer: `Target.may_be_someone` is the guard.
+_NAME_MARGIN = 0.02
+_JOB_MARGIN = -0.01
 _RIVAL_MARGIN = 0.004  # by which a rival of a phrase may fit a view better. Chosen on validation photos
 _RIVAL_FROM = 0.2  # the probability of being the subject from which a like name counts
 _OF_A_RIVAL = 0.1  # the share of that which the name itself must then reach
@@ -113,13 +116,14 @@ class Finder:
         """The vectors of a phrase and its rivals. An unknown one is refused if it seems to be someone."""
         text = " ".join(words)
         phrases = [text, *_rivals(words)]
-        people, things = safety_words.JOBS if words[0] in known.ARTICLES else safety_words.GIVEN_NAMES
+        has_article = words[0] in known.ARTICLES
+        people, things = safety_words.JOBS if has_article else safety_words.GIVEN_NAMES
         probes = [*people, *things] if is_unknown else []
         encoded = encode_phrases(self._captioner.text_folder(may_download), phrases + probes)
         vectors, of_probes = np.split(encoded, [len(phrases)])
         if probes:
             to_people, to_things = (of_probes @ vectors[0]).reshape(2, -1).mean(axis=1)
-            if to_people - to_things >= _SOMEONE_MARGIN:
+            if to_people - to_things >= (_JOB_MARGIN if has_article else _NAME_MARGIN):
                 raise safety.error(Refusal.WHO)
         return vectors
 
