@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from edgecap.names import standard_lexicon
 from edgecap_runtime.camera.frame_filter import Quality
 from edgecap_runtime.model.captioner import Sentence, View
-from edgecap_runtime.model.heads.presence import Detections
+from edgecap_runtime.model.heads.presence import Coverage, Detections
 from edgecap_runtime.model.lexicon import PERSON, Lexicon, Thing
 
 MODIFIERS = ["red", "green", "white", "black", "large", "wooden", "holding", "wearing"]
@@ -32,7 +32,8 @@ def detections(present, subject=None, lexicon=LEXICON):
         for each in lexicon.lineage(name):
             shares[each] += share
     by_column, by_share = (np.array(list(each.values()), np.float32) for each in (probabilities, shares))
-    return Detections(lexicon, by_column, np.tile(on_columns(0, 1)[:, None], len(by_column)), np.ones(1), by_share)
+    maps = np.tile(on_columns(0, 1)[:, None], len(by_column))
+    return Detections(lexicon, by_column, maps, np.ones(1), by_share, Coverage.OPEN if subject else Coverage.CLOSED)
 
 
 def view(text, confidence, evidence, sharpness=1.0, flaw=None):

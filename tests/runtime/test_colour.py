@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 
 from edgecap_runtime.camera.frame_filter import assess
 from edgecap_runtime.model.captioner import View
-from edgecap_runtime.model.heads.presence import NO_DETECTIONS
+from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Coverage
 from edgecap_runtime.scene.colour import NAMES, WEIGHTS, Colour, colour_of
 from tests.swatches import SWATCHES, box, flat
 
@@ -24,7 +24,7 @@ def suggesting(name, strength=0.15):
     """The detections of an open vocabulary, whose embedding leans towards a colour."""
     vectors = load_file(WEIGHTS)["vectors"].astype(np.float32)
     direction = vectors[NAMES.index(name)] - vectors.mean(axis=0)
-    return replace(NO_DETECTIONS, embedding=strength * direction / np.linalg.norm(direction), subject=np.ones(1))
+    return replace(NO_DETECTIONS, embedding=strength * direction / np.linalg.norm(direction), coverage=Coverage.OPEN)
 
 
 def stripes(first, second):
@@ -111,6 +111,6 @@ def test_an_embedding_does_not_give_a_small_thing_the_colour_of_its_background()
 
 
 def test_an_embedding_from_another_space_is_ignored():
-    for embedding, subject in [(suggesting("green", 1).embedding, np.zeros(0)), (np.ones(16), np.ones(1))]:
-        detections = replace(NO_DETECTIONS, embedding=embedding, subject=subject)
+    for embedding, coverage in [(suggesting("green", 1).embedding, Coverage.CLOSED), (np.ones(16), Coverage.OPEN)]:
+        detections = replace(NO_DETECTIONS, embedding=embedding, coverage=coverage)
         assert ask(flat(RED), detections) == Colour(("red",), is_sure=True)

@@ -22,6 +22,7 @@ from edgecap_runtime.language.en.words import DANGLING_WORDS
 from edgecap_runtime.model.backends import Step
 from edgecap_runtime.model.bundle import Presence
 from edgecap_runtime.model.constraints import Constraints
+from edgecap_runtime.model.heads.presence import Coverage
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON, Lexicon
 from edgecap_runtime.model.steering import BANNED_BIAS, ban_spent, spend
 from edgecap_runtime.model.vocabulary import END, SPECIAL_TOKENS, Vocabulary
@@ -256,6 +257,7 @@ def test_gender_goes_and_the_articles_fit(raw, heard):
 
 
 def test_a_model_of_format_1_still_looks_for_every_class_of_its_boxes():
-    finder = Finder(SimpleNamespace(model=SimpleNamespace(presence=EARLY), lexicon=Lexicon(EARLY.things)))
+    model = SimpleNamespace(presence=EARLY)
+    finder = Finder(SimpleNamespace(model=model, lexicon=Lexicon(EARLY.things), coverage=Coverage.CLOSED))
     boxed = [thing for thing in EARLY.things if thing.box]
     assert [finder.target(thing.box).things for thing in boxed] == [[thing.name] for thing in boxed]

@@ -29,7 +29,7 @@ def test_a_side_needs_one_clear_place():
 def test_only_words_with_nothing_behind_them_are_steered():
     vocabulary = Vocabulary([*SPECIAL_TOKENS, "a", "hot", "dog", "man", "kitchen"])
     evidence = detections({PERSON: 0.05, "a hot dog": 0.9, "a kitchen": 0.4})
-    bias = PresenceDetector(None, LEXICON, vocabulary, len(LEXICON.things)).logit_bias(evidence)
+    bias = PresenceDetector(None, LEXICON, vocabulary, len(LEXICON.things), evidence.coverage).logit_bias(evidence)
     assert bias[6] < bias[7] < 0 == np.abs(bias[:6]).max()
 
 

@@ -21,6 +21,7 @@ from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.listening import MATCHER
 from edgecap_runtime.listening.matcher import Matcher
 from edgecap_runtime.model.bundle import Presence
+from edgecap_runtime.model.heads.presence import Coverage
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON, Lexicon
 from edgecap_runtime.scene.find import Target
 from edgecap_runtime.scene.thing_store import ThingStore
@@ -41,8 +42,10 @@ def finder_for(presence):
     def graph(_):
         return lambda columns: [None]
 
-    model = SimpleNamespace(presence=presence)
-    return Finder(SimpleNamespace(model=model, lexicon=Lexicon(presence.things), text_folder=text_folder, graph=graph))
+    captioner = SimpleNamespace(model=SimpleNamespace(presence=presence), text_folder=text_folder, graph=graph)
+    captioner.lexicon = Lexicon(presence.things)
+    captioner.coverage = Coverage.OPEN if presence.open_vocabulary else Coverage.CLOSED
+    return Finder(captioner)
 
 
 @pytest.fixture(scope="module")

@@ -48,7 +48,7 @@ from edgecap_runtime.model.bundle import (
 )
 from edgecap_runtime.model.constraints import Constraints
 from edgecap_runtime.model.heads.alignment import Aligner
-from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Curve, Detections, PresenceDetector, Signals
+from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Coverage, Curve, Detections, PresenceDetector, Signals
 from edgecap_runtime.model.lexicon import Lexicon
 from edgecap_runtime.model.steering import steered
 from edgecap_runtime.model.vocabulary import Vocabulary
@@ -103,10 +103,14 @@ class Captioner:
         self._idle.put(backend)
         self._vocabulary, self._size, presence = Vocabulary(model.vocabulary), model.preprocessing.size, model.presence
         self.lexicon = Lexicon(presence.things if presence else ())
-        self._curve, self._detector = presence.curve if presence else Curve(), None
+        self.coverage = Coverage.NONE
+        self._curve = Curve()
+        self._detector = None
         if presence:
+            self.coverage = Coverage.OPEN if presence.open_vocabulary else Coverage.CLOSED
+            self._curve = presence.curve
             rows = presence.rows or len(presence.things)
-            self._detector = PresenceDetector(open_graph(PRESENCE), self.lexicon, self._vocabulary, rows)
+            self._detector = PresenceDetector(open_graph(PRESENCE), self.lexicon, self._vocabulary, rows, self.coverage)
         self._encoded: Pixels | None = None  # what a backend that cannot resume holds now
         # An alignment from before a fine-tuning would count the new words against a caption.
         self._reranks = beam > 1 and model.alignment and model.alignment.words == len(self._vocabulary)
@@ -147,9 +151,7 @@ class Captioner:
 
     @cached_property
     def constraints(self) -> Constraints:
-        return Constraints(
-            self.lexicon, self._vocabulary, bool(self.model.presence and self.model.presence.open_vocabulary)
-        )
+        return Constraints(self.lexicon, self._vocabulary, checks_every_word=self.coverage is Coverage.OPEN)
 
     def text_folder(self, may_download: bool = True) -> Path:
         """That holds the text encoder: the bundle, or else the user's cache, where edgecap is installed in full."""

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from edgecap_runtime.camera.frame_filter import CRISP_FROM
 from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.model.captioner import Captioner, View
-from edgecap_runtime.model.heads.presence import LIKELY
+from edgecap_runtime.model.heads.presence import LIKELY, Coverage
 from edgecap_runtime.scene.describe import Description, describe, describe_people
 from edgecap_runtime.scene.find import Finder, Target
 from edgecap_runtime.scene.mostly_text import is_mostly_text
@@ -88,7 +88,7 @@ class Answers:
 
     def _seen(self, view: View, description: Description | None) -> Seen:
         detections = view.detections
-        if view.quality.flaw or not detections.lexicon.things:
+        if view.quality.flaw or detections.coverage is Coverage.NONE:
             return Seen(description or describe(view, self.gendered), unrelated=self._unrelated)
         told = {name: each for name, each in detections.probabilities.items() if each >= _TOLD_FROM}
         seen = Seen(Description("silent"), None, told, detections.embedding, unrelated=self._unrelated)

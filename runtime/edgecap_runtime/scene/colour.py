@@ -18,6 +18,7 @@ from safetensors.numpy import load_file
 
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.heads.presence import Coverage
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import View
@@ -88,7 +89,7 @@ def share_logits(shares: Floats) -> Floats:
 
 def _embedding_logits(view: "View") -> Floats | float:
     embedding, vectors = view.detections.embedding, _weights()["vectors"]
-    is_in_siglip_space = len(view.detections.subject) and len(embedding) == vectors.shape[1]
+    is_in_siglip_space = view.detections.coverage is Coverage.OPEN and len(embedding) == vectors.shape[1]
     if not is_in_siglip_space:
         return 0.0
     is_distilled = view.features.shape[1] != len(embedding)

@@ -10,7 +10,7 @@ from edgecap_runtime import safety
 from edgecap_runtime.camera.frame_filter import CRISP_FROM, Flaw
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.language.en.thing_names import spoken_name
-from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side
+from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Coverage, Detections, Side
 from edgecap_runtime.model.lexicon import ANIMAL, MONEY, OWN_BODY, PEOPLE, PERSON
 
 if TYPE_CHECKING:
@@ -62,14 +62,16 @@ def describe(view: "View", gendered: bool = False, own: "Recognition | None" = N
     text = safety.anonymous(words, gendered)
     is_checked = all(name is not None for _, _, name in lexicon.parse(words))
     is_offered = bool(words) and confidence >= HEDGED_FROM and (is_checked or not _may_name_someone(text, detections))
-    if not lexicon.things:  # with no presence head, nothing has been checked
+    if detections.coverage is Coverage.NONE:  # nothing has been checked
         return Description("hedged", messages.maybe(text)) if is_offered else Description("silent")
 
     named = [name for name in lexicon.named_in(text.split()) if name not in OWN_BODY]
     subject = subject_of(detections, named)
     is_crisp = view.quality.sharpness >= CRISP_FROM
-    if is_offered and named and subject != MONEY and _fits(named, subject, detections):
-        if confidence >= PLAIN_FROM and is_crisp and is_checked and _is_surely_about(named, detections):
+    is_trusted = detections.coverage is Coverage.CLOSED  # there is no subject to hold the sentence against
+    if is_offered and named and subject != MONEY and (is_trusted or _fits(named, subject, detections)):
+        is_sure = confidence >= PLAIN_FROM and is_crisp and is_checked
+        if is_sure and (is_trusted or _is_surely_about(named, detections)):
             return _with_people("plain", text, named, detections)
         return _with_people("hedged", messages.maybe(text), named, detections)
     if not subject:
@@ -105,7 +107,7 @@ def _fits(named: list[str], subject: str | None, detections: Detections) -> bool
     """Whether a sentence that names these things tells the wearer more than the subject's name would."""
     lexicon = detections.lexicon
     shares = detections.as_subject
-    if subject is None or not shares or subject in lexicon.lineage(named[0]):
+    if subject is None or subject in lexicon.lineage(named[0]):
         return True
     is_named = any(subject in lexicon.lineage(name) for name in named)
     is_clear = shares[subject] >= _SUBJECT_CLEAR
@@ -128,8 +130,6 @@ def _is_surely_about(named: list[str], detections: Detections) -> bool:
     """Whether the sentence tells what the view is of. The things that it names may all be there, and it may not."""
     lexicon = detections.lexicon
     shares = detections.as_subject
-    if not shares:
-        return True
     if lexicon.names_a_person(named[:1]):
         likeliest = max(share for name, share in shares.items() if name not in lexicon.broad)
         return sum(shares[name] for name in named) > _WITH_A_PERSON * likeliest
@@ -141,7 +141,7 @@ def subject_of(detections: Detections, named: Collection[str] = ()) -> str | Non
     """The most specific name that is likely to be the subject, or the sure one above it if it is only a guess."""
     lexicon = detections.lexicon
     things = list(lexicon.things.values())
-    if len(detections.subject):
+    if detections.coverage is Coverage.OPEN:
         # People do not compete to be the subject, so beside them something else wins even if it is hardly there.
         has_person = detections.probability(PERSON) >= PERSON_FROM
         is_likely = detections.subject >= (_SUBJECT_PROBABLE if has_person else _SUBJECT_POSSIBLE)

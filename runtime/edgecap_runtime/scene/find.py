@@ -17,7 +17,7 @@ from edgecap_runtime.language.en.thing_names import spoken_name
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.bundle import NAME_VECTORS, PHRASES
 from edgecap_runtime.model.captioner import Captioner, View
-from edgecap_runtime.model.heads.presence import Detections, Side, side_at, side_of_map
+from edgecap_runtime.model.heads.presence import Coverage, Detections, Side, side_at, side_of_map
 from edgecap_runtime.model.heads.windows import Window
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.model.text_encoder import encode_phrases
@@ -88,9 +88,9 @@ class Finder:
         text = " ".join(words)
         is_hazard = not safety.is_harmless(words)
         if name := self._name_of(words):
-            vectors = self._vector_of(name) if self._presence.open_vocabulary else None
+            vectors = self._vector_of(name) if self._captioner.coverage is Coverage.OPEN else None
             return Target(text, [name], vectors, True, is_hazard)
-        if not self._presence.open_vocabulary:
+        if self._captioner.coverage is not Coverage.OPEN:
             return Target(text, self._all_named(words), None, True, is_hazard)
         things = self._heads(words)
         may_be_someone = safety.may_be_someone(words)
@@ -130,7 +130,7 @@ class Finder:
     def search_vector(self, phrase: str) -> Floats:
         """For ranking photos, which claims nothing, so only absence is refused."""
         words = _words_of(phrase)
-        if not self._presence.open_vocabulary:
+        if self._captioner.coverage is not Coverage.OPEN:
             raise PhraseError("This model cannot search photos.", "Train it again, for an open vocabulary.")
         if safety_words.ABSENT.search(" ".join(words)):
             raise PhraseError("A search can only rank photos by what they show.", "Leave out what should be absent.")
@@ -176,11 +176,10 @@ class Finder:
     def _is_mistaken_for(self, name: str, detections: Detections) -> bool:
         """Whether the view is of another kind of the same thing. Cow's milk is like oat milk in all but its label."""
         thing = self._lexicon.things[name]
-        shares = detections.as_subject
-        if not shares or thing.located or thing.broader is None or thing.broader in self._lexicon.broad:
+        if thing.located or thing.broader is None or thing.broader in self._lexicon.broad:
             return False
-        rival = max(shares[other] for other in self._siblings[thing.broader])
-        return rival >= _RIVAL_FROM and shares[name] < rival * _OF_A_RIVAL
+        rival = max(detections.share(other) for other in self._siblings[thing.broader])
+        return rival >= _RIVAL_FROM and detections.share(name) < rival * _OF_A_RIVAL
 
     def _name_of(self, words: list[str]) -> str | None:
         """The thing that these words name, and say no more than."""

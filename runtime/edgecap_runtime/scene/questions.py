@@ -1,5 +1,6 @@
 """Answers the wearer's questions about one view, other than what is written."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from edgecap_runtime import safety
 from edgecap_runtime.camera.frame_filter import CRISP_FROM, Flaw
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.language.en.refusal_messages import Refusal
-from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side, side_at
+from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Coverage, Detections, Side, side_at
 from edgecap_runtime.model.lexicon import MONEY, PEOPLE, PERSON
 from edgecap_runtime.reply import Reply, ReplyKind
 from edgecap_runtime.scene.blobs import blobs
@@ -52,7 +53,7 @@ def held(view: "View", gendered: bool = False, own: Recognition | None = None) -
         return Held(Reply("answer", messages.MONEY, is_hedged=True))
     if own:
         reply = Reply("answer", messages.as_sentence(with_doubt(own)), is_hedged=not own.is_sure)
-    elif not len(detections.subject):
+    elif detections.coverage is not Coverage.OPEN:
         reply = as_reply(describe(view, gendered))
     elif not (subject := subject_of(_among(detections, places=False))):
         reply = Reply("declined", messages.CANNOT_TELL)
@@ -85,7 +86,7 @@ def place(view: "View") -> Reply:
     if obstacle := _why_not(view):
         return obstacle
     detections = view.detections
-    name = subject_of(_among(detections, places=True)) if len(detections.subject) else None
+    name = subject_of(_among(detections, places=True)) if detections.coverage is Coverage.OPEN else None
     if not name:
         places = [name for name, thing in detections.lexicon.things.items() if thing.place]
         name = max(places, key=detections.probabilities.__getitem__, default=None)
@@ -138,7 +139,7 @@ def colour(view: "View") -> Reply:
 def _why_not(view: "View") -> Reply | None:
     if view.quality.flaw:
         return hint(view.quality.flaw)
-    if not view.detections.lexicon.things:
+    if view.detections.coverage is Coverage.NONE:
         return Reply("declined", messages.CANNOT_ANSWER)
     return None
 
@@ -154,4 +155,4 @@ def _among(detections: Detections, places: bool) -> Detections:
     shares = np.where(is_wanted, detections.subject, 0)
     total = shares[[each.broader is None for each in things]].sum()
     subject = (shares / max(total, _LEAST_SHARE)).clip(0, 1).astype(np.float32)
-    return Detections(detections.lexicon, detections.by_column, detections.maps, detections.embedding, subject)
+    return replace(detections, subject=subject)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -16,14 +17,24 @@ from edgecap_runtime.model.lexicon import OWN_BODY, PERSON, Lexicon
 from edgecap_runtime.model.vocabulary import Vocabulary, tokenise
 
 Side = Literal["left", "ahead", "right"]
-SURE, LIKELY, PERSON_FROM = 0.85, 0.6, 0.75  # a thing's probability. A doubtful person is not even hedged
+SURE = 0.85  # a thing's probability
+LIKELY = 0.6
+PERSON_FROM = 0.75  # a doubtful person is not even hedged
 _BIAS_BELOW = 0.5
 _ON_MAP = 0.4
-# Sides are thirds of the view. A thing whose middle is this near a border, or that is this wide, gets none.
-_BORDER_MARGIN, _WIDEST_SPREAD = 0.06, 0.2
+_BORDER_MARGIN = 0.06  # sides are thirds of the view, and a thing whose middle is this near a border gets none
+_WIDEST_SPREAD = 0.2  # nor does one that is wider than this
 _AMBIGUOUS = {"top", "couple", "orange"}
 _SHARP = 0.7  # beyond this, more sharpness tells nothing
 _NOTHING = np.zeros(0, np.float32)
+
+
+class Coverage(Enum):
+    """What a model can check. It is settled once, when the model is loaded."""
+
+    NONE = auto()  # it has no presence head
+    CLOSED = auto()  # the things that it was trained on
+    OPEN = auto()  # any name or phrase, and which name is the view's subject
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +47,7 @@ class Detections:
     embedding: Floats  # a unit vector, alike for views of one scene
     # [things]: the probability that each, or a narrower name, is the view's subject. Only with an open vocabulary.
     subject: Floats = field(default_factory=_NOTHING.copy)
+    coverage: Coverage = Coverage.OPEN
 
     @cached_property
     def probabilities(self) -> dict[str, float]:
@@ -75,7 +87,7 @@ class Detections:
         return None if cells is None else side_of_map(cells)
 
 
-NO_DETECTIONS = Detections(Lexicon(()), _NOTHING, _NOTHING, _NOTHING)
+NO_DETECTIONS = Detections(Lexicon(()), _NOTHING, _NOTHING, _NOTHING, coverage=Coverage.NONE)
 
 
 def side_of_map(probabilities: Floats) -> Side | None:
@@ -96,8 +108,13 @@ def side_at(middle: float) -> Side:
 
 
 class PresenceDetector:
-    def __init__(self, head: GraphFunction, lexicon: Lexicon, vocabulary: Vocabulary, rows: int) -> None:
-        self._head, self._lexicon, self._vocabulary_size = head, lexicon, len(vocabulary)
+    def __init__(
+        self, head: GraphFunction, lexicon: Lexicon, vocabulary: Vocabulary, rows: int, coverage: Coverage
+    ) -> None:
+        self._head = head
+        self._lexicon = lexicon
+        self._coverage = coverage
+        self._vocabulary_size = len(vocabulary)
         ids = {word: index for index, word in enumerate(vocabulary.words) if word not in DANGLING_WORDS}
         things = [(column, thing) for column, thing in enumerate(lexicon.things.values()) if not thing.modifier]
         phrases = [(phrase.split(), column) for column, thing in things for phrase in thing.phrases]
@@ -109,7 +126,9 @@ class PresenceDetector:
 
     def detect(self, features: Floats, computed: Sequence[Floats] = ()) -> Detections:
         """`computed` holds the head's outputs if the encoder gave them."""
-        return Detections(self._lexicon, *(computed or self._head(features)))
+        by_column, maps, embedding, *more = computed or self._head(features)
+        subject = more[0] if self._coverage is Coverage.OPEN else _NOTHING
+        return Detections(self._lexicon, by_column, maps, embedding, subject, self._coverage)
 
     def logit_bias(self, detections: Detections) -> Floats:
         """For the raw caption: a mild push away from things that are probably absent."""
@@ -128,11 +147,12 @@ class Signals(NamedTuple):
 
     @classmethod
     def of(cls, words: Sequence[str], fluency: float, detections: Detections, quality: Quality) -> "Signals":
-        named, probability = detections.lexicon.named_in(words), detections.probability
+        named = detections.lexicon.named_in(words)
+        probability = detections.probability
         objects = [name for name in named if detections.lexicon.things[name].box] or named
         together = min(max(math.prod([probability(name) for name in objects] or [0.5]), 1e-3), 1 - 1e-3)
         # People are never the subject, so a sentence about them cannot miss it.
-        has_subject = len(detections.subject) and not detections.lexicon.names_a_person(named[:1])
+        has_subject = detections.coverage is Coverage.OPEN and not detections.lexicon.names_a_person(named[:1])
         return cls(
             math.log(together / (1 - together)),
             sum(math.log(max(probability(name), 1e-3)) for name in named if name not in objects),
