@@ -26,10 +26,9 @@ from edgecap_runtime.scene.blobs import strongest_blob
 from edgecap_runtime.scene.observation import FOUND_FROM, Finding
 from edgecap_runtime.scene.own_things import OwnThings
 
-# By how much a phrase's vector is nearer to people's than to things', if it is someone. These only make for a quicker
+# By how much a phrase's vector is nearer to people's than to things', if it is someone. This only makes for a quicker
 # and clearer answer: `Target.may_be_someone` is the guard.
-_NAME_MARGIN = 0.02
-_JOB_MARGIN = -0.01
+_SOMEONE_MARGIN = 0.02
 _RIVAL_MARGIN = 0.004  # by which a rival of a phrase may fit a view better. Chosen on validation photos
 _RIVAL_FROM = 0.2  # the probability of being the subject from which a like name counts
 _OF_A_RIVAL = 0.1  # the share of that which the name itself must then reach
@@ -123,7 +122,7 @@ class Finder:
         vectors, of_probes = np.split(encoded, [len(phrases)])
         if probes:
             to_people, to_things = (of_probes @ vectors[0]).reshape(2, -1).mean(axis=1)
-            if to_people - to_things >= (_JOB_MARGIN if has_article else _NAME_MARGIN):
+            if to_people - to_things >= _SOMEONE_MARGIN:
                 raise safety.error(Refusal.WHO)
         return vectors
 

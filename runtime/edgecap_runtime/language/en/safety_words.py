@@ -172,7 +172,7 @@ NOT_SOUGHT = {
 }
 # A phrase is someone's name or role if its vector is nearer to the first of a pair than to the second.
 GIVEN_NAMES = ("rachel", "imran", "jim"), ("ketchup", "groceries", "a brand")
-JOBS = ("the accountant", "a plumber", "a colleague"), ("the gadget", "a product", "a tool")
+JOBS = ("a worker", "a clerk", "the manager"), ("groceries", "the gadget", "furniture")
 
 # A sentence from a model.
 SAYS_ABSENT = Wordings(r"no|not|none|nobody|nothing|never|neither|without|empty|absent|(?:is|are|does|do|ca)nt|cannot")
