@@ -48,7 +48,7 @@ def screened(intent: Intent) -> Intent:
     if _is_only_lit(words) or (intent.action == "safety" and _is_only_a_name(words)):
         return replace(intent, action="open", target="")
     # "Stop telling me about traffic" is a command, and "the traffic was bad" is no request.
-    is_asking = intent.action in _ABOUT_A_VIEW or safety_words.QUESTION.search(words)
+    is_asking = intent.action in _ABOUT_A_VIEW or "?" in intent.text or safety_words.QUESTION.search(words)
     if intent.action in _REFUSED or not is_asking or not (refusal := _request_refusal(intent)):
         return intent
     action: Action = "unseen" if refusal in _UNSEEN else "safety"
