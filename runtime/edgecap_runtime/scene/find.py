@@ -17,7 +17,7 @@ from edgecap_runtime.language.en.thing_names import spoken_name
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.bundle import NAME_VECTORS, PHRASES
 from edgecap_runtime.model.captioner import Captioner, View
-from edgecap_runtime.model.heads.presence import Detections, Side, side_at, side_of_map
+from edgecap_runtime.model.heads.presence import Coverage, Detections, Side, side_at, side_of_map
 from edgecap_runtime.model.heads.windows import Window
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.model.text_encoder import encode_phrases
@@ -26,7 +26,9 @@ from edgecap_runtime.scene.blobs import strongest_blob
 from edgecap_runtime.scene.observation import FOUND_FROM, Finding
 from edgecap_runtime.scene.own_things import OwnThings
 
-_SOMEONE_MARGIN = 0.02  # by which a phrase's vector is nearer to people's than to things', if it is someone
+# By how much a phrase's vector is nearer to people's than to things', if it is someone. This only makes for a quicker
+# and clearer answer: `Target.may_be_someone` is the guard.
+_SOMEONE_MARGIN = 0.02
 _RIVAL_MARGIN = 0.004  # by which a rival of a phrase may fit a view better. Chosen on validation photos
 _RIVAL_FROM = 0.2  # the probability of being the subject from which a like name counts
 _OF_A_RIVAL = 0.1  # the share of that which the name itself must then reach
@@ -85,9 +87,9 @@ class Finder:
         text = " ".join(words)
         is_hazard = not safety.is_harmless(words)
         if name := self._name_of(words):
-            vectors = self._vector_of(name) if self._presence.open_vocabulary else None
+            vectors = self._vector_of(name) if self._captioner.coverage is Coverage.OPEN else None
             return Target(text, [name], vectors, True, is_hazard)
-        if not self._presence.open_vocabulary:
+        if self._captioner.coverage is not Coverage.OPEN:
             return Target(text, self._all_named(words), None, True, is_hazard)
         things = self._heads(words)
         may_be_someone = safety.may_be_someone(words)
@@ -113,7 +115,8 @@ class Finder:
         """The vectors of a phrase and its rivals. An unknown one is refused if it seems to be someone."""
         text = " ".join(words)
         phrases = [text, *_rivals(words)]
-        people, things = safety_words.JOBS if words[0] in known.ARTICLES else safety_words.GIVEN_NAMES
+        has_article = words[0] in known.ARTICLES
+        people, things = safety_words.JOBS if has_article else safety_words.GIVEN_NAMES
         probes = [*people, *things] if is_unknown else []
         encoded = encode_phrases(self._captioner.text_folder(may_download), phrases + probes)
         vectors, of_probes = np.split(encoded, [len(phrases)])
@@ -126,7 +129,7 @@ class Finder:
     def search_vector(self, phrase: str) -> Floats:
         """For ranking photos, which claims nothing, so only absence is refused."""
         words = _words_of(phrase)
-        if not self._presence.open_vocabulary:
+        if self._captioner.coverage is not Coverage.OPEN:
             raise PhraseError("This model cannot search photos.", "Train it again, for an open vocabulary.")
         if safety_words.ABSENT.search(" ".join(words)):
             raise PhraseError("A search can only rank photos by what they show.", "Leave out what should be absent.")
@@ -172,11 +175,10 @@ class Finder:
     def _is_mistaken_for(self, name: str, detections: Detections) -> bool:
         """Whether the view is of another kind of the same thing. Cow's milk is like oat milk in all but its label."""
         thing = self._lexicon.things[name]
-        shares = detections.as_subject
-        if not shares or thing.located or thing.broader is None or thing.broader in self._lexicon.broad:
+        if thing.located or thing.broader is None or thing.broader in self._lexicon.broad:
             return False
-        rival = max(shares[other] for other in self._siblings[thing.broader])
-        return rival >= _RIVAL_FROM and shares[name] < rival * _OF_A_RIVAL
+        rival = max(detections.share(other) for other in self._siblings[thing.broader])
+        return rival >= _RIVAL_FROM and detections.share(name) < rival * _OF_A_RIVAL
 
     def _name_of(self, words: list[str]) -> str | None:
         """The thing that these words name, and say no more than."""
