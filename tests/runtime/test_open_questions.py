@@ -38,7 +38,7 @@ KEY = "sesame-4711"
 
 @pytest.fixture
 def narrator():
-    narrator = new_narrator()
+    narrator = new_narrator(talkativeness="on-request")
     narrator.session.vlm.folder = Path("never opened")
     return narrator
 
@@ -52,10 +52,12 @@ def ask(narrator, now, text, action, looked=None):
     return heard
 
 
-def test_descriptions_and_faults_go_on_while_it_thinks_and_a_press_cancels_it(narrator):
+def test_descriptions_and_faults_go_on_while_it_thinks_and_a_press_cancels_it():
+    narrator = new_narrator()
+    narrator.session.vlm.folder = Path("never opened")
     ask(narrator, 0, ON_THE_TABLE, "open", MUG)
     thinking = narrator.step
-    assert "A dog." in [hear(narrator, now / 4, DOG) for now in range(1, 20)]
+    assert [hear(narrator, now / 4, DOG) for now in range(1, 20)].count("A dog.") == 1
     assert hear(narrator, 6, None, camera_age=3) == CAMERA_STOPPED
     assert narrator.step is thinking
     narrator.on_button_down(7)
@@ -136,7 +138,7 @@ def test_each_sentence_of_more_is_spoken_while_the_next_is_made(narrator):
 def test_the_running_program_asks_before_it_downloads_and_a_press_does_not_end_that(monkeypatch):
     downloads = []
     monkeypatch.setattr(vlm, "_start_download", lambda: downloads.append(Future()) or downloads[-1])
-    narrator = new_narrator()
+    narrator = new_narrator(talkativeness="on-request")
     assert ask(narrator, 0, "Is this a spoon?", "open") == Refusal.YES_OR_NO.value
     assert ask(narrator, 0, ON_THE_TABLE, "open") == open_messages.CONFIRM_DOWNLOAD
     assert ask(narrator, 1, "No", "no") == open_messages.NOT_DOWNLOADED

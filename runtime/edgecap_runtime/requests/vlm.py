@@ -49,7 +49,7 @@ _DEADLINE_S = 60.0
 _CHECKED_PX = 224
 _THUMBNAIL_PX = 24
 _SAME_VIEW = 12  # the mean difference of two thumbnails, in grey levels
-_SHAKEN = 0.05  # the loss of sharpness that a press may cause
+_SHARP_ENOUGH = 0.85  # as a share of the later frame's sharpness, since the press itself shakes the camera
 _DOWNLOAD_POLL_S = 1.0
 
 
@@ -103,7 +103,7 @@ def frame_to_ask_about(session: Session) -> Steps[Pixels]:
 def _will_do_for(early: Pixels, now: Pixels) -> bool:
     squares = [preprocess(each, _CHECKED_PX) for each in (early, now)]
     first, second = (preprocess(each, _THUMBNAIL_PX) for each in squares)
-    is_as_sharp = assess(squares[0]).sharpness >= assess(squares[1]).sharpness - _SHAKEN
+    is_as_sharp = assess(squares[0]).sharpness >= _SHARP_ENOUGH * assess(squares[1]).sharpness
     return bool(is_as_sharp and cv2.absdiff(first, second).mean() < _SAME_VIEW)
 
 
