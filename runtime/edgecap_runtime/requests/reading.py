@@ -47,12 +47,11 @@ def _read_page(frame: Pixels, reader: "TextReader") -> Reply:
     return page_reply(reader.page(frame), frame)
 
 
-def label() -> Steps[str]:
+def label() -> Steps[None]:
     """The largest words on the thing in view, if any are sure."""
     frame = yield from take_frame()
     if words := (yield from work(READER, partial(_read_label, frame))):
         yield from say(label_reply(words))
-    return words
 
 
 def _read_label(frame: Pixels, reader: "TextReader") -> str:

@@ -46,28 +46,25 @@ def _say_description(description: Description, session: Session) -> Steps[None]:
 
 
 def detail(intent: Intent, session: Session) -> Steps[None]:
-    yield from say((yield from look(regions)))
+    yield from say((yield from look(_regions)))
 
 
-def regions(answers: "Answers", view: "View") -> Reply:
+def _regions(answers: "Answers", view: "View") -> Reply:
     if view.quality.flaw:
         return questions.hint(view.quality.flaw)
-    found = answers.regions.describe(view)
-    if not found:
+    regions = answers.regions.describe(view)
+    if not regions:
         return Reply("declined", messages.NO_DETAIL)
-    by_side = itertools.groupby(found, lambda region: region.where)
+    by_side = itertools.groupby(regions, lambda region: region.where)
     sentences = [messages.detail(side, (region.text for region in group)) for side, group in by_side]
-    return Reply("description", " ".join(sentences), is_hedged=not all(region.is_sure for region in found))
+    return Reply("description", " ".join(sentences), is_hedged=not all(region.is_sure for region in regions))
 
 
-def holding(intent: Intent, session: Session) -> Steps[bool]:
-    """Returns whether it left nothing to wonder about."""
+def holding(intent: Intent, session: Session) -> Steps[None]:
     held = yield from look(_held)
     yield from say(held.reply)
-    if not held.wants_label:
-        return True
-    words = yield from reading.label()
-    return bool(words) or held.reply.is_sure
+    if held.wants_label:
+        yield from reading.label()
 
 
 def _held(answers: "Answers", view: "View") -> questions.Held:
