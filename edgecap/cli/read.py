@@ -14,7 +14,8 @@ def read(paths: Photos, threads: Threads = None, as_json: Json = False) -> None:
     reader = None
     for photo, frame in PhotoList(paths).whole():
         reader = reader or TextReader(threads)
-        lines, cut_off, _ = reader.page(frame)
+        page = reader.page(frame)
+        lines, cut_off = page.lines, page.cut_off
         unreadable = "".join(lines).count(UNREADABLE)
         lines = [line.replace(UNREADABLE, "[unreadable]") for line in lines]
         if as_json:

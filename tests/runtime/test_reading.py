@@ -22,6 +22,7 @@ from edgecap_runtime.language.en import print_messages
 from edgecap_runtime.live.reader import Reader
 from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Detections
 from edgecap_runtime.reading.ocr import TextReader
+from edgecap_runtime.reading.page import Line, text_of
 from edgecap_runtime.reading.passages import label_passage, passages, read_passages
 from edgecap_runtime.reading.reading_order import in_reading_order
 from edgecap_runtime.scene.mostly_text import BOOK, PRINTED, is_mostly_text
@@ -63,7 +64,8 @@ def test_columns_are_read_down_and_tables_across_at_any_slant(pieces, lines, deg
     pieces = shuffler.sample(pieces, len(pieces))
     corners = np.array([[(x, y), (x + width, y), (x + width, y + 24), (x, y + 24)] for _, x, y, width in pieces])
     slant = cv2.getRotationMatrix2D((0, 0), degrees, 1)[:, :2]
-    assert in_reading_order([each[0] for each in pieces], corners @ slant) == lines
+    rows = in_reading_order([Line(each[0], box) for each, box in zip(pieces, corners @ slant, strict=True)])
+    assert list(map(text_of, rows)) == lines
 
 
 def test_the_command_reads_offline_and_reports_a_bad_photo(tmp_path):
@@ -165,7 +167,7 @@ def test_a_view_of_any_shape_is_taken(reader, height, width, turned):
     if height >= 70 and width == 513:
         assert page.lines == ["EXIT"]
     elif min(height, width) <= 3:
-        assert (page, label) == (([], (), ""), "")
+        assert (page.lines, page.cut_off, page.largest_words, label) == ([], (), "", "")
 
 
 @pytest.mark.parametrize(

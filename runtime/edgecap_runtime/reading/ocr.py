@@ -1,27 +1,31 @@
 """Pixels in, lines of text out."""
 
-import re
-from typing import NamedTuple
-
 import cv2
 import numpy as np
 
 from edgecap_runtime.camera.preprocess import Pixels, in_colour
-from edgecap_runtime.language.en.print_messages import UNREADABLE, Edge
+from edgecap_runtime.language.en.print_messages import UNREADABLE
+from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.backends.onnxruntime import default_threads
-from edgecap_runtime.reading.main_text import cut_off_edges, largest_words, most_prominent
+from edgecap_runtime.reading.boxes import grown, share_inside, straightened, stretch_of, thickness_of, touching_pairs
+from edgecap_runtime.reading.cut_off import cut_off_edges
+from edgecap_runtime.reading.label import label_lines, largest_lines, most_prominent, surroundings, words_of
+from edgecap_runtime.reading.page import Line, Page, text_of
 from edgecap_runtime.reading.reading_order import in_reading_order
-from edgecap_runtime.reading.text_detection import TextDetector, find_smudges
+from edgecap_runtime.reading.smudges import find_smudges
+from edgecap_runtime.reading.text_detection import TextDetector
 from edgecap_runtime.reading.text_recognition import TextRecogniser
 from edgecap_runtime.system.memory import release_memory
 
-_LEAST_SIDE, _LONGEST_SIDE = 320, 1600  # in pixels
-
-
-class Page(NamedTuple):
-    lines: list[str]  # in reading order. `UNREADABLE` stands for each stretch that could not be read
-    cut_off: tuple[Edge, ...] = ()  # the edges of the view that the main text runs off
-    largest_words: str = ""  # of the label in the middle, or none if they are not sure
+# In pixels.
+_LEAST_SIDE = 320
+_LONGEST_SIDE = 1600
+_CLOSE_UP_HEIGHT = 64  # of a line's box
+_CLOSE_UP_LINES = 10  # a view with more is not so close that its letters fall apart
+_SURE_FROM_AFAR = 0.9  # the mean probability of a line's characters
+_SAME_INK = 0.5  # the share of a box that lies in another
+_LIKE_SIZE = 0.4  # a thinner line in another's box is small print beside its letters
+_STRETCHES = 8  # of a far box, each of which a near box may cover
 
 
 class TextReader:
@@ -32,7 +36,8 @@ class TextReader:
 
     def __init__(self, threads: int | None = None) -> None:
         threads = threads or default_threads()
-        self._detector, self._recogniser = TextDetector(threads), TextRecogniser(threads)
+        self._detector = TextDetector(threads)
+        self._recogniser = TextRecogniser(threads)
 
     def read(self, frame: Pixels) -> list[str]:
         """The lines of text, in reading order. `UNREADABLE` stands for each stretch that could not be read."""
@@ -40,23 +45,99 @@ class TextReader:
 
     def page(self, frame: Pixels) -> Page:
         pixels = _fitted(frame)
-        found = self._recogniser.read(pixels, self._detector.all_lines(pixels))
-        release_memory()  # the activations come to more than the models themselves
+        size = frame.shape[1], frame.shape[0]
+        found = self._lines(pixels)
+        self._release()
         if not found:
-            return Page([])
+            return Page([], size=size)
         boxes = [line.box for line in found]
-        smudges = find_smudges(pixels, boxes) if len(boxes) > 1 else []
-        lines = in_reading_order([line.text for line in found] + [UNREADABLE] * len(smudges), np.array(boxes + smudges))
-        lines = [re.sub(f"{UNREADABLE}( +{UNREADABLE})*", UNREADABLE, line).strip() for line in lines]
-        return Page(lines, cut_off_edges(pixels, found), largest_words(pixels, found))
+        smudges = [Line(UNREADABLE, box) for box in find_smudges(pixels, boxes)] if len(boxes) > 1 else []
+        label = label_lines(largest_lines(pixels.shape[1::-1], found), found + smudges)
+        scales = np.divide(size, pixels.shape[1::-1], dtype=np.float32)
+        rows = tuple(
+            tuple(line._replace(box=line.box * scales) for line in row) for row in in_reading_order(found + smudges)
+        )
+        return Page(list(map(text_of, rows)), cut_off_edges(pixels, found), words_of(label), rows, size)
+
+    def checked(self, frame: Pixels, page: Page, wanted: list[Line] | None = None) -> Page:
+        """With a second reading of the figures in these of its parts, or in all of them."""
+        parts = page.parts
+        if wanted is None:
+            wanted = [part for part in parts if any(map(str.isdigit, part.text))]
+        wanted = [part for part in wanted if part.second is None]
+        if not wanted:
+            return page
+        again = dict(zip(map(id, wanted), self._recogniser.read_again(in_colour(frame), wanted), strict=True))
+        self._recogniser.free_activations()
+        return page.with_parts([again.get(id(part), part) for part in parts])
 
     def label(self, frame: Pixels) -> str:
-        """A page's `largest_words`, found sooner by passing over the small print."""
+        """A page's `largest_words`, found sooner by passing over the small print that is not beside them."""
         pixels = _fitted(frame)
-        boxes = most_prominent(pixels, self._detector.large_lines(pixels))
+        size = pixels.shape[1::-1]
+        boxes = most_prominent(size, self._detector.large_lines(pixels))
         found = self._recogniser.read(pixels, boxes, squeeze=1)  # a logo's letters need all their room
+        chosen = largest_lines(size, found)
+        label = label_lines(chosen, self._beside(pixels, chosen)) if chosen else []
+        self._release()
+        return words_of(label)
+
+    def _lines(self, pixels: Pixels) -> list[Line]:
+        boxes = self._detector.all_lines(pixels)
+        lines = self._recogniser.read(pixels, boxes)
+        if len(boxes) <= _CLOSE_UP_LINES:
+            legible = [line.box for line in lines if line.score]
+            for box in self._detector.far_lines(pixels):
+                if thickness_of(box) < _CLOSE_UP_HEIGHT or _is_covered(box, legible):
+                    continue
+                far = self._recogniser.read(pixels, [box], squeeze=1)
+                if far and far[0].score >= _SURE_FROM_AFAR and sum(map(str.isalnum, far[0].text)) > 1:
+                    lines += far
+                    legible.append(box)
+        return _without_repeats(lines)
+
+    def _beside(self, pixels: Pixels, chosen: list[Line]) -> list[Line]:
+        """The other lines around these."""
+        area = surroundings(chosen)
+        crop = straightened(pixels, area)
+        steps = np.array([(area[1] - area[0]) / crop.shape[1], (area[3] - area[0]) / len(crop)])
+        boxes = [(area[0] + box @ steps).astype(np.float32) for box in self._detector.large_lines(crop)]
+        boxes = [box for box in boxes if all(share_inside(box, line.box) < _SAME_INK for line in chosen)]
+        # The longest of the large lines goes first, and so decides which way up the small ones are.
+        return self._recogniser.read(pixels, [chosen[0].own_box, *boxes]) if boxes else []
+
+    def _release(self) -> None:
+        """The activations come to more than the models themselves."""
+        self._detector.free_activations()
+        self._recogniser.free_activations()
         release_memory()
-        return largest_words(pixels, found)
+
+
+def _is_covered(box: Floats, others: list[Floats]) -> bool:
+    """Whether lines were read all along it."""
+    stretches = (stretch_of(box, index / _STRETCHES, (index + 1) / _STRETCHES) for index in range(1, _STRETCHES - 1))
+    return all(sum(share_inside(stretch, other) for other in others) > 1 / 5 for stretch in stretches)
+
+
+def _without_repeats(lines: list[Line]) -> list[Line]:
+    """Of two boxes over the same letters, the one with more of them is kept."""
+    repeats = set()
+    for pair in touching_pairs([line.box for line in lines]):
+        less, more = sorted(pair, key=lambda index: lines[index].score * len(lines[index].text))
+        is_alike = thickness_of(lines[less].box) >= _LIKE_SIZE * thickness_of(lines[more].box)
+        if (
+            is_alike
+            and share_inside(lines[less].box, lines[more].box) > _SAME_INK
+            and _is_within(lines[less], lines[more])
+        ):
+            repeats.add(less)
+    return [line for index, line in enumerate(lines) if index not in repeats]
+
+
+def _is_within(line: Line, other: Line) -> bool:
+    """Whether its middle lies on the other's letters, and not in the margin that tight lines share."""
+    core = grown(other.own_box, 0, -0.25)
+    return cv2.pointPolygonTest(core.astype(np.float32), line.box.mean(axis=0).tolist(), False) >= 0
 
 
 def _fitted(frame: Pixels) -> Pixels:

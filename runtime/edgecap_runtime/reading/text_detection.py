@@ -1,4 +1,4 @@
-"""Finds the lines of text in a photo. A box is four corners, [4, 2]: x and y, clockwise."""
+"""Finds the lines of text in a photo."""
 
 import itertools
 import math
@@ -8,19 +8,41 @@ import numpy as np
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.reading.boxes import (
+    are_parallel,
+    around,
+    gaps_between,
+    height_of,
+    offset_of,
+    touching_pairs,
+    width_of,
+)
 from edgecap_runtime.reading.ocr_model import OcrModel
 
-_STRIDE, _THINNEST, _SMALL_SIDE, _TILE_SIDE = 32, 3, 512, 640  # in pixels
-_TEXT_FROM, _BOX_FROM, _UNCLIP = 0.3, 0.5, 1.6  # PP-OCR's own
-_MOST_BOXES = 500
+# In pixels.
+_STRIDE = 32
+_THINNEST = 3
+_SMALL_SIDE = 512
+_TILE_SIDE = 640
+_FAR_SIDES = 160, 320  # from so far, huge letters are whole and the dots of an ink jet run together
+# PP-OCR's own.
+_TEXT_FROM = 0.3
+_BOX_FROM = 0.5
+_UNCLIP = 1.6
+MOST_BOXES = 500
 # Where the photo is looked at in full. Sizes are in pixels of the halved photo.
-_TRACE_FROM, _CLEAR_FROM = 0.001, 0.9  # probabilities. Print too small for the detector still leaves a faint trace
-_LEAST_CORE, _CORE_ASPECT = 5, 3  # a thinner mark is a line that it can barely make out, and a stubbier one is no line
+_TRACE_FROM = 0.001  # a probability. Print too small for the detector still leaves a faint trace
+_CLEAR_FROM = 0.9
+_LEAST_CORE = 5  # a thinner mark is a line that it can barely make out
+_CORE_ASPECT = 3  # a stubbier mark is no line
+_HUGE_CORE = 32  # in full, the detector would cut such letters into pieces
 _MOST_EDGES = 14  # across a mark. It may take a paragraph of small print for one line, which has 5 to 10
-_CELL, _REACH = 4, 3  # the side of a cell, and how many cells a doubt spreads over
-# Smudges.
-_SMUDGE_LINE = 16  # pixels to a line's height
-SMUDGE_INK, _PLAIN_PAPER = 0.5, 0.25  # of the mean ink in the lines
+_CELL = 4
+_REACH = 3  # how many cells a doubt spreads over
+# Two boxes on one line, in heights of that line.
+_SHARED_LENGTH = 0.3  # a letter could lie in both, and be read twice
+_OUT_OF_LINE = 0.2
+_LIKE_HEIGHT = 0.75
 
 
 class TextDetector:
@@ -44,33 +66,59 @@ class TextDetector:
             fine = np.zeros_like(probability)
             fine[with_margin] = self._model.run(full[with_margin])[0]
             np.copyto(probability[tile], fine[tile], where=is_doubted[tile])
+        self.free_activations()  # the recogniser's would come on top of them
         return self._boxes(probability, pixels)
 
-    def large_lines(self, pixels: Pixels) -> list[Floats]:
-        """Those that show in one quick look at a small copy."""
-        size = _in_strides(pixels, min(1, _SMALL_SIDE / max(pixels.shape[:2])))
-        return self._boxes(self._model.run(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))[0], pixels)
+    def large_lines(self, pixels: Pixels, side: int = _SMALL_SIDE) -> list[Floats]:
+        """Those that show in one quick look at a copy that is no longer than `side`."""
+        size = _in_strides(pixels, min(1, side / max(pixels.shape[:2])))
+        return self._boxes(self._model.run(_shrunk(pixels, size))[0], pixels)
+
+    def far_lines(self, pixels: Pixels) -> list[Floats]:
+        """Those that show from far off, and may not from near."""
+        return [box for side in _FAR_SIDES if side < max(pixels.shape[:2]) for box in self.large_lines(pixels, side)]
+
+    def free_activations(self) -> None:
+        self._model.free_activations((_STRIDE, _STRIDE))
 
     def _boxes(self, probability: Floats, pixels: Pixels) -> list[Floats]:
         """Each has a long side first, and the longest comes first."""
-        self._model.free_activations((_STRIDE, _STRIDE))
         mask = cv2.dilate((probability > _TEXT_FROM).astype(np.uint8), np.ones((2, 2), np.uint8))
-        boxes, scales = [], np.divide(pixels.shape[1::-1], probability.shape[::-1])
+        boxes = []
+        scales = np.divide(pixels.shape[1::-1], probability.shape[::-1])
         for contour in cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
             centre, (width, height), angle = cv2.minAreaRect(contour)
             if min(width, height) >= _THINNEST and _within(probability, contour).mean() >= _BOX_FROM:
                 margin = _UNCLIP * width * height / (width + height)  # the detector marks only a line's core
                 box = (cv2.boxPoints((centre, (width + margin, height + margin), angle)) * scales).astype(np.float32)
                 boxes.append(np.roll(box, int(width_of(box) < height_of(box)), axis=0))
-        return sorted(boxes, key=width_of, reverse=True)[:_MOST_BOXES]
+        return _joined(sorted(boxes, key=width_of, reverse=True)[:MOST_BOXES])
 
 
-def width_of(box: Floats) -> float:
-    return math.dist(box[0], box[1])
+def _joined(boxes: list[Floats]) -> list[Floats]:
+    """With one box for the pieces of a line that overlap."""
+    owners = list(range(len(boxes)))
+    for first, second in touching_pairs(boxes):
+        if _continues(boxes[first], boxes[second]):
+            owners = [owners[first] if owner == owners[second] else owner for owner in owners]
+    groups: dict[int, list[Floats]] = {}
+    for owner, box in zip(owners, boxes, strict=True):
+        groups.setdefault(owner, []).append(box)
+    return sorted((around(group) if len(group) > 1 else group[0] for group in groups.values()), key=width_of)[::-1]
 
 
-def height_of(box: Floats) -> float:
-    return math.dist(box[0], box[3])
+def _continues(box: Floats, other: Floats) -> bool:
+    low, high = sorted((height_of(box), height_of(other)))
+    if low < _LIKE_HEIGHT * high or abs(offset_of(box, other)[1]) > _OUT_OF_LINE * low:
+        return False
+    is_parallel = are_parallel(box, other) or are_parallel(box, np.roll(other, 2, axis=0))
+    return is_parallel and gaps_between(box, other)[0] < -_SHARED_LENGTH * low
+
+
+def _shrunk(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    while pixels.shape[1] >= 2 * size[0] and len(pixels) >= 2 * size[1]:  # averaging is quick only by halves
+        pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
 
 
 def _in_strides(pixels: Pixels, scale: float) -> tuple[int, int]:
@@ -83,7 +131,9 @@ def _may_be_small_print(full: Pixels, coarse: Floats) -> np.ndarray:
     clear, unclear = np.zeros((2, *coarse.shape), np.uint8)
     for contour in cv2.findContours((coarse > _TEXT_FROM).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
         core, length = sorted(cv2.minAreaRect(contour)[1])
-        is_line = _LEAST_CORE <= core <= length / _CORE_ASPECT and _within(coarse, contour).mean() >= _CLEAR_FROM
+        probability = _within(coarse, contour).mean()
+        is_line = _LEAST_CORE <= core <= length / _CORE_ASPECT and probability >= _CLEAR_FROM
+        is_line |= core >= _HUGE_CORE and probability >= _BOX_FROM
         mask = clear if is_line and core * _edge_density(full, 2 * contour) <= _MOST_EDGES else unclear
         cv2.fillPoly(mask, [contour], (1,))
         cv2.polylines(mask, [contour], True, (1,), math.ceil(2 * core) + 1)  # out to the ends of its letters
@@ -95,7 +145,8 @@ def _may_be_small_print(full: Pixels, coarse: Floats) -> np.ndarray:
 
 def _tiles(doubted: np.ndarray) -> list[tuple[tuple[slice, ...], tuple[slice, ...]]]:
     """The parts of the full photo that cover the doubted cells, each without and with a margin for context."""
-    cell, tiles = 2 * _CELL, []
+    cell = 2 * _CELL
+    tiles = []
     borders = [np.linspace(0, side, math.ceil(side * cell / _TILE_SIDE) + 1).astype(int) for side in doubted.shape]
     for (top, bottom), (left, right) in itertools.product(*map(itertools.pairwise, borders)):
         x, y, width, height = cv2.boundingRect(doubted[top:bottom, left:right])
@@ -122,38 +173,3 @@ def _within(values: np.ndarray, contour: np.ndarray) -> np.ndarray:
     left, top, width, height = cv2.boundingRect(contour)
     inside = cv2.fillPoly(np.zeros((height, width), np.uint8), [contour], (1,), offset=(-left, -top))
     return values[top : top + height, left : left + width][inside > 0]
-
-
-def find_smudges(pixels: Pixels, boxes: list[Floats]) -> list[Floats]:
-    """Boxes around ink among the lines that the detector passed over, as it does a blurred word or line."""
-    across = (boxes[0][1] - boxes[0][0]) / np.linalg.norm(boxes[0][1] - boxes[0][0])
-    height = float(np.median([height_of(box) for box in boxes]))
-    # The block of text is drawn upright, with a margin, and so small that print looks as a smudge does.
-    to_page = np.array([across, (-across[1], across[0])]) * _SMUDGE_LINE / height
-    lines = np.array(boxes) @ to_page.T
-    origin = lines.min(axis=(0, 1)) - 2 * _SMUDGE_LINE
-    size = np.ceil(lines.max(axis=(0, 1)) - origin + 2 * _SMUDGE_LINE).astype(int)
-    grey = cv2.blur(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY), (math.ceil(3 * height / _SMUDGE_LINE),) * 2)
-    grey = cv2.warpAffine(grey, np.column_stack([to_page, -origin]), size.tolist(), borderMode=cv2.BORDER_REPLICATE)
-    in_lines = np.zeros_like(grey)
-    for line in lines:
-        cv2.fillConvexPoly(in_lines, (line - origin).round().astype(np.int32), (1,))
-    is_dark = grey[in_lines > 0].mean() < np.median(grey[in_lines == 0])
-    window = np.ones((2 * _SMUDGE_LINE + 1,) * 2, np.uint8)
-    ink = cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT if is_dark else cv2.MORPH_TOPHAT, window).astype(np.float32)
-    ink /= ink[in_lines > 0].mean() or 1
-    if np.percentile(ink[in_lines == 0], 75) > _PLAIN_PAPER:  # among pictures, anything might be a smudge
-        return []
-    mask = ((ink > SMUDGE_INK) & (in_lines == 0)).astype(np.uint8)
-    is_near = cv2.dilate(in_lines, window)  # a far-off word would otherwise bring in all that lies between
-    found = []
-    for contour in cv2.findContours(
-        cv2.erode(mask, np.ones((3, 3), np.uint8)), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
-    )[0]:
-        left, top, wide, high = cv2.boundingRect(contour)
-        is_inside = top > 0 and top + high < size[1] and wide < size[0] - 2 * _SMUDGE_LINE
-        is_word_shaped = _SMUDGE_LINE / 3 < high < _SMUDGE_LINE * 1.25 and wide > max(high, _SMUDGE_LINE / 2)  # no rule
-        if is_inside and is_word_shaped and is_near[top : top + high, left : left + wide].any():
-            corners = np.array([(0, 0), (wide, 0), (wide, high), (0, high)]) + origin + (left, top)
-            found.append((corners @ np.linalg.inv(to_page).T).astype(np.float32))
-    return found[:_MOST_BOXES]

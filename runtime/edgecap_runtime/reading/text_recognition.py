@@ -1,8 +1,6 @@
 """Reads the text in boxes, whichever way up it is."""
 
-import itertools
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -10,31 +8,40 @@ import numpy as np
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.language.en.print_messages import UNREADABLE
 from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.reading.boxes import grown, height_of, straightened, stretch_of, width_of
+from edgecap_runtime.reading.marks import with_marks
 from edgecap_runtime.reading.ocr_model import OcrModel
-from edgecap_runtime.reading.text_detection import SMUDGE_INK, height_of, width_of
+from edgecap_runtime.reading.page import Line
 
-_LINE_HEIGHT, _LINE_PADDING, _NARROWEST_LINE, _WIDEST_LINE = 48, 16, 16, 4800  # in pixels
+# In pixels.
+_LINE_HEIGHT = 48
+_LINE_PADDING = 16
+_NARROWEST_LINE = 16
+_WIDEST_LINE = 4800
 # The time goes with a line's width, so a line is squeezed as far as leaves a step for the blank between two letters.
-_SQUEEZE, _ROOMY, _CROWDED = 0.75, 0.58, 0.66  # the most; and characters to a step of the recogniser
-_HOPELESS, _LEGIBLE, _CLEAR_LEAD = 0.7, 0.8, 0.05  # mean probabilities of a line's characters
+_SQUEEZE = 0.75
+_ROOMY = 0.58  # characters to a step of the recogniser
+_CROWDED = 0.66
+# Mean probabilities of a line's characters.
+_HOPELESS = 0.7
+_LEGIBLE = 0.8
+_CLEAR_LEAD = 0.05
 _DOUBTED_BELOW = 0.7  # the probability of one character. Its line is read again at its full width
 _VOTERS = 3  # the longest boxes decide which way up the page is
+# In heights of a line.
 _LINE_ASPECT = 1.5  # a stubbier box may hold one upright letter
-
-
-class Line(NamedTuple):
-    text: str
-    box: Floats  # from the text's own top left
-    score: float = 0.0  # the mean probability of its characters
-    least: float = 0.0  # that of the most doubtful one, other than a space
-    density: float = 0.0  # the characters to a step, were it not squeezed
+_SAMPLE = 4  # so much of a line shows whether it is the other way up
+_AROUND_DIGITS = 2  # a second reading takes in a month's name or a unit
+_SECOND_MARGINS = 0.25, 0.08  # along and across
+_SECOND_STRETCH = 1.1
 
 
 class TextRecogniser:
     """A CTC recogniser. One line has too little work to share, so each thread takes lines of its own."""
 
     def __init__(self, threads: int) -> None:
-        self._model, self._threads = OcrModel("PP-OCRv6_rec_small.onnx", 1), threads
+        self._model = OcrModel("PP-OCRv6_rec_small.onnx", 1)
+        self._threads = threads
         self._characters = ["", *self._model.metadata["character"].splitlines(), " "]  # the first is CTC's blank
 
     def read(self, pixels: Pixels, boxes: list[Floats], squeeze: float = _SQUEEZE) -> list[Line]:
@@ -60,15 +67,26 @@ class TextRecogniser:
             scores = pool.map(lambda index: look(index, turns_to(index, direction)).score, voters)
             return float(np.mean([max(score, _HOPELESS) for score in scores]))  # what is no text has no say
 
+        def may_run(index: int, turns: int, to_beat: float) -> bool:
+            box = np.roll(boxes[index], turns, axis=0)
+            share = _SAMPLE * height_of(box) / width_of(box)
+            if (index, turns) in known or share > 1 / 2:
+                return True
+            sample = self.recognise(pixels, stretch_of(box, (1 - share) / 2, (1 + share) / 2), squeeze)
+            return sample.score > max(to_beat - _CLEAR_LEAD, _HOPELESS)
+
         def read_box(index: int) -> Line:
-            turns, is_line = turns_to(index, across), _is_line(boxes[index])
-            line = upright = look(index, turns)
-            if is_line and (line.score < 1 - _CLEAR_LEAD or turns % 2):  # it may run another way, as on a packet's side
-                other = max(look(index, 0), look(index, 2), key=lambda each: each.score)
-                line = other if other.score > line.score + _CLEAR_LEAD else line
+            page_turns = turns = turns_to(index, across)
+            is_line = _is_line(boxes[index])
+            upright = look(index, turns)
+            if is_line and (upright.score < 1 - _CLEAR_LEAD or turns % 2):  # as on a packet's side
+                ways = [way for way in (0, 2) if may_run(index, way, 0 if turns % 2 else upright.score)]
+                other = max(ways, key=lambda way: look(index, way).score, default=turns)
+                turns = other if look(index, other).score > upright.score + _CLEAR_LEAD else turns
+            line = look(index, turns)
             if line.score < _LEGIBLE:  # a doubtful blob is more often a bolt or a logo than a letter
-                return Line(UNREADABLE if is_line else "", upright.box)
-            return line._replace(box=upright.box)
+                line = Line(UNREADABLE if is_line else "", upright.box)
+            return line._replace(box=upright.box, turns=(turns - page_turns) % 4)
 
         across = boxes[0][1] - boxes[0][0] if _is_line(boxes[0]) else np.array([1, 0], np.float32)
         across = across * np.copysign(1, across[0])
@@ -77,41 +95,54 @@ class TextRecogniser:
                 across = -across
             squeeze = min(max(squeeze, look(0, turns_to(0, across)).density / _ROOMY), 1)
             lines = [line for line in pool.map(read_box, range(len(boxes))) if line.text]
-        self._model.free_activations((_LINE_HEIGHT, _NARROWEST_LINE))
         return lines if any(each.isalnum() or each == UNREADABLE for line in lines for each in line.text) else []
+
+    def read_again(self, pixels: Pixels, lines: list[Line]) -> list[Line]:
+        """Each with a second reading of its digits, from a crop with other margins and at another width."""
+
+        def again(line: Line) -> Line:
+            box = line.own_box
+            reach = _AROUND_DIGITS * height_of(box) / width_of(box)
+            box = stretch_of(box, max(0, line.digits_at[0] - reach), min(1, line.digits_at[1] + reach))
+            second = self.recognise(pixels, grown(box, *_SECOND_MARGINS), _SECOND_STRETCH)
+            return line._replace(second=second.text if second.score >= _HOPELESS else "")
+
+        with ThreadPoolExecutor(self._threads) as pool:
+            return list(pool.map(again, lines))
+
+    def free_activations(self) -> None:
+        self._model.free_activations((_LINE_HEIGHT, _NARROWEST_LINE))
 
     def recognise(self, pixels: Pixels, box: Floats, squeeze: float = 1.0) -> Line:
         """Greedy CTC decoding."""
-        width, height = max(1, round(width_of(box))), max(1, round(height_of(box)))
-        straighten = cv2.getAffineTransform(box[:3], np.array([(0, 0), (width, 0), (width, height)], np.float32))
-        line = cv2.warpAffine(pixels, straighten, (width, height), None, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
-        width = int(np.clip(squeeze * _LINE_HEIGHT * width / height, _NARROWEST_LINE, _WIDEST_LINE))
+        line = straightened(pixels, box)
+        while len(line) >= 2 * _LINE_HEIGHT and line.shape[1] > 1:  # a plain resize would skip thin strokes and dots
+            line = cv2.pyrDown(line)
+        width = int(np.clip(squeeze * _LINE_HEIGHT * line.shape[1] / len(line), _NARROWEST_LINE, _WIDEST_LINE))
         line = cv2.resize(line, (width, _LINE_HEIGHT))
-        line = cv2.copyMakeBorder(line, 0, 0, 0, _LINE_PADDING, cv2.BORDER_CONSTANT, value=(128, 128, 128))
-        probabilities = self._model.run(line)  # [steps, characters]
+        padded = cv2.copyMakeBorder(line, 0, 0, 0, _LINE_PADDING, cv2.BORDER_CONSTANT, value=(128, 128, 128))
+        probabilities = self._model.run(padded)  # [steps, characters]
         best = probabilities.argmax(axis=1)
         starts = np.flatnonzero(np.diff(best, prepend=-1))  # of each run of one character, or of blanks
         peaks = np.maximum.reduceat(probabilities[np.arange(len(best)), best], starts)
-        steps, peaks = starts[best[starts] != 0], peaks[best[starts] != 0]
-        text = "".join(
-            self._characters[best[step]] + f" {UNREADABLE} " * is_skipped
-            for step, is_skipped in zip(steps, _skips_ink(line, steps / len(best), squeeze), strict=True)
-        )
+        is_character = best[starts] != 0
+        steps = starts[is_character]
+        peaks = peaks[is_character]
         # A control character would be a command to a terminal, or to espeak.
-        if not (text := " ".join("".join(each if each.isprintable() else " " for each in text).split())):
+        characters = [each if each.isprintable() else " " for each in (self._characters[best[step]] for step in steps)]
+        if not "".join(characters).strip():
             return Line("", box)
-        least = peaks[best[steps] != len(self._characters) - 1].min(initial=1)
-        return Line(text, box, float(peaks.mean()), float(least), squeeze * len(steps) / len(best))
+        columns = (steps / len(best) * padded.shape[1]).astype(int)
+        digits = columns[[each.isdigit() for each in characters]] / width
+        return Line(
+            text=" ".join(with_marks(characters, columns, line, squeeze).split()),
+            box=box,
+            score=float(peaks.mean()),
+            least=float(peaks[[each != " " for each in characters]].min()),
+            density=squeeze * len(steps) / len(best),
+            digits_at=(float(digits[0]), float(digits[-1])) if len(digits) else (0.0, 1.0),
+        )
 
 
 def _is_line(box: Floats) -> bool:
     return width_of(box) > _LINE_ASPECT * height_of(box)
-
-
-def _skips_ink(line: np.ndarray, places: np.ndarray, squeeze: float) -> list[bool]:
-    """Whether unread ink follows each character. `places` are shares of the line's width."""
-    grey = cv2.cvtColor(line, cv2.COLOR_BGR2GRAY)[:, :-_LINE_PADDING]
-    ink = np.abs(grey[_LINE_HEIGHT // 3 : -_LINE_HEIGHT // 3] - np.median(grey[[0, -1]])).mean(axis=0)  # [width]
-    columns, half = (places * line.shape[1]).astype(int), round(squeeze * _LINE_HEIGHT / 2)
-    gaps = [ink[left + half : max(0, right - half)] for left, right in itertools.pairwise([*columns, len(ink)])]
-    return [bool((gap > SMUDGE_INK * ink.mean()).sum() > half) for gap in gaps]

@@ -8,6 +8,7 @@ READING = Utterance("status", "Reading.")
 TEXT_SAYS, NO_TEXT = "The text says:", "I found no text."
 END_OF_TEXT = Utterance("answer", "End of text.", resumed="End of text.")
 UNREADABLE = "\N{REPLACEMENT CHARACTER}"  # stands in a line for a stretch that could not be read
+STRUCK = "\N{COMBINING LONG STROKE OVERLAY}"  # follows each character that is crossed out
 PART_UNREADABLE = "something that I cannot read"
 ALL_UNREADABLE = "There seems to be text, but I cannot read it."
 FOREIGN_SCRIPT = "words in another script"
