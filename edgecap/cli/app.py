@@ -16,6 +16,7 @@ from edgecap.cli import (
     export,
     find,
     label,
+    products,
     read,
     run,
     score,
@@ -35,6 +36,7 @@ app.command("run")(run.run)
 app.command("caption")(caption.caption)
 app.command("ask")(ask.ask)
 app.command("read")(read.read)
+app.command("products")(products.products)
 app.command("find")(find.find)
 app.command("teach")(teach.teach)
 app.command("search")(search.search)

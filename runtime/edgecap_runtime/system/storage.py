@@ -132,6 +132,16 @@ def write_file(path: Path, content: bytes) -> None:
         draft.replace(path)
 
 
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """An empty draft to fill, which takes the place of `path` unless the block raises."""
+    with writing(path), _draft_of(path, is_folder=False) as draft:
+        yield draft
+        sync(draft)
+        draft.replace(path)
+        sync(path.parent)
+
+
 def write_checksummed(path: Path, content: bytes) -> None:
     """A file that starts with its own SHA-256, so that the two cannot be parted by a power cut."""
     with writing(path):
