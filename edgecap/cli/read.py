@@ -1,5 +1,6 @@
 """`edgecap read`"""
 
+from edgecap.cli.code_output import code_line, codes_in
 from edgecap.cli.options import Json, Threads
 from edgecap.cli.output import print_json, print_row
 from edgecap.cli.photos import PhotoList, Photos
@@ -7,7 +8,7 @@ from edgecap.progress import note
 
 
 def read(paths: Photos, threads: Threads = None, as_json: Json = False) -> None:
-    """Print the text in photos, in reading order."""
+    """Print the text in photos, in reading order, and their barcodes and QR codes."""
     from edgecap_runtime.language.en.print_messages import UNREADABLE, runs_off
     from edgecap_runtime.reading.ocr import TextReader
 
@@ -18,10 +19,12 @@ def read(paths: Photos, threads: Threads = None, as_json: Json = False) -> None:
         lines, cut_off = page.lines, page.cut_off
         unreadable = "".join(lines).count(UNREADABLE)
         lines = [line.replace(UNREADABLE, "[unreadable]") for line in lines]
+        codes = codes_in(frame)
         if as_json:
-            print_json({"image": str(photo), "text": "\n".join(lines), "unreadable": unreadable, "cut_off": cut_off})
-        elif lines:
-            for line in lines:
+            fields = {"image": str(photo), "text": "\n".join(lines), "unreadable": unreadable, "cut_off": cut_off}
+            print_json({**fields, "codes": codes})
+        elif lines or codes:
+            for line in [*lines, *map(code_line, codes)]:
                 print_row(photo, line)
             if cut_off:
                 note(f"{photo}: {runs_off(cut_off)}")

@@ -14,6 +14,7 @@ from edgecap_runtime.language.en import thing_messages
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import Captioner
+    from edgecap_runtime.reading.code import Code
     from edgecap_runtime.scene.own_things import OwnThings
     from edgecap_runtime.scene.thing_store import ThingStore
 
@@ -68,9 +69,12 @@ def teach(
 
 def _list(store: "ThingStore", as_json: bool) -> None:
     contents = store.read()
+    names_by_code = contents.names_by_code
     for key, teachings in contents.things.items():
         views = sum(len(each.embeddings) for each in teachings.values())
-        print_json({"name": contents.name(key), "views": views}) if as_json else print_row(contents.name(key))
+        name = contents.name(key)
+        codes = [code for code, owner in names_by_code.items() if owner == name]
+        print_json({"name": name, "views": views, "codes": codes}) if as_json else print_row(name)
     for path in contents.damaged:
         note(f"{path} is damaged. `edgecap teach --clear-damaged` sets it aside.")
     for path in contents.newer:
@@ -86,21 +90,26 @@ def teach_from(name: str, paths: Sequence[Path], model: str | None, threads: int
     from edgecap_runtime.camera.photos import find_photos, read_photo
     from edgecap_runtime.camera.sources import VIDEO_SUFFIXES, Video
     from edgecap_runtime.model.captioner import Captioner
+    from edgecap_runtime.reading.code_names import codes_to_learn
+    from edgecap_runtime.reading.codes import scan
     from edgecap_runtime.scene import own_things
 
     files = [file for path in paths for file in (find_photos(path) if path.is_dir() else [path])]
     if missing := [file for file in files if not file.exists()]:  # ahead of any download and export
         raise EdgecapError(f"{missing[0]} does not exist.", "Check the path.")
     captioner = Captioner.load(find_bundle(model), threads=threads)
-    own, size = own_things.OwnThings(captioner), captioner.model.preprocessing.size
+    own = own_things.OwnThings(captioner)
     if len(files) > own_things.MOST_VIEWS:
         note(f"Using {own_things.MOST_VIEWS} of the {len(files)} files, evenly spaced.")
     samples = []
+    codes: list[Code] = []
     for file in spread(files, own_things.MOST_VIEWS):
         is_video = file.suffix.lower() in VIDEO_SUFFIXES
-        frames = Video(file).spread_frames(own_things.MOST_VIEWS) if is_video else [read_photo(file, size)]
-        samples += [(file, own.sample(captioner.look(frame))) for frame in frames]
-    told = own_things.teach(own.store, name, [sample for _, sample in samples])
+        frames = Video(file).spread_frames(own_things.MOST_VIEWS) if is_video else [read_photo(file)]
+        for frame in frames:
+            samples.append((file, own.sample(captioner.look(frame))))
+            codes += scan(frame).codes
+    told = own_things.teach(own.store, name, [sample for _, sample in samples], codes_to_learn(codes))
     if left_out := [(file, sample.refusal) for file, sample in samples if sample.refusal]:
         file, reason = left_out[0][0], left_out[0][1].removeprefix(thing_messages.NOT_LEARNED).strip()
         note(f"Left out {len(left_out)} of the {len(samples)} views. Of {file}: {reason}")

@@ -127,7 +127,7 @@ def test_a_damaged_or_newer_file_is_told_of_and_kept_and_the_rest_still_work(cap
     _, damaged, newer = store.files()
     damaged.write_bytes(damaged.read_bytes()[:-1])
     stored = msgspec.msgpack.decode(read_checksummed(newer))
-    write_checksummed(newer, msgspec.msgpack.encode(stored | {"format_version": 2}))
+    write_checksummed(newer, msgspec.msgpack.encode(stored | {"format_version": 99}))
     own = OwnThings(captioner, store)
     assert (own.names, len(store.files())) == (["my mug"], 3)
     assert own.warnings == [thing_messages.THINGS_DAMAGED, thing_messages.THINGS_NEWER]

@@ -118,7 +118,7 @@ def test_writers_that_see_the_same_files_under_a_slow_clock_keep_both_things(sto
 def test_damage_is_told_and_set_aside_and_a_newer_file_is_left(store, changes):
     damaged = write_thing(store, 1, **changes)
     content = damaged.read_bytes()
-    newer = write_thing(store, 2, format_version=2, halves=None)
+    newer = write_thing(store, 2, format_version=99, halves=None)
     assert store.damaged() == [damaged]
     assert store.summary() == " ".join(
         ["You have taught me my mug and my keys.", thing_messages.THINGS_DAMAGED, thing_messages.THINGS_NEWER]

@@ -7,12 +7,12 @@ its bars agree, and each fits its grey levels. The other kinds correct or detect
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import cv2
 import numpy as np
 import zxingcpp
-from zxingcpp import Barcode, BarcodeFormat, Binarizer, ContentType
+from zxingcpp import Barcode, BarcodeFormat, BarcodeFormats, Binarizer, ContentType
 
 from edgecap_runtime.camera.preprocess import Pixels, in_colour
 from edgecap_runtime.reading import gtin
@@ -21,9 +21,10 @@ from edgecap_runtime.reading.bars import Bars, cut_out, find_bars
 from edgecap_runtime.reading.code import Code, Scan, Symbology
 
 _LONGEST_SIDE = 4096  # pixels. A larger photo is halved
-_LINEAR = BarcodeFormat.EANUPC, BarcodeFormat.Code128
+_LINEAR = BarcodeFormats([BarcodeFormat.EANUPC, BarcodeFormat.Code128])
 # Micro QR is left out: it has so little to check that textures pass for it.
-_SQUARE = BarcodeFormat.QRCodeModel2, BarcodeFormat.QRCodeModel1
+_SQUARE = BarcodeFormats([BarcodeFormat.QRCodeModel2, BarcodeFormat.QRCodeModel1])
+_DATA_MATRIX = BarcodeFormats(BarcodeFormat.DataMatrix)
 _LEAST_VOTES = 2
 _LEAST_VOTES_IF_SHORT = 3  # eight digits have fewer bars to go wrong
 _LEAD = 4  # how many times a rival's votes a reading needs
@@ -117,7 +118,7 @@ def _winner(votes: Counter[_Reading], rivals: list[Counter[_Reading]]) -> _Readi
 def _scan_squares(grey: np.ndarray, try_harder: bool) -> tuple[list[Code], bool]:
     """The QR and Data Matrix codes that were read, and whether a QR code's corners were seen."""
     results = zxingcpp.read_barcodes(grey, _SQUARE, return_errors=True)
-    results += zxingcpp.read_barcodes(grey, BarcodeFormat.DataMatrix, try_invert=False)
+    results += zxingcpp.read_barcodes(grey, _DATA_MATRIX, try_invert=False)
     codes = [_located(reading, _corners(result), grey) for result in results if (reading := _reading(result))]
     unread = [_corners(result) for result in results if not result.valid]
     regions = [_around(corners, grey) for corners in unread[:_MOST_RETRIES]]
@@ -148,7 +149,7 @@ def _reading(result: Barcode) -> _Reading | None:
         return None
     text = result.text
     if result.format == BarcodeFormat.UPCE:
-        printed = result.extra["UPCE"]
+        printed = cast(dict[str, str], result.extra)["UPCE"]
         # Only those that start with 0 are issued. The others are what the left half of an EAN-13 looks like.
         return _Reading("UPC-E", printed, gtin.from_upc_e(printed)) if printed.startswith("0") else None
     if result.format == BarcodeFormat.EAN8:

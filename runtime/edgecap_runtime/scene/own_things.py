@@ -50,8 +50,11 @@ def manage(store: ThingStore, intent: Intent) -> str:
     return store.summary()
 
 
-def teach(store: ThingStore, name: str, samples: Sequence[Sample]) -> str:
-    """Returns what to tell the wearer. Unusable views are left out, but not many with a person or money in them."""
+def teach(store: ThingStore, name: str, samples: Sequence[Sample], codes: Sequence[str] = ()) -> str:
+    """Returns what to tell the wearer. Unusable views are left out, but not many with a person or money in them.
+
+    `codes` are those that were in view. One is stored only if it is alone, since another may be the shelf's.
+    """
     name = checked_name(name)
     reasons = [each.refusal for each in samples if each.embedding is None]
     for reason in (thing_messages.NO_FACES, refusal_messages.CANNOT_TELL_VALUE):
@@ -61,9 +64,22 @@ def teach(store: ThingStore, name: str, samples: Sequence[Sample]) -> str:
     for embedding in (each.embedding for each in samples if each.embedding is not None):
         if all(embedding @ other < _SAME_VIEW for other in kept):
             kept.append(embedding)
+    if len(codes) == 1:
+        return _teach_with_code(store, name, samples[0].encoder_id, kept, codes[0])
     if not kept:
         raise PhraseError(max(reasons, key=reasons.count, default=thing_messages.NOTHING_TO_LEARN))
-    return thing_messages.learned(name, store.add(name, samples[0].encoder_id, _spread(np.stack(kept))))
+    told = thing_messages.learned(name, store.add(name, samples[0].encoder_id, _spread(np.stack(kept))))
+    return f"{told} {thing_messages.SEVERAL_CODES}" if codes else told
+
+
+def _teach_with_code(store: ThingStore, name: str, encoder_id: str, views: list[Floats], code: str) -> str:
+    earlier_name = store.read().names_by_code.get(code)
+    embeddings = _spread(np.stack(views)) if views else np.empty((0, 1), np.float32)
+    was_known = store.add(name, encoder_id, embeddings, [code])
+    told = thing_messages.learned_with_code(name, was_known, has_views=bool(views))
+    if earlier_name and key_of(earlier_name) != key_of(name):
+        return f"{told} {thing_messages.code_moved_from(earlier_name)}"
+    return told
 
 
 class _Classifier:
@@ -109,10 +125,11 @@ class OwnThings:
         views: dict[int, dict[str, Floats]] = {}  # by width, so that a file of a wrong one cannot stop the others
         for key, teachings in contents.things.items():
             name = contents.name(key)
-            own = [each for each in teachings.values() if each.encoder_id == self._model.encoder_id]
+            with_views = [each for each in teachings.values() if each.halves]  # the others hold only a code
+            own = [each for each in with_views if each.encoder_id == self._model.encoder_id]
             if own:
                 self.names.append(name)
-            else:
+            elif with_views:
                 self.unusable.append(name)
             for width in {each.width for each in own}:
                 embeddings = np.concatenate([each.embeddings for each in own if each.width == width])

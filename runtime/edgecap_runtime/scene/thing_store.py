@@ -1,4 +1,4 @@
-"""The things that the wearer has taught, on disk: a name and embeddings, and never a picture.
+"""The things that the wearer has taught, on disk: a name, embeddings and codes, and never a picture.
 
 Each teaching is a file of its own, written whole and never changed. So teaching a name again loses nothing, and two
 programs can teach at once with no lock. Forgetting moves a thing's files to a folder of their own under "forgotten".
@@ -29,7 +29,8 @@ from edgecap_runtime.system import age
 from edgecap_runtime.system.files import data_folder
 from edgecap_runtime.system.storage import read_checksummed, sync, write_checksummed, writing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which may hold a code and no views
+_FORMAT_WITH_VIEWS = 1  # earlier releases pass over the codes in such a file, and use its views
 MOST_THINGS = 100
 LONGEST_NAME = 60
 UNDO_S = 7 * 24 * 3600
@@ -49,9 +50,10 @@ class Teaching(_Versioned, frozen=True):
     encoder_id: str  # only a model with the same one can use the embeddings
     width: int
     halves: bytes
+    codes: tuple[str, ...] = ()  # of the barcodes or QR codes that it bears
 
     def __post_init__(self) -> None:
-        if self.width < 1 or not self.halves or len(self.halves) % (2 * self.width):
+        if self.width < 1 or not (self.halves or self.codes) or len(self.halves) % (2 * self.width):
             raise ValueError("the embeddings are not whole rows")
         if not (np.linalg.norm(self.embeddings, axis=1) < _LONGEST_EMBEDDING).all():
             raise ValueError("the embeddings are not unit vectors")
@@ -74,6 +76,12 @@ class Contents:
     @property
     def names(self) -> list[str]:
         return [self.name(key) for key in self.things]
+
+    @property
+    def names_by_code(self) -> dict[str, str]:
+        """A code that was taught under two names has the later one."""
+        keys = {path: key for key, teachings in self.things.items() for path in teachings}
+        return {code: self.name(key) for path, key in sorted(keys.items()) for code in self.things[key][path].codes}
 
 
 def key_of(name: str) -> str:
@@ -154,12 +162,14 @@ class ThingStore:
         contents = self.read()
         return thing_messages.taught(contents.names, len(contents.damaged), len(contents.newer))
 
-    def add(self, name: str, encoder_id: str, embeddings: Floats) -> bool:
-        """Returns whether the name was known before."""
+    def add(self, name: str, encoder_id: str, embeddings: Floats, codes: Iterable[str] = ()) -> bool:
+        """With a code, `embeddings` may have no rows. Returns whether the name was known before."""
         name = checked_name(name)
         known = self.read().things
         _check_room(known, key_of(name))
-        teaching = Teaching(FORMAT_VERSION, name, encoder_id, embeddings.shape[1], embeddings.astype("<f2").tobytes())
+        version = _FORMAT_WITH_VIEWS if len(embeddings) else FORMAT_VERSION
+        halves = embeddings.astype("<f2").tobytes()
+        teaching = Teaching(version, name, encoder_id, embeddings.shape[1], halves, tuple(codes))
         with writing(self.folder):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_checksummed(self.folder / f"{_name_after(self.files())}{_SUFFIX}", msgspec.msgpack.encode(teaching))

@@ -18,6 +18,7 @@ THINGS_DAMAGED = (
 THINGS_NEWER = "Some of what you taught me needs a newer edgecap. Nothing was deleted."
 CONFIRM_CLEARING = "Set the damaged things aside? Say yes or no."
 DAMAGED_KEPT = "I have left the damaged things as they are."
+SEVERAL_CODES = "I saw more than one code, so I have kept none. Teach me again with only its own in view."
 _HOW_TO_UNDO = 'To bring it back, say "undo" within seven days.'
 _MOST_LISTED = 5
 
@@ -34,6 +35,16 @@ def learned(name: str, was_known: bool) -> str:
     if was_known:
         return f"I knew {spoken_name(name)} already, and have added these views."
     return f"I have learned {spoken_name(name)}."
+
+
+def learned_with_code(name: str, was_known: bool, has_views: bool) -> str:
+    if has_views:
+        return f"{learned(name, was_known)} I know its code too."
+    return f"I have learned the code of {spoken_name(name)}, but not its look."
+
+
+def code_moved_from(name: str) -> str:
+    return f"That code no longer means {spoken_name(name)}."
 
 
 def confirm_forgetting(name: str) -> str:
