@@ -39,9 +39,33 @@ SPOKEN = {
     "5551234567": "5 5 5, 1 2 3, 4 5 6 7",
     "Call 999": "Call 9 9 9",
     "1000000 IU": "1000000 international units",
+    "Balance -$20.00": "Balance minus 20 dollars",
+    "Item 2 -£3.50": "Item 2 minus 3 pounds and 50 pence",
+    "$-4 or 2.50-": "minus 4 dollars or minus 2.50",
+    "Buses 12,14": "Buses 12 comma 14",
+    "€3,50": "3 euros and 50 cents",
+    "250 mg/150 mg/50 mg": "250 milligrams slash 150 milligrams slash 50 milligrams",
+    "WA 98124-1535": "WA 9 8 1, 2 4, 1 5 3 5",
+    "1/2 price": "half price",
+    "Use by 3 Dec": "Use by 3 December",
+    "USE BY 12 JUL": "USE BY 12 July",
+    "Best before 30 MAR 28": "Best before 30 March 28",
+    "BB 16.09.27": "BB 16 dot 09 dot 27",
+    "2027-01-12": "12 January 2027",
+    "EXP 28.04.2021": "expiry 28 April 2021",
+    "12/25/27": "25 December 2027",
+    "Open Mon-Fri": "Open Monday to Friday",
+    "KEEP IT DRY, CONTACT US": "KEEP it DRY, CONTACT us",
+    "Vitamin A tablets": "Vitamin A-tablets",
+    "Type Il diabetes": "Type 2 diabetes",
+    "12 High St.": "12 High Street.",
+    "☑ Milk ✗ Nuts": "a tick, Milk a cross, Nuts",
     "菜单 menu": "words in another script menu",
 }
-UNCHANGED = "24/7|1/2/2027|EXP 03/27|Use by 3/8|2027-01-12|01-12-2027|05-2027|5G|B12|and/or|A/L|COVID-19|6m+|1-0-1|café"
+UNCHANGED = (
+    "24/7|1/2/2027|03/27|Use by 3/8|01-12-2027|05-2027|5G|B12|and/or|A/L|COVID-19|6m+|1-0-1|café|Best by 1/2|Closed 1/5"
+    "|Won 3-1|1,00,000|2 may be taken|MADE IN THE US|IT support|St. John|Sun cream"
+)
 
 
 @pytest.mark.parametrize(("text", "spoken"), [*SPOKEN.items(), *((each, each) for each in UNCHANGED.split("|"))])

@@ -51,11 +51,11 @@ def prominence(size: Size, box: Floats) -> float:
     return thickness_of(box) * (1 - distance**2 / 2) if distance < 1 else 0.0
 
 
-def largest_lines(size: Size, lines: list[Line]) -> list[Line]:
-    """The largest comes first."""
+def largest_lines(size: Size, lines: list[Line], first: Line | None = None) -> list[Line]:
+    """The largest comes first, unless `first` is given."""
     ranked = sorted(lines, key=lambda line: -prominence(size, line.box))[:_CANDIDATES]
     sure = [line for line in ranked if _is_sure(line) and prominence(size, line.box)]
-    largest = next((line for line in sure if sum(map(str.isalpha, line.text)) > 2), None)
+    largest = first or next((line for line in sure if sum(map(str.isalpha, line.text)) > 2), None)
     # Small words that are sure must not stand in for large ones that are not.
     if largest is None or prominence(size, largest.box) < _NEARLY_AS_LARGE * prominence(size, ranked[0].box):
         return []

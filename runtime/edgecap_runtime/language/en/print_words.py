@@ -2,7 +2,14 @@
 
 from collections.abc import Iterable
 
-TO, PER, TIMES, NUMBER = "to", "per", "times", "number"
+TO = "to"
+PER = "per"
+TIMES = "times"
+NUMBER = "number"
+MINUS = "minus"
+SLASH = "slash"
+COMMA = "comma"
+DOT = "dot"
 SYMBOLS = {
     "<": "less than",
     ">": "more than",
@@ -11,6 +18,9 @@ SYMBOLS = {
     **dict.fromkeys(("+/-", "+-", "±"), "plus or minus"),
     "->": "right arrow",
     "<-": "left arrow",
+    **dict.fromkeys("✓✔√☑✅", "a tick,"),
+    **dict.fromkeys("✗✘✕✖☒❌", "a cross,"),
+    **dict.fromkeys("☐□", "an empty box,"),
     "~": "about",
     "^": "to the power of",
 }
@@ -72,7 +82,15 @@ UNITS = (
 PERIODS = "hour", "day", "night", "week", "month", "year", "dose"  # before which a slash means "per"
 MEASURES = "tablet", "pill", "capsule", "dose", "cup", "glass", "teaspoon", "tablespoon", "pint", "mile", "inch", "hour"
 BEFORE_DIGITS = "call", "dial", "ring", "tel", "telephone", "phone", "fax", "text", "pin", "code"
-BEFORE_DATE = "exp", "expires", "expiry", "use by", "sell by", "before", "until", "due", "date", "on"
+AFTER_FRACTION = "of", "a", "an", "price", "off", "full"  # with anything else after it, "1/2" may be a date
+VOLUMES = "ml", "mL", "ML", "cl", "cL", "dl", "dL", "l", "L", "tsp", "tbsp", "fl oz"
+DAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
+SHORT_DAYS = {day[:3].lower(): day for day in DAYS} | {"tues": DAYS[1], "thur": DAYS[3], "thurs": DAYS[3]}
+STREETS = {"st": "Street", "rd": "Road", "ave": "Avenue", "dr": "Drive", "ln": "Lane", "blvd": "Boulevard"}
+ABBREVIATIONS = {"EXP": "expiry", "Exp": "expiry", "BBE": "best before end", "approx": "approximately", "Qty": "quantity"}
+SPELLED_IN_CAPITALS = "IT", "US"  # espeak takes these words for initials
+BEFORE_LETTER = "vitamin", "type", "grade", "class", "group", "block", "gate", "platform", "zone", "row", "hepatitis"
+ROMAN = {"I": 1, "II": 2, "III": 3, "IV": 4}
 _PARTS = {2: "half", 3: "third", 4: "quarter", 5: "fifth", 8: "eighth"}
 
 
@@ -89,4 +107,5 @@ def fraction(whole: str | None, numerator: int, denominator: int) -> str:
 
 def fraction_of(numerator: int, denominator: int, measure: str) -> str:
     article = "an" if measure.lower().startswith(("i", "o", "hour")) else "a"
-    return f"{fraction(None, numerator, denominator)}{' of' * (denominator != 2)} {article} {measure}"
+    part = fraction(None, numerator, denominator)
+    return f"{part} {article} {measure}" if denominator == 2 else f"{part} of {article} {measure}"

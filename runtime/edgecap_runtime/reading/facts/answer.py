@@ -1,0 +1,210 @@
+"""From a question and a page to what the wearer hears. Only `answer_fact` needs the OCR models."""
+
+import re
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from edgecap_runtime.camera.frame_filter import assess
+from edgecap_runtime.camera.preprocess import Pixels, in_colour
+from edgecap_runtime.language.en import messages
+from edgecap_runtime.language.en import print_answers as say
+from edgecap_runtime.language.en import print_cues as cues
+from edgecap_runtime.language.en.print_answers import Lead
+from edgecap_runtime.language.en.print_messages import UNREADABLE, Edge, runs_off
+from edgecap_runtime.language.en.print_questions import FactKind, FactQuestion, parse_question
+from edgecap_runtime.language.en.print_speech import normalize
+from edgecap_runtime.reading.boxes import thickness_of
+from edgecap_runtime.reading.facts import amounts, banknotes, dates, fields, people, sections
+from edgecap_runtime.reading.facts.quote import Quote, has
+from edgecap_runtime.reading.page import Line, Page
+
+if TYPE_CHECKING:  # only the process that reads may load ONNX Runtime for it
+    from edgecap_runtime.reading.ocr import TextReader
+
+_FINDERS: dict[FactKind, Callable[[Page, FactQuestion], Quote | None]] = {
+    "expiry": lambda page, _: dates.find_date(page, "expiry"),
+    "made": lambda page, _: dates.find_date(page, "made"),
+    "due": lambda page, _: dates.find_date(page, "due"),
+    "date": lambda page, _: dates.find_date(page, "date"),
+    "total": lambda page, _: amounts.find_total(page),
+    "price": lambda page, _: amounts.find_total(page) or amounts.find_price(page),
+    "money": lambda page, _: amounts.find_total(page),  # a "bill" that is no banknote
+    "sender": lambda page, _: people.find_sender(page),
+    "recipient": lambda page, _: people.find_recipient(page),
+    "address": lambda page, _: people.find_address(page),
+    "author": lambda page, _: people.find_author(page),
+    "telephone": lambda page, question: fields.find_telephone(page, wants_fax=bool(question.terms)),
+    "email": lambda page, _: fields.find_email(page),
+    "website": lambda page, _: fields.find_website(page),
+    "name": lambda page, _: fields.find_name(page),
+    "flavour": lambda page, _: fields.find_flavour(page),
+    "size": lambda page, _: fields.find_size(page),
+    "strength": lambda page, _: fields.find_strength(page),
+    "nutrient": lambda page, question: fields.find_nutrients(page, question.terms),
+    "number": lambda page, question: fields.find_number(page, question.terms),
+    "dose": lambda page, _: sections.find_dose(page),
+    "directions": lambda page, _: sections.find_directions(page),
+    "cooking": lambda page, _: sections.find_cooking(page),
+    "ingredients": lambda page, _: sections.find_ingredients(page),
+    "contains": lambda page, question: sections.find_ingredients(page, question.terms),
+}
+_NEAR: dict[FactKind, re.Pattern[str]] = {  # the words that stand beside each
+    "expiry": cues.EXPIRES,
+    "date": cues.EXPIRES,
+    "made": cues.MADE,
+    "due": cues.DUE,
+    "total": cues.TOTAL,
+    "price": cues.PRICE,
+    "telephone": cues.TELEPHONE,
+    "money": cues.ISSUER,
+}
+_WHOLE_SECTIONS: tuple[FactKind, ...] = "dose", "directions", "cooking", "ingredients", "contains"
+_DATES: tuple[FactKind, ...] = "expiry", "made", "due", "date"
+_MUCH_UNREAD = 1 / 3  # of a page's parts
+
+
+class Progress(Enum):
+    """For a search that goes on over many frames."""
+
+    FOUND = auto()  # a further look would not better it
+    NEAR = auto()  # the words that go with it are in view, or it was read with a doubt
+    NOT_IN_VIEW = auto()
+
+
+class Fact(NamedTuple):
+    question: FactQuestion
+    text: str  # the whole answer, with figures as digits
+    progress: Progress
+    page: Page
+    quote: Quote | None = None  # None if it was not read
+    is_sure: bool = False  # whether it was read, and no doubt is spoken
+
+    @property
+    def spoken(self) -> str:
+        return normalize(self.text)
+
+
+def answer_fact(
+    reader: "TextReader", frame: Pixels, words: str, earlier: Fact | None = None, looks_like_money: bool = False
+) -> Fact:
+    """`earlier` is the answer from another frame, whose figures may confirm these."""
+    question = parse_question(words)
+    page = reader.page(frame)
+    fact = find_fact(page, question, earlier, looks_like_money)
+    if wanted := _worth_a_second_reading(fact, looks_like_money):
+        fact = find_fact(reader.checked(frame, page, wanted), question, earlier, looks_like_money)
+    if not page.lines and (flaw := assess(in_colour(frame)).flaw) in ("dark", "blurred"):
+        fact = fact._replace(text=f"{say.not_in_view(question.kind)} {messages.as_sentence(messages.HINTS[flaw])}")
+    return fact
+
+
+def find_fact(page: Page, question: FactQuestion, earlier: Fact | None = None, looks_like_money: bool = False) -> Fact:
+    """A figure is firm only if the page, or `earlier`, has a second reading of it."""
+    if _is_about_a_note(page, question, looks_like_money):
+        return _of_note(page, question._replace(kind="money"))
+    quote = _FINDERS.get(question.kind, fields.find_passage)(page, question)
+    if quote is None:
+        return _not_found(page, question)
+    is_confirmed = quote.is_confirmed or bool(earlier and earlier.quote and _agree(quote, earlier.quote))
+    quote = quote._replace(is_confirmed=is_confirmed)
+    if question.kind in _WHOLE_SECTIONS:
+        return _of_section(page, question, quote)
+    said = [say.quoted(quote.lead, quote.text, quote.is_passage)]
+    edges = _edges_at(page, quote)
+    is_sure = is_confirmed and not quote.is_guess and not edges and UNREADABLE not in quote.text
+    if quote.lead is Lead.ONLY_MADE:
+        said.append(say.not_in_view(question.kind))
+    elif not is_sure:
+        said.append(say.UNSURE)
+    if edges:
+        said.append(runs_off(edges))
+    if question.kind == "strength":
+        said.append(say.CHECK_THE_DOSE)
+    return Fact(question, " ".join(said), Progress.FOUND if is_sure else Progress.NEAR, page, quote, is_sure)
+
+
+def _worth_a_second_reading(fact: Fact, looks_like_money: bool) -> list[Line]:
+    if _is_about_a_note(fact.page, fact.question, looks_like_money):
+        return banknotes.figures_on(fact.page)
+    wanted = list(fact.quote.parts) if fact.quote and not fact.quote.is_confirmed else []
+    if fact.question.kind in _DATES and (not fact.quote or fact.quote.is_guess):
+        wanted += dates.likely_stamps(fact.page)
+    return list({id(part): part for part in wanted}.values())
+
+
+def _agree(quote: Quote, other: Quote) -> bool:
+    """A camera that has frozen gives the same box, and that is no second reading."""
+    is_same_view = all(np.array_equal(one.box, two.box) for one, two in zip(quote.parts, other.parts, strict=False))
+    return not is_same_view and re.findall(r"\d+", quote.text) == re.findall(r"\d+", other.text)
+
+
+def _edges_at(page: Page, quote: Quote) -> tuple[Edge, ...]:
+    """Those that cut the page's text and that the quotation's figures reach: 12.50 may be the end of 112.50."""
+    if not quote.parts:
+        return ()
+    corners = np.concatenate([part.box for part in quote.parts])
+    left, top = corners.min(axis=0)
+    right, bottom = page.size - corners.max(axis=0)
+    margins = {"left": left, "top": top, "right": right, "bottom": bottom}
+    return tuple(edge for edge in page.cut_off if margins[edge] < thickness_of(quote.parts[0].box) / 4)
+
+
+def _of_section(page: Page, question: FactQuestion, quote: Quote) -> Fact:
+    """What is wrong with it comes first, since the wearer may rather aim again than hear it."""
+    said = []
+    is_sure = quote.is_confirmed and not page.cut_off and UNREADABLE not in quote.text
+    is_whole = is_sure
+    if question.kind == "contains":
+        names = sections.names_in(quote.text, question.terms)
+        said.append(say.mentions(names) if names else say.NOT_MENTIONED)
+        is_sure &= bool(names)
+    if page.cut_off:
+        said += [runs_off(page.cut_off), say.MAY_BE_MORE]
+    said.append(say.quoted(quote.lead, quote.text, is_passage=True))
+    if not quote.is_confirmed:
+        said.append(say.UNSURE_OF_FIGURES)
+    if question.kind in ("contains", "ingredients") and not has(cues.INGREDIENTS, page):
+        said += [say.not_in_view(question.kind), say.way_to_turn(question.kind)]
+    if question.kind == "dose" or (question.kind == "directions" and cues.MEDICINE.search(quote.text)):
+        said.append(say.CHECK_THE_DOSE)
+    return Fact(question, " ".join(said), Progress.FOUND if is_whole else Progress.NEAR, page, quote, is_sure)
+
+
+def _not_found(page: Page, question: FactQuestion) -> Fact:
+    kind = question.kind
+    if kind not in _FINDERS and page.lines:
+        return Fact(question, say.OFFER_TO_READ, Progress.NOT_IN_VIEW, page)
+    said = [say.CANNOT_TELL] if kind == "contains" else []
+    said.append(say.not_in_view(kind))
+    is_near = kind in _NEAR and has(_NEAR[kind], page)
+    if kind in ("expiry", "date") and (pointer := dates.pointer_to_date(page)):
+        said.append(say.quoted(pointer.lead, pointer.text, is_passage=False))
+    elif page.cut_off and (is_near or kind not in _DATES):
+        said.append(runs_off(page.cut_off))
+    elif is_near and sum(not part.score for part in page.parts) > _MUCH_UNREAD * len(page.parts):
+        said.append(say.COME_CLOSER)
+    else:
+        said.append(say.way_to_turn(kind))
+    return Fact(question, " ".join(said), Progress.NEAR if is_near else Progress.NOT_IN_VIEW, page)
+
+
+def _is_about_a_note(page: Page, question: FactQuestion, looks_like_money: bool) -> bool:
+    if question.kind not in ("money", "price", "total"):
+        return False
+    return banknotes.has_money_words(page) or (looks_like_money and not amounts.find_total(page))
+
+
+def _of_note(page: Page, question: FactQuestion) -> Fact:
+    note = banknotes.find_note(page)
+    if note is None:
+        return Fact(question, f"{say.NO_VALUE} {say.way_to_turn('money')}", Progress.NEAR, page)
+    if note.value is None:
+        return Fact(question, say.SEVERAL_NOTES, Progress.NEAR, page)
+    quote = Quote(say.note_value(note.value, note.currency), (), note.is_sure)
+    text = say.quoted(Lead.SAYS, quote.text, is_passage=False)
+    if note.is_sure:
+        return Fact(question, text, Progress.FOUND, page, quote, is_sure=True)
+    return Fact(question, f"{text} {say.UNSURE}", Progress.NEAR, page, quote)
