@@ -75,7 +75,8 @@ def _struck(
         is_clear = (crossed.sum(axis=0) <= bare + 1).mean() >= _BARE_STROKE
         if is_thin and is_even and is_clear and min(above, below) >= _THROUGH_LETTERS:
             inside = np.flatnonzero((columns >= left) & (columns <= left + width))
-            struck += [int(index) for index in inside if characters[index] != " "]
+            # Other scripts have such strokes of their own.
+            struck += [int(index) for index in inside if " " < characters[index] < "\u0900" or characters[index] == "€"]
     return sorted(set(struck))
 
 

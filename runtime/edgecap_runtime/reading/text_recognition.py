@@ -31,9 +31,11 @@ _VOTERS = 3  # the longest boxes decide which way up the page is
 # In heights of a line.
 _LINE_ASPECT = 1.5  # a stubbier box may hold one upright letter
 _SAMPLE = 4  # so much of a line shows whether it is the other way up
-_AROUND_DIGITS = 2  # a second reading takes in a month's name or a unit
-_SECOND_MARGINS = 0.25, 0.08  # along and across
-_SECOND_STRETCH = 1.1
+_AROUND_DIGITS = 3.5  # a second reading takes in a month's name or a unit
+_SECOND_MARGINS = 0.2, -0.06  # along and across
+_SECOND_STRETCH = 0.9
+_TWO_LINES = 48  # in pixels: the least height of a box that may hold both lines of a stamp
+_STAMP_DIGITS = 4
 
 
 class TextRecogniser:
@@ -75,7 +77,7 @@ class TextRecogniser:
             sample = self.recognise(pixels, stretch_of(box, (1 - share) / 2, (1 + share) / 2), squeeze)
             return sample.score > max(to_beat - _CLEAR_LEAD, _HOPELESS)
 
-        def read_box(index: int) -> Line:
+        def read_box(index: int) -> list[Line]:
             page_turns = turns = turns_to(index, across)
             is_line = _is_line(boxes[index])
             upright = look(index, turns)
@@ -84,9 +86,11 @@ class TextRecogniser:
                 other = max(ways, key=lambda way: look(index, way).score, default=turns)
                 turns = other if look(index, other).score > upright.score + _CLEAR_LEAD else turns
             line = look(index, turns)
+            if line.score < 1 - 3 * _CLEAR_LEAD and is_line and (halves := self._as_two_lines(pixels, upright)):
+                return halves
             if line.score < _LEGIBLE:  # a doubtful blob is more often a bolt or a logo than a letter
-                line = Line(UNREADABLE if is_line else "", upright.box)
-            return line._replace(box=upright.box, turns=(turns - page_turns) % 4)
+                return [Line(UNREADABLE, upright.box)] if is_line else []
+            return [line._replace(box=upright.box, turns=(turns - page_turns) % 4)]
 
         across = boxes[0][1] - boxes[0][0] if _is_line(boxes[0]) else np.array([1, 0], np.float32)
         across = across * np.copysign(1, across[0])
@@ -94,7 +98,7 @@ class TextRecogniser:
             if (to_beat := legibility(across) + _CLEAR_LEAD) < 1 and legibility(-across) > to_beat:
                 across = -across
             squeeze = min(max(squeeze, look(0, turns_to(0, across)).density / _ROOMY), 1)
-            lines = [line for line in pool.map(read_box, range(len(boxes))) if line.text]
+            lines = [line for found in pool.map(read_box, range(len(boxes))) for line in found]
         return lines if any(each.isalnum() or each == UNREADABLE for line in lines for each in line.text) else []
 
     def read_again(self, pixels: Pixels, lines: list[Line]) -> list[Line]:
@@ -109,6 +113,15 @@ class TextRecogniser:
 
         with ThreadPoolExecutor(self._threads) as pool:
             return list(pool.map(again, lines))
+
+    def _as_two_lines(self, pixels: Pixels, line: Line) -> list[Line]:
+        """An ink jet sets its lines so close that the detector takes them for one."""
+        if height_of(line.box) < _TWO_LINES or sum(map(str.isdigit, line.text)) < _STAMP_DIGITS:
+            return []
+        half = grown(line.box, -0.1, -0.27)
+        down = (line.box[3] - line.box[0]) * 0.17
+        halves = [self.recognise(pixels, half + way * down) for way in (-1, 1)]
+        return halves if all(each.score > max(line.score, _LEGIBLE) + _CLEAR_LEAD for each in halves) else []
 
     def free_activations(self) -> None:
         self._model.free_activations((_LINE_HEIGHT, _NARROWEST_LINE))

@@ -6,7 +6,7 @@ import re
 def words(alternatives: str) -> re.Pattern[str]:
     """Any of these as whole words, in either case. A space may be missing, as it often is after OCR."""
     pattern = "|".join(each.strip() for each in alternatives.split(";")).replace(" ", r"\s*")
-    return re.compile(rf"(?<![^\W\d_])(?:{pattern})(?![^\W\d_])", re.IGNORECASE)
+    return re.compile(rf"(?<![^\W\d_])(?:{pattern})(?:(?![^\W\d_])|(?-i:(?<=[a-z])(?=[A-Z])))", re.IGNORECASE)
 
 
 # What an allergen may be printed as. The first is the name that people ask by.
@@ -50,16 +50,19 @@ EXPIRES = words(
     t\.?h\.?t; s\.?k\.?t; tett; b[äa]st f[öo]re; 賞味期限; 消費期限; 有效[期日]期?至?; 保[质質]期至; 到期日"""
 )
 MADE = words(
-    r"""prod(?:uction|uced)?(?: date| on)?; pro; prd; mf[gd]\.?(?: date| dt)?; manuf\w*(?: date| on)?; made on;
+    r"""prod(?:uction|uced)?(?: date| on)?; pro(?=\W*\d|:); prd; mf[gd]\.?(?: date| dt)?; manuf\w*(?: date| on)?; made on;
     date of (?:manuf\w+|production|packing|issue); pack(?:ed|ing|aged)?(?: date| on); packed; pkd; pkg; dom; fab;
     (?:baked|bottled|roasted|filled|dispensed|opened|issued|printed)(?: on)?; valid from; [üu]\.?t; hergestellt(?: am)?;
     生[产產]日期; [製制]造(?:年月)?日期?"""
 )
+NAMES_A_MAKER = re.compile(r"(?i)\W*(?:by|in|for|with|from|at|under|of)\b")  # after a word for "made"
 EXPIRES_LETTER = re.compile(r"(?<![\w.])E ?[:.]? ?$")  # just before a date, as in "P 01/26 E 01/28"
 MADE_LETTER = re.compile(r"(?<![\w.])[PMF] ?[:.]? ?$")
 DUE = words("due(?: date| by| on)?; pay(?:able|ment)? (?:by|before); deadline")
 DATED = words("dated?; dt")
-ELSEWHERE = words(r"(?:see|on|refer to) (?:the )?(?:lid|cap|base|bottom|top|side|neck|back|front|end|seal|crimp|pack\w*)")
+ELSEWHERE = words(
+    r"(?:see|on|refer to) (?:the )?(?:lid|cap|base|bottom|top|side|neck|back|front|end|seal|crimp|pack\w*)"
+)
 
 # Amounts.
 CURRENCY = r"(?:[A-Z]{0,2}\$|[£€¥₹₩₺₱]|(?<![A-Za-z])(?:RM|Rs\.?|Rp|kr|CHF|USD|EUR|GBP|MYR|INR|SEK|AED|TL|zł)(?![a-z]))"
@@ -67,13 +70,16 @@ FINAL_TOTAL = words(
     """grand total; (?:total|amount|amt|balance|payment) (?:due|payable|to pay|owing|owed); to pay; please pay;
     nett? (?:total|amount|amt); rounded total; total (?:rounded|after (?:adj|round)\\w*); zu zahlen; [àa] payer"""
 )
-TOTAL = words(r"t[o0]ta[l1i]\w{0,6}; ttl; summe; gesamt\w*; totaal; toplam; jumlah; att betala; new balance; 合[計计]")
+TOTAL = words(
+    r"t[o0]ta[l1i](?:e|s|sales|amount|amt|incl?)?; ttl; summe; gesamt\w*; totaal; toplam; jumlah; att betala; new balance; 合[計计]"
+)
 SUBTOTAL = words(r"sub\W?tota[l1]; zwischensumme; sous\W?total")
 NOT_THE_TOTAL = words(
     r"""sub\W?tota[l1]; ex(?:cl\w*)?; before; qty; quantity; items?; savings?; saved; discounts?; disc; points?; tender\w*;
     total (?:gst|vat|tax|tva|mwst|cash|change|ht); (?:gst|vat|tax) (?:total|amount|payable); included in; supplies;
     total (?:includes|\d+%); previous; minimum; fat; sugars?; carbohydrates?; weight"""
 )
+ROUNDED = words(r"round\w*")
 PAID = words("cash; tender\\w*; paid; payment; received; visa; master\\w*; card; debit; credit; bar; gegeben; tunai")
 CHANGE = words("change; r[üu]ckgeld; rendu; cambio; baki")
 TAX_SUMMARY = words("(?:gst|vat|tax) (?:summary|analysis|breakdown)")
@@ -167,7 +173,9 @@ STREET = re.compile(
 )
 POSTCODE = re.compile(r"\b(?:[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{5}(?:-\d{4})?)\b")
 AUTHOR = words("^by; (?:written|edited|novel) by; author")
-TELEPHONE = words(r"te[l1]\w*; (?:free)?phone; ph; call\w*; mobile; mob; cell; helpline; hotline; whatsapps?; contact; t")
+TELEPHONE = words(
+    r"te[l1]\w*; (?:free)?phone; ph; call\w*; mobile; mob; cell; helpline; hotline; whatsapps?; contact; t"
+)
 FAX = words("fax; f")
 FLAVOUR = words(r"flavou?r(?:ed)?; scent(?:ed)?; fragrance; taste; saveur; sabor")
 FLAVOURS = words(

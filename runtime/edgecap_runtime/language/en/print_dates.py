@@ -43,8 +43,10 @@ _FORMS = [
     (rf"{_DAY}(?: of)?{_ANY_GAP}{_NAME}", "dm"),
     (rf"(?<![a-z]){_NAME}{_ANY_GAP}{_DAY}", "md my"),
 ]
+_RUN_ON = rf"{_YEAR}[./-](\d\d)[./-](\d\d)\d\d?(?::\d\d)?"  # into a time, or a sign that is misread as a digit
 # These could as well be prices, codes or fractions, so they are dates only where one is expected.
 _LOOSE_FORMS = [
+    (_RUN_ON, "ymd"),
     (rf"{_SMALL}{_GAP}{_YEAR}", "my"),
     (rf"{_YEAR}{_GAP}{_SMALL}", "ym"),
     (r"(\d\d) (\d\d) (\d\d)", "dmy mdy ymd"),
@@ -54,9 +56,9 @@ _LOOSE_FORMS = [
     (rf"{_SMALL}{_SIGN}{_SMALL}", "dm md my ym"),
 ]
 _STATED_ORDER = re.compile(r"(?i)\b(d|m|y)\1+\W{1,3}(d|m|y)\2+\W{1,3}(d|m|y)\3+\b")
-_LOOK_ALIKES = str.maketrans("OoQDIl|", "0000111")
+_LOOK_ALIKES = str.maketrans("OoQDIl", "000011")
 # A letter among digits, as ink-jet print often gives.
-_MISREAD = re.compile(r"(?<=[\d./-])[OoQDIl|](?=[\d./-])|(?<![^\W\d])[OoQ](?=\d[ ./-])|(?<=\d\d\d)[OoQ]\b")
+_MISREAD = re.compile(r"(?<=[\d./-])[OoQDIl](?=[\d./-])|(?<![^\W\d])[OoQ](?=\d[ ./-])|(?<=\d\d\d)[OoQ]\b")
 
 
 class Day(NamedTuple):
@@ -97,7 +99,8 @@ def find_dates(text: str, loose: bool = False, order: str | None = None) -> list
                 by_order = dict(_meanings(found.groups(), orders.split()))
                 meanings = (by_order[order],) if order in by_order else tuple(dict.fromkeys(by_order.values()))
                 if meanings:
-                    dates.append(PrintedDate(*found.span(), found.groups(), found[0], meanings, forms is _LOOSE_FORMS))
+                    is_loose = forms is _LOOSE_FORMS and pattern != _RUN_ON
+                    dates.append(PrintedDate(*found.span(), found.groups(), found[0], meanings, is_loose))
     return sorted(dates)
 
 

@@ -76,8 +76,9 @@ NUMBERS = {  # as asked, and as printed
     **{name: name for name in ("tracking", "order", "policy", "member", "ticket", "seat", "gate", "flight", "page")},
 }
 
-_NUTRIENT = r"calor\w+|sodium|salt|sugars?|carb\w*|proteins?|fat|fib(?:re|er)|cholesterol|caffeine|potassium|calcium|iron"
+_NUTRIENT = "|".join(printed for name, printed in NUTRIENTS.items() if name != "alcohol")
 _ALLERGEN = "|".join(word for group in (*ALLERGENS, *DIETS) for word in group.split())
+_HAS = r"contains?|containing|have|has|got|any|is there|are there|made (?:with|from)"
 _MEDICINE = r"medic\w+|pills?|tablets?|capsules?|drugs?|prescription|supplement|vitamins?|syrup|drops"
 _APPLIANCE = r"oven|stove|thermostat|thermometer|microwave|timer|clock|watch|scales?|meter|treadmill|dryer|washer|pump"
 _MAIL = r"letter|mail|envelope|parcel|package|card|note|bill|this|it"
@@ -88,47 +89,67 @@ _KINDS: list[tuple[FactKind, str]] = [
     ("made", r"\bwhen\b.*\b(?:made|manufactured|produced|packed|baked|bottled|filled)\b"),
     ("made", r"\b(?:production|manufactur\w+|pack\w*) date|date of (?:manufacture|production)"),
     ("expiry", r"\bexp[ia]\w*r\w*|\bexp\b|\b(?:use|used|sell|best|eat|good|valid) (?:by|before|until|till?|through)\b"),
-    ("expiry", r"\b(?:out of|in|past its) date\b|\bgo(?:es|ne)? (?:bad|off)\b|\bstill (?:good|fresh|valid)\b|shelf life"),
+    ("expiry", r"\b(?:out of|in|past its) date\b|\bgo(?:es|ne)? (?:bad|off)\b|\bstill (?:good|fresh|valid)\b"),
+    ("expiry", r"shelf life"),
     ("expiry", r"\bhow long\b.*\b(?:keep|last|good|valid)\b|\bwhen\b.*\b(?:use|eat|drink|consume|used|eaten)\b.* by\b"),
     ("expiry", r"\blast day\b|\brun out\b|\bwhen\b.*\b(?:spoil|throw)"),
     ("due", r"\bdue date\b|\bwhen\b.*\b(?:due|pay)\b|\bdeadline"),
     ("date", r"\bdated?\b"),
     ("nutrient", rf"\bhow (?:much|many)\b.*\b(?:{_NUTRIENT}|alcohol|servings)\b|\bcalor|\bnutrition|\bserving size"),
-    ("nutrient", rf"\b(?:{_NUTRIENT}|alcohol) (?:content|count|level|percent\w*)|\b(?:amount of|total) (?:{_NUTRIENT})\b"),
+    ("nutrient", rf"\b(?:{_NUTRIENT}|alcohol) (?:content|count|level|percent\w*)"),
+    ("nutrient", rf"\b(?:amount of|total) (?:{_NUTRIENT})\b"),
     ("dose", r"\bdos(?:e|es|age|ing)\b|\bhow (?:many|much|often)\b.*\b(?:take|taken|give|swallow)\b|\bhow often\b"),
     ("dose", rf"\b(?:how|when) (?:do|should|can|to)\b.*\btake\b|\b(?:directions|instructions)\b.*\b(?:{_MEDICINE})\b"),
     ("strength", r"\b(?:milligrams?|mg|micrograms?|strength)\b|\bhow strong\b"),
-    ("contains", rf"\b(?:contains?|containing|have|has|got|any|is there|are there|made (?:with|from))\b.*\b(?:{_ALLERGEN})e?s?\b(?! (?:in|on) (?:this|the) (?:picture|photo))"),
-    ("contains", rf"\b(?:{_ALLERGEN}|fat|salt)e?s? free\b|\bfree (?:of|from)\b|\b(?:{'|'.join(DIETS)}|allergic)\b"),
-    ("contains", rf"\b(?:suitable|safe|ok|okay) for\b|\b(?:{_ALLERGEN})e?s? in (?:it|this|these|here|there)\b"),
-    ("ingredients", r"\bingredient|\ballerg(?:ens?|ies|y (?:advice|information|warnings?))\b|\bmade (?:of|from|with)\b"),
+    ("contains", rf"\b(?:{_HAS}) (?:\w+ ){{0,2}}(?:{_ALLERGEN})(?:e?s)?\b"),
+    ("contains", rf"\b(?:{_ALLERGEN}|fat|salt)(?:e?s)? free\b|\bfree (?:of|from)\b|\b(?:{'|'.join(DIETS)}|allergic)\b"),
+    ("contains", rf"\b(?:suitable|safe|ok|okay) for\b|\b(?:{_ALLERGEN})(?:e?s)? in (?:it|this|these|here|there)\b"),
+    ("ingredients", r"\bingredient|\ballerg(?:ens?|ies|y (?:advice|information|warnings?))\b"),
+    ("ingredients", r"\bmade (?:of|from|with)\b"),
     ("contains", r"\b(?:does|do) (?:this|it|these|they|that)\b.* contain \w"),
     ("cooking", r"\b(?:how|what temperature)\b.*\b(?:cook\w*(?<!ie)(?<!ies)|bake|prepare|(?:re)?heat|boil)(?:ed|d)?\b"),
     ("cooking", r"\b(?:cooking|baking|heating|preparation|microwave) (?:\w+ )?(?:instructions?|directions?|times?)\b"),
-    ("cooking", r"\bhow (?:long|many minutes)\b.*\b(?:microwave|oven)\b(?<!left on the microwave)|\bhow\b.*\b(?:i|to|you) make\b"),
+    ("cooking", r"\bhow (?:long|many minutes)\b.*\b(?:microwave|oven)\b(?<!left on the microwave)"),
+    ("cooking", r"\bhow\b.*\b(?:i|to|you) make\b"),
     ("cooking", r"\b(?:instructions?|directions?)\b.*\b(?:cook|mak|prepar|bak)(?:e|ing)?\b|\bmicrowav(?:able|ed)\b"),
     ("directions", r"\b(?:instructions?|directions|warnings?)\b|\bhow (?:do i|to|should i) use\b"),
-    ("telephone", r"\b(?:(?:tele)?phone|cell|mobile|contact|fax) numbers?\b|\bnumber\b.*\b(?:call|ring|dial|phone them)\b"),
+    ("telephone", r"\b(?:(?:tele)?phone|cell|mobile|contact|fax) numbers?\b"),
+    ("telephone", r"\bnumber\b.*\b(?:call|ring|dial|phone them)\b"),
     ("email", r"\be ?mail address|\bthe e ?mail\b(?! say)"),
     ("website", r"\bweb ?(?:site|page|address)\b|\burl\b"),
-    ("sender", rf"\bwho(?:se|s)?\b.*\b(?:from|sent|signed)\b|\bsender\b|\breturn address|\bwhere\b.*\b(?:letter|mail|parcel) (?:\w+ )?from"),
-    ("recipient", rf"\bwho(?:se|m)?\b.*\b(?:{_MAIL}) (?:for|to)\b|\baddressed\b|\brecipient|\b(?:letter|mail|parcel) for me"),
+    ("sender", r"\bwho(?:se|s)?\b.*\b(?:from|sent|signed)\b|\bsender\b|\breturn address"),
+    ("sender", r"\bwhere\b.*\b(?:letter|mail|parcel) (?:\w+ )?from"),
+    ("recipient", rf"\bwho(?:se|m)?\b.*\b(?:{_MAIL}) (?:for|to)\b|\baddressed\b|\brecipient"),
+    ("recipient", r"\b(?:letter|mail|parcel) for me"),
     ("recipient", r"\bwhose (?:letter|mail|parcel|package|prescription|name)\b"),
     ("address", r"\baddress\b|\b(?:post|zip) ?code"),
     ("author", r"\bauthor\b|\bwho (?:wrote|is (?:this|the) book by)"),
     ("total", r"\btotal\b|\bhow much\b.*\b(?:owe|pay|paid|spend|spent|charged|due|receipt|invoice|come to|came to)\b"),
-    ("total", r"\b(?:amount|balance) (?:due|owed|to pay|payable)|\b(?:bill|check|cheque|it) (?:is )?for\b(?<!is it for)"),
-    ("total", r"\bwhat\b.*\b(?:owe|pay|paid|spend|charged|comes? to|came to|add up to)\b|\b(?:amount|sum)\b.*\b(?:receipt|invoice|bill)\b|\bfinal amount"),
-    ("display", rf"\b(?:{_APPLIANCE})\b.*\b(?:say|read|reading|show|showing|set|at|on|register)s?\b|\bdisplay|\btemperature\b"),
-    ("display", rf"\b(?:number|time|reading|setting|left|weight)\b.*\b(?:{_APPLIANCE})\b(?! from)|\bblood (?:pressure|sugar)|\btime (?:is )?left|\bmy weight|\bdo i weigh"),
-    ("money", r"\bdenomination|\bcurrency\b|\bbank ?notes?\b|\b(?:how much|value|worth|what|which)\b.*\b(?:money|note|bills?|cash|dollars?|euros?|rupees?)\b(?! say)"),
-    ("money", r"\b(?:dollar|euro|pound|rupee) (?:bill|note)|\b(?:is|be) (?:this )?an? (?:\d+|one|five|ten|twenty|fifty|hundred)$"),
-    ("size", r"\b(?:size|weighs?|weight|ounces|grams|kilograms|litres|liters|volume)\b|\bhow many pounds|\bhow (?:big|heavy)|\bhow much is in\b"),
+    ("total", r"\b(?:amount|balance) (?:due|owed|to pay|payable)|\bhow much\b.*\b(?:bill|check|cheque) (?:is )?for\b"),
+    ("total", r"\bwhat\b.*\b(?:owe|pay|paid|spend|charged|comes? to|came to|add up to)\b"),
+    ("total", r"\b(?:amount|sum)\b.*\b(?:receipt|invoice|bill)\b|\bfinal amount"),
+    ("display", rf"\b(?:{_APPLIANCE})\b.*\b(?:say|read|reading|show|showing|set|at|on|register)s?\b|\bdisplay"),
+    ("display", r"\btemperature\b"),
+    ("display", rf"\b(?:number|time|reading|setting|left|weight)\b.*\b(?:{_APPLIANCE})\b(?! from)"),
+    ("display", r"\bblood (?:pressure|sugar)|\btime (?:is )?left|\bmy weight|\bdo i weigh"),
+    ("money", r"\bdenomination|\bcurrency\b|\bbank ?notes?\b"),
+    (
+        "money",
+        r"\b(?:how much|value|worth|what|which)\b(?!.*\b(?:written|read)).*\b(?:money|note|bills?|cash|dollars?|euros?|rupees?)\b(?! say)",
+    ),
+    ("money", r"\b(?:dollar|euro|pound|rupee) (?:bill|note)"),
+    ("money", r"\b(?:is|be) (?:this )?an? (?:\d+|one|five|ten|twenty|fifty|hundred)$"),
+    ("size", r"\b(?:size|weighs?|weight|ounces|grams|kilograms|litres|liters|volume)\b|\bhow many pounds"),
+    ("size", r"\bhow (?:big|heavy)|\bhow much is in\b"),
     ("price", r"\b(?:prices?|costs?|worth)\b|\bhow (?:much (?:is|are|was|for)|expensive)\b|\bhow much$"),
-    ("number", rf"\b(?:{'|'.join(NUMBERS)}) (?:number|code|no)\b|\b(?:serial|model|isbn)\b|\b(?:what|which) (?:page|seat|gate)\b"),
+    ("number", rf"\b(?:{'|'.join(NUMBERS)}) (?:number|code|no)\b|\b(?:serial|model|isbn)\b"),
+    ("number", r"\b(?:what|which) (?:page|seat|gate)\b"),
     ("flavour", r"\b(?:flavou?r\w*|scent\w*|fragrance)\b"),
     ("name", r"\b(?:title|brand|name|called|manufacturer|company)\b|\bwho (?:makes|made)\b"),
-    ("name", rf"\b(?:what|which) (?:(?:kind|type|sort) of \w+|book|cd|dvd|album|movie|film|game|magazine|{_MEDICINE})\b"),
+    (
+        "name",
+        rf"\b(?:what|which) (?:(?:kind|type|sort) of \w+|book|cd|dvd|album|movie|film|game|magazine|{_MEDICINE})\b",
+    ),
 ]
 _PATTERNS = [(kind, re.compile(pattern)) for kind, pattern in _KINDS]
 _FILLER = frozenset(
@@ -144,10 +165,10 @@ _FILLER = frozenset(
 
 def parse_question(words: str) -> FactQuestion:
     text = " ".join(re.findall(r"\w+", words.casefold()))
-    kind = next((kind for kind, pattern in _PATTERNS if pattern.search(text)), "other")
+    kind: FactKind = next((kind for kind, pattern in _PATTERNS if pattern.search(text)), "other")
     content = tuple(dict.fromkeys(word for word in text.split() if word not in _FILLER))
     if kind == "contains":
-        named = tuple(word for word in content if re.fullmatch(rf"(?:{_ALLERGEN}|{'|'.join(DIETS)})e?s?", word))
+        named = tuple(word for word in content if re.fullmatch(rf"(?:{_ALLERGEN}|{'|'.join(DIETS)})(?:e?s)?", word))
         return FactQuestion(kind, named or content)
     if kind == "nutrient":
         named = tuple(name for name in NUTRIENTS if re.search(rf"\b{name[:4]}", text))

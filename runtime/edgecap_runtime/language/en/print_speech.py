@@ -155,7 +155,10 @@ _RULES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (rf"{_SIGN} ?-(?=\d)", rf" {print_words.MINUS} \g<sign>"),
     (r"(?<![\w.])([$£€¥₹]?\d[\d,]*\.\d\d)-(?= |$)", rf"{print_words.MINUS} \1"),
     # Amounts.
-    (rf"{_START}(?:(?P<whole>\d+)(?: +|-))?(?P<above>[1-7])(?P<bar>{_BAR})(?P<below>[23458]){_END} ?(?P<noun>[^\W\d]+)?", _fraction),
+    (
+        rf"{_START}(?:(?P<whole>\d+)(?: +|-))?(?P<above>[1-7])(?P<bar>{_BAR})(?P<below>[23458]){_END} ?(?P<noun>[^\W\d]+)?",
+        _fraction,
+    ),
     (_BAR, "/"),
     (rf"(?:(?<=\d)(?! ?/ ?\d)|(?<=[a-zA-Z%])) ?/ ?(?P<number>{_NUMBER} ?)?(?P<unit>{_PER_WHAT})", _per),
     (rf"{_SIGN} ?(?P<amount>{_NUMBER})(?: ?(?P<scale>(?i:{_any_of(print_words.SCALES)}))\b)?", _price),

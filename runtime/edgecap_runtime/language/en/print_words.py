@@ -87,7 +87,13 @@ VOLUMES = "ml", "mL", "ML", "cl", "cL", "dl", "dL", "l", "L", "tsp", "tbsp", "fl
 DAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
 SHORT_DAYS = {day[:3].lower(): day for day in DAYS} | {"tues": DAYS[1], "thur": DAYS[3], "thurs": DAYS[3]}
 STREETS = {"st": "Street", "rd": "Road", "ave": "Avenue", "dr": "Drive", "ln": "Lane", "blvd": "Boulevard"}
-ABBREVIATIONS = {"EXP": "expiry", "Exp": "expiry", "BBE": "best before end", "approx": "approximately", "Qty": "quantity"}
+ABBREVIATIONS = {
+    "EXP": "expiry",
+    "Exp": "expiry",
+    "BBE": "best before end",
+    "approx": "approximately",
+    "Qty": "quantity",
+}
 SPELLED_IN_CAPITALS = "IT", "US"  # espeak takes these words for initials
 BEFORE_LETTER = "vitamin", "type", "grade", "class", "group", "block", "gate", "platform", "zone", "row", "hepatitis"
 ROMAN = {"I": 1, "II": 2, "III": 3, "IV": 4}

@@ -49,10 +49,13 @@ def find_total(page: Page) -> Quote | None:
     # What follows the payment is a table of taxes, which has totals of its own.
     end = next((index for index in range(totals[0] + 1, len(entries)) if _ends_the_sum(entries[index])), len(entries))
     candidates = [entries[index] for index in totals if index < end]
+    candidates = [entry for entry in candidates if entry.amount and entry.amount.is_money] or candidates
     owed = _paid_less_change(entries[totals[0] :])
-    agreed = [entries[index] for index in totals if _value(entries[index]) == owed]
+    rounded = [entry for entry in entries[totals[0] : end] if cues.ROUNDED.search(entry.words)]
+    rounded = [entry for entry in rounded if _value(entry) > 1 and abs(_value(entry) - _value(candidates[-1])) < 1]
+    agreed = [entry for entry in [entries[index] for index in totals] + rounded if _value(entry) == owed]
     final = [entry for entry in candidates if cues.FINAL_TOTAL.search(entry.words) and _value(entry)]
-    best = (agreed[:1] or final or [entry for entry in candidates if _value(entry)] or candidates)[-1]
+    best = (agreed[:1] or final or rounded or [entry for entry in candidates if _value(entry)] or candidates)[-1]
     is_guess = not agreed and (owed is not None or (not final and _value(best) < max(map(_value, candidates)) - 1))
     return _quote(best, Lead.SAYS, is_guess or not (best.amount and best.amount.is_money))
 

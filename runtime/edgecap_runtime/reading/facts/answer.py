@@ -92,11 +92,19 @@ def answer_fact(
 ) -> Fact:
     """`earlier` is the answer from another frame, whose figures may confirm these."""
     question = parse_question(words)
-    page = reader.page(frame)
-    fact = find_fact(page, question, earlier, looks_like_money)
-    if wanted := _worth_a_second_reading(fact, looks_like_money):
-        fact = find_fact(reader.checked(frame, page, wanted), question, earlier, looks_like_money)
-    if not page.lines and (flaw := assess(in_colour(frame)).flaw) in ("dark", "blurred"):
+
+    def look(view: Pixels) -> Fact:
+        fact = find_fact(reader.page(view), question, earlier, looks_like_money)
+        if wanted := _worth_a_second_reading(fact, looks_like_money):
+            fact = find_fact(reader.checked(view, fact.page, wanted), question, earlier, looks_like_money)
+        return fact
+
+    fact = look(frame)
+    if _is_about_a_note(fact.page, question, looks_like_money) and not banknotes.find_note(fact.page):
+        # A lone figure has no line to show which way up it is, and a note is held any way up.
+        turned = look(np.ascontiguousarray(np.rot90(frame)))
+        return turned._replace(page=fact.page) if turned.quote else fact
+    if not fact.page.lines and (flaw := assess(in_colour(frame)).flaw) in ("dark", "blurred"):
         fact = fact._replace(text=f"{say.not_in_view(question.kind)} {messages.as_sentence(messages.HINTS[flaw])}")
     return fact
 

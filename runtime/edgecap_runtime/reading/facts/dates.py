@@ -87,7 +87,9 @@ def _unnamed(page: Page, found: list[_Dated], full: list[_Dated], role: Role, or
         earlier = [each for each in bare + made if each.date.meanings != last.date.meanings]
         is_guess = any(max(each.days) >= min(last.days) for each in earlier) or not last.days[0].year
         # A word for "made" with no date of its own may belong to this one, and a letter's date is no expiry.
-        is_guess |= not made and any(cues.MADE.search(line) for line in page.lines)
+        is_guess |= not made and any(
+            _cue_ending(joined(parts), is_before_date=False)[0] == "made" for parts in phrases(page)
+        )
         is_guess |= last.role == "date" or _has_unread_twin(page, last, found)
         return _quote(last, Lead.LATER_DATE if earlier else Lead.ONLY_DATE, order, is_guess)
     if made:
@@ -104,13 +106,13 @@ def _has_unread_twin(page: Page, dated: _Dated, found: list[_Dated]) -> bool:
         is_dated = any(part is each for other in found if not other.date.is_loose for each in other.parts)
         along, down = gaps_between(box, part.box)
         is_under = along < 0 and down < thickness_of(box) / 2 and offset_of(box, part.box)[1] > 0
-        if is_under and not is_dated and re.search(r"\d\d[./-]\d\d", part.text):
+        if is_under and not is_dated and re.search(r"(?<!\d)(?:\d\d|\d{4})[./-]\d\d", part.text):
             return True
     return False
 
 
 def _quote(dated: _Dated, lead: Lead, order: str | None, is_guess: bool) -> Quote:
-    second = repaired(" ".join(part.second or "" for part in dated.parts))
+    second = repaired(" ".join(part.second or "" for part in dated.parts).replace(",", "."))
     agrees = any(date.meanings == dated.date.meanings for date in find_dates(second, loose=True, order=order))
     return Quote(f"{dated.cue} {dated.date.in_words}".strip(), dated.parts, agrees, lead, is_guess)
 
@@ -148,6 +150,8 @@ def _cue_ending(text: str, is_before_date: bool = True) -> tuple[Role | None, st
         return None, ""
     found, role = max(matches, key=lambda match: (match[1] != "date", match[0].end(), len(match[0][0])))
     rest = text[found.end() :]
+    if role == "made" and cues.NAMES_A_MAKER.match(rest):
+        return None, ""
     if sum(map(str.isalnum, rest)) > _CUE_LETTERS or (is_before_date and any(map(str.isdigit, rest))):
         return None, ""
     return role, found[0]

@@ -22,10 +22,14 @@ from edgecap_runtime.reading.label import label_lines, largest_lines, prominence
 from edgecap_runtime.reading.page import Line, Page
 
 _TELEPHONE = re.compile(r"(?<![\w.,/-])(?:\+ ?)?\(?\d(?:[ .()-]{0,3}\d){5,14}(?![\w%]|[.,]\d)")
-_WELL_FORMED = re.compile(r"\+.{9,}|\(\d{2,5}\).{6,}|(?:1[ .-])?\d{3}[ .-]\d{3}[ .-]\d{4}|0[1-9]\d{0,3}(?:[ .-]+\d{2,8}){1,4}")
+_WELL_FORMED = re.compile(
+    r"\+.{9,}|\(\d{2,5}\).{6,}|(?:1[ .-])?\d{3}[ .-]\d{3}[ .-]\d{4}|0[1-9]\d{0,3}(?:[ .-]+\d{2,8}){1,4}"
+)
 _LEAST_DIGITS = 9  # in a number that no word calls a telephone's
 _EMAIL = re.compile(r"[\w.+-]+ ?@ ?[\w-]+(?:\.[\w-]+)+")
-_WEBSITE = re.compile(r"(?i)(?<![\w@.-])(?:(?:https?://|www\.)[\w./-]*\w|[\w.-]{3,}\.(?:com|org|net|gov|edu|co\.\w\w)\b[\w/]*)")
+_WEBSITE = re.compile(
+    r"(?i)(?<![\w@.-])(?:(?:https?://|www\.)[\w./-]*\w|[\w.-]{3,}\.(?:com|org|net|gov|edu|co\.\w\w)\b[\w/]*)"
+)
 _STRENGTH = re.compile(r"(?i)\d ?(?:mg|mcg|[μµ]g|iu|micrograms?|milligrams?)(?![a-z])")
 _QUANTITY = re.compile(r"(?i)\d ?(?:k?g|[mc]?l|(?:fl\.? ?)?oz|lbs?|litres?|liters?|pints?|[gt]b)(?![a-z])|\d ?ge\b")
 _MOST_QUOTED = 3  # telephone numbers or addresses

@@ -58,7 +58,7 @@ def _after(page: Page, cue: re.Pattern[str]) -> list[Line]:
         if rest[:1].isupper():
             return [part]
         row = next(row for row in page.rows if any(part is each for each in row))
-        beside = [each for each in row if 0 < offset_of(part.box, each.box)[0] and part.text.endswith(":")]
+        beside = [each for each in row if offset_of(part.box, each.box)[0] > 0 and part.text.endswith(":")]
         following = beside[:1] or _column(page, part, _SIGNATURE)[1:3]
         if not rest and following:
             return [part, *following]

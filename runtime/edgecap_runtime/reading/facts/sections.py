@@ -29,7 +29,11 @@ _DOSE = _Topic(
     (cues.DIRECTIONS, cues.DOSE_VERBS),
     (cues.DOSING, cues.DIRECTIONS, cues.WARNINGS, cues.QUALIFIER),
 )
-_COOKING = _Topic((cues.COOKING, cues.DIRECTIONS, cues.WARNINGS), (cues.COOKING, cues.COOKING_VERBS), (cues.COOKING, cues.COOKING_VERBS))
+_COOKING = _Topic(
+    (cues.COOKING, cues.DIRECTIONS, cues.WARNINGS),
+    (cues.COOKING, cues.COOKING_VERBS),
+    (cues.COOKING, cues.COOKING_VERBS),
+)
 _DIRECTIONS = _Topic(_DOSE.headings, (*_DOSE.signs, *_COOKING.signs, cues.WARNINGS), _DOSE.bearing + _COOKING.bearing)
 _INGREDIENTS = _Topic(
     (cues.INGREDIENTS, cues.WARNINGS),
