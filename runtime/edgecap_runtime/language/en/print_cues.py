@@ -50,8 +50,9 @@ EXPIRES = words(
     t\.?h\.?t; s\.?k\.?t; tett; b[äa]st f[öo]re; 賞味期限; 消費期限; 有效[期日]期?至?; 保[质質]期至; 到期日"""
 )
 MADE = words(
-    r"""prod(?:uction|uced)?(?: date| on)?; pro(?=\W*\d|:); prd; mf[gd]\.?(?: date| dt)?; manuf\w*(?: date| on)?; made on;
-    date of (?:manuf\w+|production|packing|issue); pack(?:ed|ing|aged)?(?: date| on); packed; pkd; pkg; dom; fab;
+    r"""prod(?:uction|uced)?(?: date| on)?; pro(?=\W*\d|:); prd; mf[gd]\.?(?: date| dt)?; manuf\w*(?: date| on)?;
+    made on; date of (?:manuf\w+|production|packing|issue); pack(?:ed|ing|aged)?(?: date| on);
+    packed; pkd; pkg; dom; fab;
     (?:baked|bottled|roasted|filled|dispensed|opened|issued|printed)(?: on)?; valid from; [üu]\.?t; hergestellt(?: am)?;
     生[产產]日期; [製制]造(?:年月)?日期?"""
 )
@@ -71,13 +72,14 @@ FINAL_TOTAL = words(
     nett? (?:total|amount|amt); rounded total; total (?:rounded|after (?:adj|round)\\w*); zu zahlen; [àa] payer"""
 )
 TOTAL = words(
-    r"t[o0]ta[l1i](?:e|s|sales|amount|amt|incl?)?; ttl; summe; gesamt\w*; totaal; toplam; jumlah; att betala; new balance; 合[計计]"
+    r"""t[o0]ta[l1i](?:e|s|sales|amount|amt|incl?)?; ttl; summe; gesamt\w*; totaal; toplam; jumlah; att betala;
+    new balance; 合[計计]"""
 )
 SUBTOTAL = words(r"sub\W?tota[l1]; zwischensumme; sous\W?total")
 NOT_THE_TOTAL = words(
-    r"""sub\W?tota[l1]; ex(?:cl\w*)?; before; qty; quantity; items?; savings?; saved; discounts?; disc; points?; tender\w*;
+    r"""sub\W?tota[l1]; ex(?:cl\w*)?; before; qty; quantity; items?; savings?; saved; discounts?; disc; points?;
     total (?:gst|vat|tax|tva|mwst|cash|change|ht); (?:gst|vat|tax) (?:total|amount|payable); included in; supplies;
-    total (?:includes|\d+%); previous; minimum; fat; sugars?; carbohydrates?; weight"""
+    total (?:includes|\d+%); tender\w*; previous; minimum; fat; sugars?; carbohydrates?; weight"""
 )
 ROUNDED = words(r"round\w*")
 PAID = words("cash; tender\\w*; paid; payment; received; visa; master\\w*; card; debit; credit; bar; gegeben; tunai")
@@ -141,7 +143,8 @@ OTHER_HEADINGS = words(
 _ANY_HEADING = "|".join(each.pattern for each in (INGREDIENTS, DIRECTIONS, COOKING, WARNINGS, OTHER_HEADINGS))
 # It starts with a capital, and is short or has a colon. In "Oven cook from frozen" the same word is no heading.
 HEADING = re.compile(
-    rf"(?=[A-Z])(?i:(?:(?:in)?active |other |allergy |cooking )?(?:{_ANY_HEADING}))(?:[\w &/]{{0,24}}:|(?= [A-Z0-9(])|$)"
+    rf"(?=[A-Z])(?i:(?:(?:in)?active |other |allergy |cooking )?(?:{_ANY_HEADING}))"
+    rf"(?:[\w &/]{{0,24}}:|(?= [A-Z0-9(])|$)"
 )
 FULL_STOP = re.compile(
     r"(?i:(?<!\bapprox)(?<!\bmax)(?<!\bmin)(?<!\bno)(?<!\b[dm]r)(?<!\bmrs)(?<!\bst)(?<!\b[a-z]))[.!?] (?=[A-Z0-9*(])"
@@ -159,8 +162,9 @@ COOKING_VERBS = words(
 
 # Letters, cards and covers.
 SENDER = words(
-    r"""from(?=\s*:)|^from; sender; return (?:address|to); if undeliver\w+\W+(?:please )?return to; love(?: from)?(?=,|$);
-    love from; yours (?:sincerely|faithfully|truly); sincerely; (?:kind|best|warm) (?:regards|wishes); regards"""
+    r"""from(?=\s*:)|^from; sender; return (?:address|to); if undeliver\w+\W+(?:please )?return to;
+    love(?: from)?(?=,|$); love from; yours (?:sincerely|faithfully|truly); sincerely;
+    (?:kind|best|warm) (?:regards|wishes); regards"""
 )
 RECIPIENT = words(r"(?:to|for)(?=\s*:); (?:ship|deliver|bill|sold) to; attn; recipient; addressee; patient; ^dear")
 TITLED_NAME = re.compile(r"^(?:Mr|Mrs|Ms|Miss|Mx|Dr|Prof|MR|MRS|MS|MISS|DR)\b\.? ?[A-Z]")
@@ -169,7 +173,8 @@ ORGANISATION = words(
     college; school; department; ministry; office; insurance; society; services?; energy; trust; agency"""
 )
 STREET = re.compile(
-    r"(?i)\d.*\b(?:street|st|road|rd|avenue|ave|lane|drive|close|way|blvd|court|place|square)\b|p\.? ?o\.? box|\bjalan\b"
+    r"(?i)\d.*\b(?:street|st|road|rd|avenue|ave|lane|drive|close|way|blvd|court|place|square)\b"
+    r"|p\.? ?o\.? box|\bjalan\b"
 )
 POSTCODE = re.compile(r"\b(?:[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{5}(?:-\d{4})?)\b")
 AUTHOR = words("^by; (?:written|edited|novel) by; author")

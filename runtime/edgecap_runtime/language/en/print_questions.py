@@ -81,6 +81,7 @@ _ALLERGEN = "|".join(word for group in (*ALLERGENS, *DIETS) for word in group.sp
 _HAS = r"contains?|containing|have|has|got|any|is there|are there|made (?:with|from)"
 _MEDICINE = r"medic\w+|pills?|tablets?|capsules?|drugs?|prescription|supplement|vitamins?|syrup|drops"
 _APPLIANCE = r"oven|stove|thermostat|thermometer|microwave|timer|clock|watch|scales?|meter|treadmill|dryer|washer|pump"
+_MONEY = r"money|note|bills?|cash|dollars?|euros?|rupees?"
 _MAIL = r"letter|mail|envelope|parcel|package|card|note|bill|this|it"
 # The first that fits decides.
 _KINDS: list[tuple[FactKind, str]] = [
@@ -135,7 +136,7 @@ _KINDS: list[tuple[FactKind, str]] = [
     ("money", r"\bdenomination|\bcurrency\b|\bbank ?notes?\b"),
     (
         "money",
-        r"\b(?:how much|value|worth|what|which)\b(?!.*\b(?:written|read)).*\b(?:money|note|bills?|cash|dollars?|euros?|rupees?)\b(?! say)",
+        rf"\b(?:how much|value|worth|what|which)\b(?!.*\b(?:written|read)).*\b(?:{_MONEY})\b(?! say)",
     ),
     ("money", r"\b(?:dollar|euro|pound|rupee) (?:bill|note)"),
     ("money", r"\b(?:is|be) (?:this )?an? (?:\d+|one|five|ten|twenty|fifty|hundred)$"),

@@ -156,7 +156,8 @@ _RULES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"(?<![\w.])([$£€¥₹]?\d[\d,]*\.\d\d)-(?= |$)", rf"{print_words.MINUS} \1"),
     # Amounts.
     (
-        rf"{_START}(?:(?P<whole>\d+)(?: +|-))?(?P<above>[1-7])(?P<bar>{_BAR})(?P<below>[23458]){_END} ?(?P<noun>[^\W\d]+)?",
+        rf"{_START}(?:(?P<whole>\d+)(?: +|-))?(?P<above>[1-7])(?P<bar>{_BAR})(?P<below>[23458]){_END}"
+        r" ?(?P<noun>[^\W\d]+)?",
         _fraction,
     ),
     (_BAR, "/"),
