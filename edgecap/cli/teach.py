@@ -88,7 +88,7 @@ def teach_from(name: str, paths: Sequence[Path], model: str | None, threads: int
     """A photo that cannot be read stops it before anything is stored."""
     from edgecap.bundles import find_bundle
     from edgecap_runtime.model.captioner import Captioner
-    from edgecap_runtime.reading.code_names import codes_to_learn
+    from edgecap_runtime.reading.code import codes_to_learn
     from edgecap_runtime.reading.codes import scan
     from edgecap_runtime.scene import own_things
 

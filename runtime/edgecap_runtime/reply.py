@@ -1,5 +1,6 @@
 """What the wearer is told in answer to a request."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,3 +34,12 @@ class Reply:
     def of(cls, *utterances: Utterance, kind: ReplyKind = "answer") -> "Reply":
         """From sentences of the catalogue, which keep their own tones and kinds."""
         return cls(kind, " ".join(each.text for each in utterances if each.text), spoken=utterances)
+
+
+def joined(replies: Sequence[Reply]) -> Reply:
+    """Answers and quotations, one after another. Each must have its `spoken`."""
+    is_quotation = any(each.kind == "quotation" for each in replies)
+    text = " ".join(each.text for each in replies)
+    is_hedged = any(each.is_hedged for each in replies)
+    spoken = tuple(utterance for each in replies for utterance in each.spoken)
+    return Reply("quotation" if is_quotation else "answer", text, is_hedged, spoken)

@@ -15,6 +15,7 @@ from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.narration.narrator import Narrator
 from edgecap_runtime.reading.passages import passages
 from edgecap_runtime.reply import Reply
+from edgecap_runtime.requests.codes import SCANNER
 from edgecap_runtime.requests.steps import Do, TakeFrame, Work
 from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.observation import Observation, Seen
@@ -39,6 +40,9 @@ DOG, CAT, NOTHING = view("a dog"), view("a cat", 90), view("", 180)
 DARK, BLURRED = (Seen(Description("hint", messages.HINTS[flaw], flaw=flaw)) for flaw in ("dark", "blurred"))
 
 
+BLACK = np.zeros((8, 8, 3), np.uint8)
+
+
 def new_narrator(**settings):
     return Narrator(Settings(narrator=NarratorSettings(**settings), controls=ControlSettings(power_off=True)), now=0)
 
@@ -56,14 +60,16 @@ def hear(narrator, now, seen, age=0.1, camera_age=0.0, speaking=False, model_is_
     return utterance and utterance.text
 
 
-def follow(narrator, now):
+def follow(narrator, now, frame=BLACK):
     """The narrator's owner, with a camera and the real disk. A test ends slow work itself, with `finish_work`."""
-    runner = StepRunner(SimpleNamespace(recent=[Frame(1, now, np.zeros((8, 8, 3), np.uint8))]), None, 1, None)
+    runner = StepRunner(SimpleNamespace(recent=[Frame(1, now, frame)]), None, 1, None)
     while isinstance(narrator.step, TakeFrame | Do | Work):
         if not isinstance(narrator.step, Work):
             narrator.on_done(*runner.follow(narrator.step), now)
         elif narrator.step.job is None:
             narrator.on_done(narrator.step, None, now)
+        elif narrator.step.service is SCANNER:  # it is quick
+            narrator.on_done(narrator.step, narrator.step.job(SCANNER.open(1)), now)
         else:
             return
 

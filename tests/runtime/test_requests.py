@@ -119,7 +119,8 @@ def test_a_question_waits_for_its_own_view_says_what_was_understood_and_then_rea
     narrator = new_narrator()
     assert request(narrator, 0, "holding", seen=DOG) is None
     held = Held(Reply("answer", "A carton."), wants_label=True)
-    assert hear(narrator, 0.1, answered(narrator, held)) == "What you are holding. A carton."
+    assert hear(narrator, 0.1, answered(narrator, held)) is None  # until it has looked for a barcode
+    assert hear(narrator, 0.1, None) == "What you are holding. A carton."
     assert hear(narrator, 0.2, CAT) is None
     finish_work(narrator, "Oat Drink", 1)
     assert hear(narrator, 1, None) == "It says Oat Drink."

@@ -185,7 +185,8 @@ class Narrator:
             return reply
         if self.shutting_down or (self.task and self.task.is_listening):
             return None
-        if is_free and self._is_in_background and (notice := self._replies.next_notice(now)):
+        may_warn = self._is_in_background or (self.task is not None and self.task.is_endless)
+        if is_free and may_warn and (notice := self._replies.next_notice(now)):
             return notice
         if not observation or self.levels.is_paused:
             return None

@@ -1,8 +1,11 @@
 """What a barcode or a QR code says. This is apart from the decoder, which the running program's main process omits."""
 
+import hashlib
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 Symbology = Literal["EAN-13", "EAN-8", "UPC-A", "UPC-E", "Code 128", "QR Code", "Data Matrix"]
+_HELD_WITHIN = 0.4  # of the middle, as a share of the view
 
 
 class Code(NamedTuple):
@@ -11,7 +14,24 @@ class Code(NamedTuple):
     gtin: str = ""  # a product's number in its one canonical form. Empty if this is not a product's code
     centre: tuple[float, float] = (0.5, 0.5)  # across and down, as shares of the view
 
+    @property
+    def is_held(self) -> bool:
+        """A code at the edge of the view may be the next pack's."""
+        return all(abs(share - 0.5) <= _HELD_WITHIN for share in self.centre)
+
 
 class Scan(NamedTuple):
     codes: tuple[Code, ...] = ()
     near: bool = False  # none was read, but something looks like one
+
+
+def stored_form(code: Code) -> str:
+    """A product's number, or else a hash: the text may be a ticket, or a network's password."""
+    return code.gtin or hashlib.sha256(code.text.encode(errors="replace")).hexdigest()
+
+
+def codes_to_learn(seen: Iterable[Code]) -> list[str]:
+    """The distinct codes of a lesson. A product's number comes before a QR code, which a whole brand may share."""
+    codes = [code for code in seen if code.text and code.is_held]
+    products = [code for code in codes if code.gtin]
+    return list(dict.fromkeys(map(stored_form, products or codes)))

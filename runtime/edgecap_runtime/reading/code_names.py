@@ -1,12 +1,11 @@
 """What a code is called: by the wearer, or else by the table of products."""
 
-import hashlib
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.reading.code import Code
+from edgecap_runtime.reading.code import Code, stored_form
 from edgecap_runtime.reading.product_table import ProductTable
 from edgecap_runtime.scene.thing_store import ThingStore
 
@@ -36,13 +35,9 @@ def _named(code: Code, taught: dict[str, str], table: ProductTable) -> NamedCode
     return NamedCode(code, name, "table") if name else NamedCode(code)
 
 
-def stored_form(code: Code) -> str:
-    """A product's number, or else a hash: the text may be a ticket, or a network's password."""
-    return code.gtin or hashlib.sha256(code.text.encode(errors="replace")).hexdigest()
-
-
-def codes_to_learn(seen: Iterable[Code]) -> list[str]:
-    """The distinct codes of a lesson. A product's number comes before a QR code, which a whole brand may share."""
-    codes = [code for code in seen if code.text]
-    products = [code for code in codes if code.gtin]
-    return list(dict.fromkeys(map(stored_form, products or codes)))
+def ruled_out_by(code: Code, things: ThingStore) -> frozenset[str]:
+    """The taught things that cannot be the pack with this barcode, however like it they look."""
+    if not code.gtin:
+        return frozenset()
+    owners = {number: name for number, name in things.read().names_by_code.items() if number.isdigit()}
+    return frozenset(name for name in owners.values() if name != owners.get(code.gtin))

@@ -8,8 +8,10 @@ from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import messages, print_messages
 from edgecap_runtime.reading.passages import label_reply, page_reply
 from edgecap_runtime.reply import Reply
+from edgecap_runtime.requests.codes import with_codes
 from edgecap_runtime.requests.session import Session
 from edgecap_runtime.requests.steps import Service, Steps, cue, say, start, take_frame, wait, work
+from edgecap_runtime.scene.thing_store import ThingStore
 
 if TYPE_CHECKING:
     from edgecap_runtime.reading.ocr import TextReader
@@ -29,7 +31,7 @@ READER = Service("The text reader", _open_reader, messages.READING_FAILED, deadl
 
 def read(intent: Intent, session: Session) -> Steps[None]:
     frame = yield from steady_frame(session)
-    yield from say((yield from work(READER, partial(_read_page, frame))))
+    yield from say((yield from work(READER, partial(_read_page, frame, session.things))))
 
 
 def steady_frame(session: Session) -> Steps[Pixels]:
@@ -43,8 +45,8 @@ def steady_frame(session: Session) -> Steps[Pixels]:
     return (yield from take_frame())
 
 
-def _read_page(frame: Pixels, reader: "TextReader") -> Reply:
-    return page_reply(reader.page(frame), frame)
+def _read_page(frame: Pixels, things: ThingStore, reader: "TextReader") -> Reply:
+    return with_codes(page_reply(reader.page(frame), frame), frame, things)
 
 
 def label() -> Steps[None]:

@@ -73,6 +73,7 @@ class Session:
     now: float = 0.0  # in seconds, which whoever drives the handlers keeps up to date
     confirmation: Confirmation | None = None
     offer: Offer | None = None
+    watch: Intent | None = None  # the request that keeps looking, or did until another cut in
 
     @property
     def running(self) -> Device:

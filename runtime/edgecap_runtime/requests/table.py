@@ -9,7 +9,7 @@ from edgecap_runtime.intent import Action, Intent
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.language.en.grammar import plain
 from edgecap_runtime.reply import Reply
-from edgecap_runtime.requests import commands, everyday, reading, searches, things, view
+from edgecap_runtime.requests import codes, commands, everyday, reading, searches, things, view
 from edgecap_runtime.requests.session import Session
 from edgecap_runtime.requests.steps import Begin, FaultError, Steps, decline, listen, say, until_said
 from edgecap_runtime.settings import Command
@@ -38,8 +38,11 @@ def handle(intent: Intent, session: Session) -> Steps[None]:
     """Every way through ends in an answer, or in why there is none."""
     session.offer = None
     waiting = session.confirmation
+    watch = _take_watch(session)
     for part in parts_of(intent):
         yield from _answer(part, session)
+    if watch and all(part.action in _KEEP_A_WATCH for part in parts_of(intent)):
+        yield from _answer(watch, session)
     has_asked = session.confirmation is not None and session.confirmation is not waiting
     if has_asked and intent.is_spoken and session.device:  # so that "yes" needs no press
         yield from until_said()
@@ -52,6 +55,7 @@ def hear(session: Session, text: str | None = None, is_held: bool = False) -> St
     try:
         intent = intent or (yield from listen(text, is_held))
     except FaultError as error:
+        session.watch = None
         yield Begin(Intent(text or ""), echo="")
         yield from say(Reply.of(error.utterance, kind="declined"))
         return
@@ -63,7 +67,16 @@ def press(command: Command, session: Session) -> Steps[None]:
         session.offer = None
     if command not in ("listen", "repeat"):
         session.confirmation = None
+    watch = None if command == "listen" else _take_watch(session)
     yield from _guarded(BUTTONS[command](Intent(""), session))
+    if watch and command in _KEEP_A_WATCH:
+        yield from _answer(watch, session)
+
+
+def _take_watch(session: Session) -> Intent | None:
+    watch = session.watch
+    session.watch = None
+    return watch
 
 
 def parts_of(intent: Intent) -> tuple[Intent, ...]:
@@ -123,6 +136,7 @@ def _listen(intent: Intent, session: Session) -> Steps[None]:
     yield from hear(session, is_held=True)
 
 
+_KEEP_A_WATCH = ("louder", "quieter", "faster", "slower")  # after which a search for a barcode or a fact goes on
 _UNCLEAR = Row(everyday.not_understood, keeps_confirmation=True)
 TABLE: dict[Action, Row] = {
     "describe": Row(view.describe, "view", echo=messages.UNDERSTOOD["describe"]),
@@ -136,7 +150,7 @@ TABLE: dict[Action, Row] = {
     "read": Row(reading.read, "pixels"),
     "fact": Row(everyday.question_of_print),
     "money": Row(view.money, "view", echo=messages.UNDERSTOOD["money"]),
-    "code": Row(everyday.unable),
+    "code": Row(codes.code, "pixels"),
     "next": Row(everyday.unable, "running"),
     "back": Row(everyday.unable, "running"),
     "start_over": Row(everyday.unable, "running"),

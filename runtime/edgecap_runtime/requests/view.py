@@ -1,14 +1,15 @@
 """Questions about the view. The functions that take `answers` run in the model's process."""
 
 import itertools
+from functools import partial
 from typing import TYPE_CHECKING
 
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.reply import Reply
-from edgecap_runtime.requests import reading
+from edgecap_runtime.requests import codes, reading
 from edgecap_runtime.requests.session import Offer, Session
-from edgecap_runtime.requests.steps import Steps, look, observe, say
+from edgecap_runtime.requests.steps import Steps, look, observe, say, start
 from edgecap_runtime.scene import questions
 from edgecap_runtime.scene.describe import Description
 
@@ -61,14 +62,26 @@ def _regions(answers: "Answers", view: "View") -> Reply:
 
 
 def holding(intent: Intent, session: Session) -> Steps[None]:
-    held = yield from look(_held)
-    yield from say(held.reply)
+    """A barcode knows a product better than its look does."""
+    yield from start(codes.SCANNER)
+    held = yield from look(partial(_held, frozenset()))
+    code = yield from codes.held_code(session)
+    if code and code.names_a_product:
+        yield from say(code.reply)
+        return
+    if code and code.ruled_out:
+        held = yield from look(partial(_held, code.ruled_out))
+    if held.reply.answers or not code:
+        yield from say(held.reply)
     if held.wants_label:
         yield from reading.label()
+    if code:
+        yield from say(code.reply)
 
 
-def _held(answers: "Answers", view: "View") -> questions.Held:
-    return questions.held(view, answers.gendered, answers.recognise(view))
+def _held(ruled_out: frozenset[str], answers: "Answers", view: "View") -> questions.Held:
+    own = answers.recognise(view)
+    return questions.held(view, answers.gendered, own if own and own.name not in ruled_out else None)
 
 
 def place(intent: Intent, session: Session) -> Steps[None]:

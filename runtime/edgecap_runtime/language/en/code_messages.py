@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from edgecap_runtime.language.en.messages import listed
 from edgecap_runtime.language.en.thing_names import spoken_name
+from edgecap_runtime.utterance import Utterance
 
 BARCODE = "barcode"
 SQUARE_CODES = {"QR Code": "QR code", "Data Matrix": "Data Matrix code"}
 SOUGHT = "a barcode"
-NONE_FOUND = "I found no barcode or QR code. Turn the pack, and try again."
 UNREAD = "There seems to be a barcode, but I cannot read it. Hold it flat and still, a little further away."
 ADVICE = "There seems to be a barcode. Hold it still, then move it slowly nearer or further."
-SCANNER_FAILED = "Scanning failed. Please try again."
+SCANNER_FAILED = Utterance("answer", "The barcode scanner has failed.")
 OTHER_ALPHABET = "That address has letters from another alphabet, which can imitate a name that you know."
 ONLY_THE_END_COUNTS = "Only the end of that address tells whose site it is."
 _MOST_HOSTS = 3
@@ -42,6 +42,10 @@ _LONG_FIGURE = re.compile(r"(?<![\d.,])\d{6,}")
 
 def kind_of(symbology: str) -> str:
     return SQUARE_CODES.get(symbology, BARCODE)
+
+
+def none_found(hint: str) -> str:
+    return f"I found no barcode or QR code. {hint or 'Turn the pack, and try again.'}"
 
 
 def taught_as(kind: str, name: str) -> str:
