@@ -24,6 +24,7 @@ Report = Literal[
     "wearer",
     "video",
     "reading",
+    "print",
     "requests",
     "retrieval",
     "ratings",
@@ -98,6 +99,13 @@ def evaluate(
         print_scores(reading.reading_report(data, images, threads), as_json)
     elif report == "requests":
         _print_routing(data, as_json)
+    elif report == "print":
+        from edgecap.evaluation.print_facts import print_report
+        from edgecap.speech_models import find_speech_model
+        from edgecap_runtime.assistant import Assistant
+
+        assistant = Assistant(captioner, threads=threads, find_model=find_speech_model)
+        print_scores(print_report(assistant, data, images), as_json)
     elif report == "wearer":
         print_scores(wearer.wearer_report(captioner(), data, images), as_json)
     elif report == "video":

@@ -9,16 +9,16 @@ from edgecap.progress import note
 
 def read(paths: Photos, threads: Threads = None, as_json: Json = False) -> None:
     """Print the text in photos, in reading order, and their barcodes and QR codes."""
-    from edgecap_runtime.language.en.print_messages import UNREADABLE, runs_off
+    from edgecap_runtime.language.en.print_messages import UNREADABLE, runs_off, with_crossings
     from edgecap_runtime.reading.ocr import TextReader
 
     reader = None
     for photo, frame in PhotoList(paths).whole():
         reader = reader or TextReader(threads)
         page = reader.page(frame)
-        lines, cut_off = page.lines, page.cut_off
-        unreadable = "".join(lines).count(UNREADABLE)
-        lines = [line.replace(UNREADABLE, "[unreadable]") for line in lines]
+        cut_off = page.cut_off
+        unreadable = "".join(page.lines).count(UNREADABLE)
+        lines = [with_crossings(line, "[crossed out: {}]").replace(UNREADABLE, "[unreadable]") for line in page.lines]
         codes = codes_in(frame)
         if as_json:
             fields = {"image": str(photo), "text": "\n".join(lines), "unreadable": unreadable, "cut_off": cut_off}

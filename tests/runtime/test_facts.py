@@ -8,16 +8,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.language.en import print_answers as say
 from edgecap_runtime.language.en.print_dates import find_dates
 from edgecap_runtime.language.en.print_questions import FactKind, FactQuestion, parse_question
 from edgecap_runtime.reading.facts.answer import Progress, answer_fact, find_fact
 from edgecap_runtime.reading.ocr import TextReader
+from edgecap_runtime.reading.passages import fact_reply
 from tests.helpers import sign
 from tests.labels import drawn_label, page_of
 
 KINDS = {
-    "expiry": "When does this expire?|is this milk still good|what's the best before|has it gone off|use-by date please",
+    "expiry": "When does this expire?|is this milk still good|what's the best before|has it gone off|use-by date",
     "made": "when was this made|what is the production date",
     "due": "when is this bill due",
     "date": "what is the date on this letter",
@@ -159,7 +161,7 @@ def test_a_dose_is_whole_and_ends_with_a_caution():
     fact = asked("what is the dose", *rows)
     whole = "Directions Adults 10 ml 6 to 12 years 5 ml, Never with alcohol."
     assert fact.text == f"It says: {whole} End of text. {say.CHECK_THE_DOSE}"
-    assert "10 millilitres" in fact.spoken
+    assert "10 millilitres" in fact_reply(fact).spoken[0].text
 
 
 @pytest.mark.parametrize(
@@ -171,7 +173,7 @@ def test_a_dose_is_whole_and_ends_with_a_caution():
         (["20", "200", "200"], f"It says: 200. {say.UNSURE}"),
         (["20", "20", "50", "50"], say.SEVERAL_NOTES),
         (["FIVE HUNDRED RUPEES", "500", "2019"], "It says: 500 rupees."),
-        (["2013", "37"], f"{say.NO_VALUE} {say.way_to_turn('money')}"),
+        (["2013", "37"], f"{messages.MONEY} {say.way_to_turn('money')}"),
     ],
 )
 def test_a_notes_value_is_firm_only_if_it_is_read_in_two_places(rows, answer):
@@ -200,7 +202,7 @@ def test_any_page_gets_an_answer_to_any_question(rows):
     page = page_of(*(re.sub(r" *\| *", "|", " ".join(row.split())) for row in rows))
     for kind in FactKind.__args__:
         terms = {"nutrient": ("salt",), "number": ("lot",)}.get(kind, ("nuts",))
-        assert find_fact(page, FactQuestion(kind, terms)).spoken
+        assert fact_reply(find_fact(page, FactQuestion(kind, terms))).spoken[0].text
 
 
 def test_a_fact_is_read_from_pixels_whichever_way_up(reader):

@@ -36,8 +36,6 @@ def ask(question, present, subject=None, own=None, flaw=None):
         ("people", {PERSON: 0.9}, None, "A person, on your left."),
         ("people", {PERSON: 0.5}, None, "Maybe a person, on your left."),
         ("people", {"a dog": 0.9}, None, messages.NOBODY),
-        ("money", {}, {"a banknote": 0.9}, messages.MONEY),
-        ("money", {}, {"a mug": 0.9}, Refusal.VALUE.value),
         ("colour", {"a pedestrian signal": 0.6}, None, Refusal.SIGNAL.value),
         ("colour", {"a crossing": 0.6}, None, Refusal.COLOUR_IN_A_STREET.value),
     ],
@@ -54,7 +52,7 @@ def test_people_on_both_sides_are_not_put_in_the_middle():
     assert questions.people(shown).text == "Several people, on your left and on your right."
 
 
-@pytest.mark.parametrize("question", ["holding", "place", "people", "colour", "money", "describe"])
+@pytest.mark.parametrize("question", ["holding", "place", "people", "colour", "describe"])
 def test_a_dark_view_gets_the_hint_and_never_an_absence(question):
     assert ask(question, {}, flaw="dark").text.startswith("Too dark.")
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgecap_runtime.language.en.print_messages import UNREADABLE, Edge
+from edgecap_runtime.language.en.print_messages import UNREADABLE, Edge, doubted
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.reading.boxes import around
 
@@ -62,6 +62,11 @@ class Page(NamedTuple):
         return [min(part.score for part in row) for row in self.rows]
 
     @property
+    def lines_with_doubts(self) -> list[str]:
+        """With a word of doubt before each figure that a second reading did not agree with."""
+        return [text_of([_with_doubts(part) for part in row]) for row in self.rows]
+
+    @property
     def parts(self) -> list[Line]:
         return [part for row in self.rows for part in row]
 
@@ -70,6 +75,10 @@ class Page(NamedTuple):
         remaining = iter(parts)
         rows = tuple(tuple(next(remaining) for _ in row) for row in self.rows)
         return self._replace(rows=rows, lines=list(map(text_of, rows)))
+
+
+def _with_doubts(line: Line) -> Line:
+    return line if line.second is None else line._replace(text=doubted(line.text, line.unconfirmed(line.text)))
 
 
 def text_of(parts: tuple[Line, ...] | list[Line]) -> str:

@@ -3,17 +3,19 @@
 import itertools
 import re
 import textwrap
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from edgecap_runtime.camera.frame_filter import Flaw, assess
 from edgecap_runtime.camera.preprocess import Pixels, in_colour
-from edgecap_runtime.language.en import messages, print_messages
+from edgecap_runtime.language.en import messages, print_answers, print_messages
 from edgecap_runtime.language.en.print_messages import UNREADABLE, Edge
 from edgecap_runtime.language.en.print_speech import normalize
 from edgecap_runtime.reply import Reply
 from edgecap_runtime.utterance import Utterance
 
-if TYPE_CHECKING:  # only the process that reads may load ONNX Runtime for it
+if TYPE_CHECKING:
+    from edgecap_runtime.reading.facts.answer import Fact
     from edgecap_runtime.reading.page import Page
 
 _PASSAGE_LENGTH = 160  # in characters, so that a long page starts at once
@@ -21,23 +23,37 @@ _SHORT_LINE = 30  # a longer one is taken to run on into the next
 
 
 def page_reply(page: "Page", frame: Pixels) -> Reply:
-    spoken = tuple(passages(page.lines, assess(in_colour(frame)).flaw, page.cut_off))
+    """A figure that a second reading did not agree with gets its doubt."""
+    lines = page.lines_with_doubts
+    spoken = tuple(passages(lines, assess(in_colour(frame)).flaw, page.cut_off))
     if not spoken[-1].resumed:  # there is nothing to quote
         return Reply.of(*spoken, kind="declined")
-    written = " ".join(page.lines).replace(UNREADABLE, f"({print_messages.PART_UNREADABLE})")
+    written = print_messages.quotable(" ".join(lines))
     sentences = [print_messages.TEXT_SAYS, written, print_messages.END_OF_TEXT.text]
     if page.cut_off:
         sentences.insert(0, print_messages.runs_off(page.cut_off))
-    has_gaps = bool(page.cut_off) or any(UNREADABLE in line for line in page.lines)
+    has_gaps = bool(page.cut_off) or lines != page.lines or any(UNREADABLE in line for line in page.lines)
     return Reply("quotation", " ".join(sentences), has_gaps, spoken)
 
 
+def fact_reply(fact: "Fact") -> Reply:
+    if not fact.quote:
+        return Reply("declined", fact.text, spoken=(Utterance("answer", normalize(fact.text)),))
+    quotation = _pack(normalize(print_answers.quoted(fact.quote.lead, fact.quote.text)))
+    spoken = [Utterance("answer", each, resumed=each) for each in fact.before]
+    spoken += [Utterance("answer", quotation[0], resumed=quotation[0]), *_resumable(quotation)[1:]]
+    if fact.quote.is_passage:
+        spoken.append(print_messages.END_OF_TEXT)
+    spoken += [Utterance("answer", each, resumed=each) for each in fact.after]
+    return Reply("quotation", fact.text, not fact.is_sure, tuple(spoken))
+
+
 def label_reply(words: str) -> Reply:
-    return Reply("quotation", _label_says(words), spoken=(label_passage(words),))
+    return Reply("quotation", _label_says(print_messages.quotable(words)), spoken=(label_passage(words),))
 
 
 def label_passage(words: str) -> Utterance:
-    text = _label_says(normalize(words))
+    text = _label_says(normalize(print_messages.quotable(words)))
     return Utterance("answer", text, resumed=text)
 
 
@@ -52,16 +68,22 @@ def passages(lines: list[str], flaw: Flaw | None = None, cut_off: tuple[Edge, ..
         hint = f" {messages.as_sentence(messages.HINTS[flaw])}" if flaw and flaw in ("dark", "blurred") else ""
         return [Utterance("answer", (print_messages.ALL_UNREADABLE if lines else print_messages.NO_TEXT) + hint)]
     text = " ".join(line + "," * _ends_in_pause(line, after) for line, after in itertools.pairwise([*lines, ""]))
-    text = re.sub(rf",? ?{UNREADABLE}[{UNREADABLE}, ]*", f", {print_messages.PART_UNREADABLE}, ", text).strip(", ")
-    utterances, context = list[Utterance](), ""
-    for passage in _pack(normalize(text)):
-        # Resuming in the middle of a sentence could turn "Do NOT take this" into "take this".
-        resumed = " ".join(filter(None, [print_messages.TEXT_SAYS, context, passage]))
-        utterances.append(Utterance("answer", passage if utterances else resumed, resumed=resumed))
-        context = "" if passage.endswith((".", "!", "?")) else passage
+    utterances = _resumable(_pack(normalize(print_messages.quotable(text))))
+    utterances[0] = replace(utterances[0], text=utterances[0].resumed)
     # It comes first, since half a sentence can mislead, and the wearer may rather aim again than hear it.
     advice = [Utterance("answer", way := print_messages.runs_off(cut_off), resumed=way)] if cut_off else []
     return [*advice, *utterances, print_messages.END_OF_TEXT]
+
+
+def _resumable(packed: list[str]) -> list[Utterance]:
+    """Resuming in the middle of a sentence could turn "Do NOT take this" into "take this"."""
+    utterances = []
+    context = ""
+    for passage in packed:
+        resumed = " ".join(filter(None, [print_messages.TEXT_SAYS, context, passage]))
+        utterances.append(Utterance("answer", passage, resumed=resumed))
+        context = "" if passage.endswith((".", "!", "?")) else passage
+    return utterances
 
 
 def _ends_in_pause(line: str, after: str) -> bool:

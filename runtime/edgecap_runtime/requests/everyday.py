@@ -69,9 +69,5 @@ def open_question(intent: Intent, session: Session) -> Steps[None]:
     yield from decline(messages.NO_OPEN_QUESTIONS)
 
 
-def question_of_print(intent: Intent, session: Session) -> Steps[None]:
-    yield from decline(messages.NO_FACTS)
-
-
 def not_understood(intent: Intent, session: Session) -> Steps[None]:
     yield from say(Reply.of(messages.not_understood(intent.text), kind="declined"), is_repeatable=False)

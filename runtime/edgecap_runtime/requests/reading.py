@@ -46,7 +46,7 @@ def steady_frame(session: Session) -> Steps[Pixels]:
 
 
 def _read_page(frame: Pixels, things: ThingStore, reader: "TextReader") -> Reply:
-    return with_codes(page_reply(reader.page(frame), frame), frame, things)
+    return with_codes(page_reply(reader.checked(frame, reader.page(frame)), frame), frame, things)
 
 
 def label() -> Steps[None]:

@@ -9,7 +9,7 @@ from edgecap_runtime.intent import Action, Intent
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.language.en.grammar import plain
 from edgecap_runtime.reply import Reply
-from edgecap_runtime.requests import codes, commands, everyday, reading, searches, things, view
+from edgecap_runtime.requests import codes, commands, everyday, facts, reading, searches, things, view
 from edgecap_runtime.requests.session import Session
 from edgecap_runtime.requests.steps import Begin, FaultError, Steps, decline, listen, say, until_said
 from edgecap_runtime.settings import Command
@@ -148,9 +148,9 @@ TABLE: dict[Action, Row] = {
     "open": Row(everyday.open_question),
     "find": Row(searches.find, "view", no_target=messages.TARGET_NEEDED),
     "read": Row(reading.read, "pixels"),
-    "fact": Row(everyday.question_of_print),
-    "money": Row(view.money, "view", echo=messages.UNDERSTOOD["money"]),
     "code": Row(codes.code, "pixels"),
+    "fact": Row(facts.fact, "pixels"),
+    "money": Row(facts.money, "pixels", echo=messages.UNDERSTOOD["money"]),
     "next": Row(everyday.unable, "running"),
     "back": Row(everyday.unable, "running"),
     "start_over": Row(everyday.unable, "running"),

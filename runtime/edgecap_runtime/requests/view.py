@@ -106,11 +106,3 @@ def people(intent: Intent, session: Session) -> Steps[None]:
 
 def _people(answers: "Answers", view: "View") -> Reply:
     return questions.people(view)
-
-
-def money(intent: Intent, session: Session) -> Steps[None]:
-    yield from say((yield from look(_money)))
-
-
-def _money(answers: "Answers", view: "View") -> Reply:
-    return questions.money(view)

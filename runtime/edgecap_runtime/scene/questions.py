@@ -7,7 +7,6 @@ import numpy as np
 from edgecap_runtime import safety
 from edgecap_runtime.camera.frame_filter import CRISP_FROM, Flaw
 from edgecap_runtime.language.en import messages
-from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side, side_at
 from edgecap_runtime.model.lexicon import MONEY, PEOPLE, PERSON
 from edgecap_runtime.reply import Reply, ReplyKind
@@ -63,11 +62,8 @@ def held(view: "View", gendered: bool = False, own: Recognition | None = None) -
     return Held(reply, wants_label=True)
 
 
-def money(view: "View") -> Reply:
-    if obstacle := _why_not(view):
-        return obstacle
-    is_money = view.detections.share(MONEY) >= _MONEY_POSSIBLE
-    return Reply("declined", messages.MONEY if is_money else Refusal.VALUE.value)
+def is_money(view: "View") -> bool:
+    return bool(view.detections.lexicon.things) and view.detections.share(MONEY) >= _MONEY_POSSIBLE
 
 
 def found(finding: Finding, view: "View") -> Reply:

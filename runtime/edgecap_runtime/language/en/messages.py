@@ -154,7 +154,7 @@ NOT_FINISHED = Utterance("answer", "I could not finish your request.")
 VIDEO_ENDED = Utterance("answer", "The video has ended.")
 UNABLE = "I cannot do that. Say help to hear what I can do."
 NO_OPEN_QUESTIONS = "I cannot answer that kind of question. I can say what a thing is, tell its colour, or read it."
-NO_FACTS = 'I cannot pick that out of the print. Say "read this" to hear all of it.'
+
 TARGET_NEEDED = "That needs a thing to look for, as in: find my keys."
 NAME_TO_FORGET_NEEDED = "That needs a name, as in: forget my mug."
 NOTHING_TO_CONFIRM = "I am not waiting for a yes or a no."

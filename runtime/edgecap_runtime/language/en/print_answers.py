@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import Enum
 
 from edgecap_runtime.language.en.messages import listed
-from edgecap_runtime.language.en.print_messages import END_OF_TEXT, quotable
+from edgecap_runtime.language.en.print_messages import quotable
 from edgecap_runtime.language.en.print_questions import FactKind
 
 
@@ -71,7 +71,7 @@ UNSURE_OF_FIGURES = "I am not sure of the figures."
 MAY_BE_MORE = "Some of it may be missing."
 CHECK_THE_DOSE = "I can misread, so check the dose with a pharmacist."
 FROM_THE_LAST_PAGE = "From the page that I just read."
-NO_VALUE = "Looks like money. I cannot tell its value."
+NO_ADDING = "I do not add up notes."
 SEVERAL_NOTES = "I read more than one value. Show me one note at a time."
 
 
@@ -83,11 +83,9 @@ def way_to_turn(kind: FactKind) -> str:
     return _WAYS.get(kind, _TURN_OVER)
 
 
-def quoted(lead: Lead, text: str, is_passage: bool) -> str:
-    """A passage is closed, so that what the device says next is not taken for print, nor print for the device."""
+def quoted(lead: Lead, text: str) -> str:
     sentence = lead.value.format(quotable(text).rstrip(",;: "))
-    sentence += "" if sentence.endswith((".", "!", "?")) else "."
-    return f"{sentence} {END_OF_TEXT.text}" if is_passage else sentence
+    return sentence if sentence.endswith((".", "!", "?")) else f"{sentence}."
 
 
 def note_value(value: int, currency: Sequence[str] | None) -> str:

@@ -33,7 +33,7 @@ def quotable(text: str) -> str:
     """Print as it may stand in a quotation: with words for its marks, and with none that would close it."""
     text = with_crossings(text, "(crossed out: {}, end of crossing out)")
     text = _SOUNDS_LIKE_THE_END.sub('(the printed words "end", "of" and "text", and the print goes on)', text)
-    return _UNREAD.sub(f", {PART_UNREADABLE}, ", text).strip(", ")
+    return re.sub(r"(?<=[.!?:]),", "", _UNREAD.sub(f", {PART_UNREADABLE}, ", text)).strip(", ")
 
 
 def with_crossings(text: str, template: str) -> str:

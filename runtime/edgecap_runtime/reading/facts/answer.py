@@ -13,9 +13,8 @@ from edgecap_runtime.language.en import messages
 from edgecap_runtime.language.en import print_answers as say
 from edgecap_runtime.language.en import print_cues as cues
 from edgecap_runtime.language.en.print_answers import Lead
-from edgecap_runtime.language.en.print_messages import UNREADABLE, Edge, runs_off
+from edgecap_runtime.language.en.print_messages import END_OF_TEXT, NO_TEXT, UNREADABLE, Edge, runs_off
 from edgecap_runtime.language.en.print_questions import FactKind, FactQuestion, parse_question
-from edgecap_runtime.language.en.print_speech import normalize
 from edgecap_runtime.reading.boxes import thickness_of
 from edgecap_runtime.reading.facts import amounts, banknotes, dates, fields, people, sections
 from edgecap_runtime.reading.facts.quote import Quote, has
@@ -63,6 +62,7 @@ _NEAR: dict[FactKind, re.Pattern[str]] = {  # the words that stand beside each
 }
 _WHOLE_SECTIONS: tuple[FactKind, ...] = "dose", "directions", "cooking", "ingredients", "contains"
 _DATES: tuple[FactKind, ...] = "expiry", "made", "due", "date"
+_OF_NOTES: tuple[FactKind, ...] = "money", "price", "total"
 _MUCH_UNREAD = 1 / 3  # of a page's parts
 
 
@@ -76,43 +76,59 @@ class Progress(Enum):
 
 class Fact(NamedTuple):
     question: FactQuestion
-    text: str  # the whole answer, with figures as digits
     progress: Progress
     page: Page
     quote: Quote | None = None  # None if it was not read
     is_sure: bool = False  # whether it was read, and no doubt is spoken
+    before: tuple[str, ...] = ()  # the device's own sentences, ahead of the quotation and after it
+    after: tuple[str, ...] = ()
 
     @property
-    def spoken(self) -> str:
-        return normalize(self.text)
+    def text(self) -> str:
+        """The whole answer, with its figures as digits."""
+        quotation = [say.quoted(self.quote.lead, self.quote.text)] if self.quote else []
+        ending = [END_OF_TEXT.text] if self.quote and self.quote.is_passage else []
+        return " ".join([*self.before, *quotation, *ending, *self.after])
+
+    @property
+    def may_be_of_a_note(self) -> bool:
+        """Whether the answer would change if the view were known to be of money."""
+        is_settled = banknotes.has_money_words(self.page) or amounts.find_total(self.page)
+        return self.question.kind in _OF_NOTES and not is_settled
 
 
 def answer_fact(
-    reader: "TextReader", frame: Pixels, words: str, earlier: Fact | None = None, looks_like_money: bool = False
+    reader: "TextReader",
+    frame: Pixels,
+    question: str | FactQuestion,
+    earlier: Fact | None = None,
+    looks_like_money: bool = False,
+    page: Page | None = None,
 ) -> Fact:
-    """`earlier` is the answer from another frame, whose figures may confirm these."""
-    question = parse_question(words)
+    """`earlier` is the answer from another frame, whose figures may confirm these. `page` is this frame's, if known."""
+    asked = parse_question(question) if isinstance(question, str) else question
 
-    def look(view: Pixels) -> Fact:
-        fact = find_fact(reader.page(view), question, earlier, looks_like_money)
+    def look(view: Pixels, page: Page) -> Fact:
+        fact = find_fact(page, asked, earlier, looks_like_money)
         if wanted := _worth_a_second_reading(fact, looks_like_money):
-            fact = find_fact(reader.checked(view, fact.page, wanted), question, earlier, looks_like_money)
+            fact = find_fact(reader.checked(view, page, wanted), asked, earlier, looks_like_money)
         return fact
 
-    fact = look(frame)
-    if _is_about_a_note(fact.page, question, looks_like_money) and not banknotes.find_note(fact.page):
+    fact = look(frame, page or reader.page(frame))
+    if _is_about_a_note(fact.page, asked, looks_like_money) and not banknotes.find_note(fact.page):
         # A lone figure has no line to show which way up it is, and a note is held any way up.
-        turned = look(np.ascontiguousarray(np.rot90(frame)))
+        view = np.ascontiguousarray(np.rot90(frame))
+        turned = look(view, reader.page(view))
         return turned._replace(page=fact.page) if turned.quote else fact
     if not fact.page.lines and (flaw := assess(in_colour(frame)).flaw) in ("dark", "blurred"):
-        fact = fact._replace(text=f"{say.not_in_view(question.kind)} {messages.as_sentence(messages.HINTS[flaw])}")
+        return fact._replace(before=(say.not_in_view(asked.kind), messages.as_sentence(messages.HINTS[flaw])))
     return fact
 
 
 def find_fact(page: Page, question: FactQuestion, earlier: Fact | None = None, looks_like_money: bool = False) -> Fact:
     """A figure is firm only if the page, or `earlier`, has a second reading of it."""
     if _is_about_a_note(page, question, looks_like_money):
-        return _of_note(page, question._replace(kind="money"))
+        return _of_note(page, question)
     quote = _FINDERS.get(question.kind, fields.find_passage)(page, question)
     if quote is None:
         return _not_found(page, question)
@@ -120,18 +136,17 @@ def find_fact(page: Page, question: FactQuestion, earlier: Fact | None = None, l
     quote = quote._replace(is_confirmed=is_confirmed)
     if question.kind in _WHOLE_SECTIONS:
         return _of_section(page, question, quote)
-    said = [say.quoted(quote.lead, quote.text, quote.is_passage)]
     edges = _edges_at(page, quote)
     is_sure = is_confirmed and not quote.is_guess and not edges and UNREADABLE not in quote.text
+    after = [] if is_sure else [say.UNSURE]
     if quote.lead is Lead.ONLY_MADE:
-        said.append(say.not_in_view(question.kind))
-    elif not is_sure:
-        said.append(say.UNSURE)
+        after = [say.UNSURE] if not is_confirmed else []
+        after += [say.not_in_view(question.kind), say.way_to_turn(question.kind)]
     if edges:
-        said.append(runs_off(edges))
+        after.append(runs_off(edges))
     if question.kind == "strength":
-        said.append(say.CHECK_THE_DOSE)
-    return Fact(question, " ".join(said), Progress.FOUND if is_sure else Progress.NEAR, page, quote, is_sure)
+        after.append(say.CHECK_THE_DOSE)
+    return Fact(question, Progress.FOUND if is_sure else Progress.NEAR, page, quote, is_sure, after=tuple(after))
 
 
 def _worth_a_second_reading(fact: Fact, looks_like_money: bool) -> list[Line]:
@@ -162,57 +177,56 @@ def _edges_at(page: Page, quote: Quote) -> tuple[Edge, ...]:
 
 def _of_section(page: Page, question: FactQuestion, quote: Quote) -> Fact:
     """What is wrong with it comes first, since the wearer may rather aim again than hear it."""
-    said = []
-    is_sure = quote.is_confirmed and not page.cut_off and UNREADABLE not in quote.text
-    is_whole = is_sure
+    before = []
+    after = [] if quote.is_confirmed else [say.UNSURE_OF_FIGURES]
+    is_whole = quote.is_confirmed and not page.cut_off and UNREADABLE not in quote.text
+    is_sure = is_whole
     if question.kind == "contains":
         names = sections.names_in(quote.text, question.terms)
-        said.append(say.mentions(names) if names else say.NOT_MENTIONED)
-        is_sure &= bool(names)
+        before.append(say.mentions(names) if names else say.NOT_MENTIONED)
+        is_sure = is_whole and bool(names)
     if page.cut_off:
-        said += [runs_off(page.cut_off), say.MAY_BE_MORE]
-    said.append(say.quoted(quote.lead, quote.text, is_passage=True))
-    if not quote.is_confirmed:
-        said.append(say.UNSURE_OF_FIGURES)
+        before += [runs_off(page.cut_off), say.MAY_BE_MORE]
     if question.kind in ("contains", "ingredients") and not has(cues.INGREDIENTS, page):
-        said += [say.not_in_view(question.kind), say.way_to_turn(question.kind)]
+        after += [say.not_in_view(question.kind), say.way_to_turn(question.kind)]
+        is_sure = is_whole = False
     if question.kind == "dose" or (question.kind == "directions" and cues.MEDICINE.search(quote.text)):
-        said.append(say.CHECK_THE_DOSE)
-    return Fact(question, " ".join(said), Progress.FOUND if is_whole else Progress.NEAR, page, quote, is_sure)
+        after.append(say.CHECK_THE_DOSE)
+    progress = Progress.FOUND if is_whole else Progress.NEAR
+    return Fact(question, progress, page, quote, is_sure, tuple(before), tuple(after))
 
 
 def _not_found(page: Page, question: FactQuestion) -> Fact:
     kind = question.kind
-    if kind not in _FINDERS and page.lines:
-        return Fact(question, say.OFFER_TO_READ, Progress.NOT_IN_VIEW, page)
+    if kind not in _FINDERS:
+        return Fact(question, Progress.NOT_IN_VIEW, page, before=(say.OFFER_TO_READ if page.lines else NO_TEXT,))
     said = [say.CANNOT_TELL] if kind == "contains" else []
     said.append(say.not_in_view(kind))
     is_near = kind in _NEAR and has(_NEAR[kind], page)
     if kind in ("expiry", "date") and (pointer := dates.pointer_to_date(page)):
-        said.append(say.quoted(pointer.lead, pointer.text, is_passage=False))
+        said.append(say.quoted(Lead.SAYS, pointer))
     elif page.cut_off and (is_near or kind not in _DATES):
         said.append(runs_off(page.cut_off))
     elif is_near and sum(not part.score for part in page.parts) > _MUCH_UNREAD * len(page.parts):
         said.append(say.COME_CLOSER)
     else:
         said.append(say.way_to_turn(kind))
-    return Fact(question, " ".join(said), Progress.NEAR if is_near else Progress.NOT_IN_VIEW, page)
+    return Fact(question, Progress.NEAR if is_near else Progress.NOT_IN_VIEW, page, before=tuple(said))
 
 
 def _is_about_a_note(page: Page, question: FactQuestion, looks_like_money: bool) -> bool:
-    if question.kind not in ("money", "price", "total"):
-        return False
-    return banknotes.has_money_words(page) or (looks_like_money and not amounts.find_total(page))
+    may_be_one = question.kind in _OF_NOTES and (looks_like_money or banknotes.has_money_words(page))
+    return may_be_one and not amounts.find_total(page)  # a bank's letter names the bank too
 
 
 def _of_note(page: Page, question: FactQuestion) -> Fact:
     note = banknotes.find_note(page)
     if note is None:
-        return Fact(question, f"{say.NO_VALUE} {say.way_to_turn('money')}", Progress.NEAR, page)
+        return Fact(question, Progress.NEAR, page, before=(messages.MONEY, say.way_to_turn("money")))
     if note.value is None:
-        return Fact(question, say.SEVERAL_NOTES, Progress.NEAR, page)
+        return Fact(question, Progress.NEAR, page, before=(say.SEVERAL_NOTES,))
     quote = Quote(say.note_value(note.value, note.currency), (), note.is_sure)
-    text = say.quoted(Lead.SAYS, quote.text, is_passage=False)
+    before = (say.NO_ADDING,) if question.kind == "total" else ()
     if note.is_sure:
-        return Fact(question, text, Progress.FOUND, page, quote, is_sure=True)
-    return Fact(question, f"{text} {say.UNSURE}", Progress.NEAR, page, quote)
+        return Fact(question, Progress.FOUND, page, quote, True, before)
+    return Fact(question, Progress.NEAR, page, quote, False, before, (say.UNSURE,))

@@ -8,7 +8,7 @@ from edgecap_runtime.language.en.print_answers import Lead
 from edgecap_runtime.language.en.print_dates import Day, PrintedDate, find_dates, repaired, stated_order
 from edgecap_runtime.language.en.print_messages import STRUCK
 from edgecap_runtime.reading.boxes import are_parallel, around, gaps_between, offset_of, thickness_of
-from edgecap_runtime.reading.facts.quote import Quote, joined, part_at, phrases, quote_of, sentences
+from edgecap_runtime.reading.facts.quote import Quote, joined, part_at, phrases, sentences
 from edgecap_runtime.reading.page import Line, Page
 
 Role = Literal["expiry", "made", "due", "date"]
@@ -54,11 +54,11 @@ def find_date(page: Page, role: Role) -> Quote | None:
     return _unnamed(page, found, full, role, order)
 
 
-def pointer_to_date(page: Page) -> Quote | None:
+def pointer_to_date(page: Page) -> str | None:
     """Such as "Best before: see lid"."""
     for sentence in sentences(page):
         if (cue := cues.EXPIRES.search(sentence.text)) and (place := cues.ELSEWHERE.search(sentence.text, cue.end())):
-            return quote_of([sentence._replace(text=sentence.text[cue.start() : place.end()], parts=())])
+            return sentence.text[cue.start() : place.end()]
     return None
 
 

@@ -22,7 +22,7 @@ class Quote(NamedTuple):
     is_confirmed: bool  # whether that reading agrees
     lead: Lead = Lead.SAYS
     is_guess: bool = False  # whether it may be rightly read and yet not the answer
-    is_passage: bool = False
+    is_passage: bool = False  # whether it is closed in words, so that it cannot pass for the device's own
 
 
 class Sentence(NamedTuple):

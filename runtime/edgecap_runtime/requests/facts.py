@@ -1,0 +1,63 @@
+"""Questions about one fact in print. The functions that take `reader` run in the reader's process."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.intent import Intent
+from edgecap_runtime.language.en.print_questions import FactQuestion, parse_question
+from edgecap_runtime.reading.facts.answer import Fact, answer_fact
+from edgecap_runtime.reading.page import Page
+from edgecap_runtime.reading.passages import fact_reply
+from edgecap_runtime.requests.reading import READER, steady_frame
+from edgecap_runtime.requests.session import Session
+from edgecap_runtime.requests.steps import Steps, look, say, take_frame, work
+from edgecap_runtime.scene import questions
+
+if TYPE_CHECKING:
+    from edgecap_runtime.model.captioner import View
+    from edgecap_runtime.reading.ocr import TextReader
+    from edgecap_runtime.scene.answers import Answers
+
+_VALUE = FactQuestion("money")
+
+
+def fact(intent: Intent, session: Session) -> Steps[None]:
+    yield from _answer(parse_question(intent.text), session)
+
+
+def money(intent: Intent, session: Session) -> Steps[None]:
+    """Asked how much this is, it may be shown a note, a receipt or a price."""
+    question = parse_question(intent.text)
+    yield from _answer(question if question.kind in ("price", "total") else _VALUE, session)
+
+
+def value_of_note() -> Steps[None]:
+    """For a view that is known to be of money."""
+    frame = yield from take_frame()
+    yield from say(fact_reply((yield from work(READER, partial(_of_note, frame, _VALUE, None)))))
+
+
+def _answer(question: FactQuestion, session: Session) -> Steps[None]:
+    frame = yield from steady_frame(session)
+    yield from say(fact_reply((yield from one_look(frame, question))))
+
+
+def one_look(frame: Pixels, question: FactQuestion, earlier: Fact | None = None) -> Steps[Fact]:
+    """The model is asked whether the view is of money only if the print leaves that open."""
+    found = yield from work(READER, partial(_read, frame, question, earlier))
+    if found.may_be_of_a_note and (yield from look(_is_money)):
+        found = yield from work(READER, partial(_of_note, frame, question, found.page))
+    return found
+
+
+def _read(frame: Pixels, question: FactQuestion, earlier: Fact | None, reader: "TextReader") -> Fact:
+    return answer_fact(reader, frame, question, earlier)
+
+
+def _of_note(frame: Pixels, question: FactQuestion, page: Page | None, reader: "TextReader") -> Fact:
+    return answer_fact(reader, frame, question, looks_like_money=True, page=page)
+
+
+def _is_money(answers: "Answers", view: "View") -> bool:
+    return questions.is_money(view)
