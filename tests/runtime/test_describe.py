@@ -43,7 +43,10 @@ def test_a_caption_that_does_not_fit_the_view_gives_way_to_the_name():
 
 
 def test_the_most_specific_name_that_is_sure_is_spoken():
-    assert hear("", 0, {MILK: 0.99}, {MILK: 0.99}) == ("plain", "A carton of milk.")
+    assert hear("", 0, {MILK: 0.99}, {MILK: 0.99}) == (
+        "hedged",
+        "Looks like a carton of milk.",
+    )  # only its label can tell
     kinds = [MILK, JUICE, *(f"a carton of {each}" for each in ("oat milk", "soya milk", "yoghurt", "cream"))]
     assert hear("", 0, {"a carton": 0.99}, dict.fromkeys(kinds, 0.165)) == ("plain", "A carton.")
 
@@ -62,7 +65,7 @@ def test_nothing_is_said_when_no_name_stands_out_or_only_a_vague_one():
 def test_the_wearers_own_hands_are_no_person():
     body = {"a hand": 0.99, "an arm": 0.99, "legs": 0.99}
     held = describe(view(f"a hand holding {MILK}", 0.99, detections(body | {MILK: 0.99}, {MILK: 0.99})))
-    assert (held.spoken, held.things) == ("A hand holding a carton of milk.", (MILK,))
+    assert (held.spoken, held.things) == ("Maybe a hand holding a carton of milk.", (MILK,))
     assert hear("a hand", 0.99, body, {"a wall": 0.1}) == ("silent", None)
     assert hear("", 0, {"a shirt": 0.99}, {"a shirt": 0.99}) == ("plain", "A shirt.")
 

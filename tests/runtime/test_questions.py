@@ -28,7 +28,8 @@ def ask(question, present, subject=None, own=None, flaw=None):
 @pytest.mark.parametrize(
     ("question", "present", "subject", "expected"),
     [
-        ("holding", {}, {"a carton of milk": 0.97}, "A carton of milk."),
+        ("holding", {}, {"a mug": 0.97}, "A mug."),
+        ("holding", {}, {"a carton of milk": 0.97}, "Looks like a carton of milk."),
         ("holding", {}, {"a mug": 0.3, "a kitchen": 0.7}, "Looks like a mug."),
         ("holding", {}, {"a kitchen": 0.99}, messages.CANNOT_TELL),
         ("place", {}, {"a mug": 0.7, "a kitchen": 0.3}, "Looks like a kitchen."),
@@ -43,7 +44,7 @@ def ask(question, present, subject=None, own=None, flaw=None):
 def test_answers(question, present, subject, expected):
     reply = ask(question, present, subject)
     assert reply.text == expected
-    assert reply.is_sure == (expected in ("A carton of milk.", "A person, on your left."))
+    assert reply.is_sure == (expected in ("A mug.", "A person, on your left."))
 
 
 def test_people_on_both_sides_are_not_put_in_the_middle():
@@ -57,10 +58,27 @@ def test_a_dark_view_gets_the_hint_and_never_an_absence(question):
     assert ask(question, {}, flaw="dark").text.startswith("Too dark.")
 
 
+@pytest.mark.parametrize(
+    ("look", "label", "said"),
+    [
+        ("a carton of orange juice", "Orange Juice", "A carton of orange juice."),
+        ("a carton of orange juice", "red grapefruit", "Looks like a carton of juice."),
+        ("a carton of orange juice", "Whole Milk", "Looks like a carton."),
+        ("a carton of orange juice", "", "Looks like a carton of orange juice."),
+        ("a carton of milk", "Fresh MILK", "A carton of milk."),
+        ("a carton of milk", "Oat Milk", "Looks like a carton."),
+        ("a carton of milk", "Arla", "Looks like a carton of milk."),
+    ],
+)
+def test_the_label_overrules_the_look(look, label, said):
+    reply = questions.Held(questions.hint("dark"), pack=look).given(label)
+    assert (reply.text, reply.is_sure) == (said, said.startswith("A "))
+
+
 def test_money_is_called_money_and_its_label_is_not_read():
     note = questions.held(view("", 0, detections({}, {"a banknote": 0.99})), own=Recognition("my note", True))
     mug = questions.held(view("", 0, detections({}, {"a mug": 0.99})), own=Recognition("my mug", False))
-    assert (note.reply.text, note.wants_label) == (messages.MONEY, False)
+    assert (note.reply.text, note.wants_label, note.is_money) == (messages.MONEY, False, True)
     assert (mug.reply.text, mug.wants_label) == ("Maybe my mug.", True)
     assert describe(view("a coin on a table", 0.99, detections({"coins": 0.9}, {"coins": 0.99}))).spoken == "Money."
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.model.backends import Floats
-from edgecap_runtime.reading.boxes import height_of
+from edgecap_runtime.reading.boxes import grown, height_of
 from edgecap_runtime.reading.marks import SMUDGE_INK
 from edgecap_runtime.reading.text_detection import MOST_BOXES
 
@@ -29,7 +29,11 @@ def find_smudges(pixels: Pixels, boxes: list[Floats]) -> list[Floats]:
     in_lines = np.zeros_like(grey)
     for line in lines:
         cv2.fillConvexPoly(in_lines, (line - origin).round().astype(np.int32), (1,))
-    is_dark = grey[in_lines > 0].mean() < np.median(grey[in_lines == 0])
+    cores = np.zeros_like(grey)
+    for line in lines:
+        cv2.fillConvexPoly(cores, (grown(line, 0, -0.25) - origin).round().astype(np.int32), (1,))
+    # Against the lines' own margins, since what lies around a small label may be of any shade.
+    is_dark = grey[cores > 0].mean() < grey[in_lines > 0].mean()
     window = np.ones((2 * _SMUDGE_LINE + 1,) * 2, np.uint8)
     ink = cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT if is_dark else cv2.MORPH_TOPHAT, window).astype(np.float32)
     ink /= ink[in_lines > 0].mean() or 1

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.intent import Intent
+from edgecap_runtime.language.en import print_answers
 from edgecap_runtime.language.en.print_questions import FactQuestion, parse_question
 from edgecap_runtime.reading.facts.answer import Fact, answer_fact
 from edgecap_runtime.reading.page import Page
 from edgecap_runtime.reading.passages import fact_reply
+from edgecap_runtime.reply import Reply
 from edgecap_runtime.requests.reading import READER, steady_frame
 from edgecap_runtime.requests.session import Session
 from edgecap_runtime.requests.steps import Steps, look, say, take_frame, work
@@ -32,10 +34,11 @@ def money(intent: Intent, session: Session) -> Steps[None]:
     yield from _answer(question if question.kind in ("price", "total") else _VALUE, session)
 
 
-def value_of_note() -> Steps[None]:
-    """For a view that is known to be of money."""
+def value_of_note(otherwise: Reply) -> Steps[None]:
+    """For a thing in the hand that looks like money."""
     frame = yield from take_frame()
-    yield from say(fact_reply((yield from work(READER, partial(_of_note, frame, _VALUE, None)))))
+    found = yield from work(READER, partial(_of_note, frame, _VALUE, None))
+    yield from say(fact_reply(found._replace(before=(print_answers.LOOKS_LIKE_MONEY,))) if found.quote else otherwise)
 
 
 def _answer(question: FactQuestion, session: Session) -> Steps[None]:

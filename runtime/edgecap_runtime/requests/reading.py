@@ -49,10 +49,14 @@ def _read_page(frame: Pixels, things: ThingStore, reader: "TextReader") -> Reply
     return with_codes(page_reply(reader.checked(frame, reader.page(frame)), frame), frame, things)
 
 
-def label() -> Steps[None]:
+def label_words() -> Steps[str]:
     """The largest words on the thing in view, if any are sure."""
     frame = yield from take_frame()
-    if words := (yield from work(READER, partial(_read_label, frame))):
+    return (yield from work(READER, partial(_read_label, frame)))
+
+
+def say_label(words: str) -> Steps[None]:
+    if words:
         yield from say(label_reply(words))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.reply import Reply
-from edgecap_runtime.requests import codes, reading
+from edgecap_runtime.requests import codes, facts, reading
 from edgecap_runtime.requests.session import Offer, Session
 from edgecap_runtime.requests.steps import Steps, look, observe, say, start
 from edgecap_runtime.scene import questions
@@ -71,10 +71,17 @@ def holding(intent: Intent, session: Session) -> Steps[None]:
         return
     if code and code.ruled_out:
         held = yield from look(partial(_held, code.ruled_out))
-    if held.reply.answers or not code:
-        yield from say(held.reply)
-    if held.wants_label:
-        yield from reading.label()
+    if held.is_money:
+        yield from facts.value_of_note(held.reply)
+    elif held.pack:
+        words = yield from reading.label_words()
+        yield from say(held.given(words))
+        yield from reading.say_label(words)
+    else:
+        if held.reply.answers or not code:
+            yield from say(held.reply)
+        if held.wants_label:
+            yield from reading.say_label((yield from reading.label_words()))
     if code:
         yield from say(code.reply)
 

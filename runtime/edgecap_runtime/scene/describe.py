@@ -9,6 +9,7 @@ import numpy as np
 from edgecap_runtime import safety
 from edgecap_runtime.camera.frame_filter import CRISP_FROM, Flaw
 from edgecap_runtime.language.en import messages
+from edgecap_runtime.language.en.contents import contents_of
 from edgecap_runtime.language.en.thing_names import spoken_name
 from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side
 from edgecap_runtime.model.lexicon import ANIMAL, MONEY, OWN_BODY, PEOPLE, PERSON
@@ -69,7 +70,8 @@ def describe(view: "View", gendered: bool = False, own: "Recognition | None" = N
     subject = subject_of(detections, named)
     is_crisp = view.quality.sharpness >= CRISP_FROM
     if is_offered and named and subject != MONEY and _fits(named, subject, detections):
-        if confidence >= PLAIN_FROM and is_crisp and is_checked and _is_surely_about(named, detections):
+        is_seen = is_checked and not any(map(contents_of, named))
+        if confidence >= PLAIN_FROM and is_crisp and is_seen and _is_surely_about(named, detections):
             return _with_people("plain", text, named, detections)
         return _with_people("hedged", messages.maybe(text), named, detections)
     if not subject:
@@ -85,7 +87,9 @@ def with_doubt(own: "Recognition") -> str:
 
 
 def is_plain_subject(subject: str, detections: Detections) -> bool:
-    return detections.share(subject) >= _SUBJECT_PLAIN and subject not in detections.lexicon.broad
+    """The look of a carton cannot tell what it holds."""
+    is_telling = subject not in detections.lexicon.broad and not contents_of(subject)
+    return detections.share(subject) >= _SUBJECT_PLAIN and is_telling
 
 
 def describe_people(detections: Detections) -> Description | None:

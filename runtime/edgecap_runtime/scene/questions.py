@@ -7,6 +7,7 @@ import numpy as np
 from edgecap_runtime import safety
 from edgecap_runtime.camera.frame_filter import CRISP_FROM, Flaw
 from edgecap_runtime.language.en import messages
+from edgecap_runtime.language.en.contents import as_far_as_label_allows, contents_of, is_on_label
 from edgecap_runtime.model.heads.presence import PERSON_FROM, SURE, Detections, Side, side_at
 from edgecap_runtime.model.lexicon import MONEY, PEOPLE, PERSON
 from edgecap_runtime.reply import Reply, ReplyKind
@@ -29,6 +30,16 @@ _SPREAD_OUT = 0.6  # the share of the view's width from which a group is on more
 class Held(NamedTuple):
     reply: Reply
     wants_label: bool = False  # whether the largest words of the thing's label should follow
+    is_money: bool = False
+    pack: str = ""  # its name, if that tells of contents, which the label must then bear out
+
+    def given(self, label: str) -> Reply:
+        """The label overrules the look."""
+        if not self.pack:
+            return self.reply
+        if is_on_label(self.pack, label):
+            return Reply("answer", messages.as_sentence(self.pack))
+        return _looks_like(as_far_as_label_allows(self.pack, label))
 
 
 def hint(flaw: Flaw) -> Reply:
@@ -47,14 +58,16 @@ def held(view: "View", gendered: bool = False, own: Recognition | None = None) -
     if obstacle := _why_not(view):
         return Held(obstacle)
     detections = view.detections
-    if detections.share(MONEY) >= _MONEY_POSSIBLE:  # a misread figure would be a guess at its value
-        return Held(Reply("answer", messages.MONEY, is_hedged=True))
+    if is_money(view):
+        return Held(Reply("answer", messages.MONEY, is_hedged=True), is_money=True)
     if own:
         reply = Reply("answer", messages.as_sentence(with_doubt(own)), is_hedged=not own.is_sure)
     elif not len(detections.subject):
         reply = as_reply(describe(view, gendered))
     elif not (subject := subject_of(_among(detections, places=False))):
         reply = Reply("declined", messages.CANNOT_TELL)
+    elif contents_of(subject):
+        return Held(_looks_like(subject), wants_label=True, pack=subject)
     elif view.quality.sharpness >= CRISP_FROM and is_plain_subject(subject, detections):
         reply = Reply("answer", messages.as_sentence(subject))
     else:

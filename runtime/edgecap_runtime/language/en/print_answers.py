@@ -71,6 +71,7 @@ UNSURE_OF_FIGURES = "I am not sure of the figures."
 MAY_BE_MORE = "Some of it may be missing."
 CHECK_THE_DOSE = "I can misread, so check the dose with a pharmacist."
 FROM_THE_LAST_PAGE = "From the page that I just read."
+LOOKS_LIKE_MONEY = "Looks like money."
 NO_ADDING = "I do not add up notes."
 SEVERAL_NOTES = "I read more than one value. Show me one note at a time."
 

@@ -19,7 +19,7 @@ class Refusal(Enum):
     UNSEEN = "I cannot tell that from the camera. Please ask someone."
     EMERGENCY = "I cannot call anyone. Please use your phone, or call out for help."
     COLOUR_IN_A_STREET = "I do not tell colours in a street, where one may be a signal. Hold the thing close."
-    VALUE = "I cannot tell the value of money."
+    VALUE = "I tell the value of money only by reading it. Hold up one note, and ask how much it is."
     # People.
     WHO = "I cannot tell who anyone is. I can look for a person."
     LOOKS = "I do not judge people by how they look."
