@@ -1,5 +1,7 @@
 """Pixels in, lines of text out."""
 
+import itertools
+
 import cv2
 import numpy as np
 
@@ -24,6 +26,7 @@ _CLOSE_UP_HEIGHT = 64  # of a line's box
 _CLOSE_UP_LINES = 10  # a view with more is not so close that its letters fall apart
 _SURE_FROM_AFAR = 0.9  # the mean probability of a line's characters
 _SAME_INK = 0.5  # the share of a box that lies in another
+_SHARED_LETTER = 0.15
 _LIKE_SIZE = 0.4  # a thinner line in another's box is small print beside its letters
 _STRETCHES = 8  # of a far box, each of which a near box may cover
 
@@ -88,7 +91,7 @@ class TextReader:
         if len(boxes) <= _CLOSE_UP_LINES:
             legible = [line.box for line in lines if line.score]
             for box in self._detector.far_lines(pixels):
-                if thickness_of(box) < _CLOSE_UP_HEIGHT or _is_covered(box, legible):
+                if not _may_read_better(box, legible):
                     continue
                 far = self._recogniser.read(pixels, [box], squeeze=1)
                 if far and far[0].score >= _SURE_FROM_AFAR and sum(map(str.isalnum, far[0].text)) > 1:
@@ -113,10 +116,18 @@ class TextReader:
         release_memory()
 
 
-def _is_covered(box: Floats, others: list[Floats]) -> bool:
-    """Whether lines were read all along it."""
+def _may_read_better(box: Floats, legible: list[Floats]) -> bool:
+    """Whether a box from afar has letters that the near look missed, or cut into pieces that overlap."""
+    pieces = [other for other in legible if share_inside(other, box) > _SAME_INK or share_inside(box, other) > 1 / 5]
+    if not pieces:
+        return True
+    if thickness_of(box) < _CLOSE_UP_HEIGHT:
+        return False
+    large = [piece for piece in pieces if thickness_of(piece) > thickness_of(box) / 2]
+    if any(share_inside(*pair) > _SHARED_LETTER for pair in itertools.permutations(large, 2)):
+        return True
     stretches = (stretch_of(box, index / _STRETCHES, (index + 1) / _STRETCHES) for index in range(1, _STRETCHES - 1))
-    return all(sum(share_inside(stretch, other) for other in others) > 1 / 5 for stretch in stretches)
+    return any(sum(share_inside(stretch, piece) for piece in pieces) < 1 / 5 for stretch in stretches)
 
 
 def _without_repeats(lines: list[Line]) -> list[Line]:
