@@ -64,7 +64,7 @@ SPOKEN = {
 }
 UNCHANGED = (
     "24/7|1/2/2027|03/27|Use by 3/8|01-12-2027|05-2027|5G|B12|and/or|A/L|COVID-19|6m+|1-0-1|café|Best by 1/2|Closed 1/5"
-    "|Won 3-1|1,00,000|2 may be taken|MADE IN THE US|IT support|St. John|Sun cream"
+    "|Won 3-1|1,00,000|2 may be taken|MADE IN THE US|IT support|St. John|Sun cream|THERMO 2000 10.9|GEN 2"
 )
 
 

@@ -135,20 +135,19 @@ def _without_repeats(lines: list[Line]) -> list[Line]:
     repeats = set()
     for pair in touching_pairs([line.box for line in lines]):
         less, more = sorted(pair, key=lambda index: lines[index].score * len(lines[index].text))
-        is_alike = thickness_of(lines[less].box) >= _LIKE_SIZE * thickness_of(lines[more].box)
-        if (
-            is_alike
-            and share_inside(lines[less].box, lines[more].box) > _SAME_INK
-            and _is_within(lines[less], lines[more])
-        ):
+        if _repeats(lines[less], lines[more]):
             repeats.add(less)
     return [line for index, line in enumerate(lines) if index not in repeats]
 
 
-def _is_within(line: Line, other: Line) -> bool:
-    """Whether its middle lies on the other's letters, and not in the margin that tight lines share."""
-    core = grown(other.own_box, 0, -0.25)
-    return cv2.pointPolygonTest(core.astype(np.float32), line.box.mean(axis=0).tolist(), False) >= 0
+def _repeats(line: Line, other: Line) -> bool:
+    if thickness_of(line.box) < _LIKE_SIZE * thickness_of(other.box):
+        return False
+    # Its middle must lie on the other's letters, and not in the margin that tight lines share.
+    core = grown(other.own_box, 0, -0.2).astype(np.float32)
+    if cv2.pointPolygonTest(core, line.box.mean(axis=0).tolist(), False) < 0:
+        return False
+    return line.text in other.text or share_inside(line.box, other.box) > _SAME_INK
 
 
 def _fitted(frame: Pixels) -> Pixels:

@@ -20,6 +20,7 @@ _MONTH_OF = {"sept": 9} | {
 _NUMBER_OF = _MONTH_OF | {name: number for number, name in enumerate(_CANADIAN, 1)}
 
 _NAME = "(" + "|".join(sorted(_MONTH_OF, key=len, reverse=True)) + ")(?![a-z])"
+_ENGLISH = rf"({'|'.join(MONTHS)}|sept|{'|'.join(month[:3] for month in MONTHS)})(?![a-z])"  # "GEN 2" is no date
 _YEAR = r"((?:19|20)\d\d)"
 _ANY_YEAR = r"((?:19|20)\d\d|\d\d)"
 _SMALL = r"(\d\d?)"
@@ -40,8 +41,8 @@ _FORMS = [
     (rf"{_SMALL}{_GAP}{_SMALL}{_GAP}{_YEAR}", "dmy mdy"),
     (rf"{_SMALL}{_SIGN}{_SMALL}{_SIGN}(\d\d)(?![./-]\d)", "dmy mdy ymd"),
     (rf"(?<![a-z]){_NAME}{_ANY_GAP}{_YEAR}", "my"),
-    (rf"{_DAY}(?: of)?{_ANY_GAP}{_NAME}", "dm"),
-    (rf"(?<![a-z]){_NAME}{_ANY_GAP}{_DAY}", "md my"),
+    (rf"{_DAY}(?: of)?{_ANY_GAP}{_ENGLISH}", "dm"),
+    (rf"(?<![a-z]){_ENGLISH}{_ANY_GAP}{_DAY}", "md my"),
 ]
 _RUN_ON = rf"{_YEAR}[./-](\d\d)[./-](\d\d)\d\d?(?::\d\d)?"  # into a time, or a sign that is misread as a digit
 # These could as well be prices, codes or fractions, so they are dates only where one is expected.

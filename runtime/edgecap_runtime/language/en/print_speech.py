@@ -36,7 +36,9 @@ def _with_dates(text: str) -> str:
     for date in reversed(find_dates(text)):
         # Without a figure for its year, a month may be a word, as in "2 may be taken" or "5 mar".
         is_word = len(date.parts) < 3 and any(part.islower() for part in date.parts)
-        if not is_word:
+        # Figures with spaces between them may be the cells of a table.
+        is_row = not re.fullmatch(r".*[^\W\d].*|\d+ ?([./-]) ?\d+ ?\1 ?\d+", date.printed)
+        if not is_word and not is_row:
             text = text[: date.start] + date.in_words.replace(".", f" {print_words.DOT} ") + text[date.end :]
     return text
 
