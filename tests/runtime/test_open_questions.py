@@ -57,7 +57,8 @@ def test_descriptions_and_faults_go_on_while_it_thinks_and_a_press_cancels_it():
     narrator.session.vlm.folder = Path("never opened")
     ask(narrator, 0, ON_THE_TABLE, "open", MUG)
     thinking = narrator.step
-    assert [hear(narrator, now / 4, DOG) for now in range(1, 20)].count("A dog.") == 1
+    heard = [hear(narrator, now / 4, DOG) for now in range(1, 20)]
+    assert heard.index("A dog.") >= 4  # not at once, when a quick answer would have to wait for it
     assert hear(narrator, 6, None, camera_age=3) == CAMERA_STOPPED
     assert narrator.step is thinking
     narrator.on_button_down(7)
@@ -108,12 +109,14 @@ def test_the_view_of_the_press_will_not_do_once_it_has_changed_or_steadied():
 
 def test_the_model_adds_only_what_our_heads_and_the_label_have_not_told(narrator):
     def heard(question, own, label, guess, is_taught=False):
-        said = [ask(narrator, 0, question, "holding", (Held(own, wants_label=True), is_taught, CARTON))]
-        finish_work(narrator, label, 0)
-        assert isinstance(narrator.step, Work) == (guess is not None)
-        for outcome in (guess, [label]):
-            if isinstance(narrator.step, Work):
-                finish_work(narrator, outcome, 0)
+        ask(narrator, 0, question, "holding", (is_taught, CARTON))
+        said = [hear(narrator, 0, replace(DOG, query=narrator.query, result=Held(own, wants_label=True)))]
+        outcomes = {"_held_code": None, "_read_label": label, "_guess": guess, "_read_lines": [label]}
+        while isinstance(narrator.step, Work):
+            job = narrator.step.job.func.__name__
+            assert guess or job != "_guess"
+            finish_work(narrator, outcomes[job], 0)
+            follow(narrator, 0)
         said += [hear(narrator, 0, None) for _ in range(3)]
         return " ".join(filter(None, said)).removeprefix("What you are holding. ")
 

@@ -21,9 +21,14 @@ class Task:
         self.step: Waiting | None = None  # None once it is over
         self.due_at = math.inf  # the end of a wait
         self.frame_time: float | None = None  # of the look that it is being resumed with
-        self.describes = False  # whether descriptions go on meanwhile
+        self._describes_from = math.inf
         self.is_endless = False
         self.resume(None)
+
+    @property
+    def describes(self) -> bool:
+        """Whether descriptions go on meanwhile."""
+        return self._session.now >= self._describes_from
 
     @property
     def is_listening(self) -> bool:
@@ -53,10 +58,10 @@ class Task:
         if isinstance(step, Begin):
             self.intent = step.intent
             self._echo = step.echo
-            self.describes = False
+            self._describes_from = math.inf
             self.is_endless = False
         elif isinstance(step, Background):
-            self.describes = step.describes
+            self._describes_from = self._session.now + step.after_s if step.describes else math.inf
             self.is_endless = step.is_endless
         else:
             utterances = step.reply.spoken or (self._in_one_breath(step.reply.text),)

@@ -1,8 +1,9 @@
 """Requests that a vision-language model has a part in. Print, taught things and our own heads come first."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from edgecap_runtime import safety
 from edgecap_runtime.camera.preprocess import Pixels
@@ -10,9 +11,9 @@ from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import open_messages, open_questions
 from edgecap_runtime.model.vlm_folder import can_prepare, find_vlm
 from edgecap_runtime.reply import Reply
-from edgecap_runtime.requests import reading, view, vlm
+from edgecap_runtime.requests import codes, facts, reading, view, vlm
 from edgecap_runtime.requests.session import Session, Sight
-from edgecap_runtime.requests.steps import Steps, decline, do, look, say, start, work
+from edgecap_runtime.requests.steps import Steps, decline, do, look, replies_of, say, start, work
 from edgecap_runtime.scene import questions
 from edgecap_runtime.vlm import checks
 from edgecap_runtime.vlm.confidence import Evidence
@@ -64,7 +65,7 @@ def _answer_openly(question: str, session: Session) -> Steps[None]:
     else:
         yield from decline(_why_not(question, sight))
         if open_questions.asks_for_a_kind(question):
-            yield from reading.label()
+            yield from reading.say_label((yield from reading.label_words()))
 
 
 def _follow_up(question: str, sight: Sight, session: Session, may_send: bool) -> Steps[None]:
@@ -100,46 +101,61 @@ def _own_colour(answers: "Answers", view: "View") -> tuple[Reply, Evidence]:
     return questions.colour(view), vlm.evidence_of(answers, view)
 
 
-class _Held(NamedTuple):
-    held: questions.Held
-    is_taught: bool
-    evidence: Evidence
-
-
 def holding(intent: Intent, session: Session) -> Steps[None]:
-    """Our own heads answer at once, and then the label. The model adds only what neither has told."""
-    wants_kind = open_questions.asks_for_a_kind(intent.text)
+    yield from _with_model_behind(view.holding, intent, session)
+
+
+def fact(intent: Intent, session: Session) -> Steps[None]:
+    """The model reads a stylised title or flavour that OCR misses. No other fact is its to tell."""
+    if open_questions.form_of(intent.text) == "name":
+        yield from _with_model_behind(facts.fact, intent, session)
+    else:
+        yield from facts.fact(intent, session)
+
+
+def _with_model_behind(
+    handler: Callable[[Intent, Session], Steps[None]], intent: Intent, session: Session
+) -> Steps[None]:
+    """`handler` answers first, as it would alone. The model adds only what that has not told."""
     if intent.is_confirmed and not (yield from _has_model(intent, session)):
         return
+    wants_kind = open_questions.asks_for_a_kind(intent.text)
     may_send = wants_kind and session.settings.server.url is not None
     if not (session.vlm.folder or may_send):
-        is_told = yield from view.holding(intent, session)
-        if wants_kind and not is_told and not session.vlm.has_offered and can_prepare():
+        replies = yield from replies_of(handler(intent, session))
+        is_in_doubt = not any(each.is_sure or each.kind in ("quotation", "hint") for each in replies)
+        if wants_kind and is_in_doubt and not session.vlm.has_offered and can_prepare():
             yield from vlm.offer_download(intent, session)
         return
 
     frame = yield from vlm.frame_to_ask_about(session)
-    held, is_taught, evidence = yield from look(_held)
+    is_taught, evidence = yield from look(_is_taught)
     sight = vlm.keep_sight(session, frame, evidence)
-    if not held.wants_label:  # money, or a view that cannot be used
-        yield from say(held.reply)
-        return
-    told = ""
-    if held.reply.answers:
-        told = held.reply.text
-        yield from say(held.reply)
-    told += " " + (yield from reading.label())
-    wants_model = not is_taught and (wants_kind or not held.reply.is_sure)
-    reply = (yield from vlm.answer(intent.text, sight, session, may_send)) if wants_model else None
-    if reply and not open_questions.says_nothing(reply.text, already=told):
+    replies = yield from replies_of(handler(intent, session), holds_back=True)
+    answers = [each for each in replies if each.answers]
+    if intent.action == "fact":
+        is_settled = bool(answers)
+    else:
+        is_settled = is_taught or (
+            not wants_kind and any(each.is_sure for each in answers[:1] if each.kind == "answer")
+        )
+    reply = None if is_settled else (yield from vlm.answer(intent.text, sight, session, may_send))
+    if reply and (yield from _adds_to(answers, reply, session)):
         yield from say(reply)
-    elif not told.strip():
-        yield from say(held.reply)
+    elif not answers:
+        for refusal in (each for each in replies if each.kind == "declined"):
+            yield from say(refusal)
 
 
-def _held(answers: "Answers", view: "View") -> _Held:
-    own = answers.recognise(view)
-    return _Held(questions.held(view, answers.gendered, own), own is not None, vlm.evidence_of(answers, view))
+def _is_taught(answers: "Answers", view: "View") -> tuple[bool, Evidence]:
+    return answers.recognise(view) is not None, vlm.evidence_of(answers, view)
+
+
+def _adds_to(answers: list[Reply], reply: Reply, session: Session) -> Steps[bool]:
+    if open_questions.says_nothing(reply.text, already=" ".join(each.text for each in answers)):
+        return False
+    code = yield from codes.held_code(session)
+    return not (code and code.names_a_product and answers)
 
 
 def more(intent: Intent, session: Session) -> Steps[None]:
@@ -159,9 +175,7 @@ def more(intent: Intent, session: Session) -> Steps[None]:
                 told += f" {text}"
                 sentences += 1
     if sentences < _ENOUGH_SENTENCES:
-        reply = yield from look(view.regions)
-        if reply.answers or not sentences:
-            yield from say(reply)
+        yield from replies_of(view.detail(intent, session), holds_back=sentences > 0)
 
 
 def _caption(answers: "Answers", view: "View") -> tuple[str, Evidence]:

@@ -111,6 +111,7 @@ class Session:
     confirmation: Confirmation | None = None
     offer: Offer | None = None
     vlm: VlmState = field(default_factory=VlmState)
+    watch: Intent | None = None  # the request that keeps looking, or did until another cut in
 
     @property
     def running(self) -> Device:

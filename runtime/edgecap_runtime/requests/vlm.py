@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 _DEADLINE_S = 60.0
+_QUIET_S = 1.5  # before descriptions go on, so that none starts just ahead of a quick answer
 _CHECKED_PX = 224
 _THUMBNAIL_PX = 24
 _SAME_VIEW = 12  # the mean difference of two thumbnails, in grey levels
@@ -127,7 +128,7 @@ def answer(question: str, sight: Sight, session: Session, may_send: bool = False
     if sight.evidence.quality.flaw:
         return None
     gendered = session.settings.narrator.gendered_words
-    yield from in_background()
+    yield from in_background(after_s=_QUIET_S)
     if is_sent:
         printed = yield from _lines_in(sight)  # first, so that a medicine's label is never sent
         if checks.view_refusal(question, sight.evidence, printed):

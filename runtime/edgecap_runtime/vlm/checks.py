@@ -57,7 +57,7 @@ def may_answer(question: str, text: str, evidence: Evidence, printed: Sequence[s
     if open_questions.HUES.issuperset(words) and _colour_refusal(evidence.detections):
         return False
     is_about_a_look = open_questions.LOOKS.issuperset(words)
-    shows_person = evidence.detections.probability(PERSON) >= safety.PERSON_POSSIBLE
+    shows_person = evidence.detections.probabilities.get(PERSON, 1.0) >= safety.PERSON_POSSIBLE
     return safety.model_may_say(text, shows_person and not is_about_a_look)
 
 
