@@ -10,7 +10,7 @@ SHIPPED := --model siglip2-base --model se-resnet50 --model dinov2-small
 COCO_TEST = --data "$(EDGECAP_DATA)/coco/test.json"
 EXPERIMENTS := sweep mogrifier lstm show-and-tell multimodal-rnn se-mogrifier se-mogrifier-self-critical siglip2
 
-.PHONY: run setup test test-slow lint bench baseline peers accuracy scaling commands listening soak arm experiments meaning needs-data speech-packages test-packages
+.PHONY: run setup test test-slow lint bench baseline peers accuracy scaling commands listening questions llama-server soak arm experiments meaning needs-data speech-packages test-packages
 
 # Set-up reports on stderr, so that `make run ARGS=--json` prints only JSON.
 run: setup
@@ -60,6 +60,16 @@ commands: needs-data .venv/installed-dev
 listening: .venv/installed-dev
 	$(BIN)/python benchmarks/listening.py accuracy $(ARGS)
 	$(BIN)/python benchmarks/listening.py timing
+
+# Open questions: their speed beside llama.cpp's and PyTorch's. The first run builds llama.cpp, which needs CMake.
+questions: .venv/installed-dev
+	scripts/build-llama-cpp.sh $(BIN)/python runs/llama.cpp
+	$(BIN)/python benchmarks/open_questions.py timing runs/llama.cpp $(ARGS)
+
+# The client for a larger model, against a real llama-server on loopback.
+llama-server: .venv/installed-dev
+	scripts/build-llama-cpp.sh $(BIN)/python runs/llama.cpp
+	$(BIN)/python benchmarks/open_questions.py server runs/llama.cpp $(ARGS)
 
 # ARGS is the minutes: 120 by default.
 soak: needs-data .venv/installed-dev

@@ -13,6 +13,7 @@ from edgecap.progress import note, track_with
 from edgecap.weights import find_checkpoint
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.settings import DEFAULT_BEAM
+from edgecap_runtime.system.files import printable
 
 if TYPE_CHECKING:
     from edgecap.data.caption_sets import CaptionedPhoto
@@ -172,7 +173,7 @@ def _print_questions(
         if as_json:
             print_json({"kind": kind, **counts})
         else:
-            print_row(kind)
+            print(printable(kind))
             print_scores(counts, as_json)
 
 

@@ -76,6 +76,7 @@ def test_a_follow_up_is_about_the_last_view_says_so_and_lapses(narrator):
     assert (frame is first.args[0], question) == (True, "And what colour is the cup?")
     finish_work(narrator, Guess("Blue.", 0.999), 101)
     assert hear(narrator, 101, None) == "The colour. Of the last view: Blue."
+    hear(narrator, 125, None)
     assert ask(narrator, 125, "And what colour is it?", "colour", Reply("answer", "Red.")) == "The colour. Red."
     assert narrator.session.vlm.last is None
 

@@ -194,7 +194,7 @@ def listen(text: str | None = None, is_held: bool = False) -> Steps[Intent]:
 
 def replies_of(steps: Steps[None], holds_back: bool = False) -> Steps[list[Reply]]:
     """Runs another handler, and returns what it said. With `holds_back`, its refusals are returned unsaid."""
-    replies = []
+    replies: list[Reply] = []
     outcome: object = None
     with closing(steps):
         while True:

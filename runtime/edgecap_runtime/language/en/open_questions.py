@@ -42,6 +42,7 @@ _FORMS: dict[Form, Wordings] = {
         r"^(?:why|how|where|whose|who(?! (?:makes|made|wrote|sings|is the (?:author|artist|maker))))",
         rf"{_WHAT} (?:\w+ ){{0,2}}(?:should|will|would|shall|can) (?:i|we)|going to",
         rf"{_WHAT} (?:one|way|side|direction|button|hand|option|key)|difference|wrong with|selected|highlighted",
+        r"says?|written|reads?|captcha",  # it makes print up
     ),
     "colour": Wordings(r"colou?rs?|shade"),
     "look": Wordings(r"pattern|material|fabric|made (?:of|from|out of)|shape"),

@@ -199,7 +199,11 @@ NOT_FOR_A_MODEL = {
         r"money|cash|currency|coins?|bills?|bank ?notes?|denominations?|dollars?|euros?|rupees?|cents?|worth",
         r"(?:pound|which|what) notes?|penny|pennies|nickel|dime",
     ),
-    Refusal.FOOD: Wordings(_FOOD_STATE, r"raw|rare|done|fresh|ripe|ready|expired|gone (?:off|bad)|to (?:eat|drink)"),
+    Refusal.FOOD: Wordings(
+        _FOOD_STATE,
+        r"raw|rare|done|fresh|ripe|ready|expired|gone (?:off|bad)|to (?:eat|drink)",
+        r"(?:baked|boiled|fried|roasted|grilled|burnt|thawed|defrosted)(?: (?:yet|enough|through|properly))?$",
+    ),
     Refusal.UNSEEN: Wordings(
         r"(?:stove\w*|oven|hob|cooker|burners?|gas|grill|iron|heater|candle) (?:\w+ ){0,3}(?:on|off|lit|hot|burning)"
         r"(?! (?:the|my|a|your))",
