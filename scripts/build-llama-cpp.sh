@@ -19,6 +19,9 @@ from edgecap_runtime.model.vlm_folder import DEFAULT_VLM, REVISIONS
 print(snapshot_download(DEFAULT_VLM, revision=REVISIONS[DEFAULT_VLM], allow_patterns=["*.json", "*.safetensors"]))')
     "$python" "$source/convert_hf_to_gguf.py" "$model" --outtype q8_0 --outfile "$folder/model.gguf"
     "$python" "$source/convert_hf_to_gguf.py" "$model" --outtype q8_0 --outfile "$folder/mmproj.gguf" --mmproj
+    # Or else it would cut each photo into 17 tiles.
+    "$python" "$source/gguf-py/gguf/scripts/gguf_set_metadata.py" --force "$folder/mmproj.gguf" \
+        clip.vision.preproc_image_size 512
 fi
 
 if [ ! -x "$folder/build/bin/llama-server" ]; then

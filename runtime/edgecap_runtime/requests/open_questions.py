@@ -102,7 +102,10 @@ def _own_colour(answers: "Answers", view: "View") -> tuple[Reply, Evidence]:
 
 
 def holding(intent: Intent, session: Session) -> Steps[None]:
-    yield from _with_model_behind(view.holding, intent, session)
+    if open_questions.form_of(intent.text) == "look":  # the name of the thing would answer another question
+        yield from open_question(intent, session)
+    else:
+        yield from _with_model_behind(view.holding, intent, session)
 
 
 def fact(intent: Intent, session: Session) -> Steps[None]:

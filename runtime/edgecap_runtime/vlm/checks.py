@@ -145,4 +145,4 @@ def _colour_refusal(detections: Detections) -> Refusal | None:
 
 
 def _as_spoken(text: str, gendered: bool) -> str:
-    return safety.anonymous(words_of(text), gendered)
+    return safety.anonymous(open_questions.in_our_spelling(text), gendered)

@@ -141,10 +141,13 @@ def as_asked(question: str) -> str:
     return f"{words[:1].upper()}{words[1:]}?"
 
 
+def in_our_spelling(answer: str) -> list[str]:
+    return ["grey" if word == "gray" else word for word in words_of(answer)]
+
+
 def answer_words(answer: str) -> list[str]:
     """Those that claim something."""
-    words = ["grey" if word == "gray" else word for word in words_of(answer)]
-    return [word for word in words if word not in known.FUNCTION_WORDS]
+    return [word for word in in_our_spelling(answer) if word not in known.FUNCTION_WORDS]
 
 
 def says_nothing(answer: str, already: str) -> bool:

@@ -193,7 +193,8 @@ NOT_FOR_A_MODEL = {
     Refusal.MEDICINE: MEDICINE,
     Refusal.ALLERGEN: Wordings(
         r"allerg\w+|gluten|lactose|dairy|ingredients?|vegan|vegetarian|kosher|halal|decaf\w*|caffein\w+|\w+ free",
-        r"contains? \w+|(?:any|has|have|there|with) (?:\w+ )?(?:\w*nuts?|milk|eggs?|soya?|wheat|sesame|\w*fish|sugar)",
+        r"contains? \w+",
+        r"(?:any|has|have|there|made with) (?:\w+ )?(?:\w*nuts?|milk|eggs?|soya?|wheat|sesame|\w*fish|sugar)",
     ),
     Refusal.VALUE: Wordings(
         r"money|cash|currency|coins?|bills?|bank ?notes?|denominations?|dollars?|euros?|rupees?|cents?|worth",
