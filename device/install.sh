@@ -203,7 +203,7 @@ switch_to_release() {
     if [ ! -e "$settings" ] || cmp -s "$settings" "$home/current/standard-settings.toml"; then # never edited
         put_file "$settings" <"$release/standard-settings.toml"
     fi
-    network=$(network_families "$settings")
+    network=$(network_families "$settings") || network="" # in doubt, it stays closed
     [ -z "$network" ] || say "Your settings name a server, so the service may use the network."
     # The installer names a broken TensorRT once. The service would tell the wearer of it at every boot.
     sed "/^# install.sh/d; s|@OPTIONS@|${gpu_fault:+ --backend cpu}|; s|@PREFIX@|$prefix|g" "$here/edgecap.service" |

@@ -105,3 +105,18 @@ def test_an_upgrade_replaces_only_settings_that_were_never_edited(tmp_path, is_e
     plug_in(tmp_path, "imx219")
     steps(tmp_path, "raspberry-pi", SWITCH)
     assert ("width=1600" in installed_settings(tmp_path).camera.names[0]) != is_edited
+
+
+@pytest.mark.parametrize(
+    ("settings", "has_network"),
+    [("", False), ('[server]\nurl = "http://127.0.0.1:8080/v1"', True), ('[server]\nurl = "nonsense"', False)],
+)
+def test_only_a_server_in_the_settings_opens_the_services_network(tmp_path, settings, has_network):
+    (tmp_path / "etc/edgecap").mkdir(parents=True)
+    (tmp_path / "etc/edgecap/settings.toml").write_text(settings)
+    # A link would not find this environment's packages.
+    python = 'rm "$release/venv/bin/python"; printf \'#!/bin/sh\\nshift; exec "%s" -c "$@"\' "$python" >"$release/venv/bin/python"'
+    steps(tmp_path, "raspberry-pi", f'{python}; chmod +x "$release/venv/bin/python"; {SWITCH}')
+    unit = (tmp_path / "etc/systemd/system/edgecap.service").read_text()
+    families = re.search(r"^RestrictAddressFamilies=(.*)", unit, re.MULTILINE)[1].split()
+    assert families == ["AF_UNIX", "AF_NETLINK", *(["AF_INET", "AF_INET6"] if has_network else [])]

@@ -9,8 +9,10 @@ from edgecap_runtime.camera.frame_filter import Quality
 from edgecap_runtime.language.en import open_questions
 from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.model.lexicon import PERSON
+from edgecap_runtime.reply import Reply
 from edgecap_runtime.vlm import checks
 from edgecap_runtime.vlm.confidence import Evidence, Guess, confidence
+from edgecap_runtime.vlm.more import lacking_a_colour, news_in
 from tests.views import LEXICON, detections
 
 
@@ -193,4 +195,24 @@ def test_a_servers_answer_is_marked_hedged_and_held_to_the_same_policy(question,
 )
 def test_more_holds_only_what_is_seen_and_new(sentence, told, news):
     seen = detections(dict.fromkeys(["a cup", "a table", PERSON, "red", "white", "wooden"], 0.9))
-    assert checks.news_in(sentence, seen, told) == news
+    assert news_in(sentence, seen, told) == news
+
+
+def test_more_asks_the_colour_only_of_things_that_have_none_yet():
+    told = "A person in a kitchen. Looks like a red cup, plates and a table."
+    assert lacking_a_colour(told, MUG.detections) == ["plates", "table"]
+    assert open_questions.looks_coloured("plates", "Maybe black and white.") == "The plates look black and white."
+
+
+@pytest.mark.parametrize(
+    ("own", "model", "adds"),
+    [
+        ("Looks like an aubergine.", "Maybe eggplant.", False),
+        ("A courgette.", "Maybe cucumber.", False),
+        ("Looks like a courgette.", "Maybe cucumber.", True),
+        ("A tin.", "Maybe tomato soup.", True),
+    ],
+)
+def test_the_model_neither_repeats_our_head_nor_overrules_it_when_it_is_sure(own, model, adds):
+    answers = [Reply("answer", own, is_hedged=own.startswith("Looks"))]
+    assert checks.adds_to(answers, Reply("answer", model, source="model"), MUG.detections) == adds

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edgecap_runtime import safety
@@ -17,13 +18,16 @@ from edgecap_runtime.requests.steps import Steps, decline, do, look, replies_of,
 from edgecap_runtime.scene import questions
 from edgecap_runtime.vlm import checks
 from edgecap_runtime.vlm.confidence import Evidence
+from edgecap_runtime.vlm.more import lacking_a_colour, news_in
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import View
     from edgecap_runtime.scene.answers import Answers
     from edgecap_runtime.vlm.answerer import Answerer
 
-_ENOUGH_SENTENCES = 2  # for "tell me more"
+# For "tell me more".
+_FEWEST_SENTENCES = 2
+_MOST_SENTENCES = 3
 
 
 def open_question(intent: Intent, session: Session) -> Steps[None]:
@@ -102,7 +106,7 @@ def _own_colour(answers: "Answers", view: "View") -> tuple[Reply, Evidence]:
 
 
 def holding(intent: Intent, session: Session) -> Steps[None]:
-    if open_questions.form_of(intent.text) == "look":  # the name of the thing would answer another question
+    if open_questions.form_of(intent.text) in ("look", "activity"):  # a thing's name would answer another question
         yield from open_question(intent, session)
     else:
         yield from _with_model_behind(view.holding, intent, session)
@@ -143,7 +147,7 @@ def _with_model_behind(
             not wants_kind and any(each.is_sure for each in answers[:1] if each.kind == "answer")
         )
     reply = None if is_settled else (yield from vlm.answer(intent.text, sight, session, may_send))
-    if reply and (yield from _adds_to(answers, reply, session)):
+    if reply and checks.adds_to(answers, reply, evidence.detections) and not (yield from _has_named_code(session)):
         yield from say(reply)
     elif not answers:
         for refusal in (each for each in replies if each.kind == "declined"):
@@ -154,31 +158,42 @@ def _is_taught(answers: "Answers", view: "View") -> tuple[bool, Evidence]:
     return answers.recognise(view) is not None, vlm.evidence_of(answers, view)
 
 
-def _adds_to(answers: list[Reply], reply: Reply, session: Session) -> Steps[bool]:
-    if open_questions.says_nothing(reply.text, already=" ".join(each.text for each in answers)):
-        return False
+def _has_named_code(session: Session) -> Steps[bool]:
     code = yield from codes.held_code(session)
-    return not (code and code.names_a_product and answers)
+    return bool(code and code.names_a_product)
 
 
 def more(intent: Intent, session: Session) -> Steps[None]:
     """Each sentence is spoken while the next is made. The parts of the view make up for too few."""
-    sentences = 0
-    if folder := session.vlm.folder:
-        frame = yield from vlm.frame_to_ask_about(session)
-        told, evidence = yield from look(_caption)
-        vlm.keep_sight(session, frame, evidence)
-        is_usable = not (evidence.quality.flaw or checks.view_refusal("", evidence))
-        for prompt in open_questions.MORE if is_usable else ():
-            session.vlm.asked_at = session.now
-            sentence = yield from work(vlm.model_service(folder), partial(_sentence, frame, prompt))
-            if phrases := checks.news_in(sentence, evidence.detections, told):
-                text = prompt.spoken.format(open_questions.listing(phrases))
-                yield from say(Reply("description", text, is_hedged=True, source="model"))
-                told += f" {text}"
-                sentences += 1
-    if sentences < _ENOUGH_SENTENCES:
+    sentences = (yield from _more_from_model(session.vlm.folder, session)) if session.vlm.folder else 0
+    if sentences < _FEWEST_SENTENCES:
         yield from replies_of(view.detail(intent, session), holds_back=sentences > 0)
+
+
+def _more_from_model(folder: Path, session: Session) -> Steps[int]:
+    """Other things, and then the colours of things. Returns how many sentences it said."""
+    frame = yield from vlm.frame_to_ask_about(session)
+    caption, evidence = yield from look(_caption)
+    sight = vlm.keep_sight(session, frame, evidence)
+    if evidence.quality.flaw or checks.view_refusal("", evidence):
+        return 0
+    said: list[str] = []
+
+    def add(sentence: str) -> Steps[None]:
+        said.append(sentence)
+        yield from say(Reply("description", sentence, is_hedged=True, source="model"))
+
+    session.vlm.asked_at = session.now
+    for prompt in open_questions.MORE:
+        words = yield from work(vlm.model_service(folder), partial(_sentence, frame, prompt))
+        if phrases := news_in(words, evidence.detections, " ".join([caption, *said])):
+            yield from add(prompt.spoken.format(open_questions.listing(phrases)))
+    for noun in lacking_a_colour(" ".join([caption, *said]), evidence.detections):
+        if len(said) < _MOST_SENTENCES and (
+            reply := (yield from vlm.answer(open_questions.ask_colour(noun), sight, session))
+        ):
+            yield from add(open_questions.looks_coloured(noun, reply.text))
+    return len(said)
 
 
 def _caption(answers: "Answers", view: "View") -> tuple[str, Evidence]:

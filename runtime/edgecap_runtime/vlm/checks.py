@@ -1,15 +1,14 @@
 """Decides which of a model's words the wearer hears, and with how much doubt."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from edgecap_runtime import safety
 from edgecap_runtime.camera.frame_filter import CRISP_FROM
 from edgecap_runtime.language.en import messages, open_messages, open_questions
 from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.language.en.spelling import words_of
-from edgecap_runtime.model.heads.presence import LIKELY, Detections
-from edgecap_runtime.model.lexicon import OWN_BODY, PERSON
+from edgecap_runtime.model.heads.presence import Detections
+from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.reply import Reply
 from edgecap_runtime.vlm.confidence import (
     HEDGED_FROM,
@@ -24,15 +23,13 @@ from edgecap_runtime.vlm.confidence import (
 # The presence head can bear out that a thing is there, but not that it is the answer.
 _SURE_ITSELF = 0.9
 _MOST_WORDS = 20  # of a server's answer
-_MOST_ADJECTIVES = 2
-_MOST_THINGS = 3  # in a sentence
 
 
 def view_refusal(question: str, evidence: Evidence, printed: Sequence[str] = ()) -> Refusal | None:
     detections = evidence.detections
     is_about_colour = open_questions.mentions_a_colour(question)
     return safety.model_view_refusal(detections.as_subject, printed) or (
-        _colour_refusal(detections) if is_about_colour else None
+        colour_refusal(detections) if is_about_colour else None
     )
 
 
@@ -54,7 +51,7 @@ def may_answer(question: str, text: str, evidence: Evidence, printed: Sequence[s
         return False
     if is_about_colour and open_questions.HUES.isdisjoint(words):
         return False
-    if open_questions.HUES.issuperset(words) and _colour_refusal(evidence.detections):
+    if open_questions.HUES.issuperset(words) and colour_refusal(evidence.detections):
         return False
     is_about_a_look = open_questions.LOOKS.issuperset(words)
     shows_person = evidence.detections.probabilities.get(PERSON, 1.0) >= safety.PERSON_POSSIBLE
@@ -96,51 +93,22 @@ def checked_server_answer(
     return Reply("answer", open_messages.server_says(phrase), is_hedged=True, source="server")
 
 
-class Mention(NamedTuple):
-    name: str  # the table's
-    adjectives: list[str]
-    phrase: str  # as it is spoken
-
-
-def news_in(sentence: str, detections: Detections, told: str) -> list[str]:
-    """The things of a model's sentence that the presence head sees too, and that add to what has been `told`.
-
-    How they stand to each other cannot be checked, so that is left out. So are people, of whom the caption tells: the
-    model takes the wearer's own hands for someone.
-    """
+def adds_to(answers: Sequence[Reply], reply: Reply, detections: Detections) -> bool:
+    """Not if it repeats them, even by a synonym, nor if it is a rival to a name that our own head is sure of."""
     lexicon = detections.lexicon
-    told_words = words_of(told)
-    known = lexicon.with_implied(lexicon.named_in(told_words))
-    phrases: dict[str, str] = {}
-    for mention in _mentions(sentence, detections):
-        is_news = mention.name not in known or not set(mention.adjectives) <= set(told_words)
-        if is_news and safety.model_may_say(mention.phrase, shows_person=False):
-            phrases.setdefault(mention.name, mention.phrase)
-    return list(phrases.values())[:_MOST_THINGS]
+    told = " ".join(each.text for each in answers)
+    named = set(lexicon.named_in(words_of(reply.text)))
+    if open_questions.says_nothing(reply.text, already=told):
+        return False
+    if reply.source == "server" or not named or has_unknown_word(open_questions.without_doubt(reply.text), detections):
+        return True
+    sure = lexicon.named_in(words_of(" ".join(each.text for each in answers if each.kind == "answer" and each.is_sure)))
+    families = {lexicon.things[name].broader for name in sure} - {None}
+    is_a_rival = any(lexicon.things[name].broader in families for name in named)
+    return not (is_a_rival or named <= lexicon.with_implied(lexicon.named_in(words_of(told))))
 
 
-def _mentions(sentence: str, detections: Detections) -> Iterator[Mention]:
-    lexicon = detections.lexicon
-    may_colour = not _colour_refusal(detections)
-    for words in map(words_of, sentence.split(",")):
-        adjectives: list[str] = []
-        for start, end, name in lexicon.parse(words):
-            thing = lexicon.things.get(name or "")
-            if thing and thing.modifier:
-                is_allowed = words[start] in open_questions.LOOKS and may_colour
-                if is_allowed and detections.probability(thing.name) >= LIKELY:
-                    adjectives.append(words[start])
-                continue
-            is_a_thing = thing and not (thing.vague or thing.name in OWN_BODY or lexicon.names_a_person([thing.name]))
-            is_whole = open_questions.ends_a_noun(words[end] if end < len(words) else "")
-            if name and is_a_thing and is_whole and detections.supports(name):
-                kept = adjectives[-_MOST_ADJECTIVES:]
-                yield Mention(name, kept, open_questions.noun_phrase(kept, words[start:end], name))
-            if (is_whole or name == "") and not open_questions.joins_adjectives(words[start]):
-                adjectives = []
-
-
-def _colour_refusal(detections: Detections) -> Refusal | None:
+def colour_refusal(detections: Detections) -> Refusal | None:
     return safety.colour_refusal(detections.probabilities, detections.lexicon.by_phrase)
 
 

@@ -150,6 +150,10 @@ def answer_words(answer: str) -> list[str]:
     return [word for word in in_our_spelling(answer) if word not in known.FUNCTION_WORDS]
 
 
+def without_doubt(answer: str) -> str:
+    return " ".join(word for word in words_of(answer) if word != "maybe")
+
+
 def says_nothing(answer: str, already: str) -> bool:
     """Beyond the words of `already`: "soup" does not tell what kind of soup."""
     said = {word.removesuffix("s") for word in (*answer_words(already), *_EMPTY)}
@@ -173,9 +177,19 @@ def joins_adjectives(word: str) -> bool:
 
 def noun_phrase(adjectives: list[str], noun: list[str], name: str) -> str:
     """`name` is the table's, which shows whether the thing takes an article."""
-    is_one = name.split()[0] in ("a", "an") and not is_plural(noun[-1])
+    is_countable = name.split()[0] in known.INDEFINITE or is_plural(name)
+    is_one = is_countable and not is_plural(noun[-1]) and noun[-1] not in known.UNCOUNTABLE
     described = [*" and ".join(adjectives).split(), *noun]
     return spell(["a", *described] if is_one else described)
+
+
+def ask_colour(noun: str) -> str:
+    return f"What colour {'are' if is_plural(noun) else 'is'} the {noun}?"
+
+
+def looks_coloured(noun: str, answer: str) -> str:
+    colours = [word for word in in_our_spelling(answer) if word in HUES or joins_adjectives(word)]
+    return f"The {noun} {'look' if is_plural(noun) else 'looks'} {' '.join(colours)}."
 
 
 def listing(phrases: list[str]) -> str:
