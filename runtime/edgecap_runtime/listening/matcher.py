@@ -30,8 +30,7 @@ _WITH_ANY_WORDS = (
 
 # Of the classifier's scores, chosen on the development sets.
 _LEAST_SCORE = 0.37
-_LEAST_FOR_QUESTION = 0.3  # about the view, since a question is surely a request
-_LEAST_FOR_YES_OR_NO = 0.45  # since most such questions are open
+_LEAST_FOR_YES_OR_NO = 0.5  # since most such questions are open
 _LEAST_FOR_STATEMENT = 0.5
 _LEAST_TO_CHANGE_THINGS = 0.45
 _FOR_EACH_STRANGE_WORD = 0.05  # which none of the action's examples has
@@ -105,10 +104,8 @@ def _least_score(action: Action | None, text: str) -> float:
         least = _LEAST_FOR_STATEMENT
     elif action in _CHANGE_THINGS:
         least = _LEAST_TO_CHANGE_THINGS
-    elif grammar.asks_yes_or_no(text) and action != "open":
+    elif grammar.asks_yes_or_no(text) and action in _WITH_ANY_WORDS and action != "open":
         least = _LEAST_FOR_YES_OR_NO
-    elif grammar.is_question(text) and action in _LOOKS:
-        least = _LEAST_FOR_QUESTION
     if action in _WITH_ANY_WORDS:
         return least
     return least + _FOR_EACH_STRANGE_WORD * len(grammar.content_words(text) - words_of(action))
