@@ -120,6 +120,11 @@ def _noun_phrase(tokens: list[str], start: int) -> str:
     if following[:1] == ["of"] and (more := _nouns_at(rest[length + 1 :])):
         length += 1 + more
     phrase = " ".join(determiner + rest[:length])
+    # Both of two things are kept, so that a search for only the first does not pass for the answer.
+    joint, *others = [token.lower() for token in rest[length:] if token[0].isalnum()] or [""]
+    is_a_thing = len(others) == 1 or (others and others[0] in DETERMINERS)
+    if joint in ("and", "or") and is_a_thing and (second := _noun_phrase(rest, length + 1)):
+        return f"{phrase} {joint} {second}"
     return phrase.removesuffix("'s")  # of "my wallet's on the floor"
 
 
