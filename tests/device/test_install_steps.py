@@ -114,9 +114,10 @@ def test_an_upgrade_replaces_only_settings_that_were_never_edited(tmp_path, is_e
 def test_only_a_server_in_the_settings_opens_the_services_network(tmp_path, settings, has_network):
     (tmp_path / "etc/edgecap").mkdir(parents=True)
     (tmp_path / "etc/edgecap/settings.toml").write_text(settings)
-    # A link would not find this environment's packages.
-    python = 'rm "$release/venv/bin/python"; printf \'#!/bin/sh\\nshift; exec "%s" -c "$@"\' "$python" >"$release/venv/bin/python"'
-    steps(tmp_path, "raspberry-pi", f'{python}; chmod +x "$release/venv/bin/python"; {SWITCH}')
+    wrapper = tmp_path / "python"  # a link would not find this environment's packages
+    wrapper.write_text(f'#!/bin/sh\nshift\nexec "{sys.executable}" -c "$@"\n')
+    wrapper.chmod(0o755)
+    steps(tmp_path, "raspberry-pi", f'ln -sf "$prefix/python" "$release/venv/bin/python"; {SWITCH}')
     unit = (tmp_path / "etc/systemd/system/edgecap.service").read_text()
     families = re.search(r"^RestrictAddressFamilies=(.*)", unit, re.MULTILINE)[1].split()
     assert families == ["AF_UNIX", "AF_NETLINK", *(["AF_INET", "AF_INET6"] if has_network else [])]

@@ -189,9 +189,9 @@ def _more_from_model(folder: Path, session: Session) -> Steps[int]:
         if phrases := news_in(words, evidence.detections, " ".join([caption, *said])):
             yield from add(prompt.spoken.format(open_questions.listing(phrases)))
     for noun in lacking_a_colour(" ".join([caption, *said]), evidence.detections):
-        if len(said) < _MOST_SENTENCES and (
-            reply := (yield from vlm.answer(open_questions.ask_colour(noun), sight, session))
-        ):
+        if len(said) >= _MOST_SENTENCES:
+            break
+        if reply := (yield from vlm.answer(open_questions.ask_colour(noun), sight, session)):
             yield from add(open_questions.looks_coloured(noun, reply.text))
     return len(said)
 
