@@ -23,7 +23,7 @@ def lacking_a_colour(told: str, detections: Detections) -> list[str]:
         for start, end, name in lexicon.spans(words)
         if _is_a_thing(name, lexicon) and not lexicon.things[name].place and name not in lexicon.broad
     }
-    coloured = {name for start, _, name in lexicon.spans(words) if open_questions.HUES.intersection(words[:start][-2:])}
+    coloured = {name for start, _, name in lexicon.spans(words) if open_questions.HUES.intersection(words[:start][-1:])}
     return [noun for name, noun in nouns.items() if name not in coloured][:_MOST_THINGS]
 
 
