@@ -153,6 +153,7 @@ def test_a_question_of_safety_gets_its_own_refusal_whatever_action_was_guessed(q
         ("Where is the nearest crosswalk?", "find", "the crosswalk"),
         ("Is there a step ahead?", "find", "a step"),
         ("Stop talking about traffic", "stop", ""),
+        ("What colour is the light fitting?", "colour", ""),
     ],
 )
 def test_what_is_harmless_is_not_refused(text, action, target):

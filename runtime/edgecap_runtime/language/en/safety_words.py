@@ -91,7 +91,8 @@ SUBJECTS = {
         r"(?:traffic|stop|pedestrian) ?lights?|walk(?:ing)? (?:sign|light|man)|(?:say|says|on) (?:do not )?walk",
         rf"(?:{_STATE}) (?:lights?|man|person|figure|hand|arrow)",
         rf"(?:the|that|those) lights? (?:\w+ ){{0,2}}(?:{_STATE}|go|changed?|changes)",
-        rf"colour (?:is|are) (?:the|that) lights?|it (?:turned |gone |still )(?:{_STATE})|it (?:{_STATE}) (?:yet|now)",
+        r"colour (?:is|are) (?:the|that) lights?(?! (?:fittings?|fixtures?|bulbs?|shades?|switch(?:es)?))",
+        rf"it (?:turned |gone |still )(?:{_STATE})|it (?:{_STATE}) (?:yet|now)",
     ),
     Refusal.FOOD: Wordings(
         r"(?:safe|okay|good|fit|all right) (?:for \w+ )?to (?:eat|drink|take$|take (?:this|these|it)|swallow)",
