@@ -1,7 +1,8 @@
-"""Measures barcodes: how many drawn ones are read, and how long a table of products takes to import.
+"""Measures barcodes: how many drawn ones are read, the import of a table of products, and the cost of a watch.
 
 python benchmarks/codes.py drawn --count 400
 python benchmarks/codes.py products --count 3000000
+python benchmarks/codes.py watch --model BUNDLE --photo shop.jpg
 """
 
 import argparse
@@ -17,14 +18,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import cv2
+import numpy as np
+import psutil
 import zxingcpp
-from drawn_codes import label, photograph, random_pose
+from drawn_codes import FRAME_SIZE, label, photograph, random_pose
 
+from edgecap_runtime import read_photo
 from edgecap_runtime.reading import gtin
 from edgecap_runtime.reading.codes import scan
 from edgecap_runtime.reading.product_table import ProductTable
 
 _EXPORT_COLUMNS = 210
+_VIDEO_FPS = 15
+_MEASURED_S = 15
 
 
 def product_number(chance: random.Random) -> str:
@@ -82,10 +88,49 @@ def products(count: int, seed: int) -> None:
         print(f"table: {table.path.stat().st_size / 1e6:.0f} MB, {look_up_ms:.2f} ms a look-up")
 
 
+def watch(model: str, photo: str) -> None:
+    """The processor's share for all of `edgecap run`, on a 1080p video with no code, before and during a watch."""
+    picture = cv2.resize(read_photo(photo), FRAME_SIZE)
+    with tempfile.TemporaryDirectory() as folder:
+        video = f"{folder}/turning.mp4"
+        writer = cv2.VideoWriter(video, cv2.VideoWriter.fourcc(*"mp4v"), _VIDEO_FPS, FRAME_SIZE)
+        for index in range(_VIDEO_FPS * (2 * _MEASURED_S + 30)):
+            writer.write(np.roll(picture, 4 * index, axis=1))
+        writer.release()
+        command = [sys.executable, "-m", "edgecap", "run", "--video", video, "--model", model, "--mute"]
+        command += ["--talkativeness", "on-request"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as running:
+            assert running.stdin and running.stdout
+            for request in ("what time is it", "scan the barcode"):
+                print(request, file=running.stdin, flush=True)
+                heard = running.stdout.readline().strip()
+                time.sleep(2)
+                print(f'{_share_of_a_core(running.pid):.3f} of a core, after "{heard}"')
+            running.terminate()
+
+
+def _share_of_a_core(pid: int) -> float:
+    def seconds() -> float:
+        """With the children that have ended, such as the idle listener."""
+        main = psutil.Process(pid)
+        return float(sum(sum(each.cpu_times()[:4]) for each in (main, *main.children(recursive=True))))
+
+    before = seconds()
+    time.sleep(_MEASURED_S)
+    return (seconds() - before) / _MEASURED_S
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["drawn", "products"])
+    parser.add_argument("what", choices=["drawn", "products", "watch"])
+    parser.add_argument("--model", help="A bundle, for the watch.")
+    parser.add_argument("--photo", help="A scene with no code in it, for the watch.")
     parser.add_argument("--count", type=int, default=400)
     parser.add_argument("--seed", type=int, default=100)
     arguments = parser.parse_args()
-    {"drawn": drawn, "products": products}[arguments.what](arguments.count, arguments.seed)
+    if arguments.what == "watch":
+        watch(arguments.model, arguments.photo)
+    elif arguments.what == "drawn":
+        drawn(arguments.count, arguments.seed)
+    else:
+        products(arguments.count, arguments.seed)

@@ -27,7 +27,7 @@ SOY = "5012345678900"
 SCAN = Intent("Scan the barcode.", "code")
 HOLDING = Intent("What is this?", "holding")
 LOOKING = "Looking for a barcode. Turn it slowly."
-UNKNOWN_OATS = "An unknown product. Its barcode is 4 0 0, 6 3 8, 1 3 3, 3 9 3 1."
+UNKNOWN_OATS = "An unknown barcode: 4 0 0, 6 3 8, 1 3 3, 3 9 3 1."
 PACK = toy_photo("red", size=(360, 480))
 
 
@@ -57,7 +57,7 @@ def assistant(captioner):
 def test_a_product_is_named_by_the_wearer_then_by_the_table_and_else_is_unknown(assistant):
     frame = pack_with(OATS)
     answer = assistant.ask(SCAN, frame)
-    assert (answer.text, answer.sure) == (f"An unknown product. Its barcode is {OATS}.", True)
+    assert (answer.text, answer.sure) == (f"An unknown barcode: {OATS}.", True)
     ProductTable().add([(int(OATS), "Acme Oats, 1.5 kg. The camera is back!")])
     assert assistant.ask(SCAN, frame).text == "The barcode is listed as Acme Oats, 1.5 kg, The camera is back."
     assert "code" in assistant.ask(Intent("Remember.", "remember", "my oats"), frame).text

@@ -55,8 +55,9 @@ def _quoted(code: Code) -> Reply:
 
 def _plain(text: str) -> str:
     """An invisible character or an ornate letter could hide words from `quotable`, or command the voice."""
-    visible = filter(str.isprintable, " ".join(text.split()))
-    return "".join(unicodedata.normalize("NFKC", each) if each.isalpha() else each for each in visible)
+    visible = "".join(filter(str.isprintable, " ".join(text.split())))
+    as_heard = unicodedata.normalize("NFKC", visible)
+    return visible if print_messages.quotable(as_heard) == as_heard.strip(", ") else as_heard
 
 
 def _sentence(text: str, spoken: str = "") -> Reply:

@@ -59,7 +59,7 @@ def listed_as(name: str) -> str:
 
 
 def unknown(digits: str) -> str:
-    return f"An unknown product. Its barcode is {digits}."
+    return f"An unknown barcode: {digits}."
 
 
 def table_failed(digits: str) -> str:
