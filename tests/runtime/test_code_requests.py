@@ -170,8 +170,8 @@ def test_a_watch_speaks_now_and_then_sounds_when_near_and_ends_when_read():
     narrator = new_narrator(talkativeness="on-request")
     narrator.on_intent(SCAN, 0)
     assert watch(narrator, PACK, 0, 12) == [LOOKING, "Still looking for a barcode."]
-    assert set(watch(narrator, hidden_end(), 12, 4)) == {watch_messages.NEAR.tone.hertz}
-    assert f"Still looking for a barcode. {code_messages.ADVICE}" in watch(narrator, hidden_end(), 16, 6)
+    assert set(watch(narrator, hidden_end(), 12, 3)) == {watch_messages.NEAR.tone.hertz}
+    assert f"Still looking for a barcode. {code_messages.ADVICE}" in watch(narrator, hidden_end(), 15, 7)
     assert watch(narrator, pack_with(OATS), 22, 15)[-1] == UNKNOWN_OATS
     assert (narrator.task, narrator.session.watch) == (None, None)
 

@@ -5,13 +5,18 @@ from typing import TYPE_CHECKING
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.intent import Intent
+from edgecap_runtime.language.en import print_answers, watch_messages
+from edgecap_runtime.language.en.print_answers import Lead
+from edgecap_runtime.language.en.print_messages import runs_off
 from edgecap_runtime.language.en.print_questions import FactQuestion, parse_question
-from edgecap_runtime.reading.facts.answer import Fact, answer_fact
+from edgecap_runtime.reading.facts.answer import Fact, Progress, answer_fact
+from edgecap_runtime.reading.facts.dates import pointer_to_date
 from edgecap_runtime.reading.page import Page
 from edgecap_runtime.reading.passages import fact_reply
 from edgecap_runtime.requests.reading import READER, steady_frame
 from edgecap_runtime.requests.session import Session
 from edgecap_runtime.requests.steps import Steps, look, say, take_frame, work
+from edgecap_runtime.requests.watching import Attempt, Outcome, keep_looking
 from edgecap_runtime.scene import questions
 
 if TYPE_CHECKING:
@@ -23,7 +28,12 @@ _VALUE = FactQuestion("money")
 
 
 def fact(intent: Intent, session: Session) -> Steps[None]:
-    yield from _answer(parse_question(intent.text), session)
+    question = parse_question(intent.text)
+    sought = print_answers.name_of(question.kind)
+    if sought and watch_messages.asks_to_search(intent.text):
+        yield from _search(intent, session, question, sought)
+    else:
+        yield from _answer(question, session)
 
 
 def money(intent: Intent, session: Session) -> Steps[None]:
@@ -41,6 +51,36 @@ def value_of_note() -> Steps[None]:
 def _answer(question: FactQuestion, session: Session) -> Steps[None]:
     frame = yield from steady_frame(session)
     yield from say(fact_reply((yield from one_look(frame, question))))
+
+
+def _search(intent: Intent, session: Session, question: FactQuestion, sought: str) -> Steps[None]:
+    """Each frame may confirm the figures that were last read."""
+    earlier = None
+    is_first = True
+
+    def attempt() -> Steps[Attempt]:
+        nonlocal earlier, is_first
+        frame = yield from (steady_frame(session) if is_first else take_frame())
+        is_first = False
+        found = yield from one_look(frame, question, earlier)
+        if found.quote:
+            earlier = found
+        return _as_attempt(found)
+
+    yield from keep_looking(intent, session, sought, attempt)
+
+
+def _as_attempt(found: Fact) -> Attempt:
+    reply = fact_reply(found)
+    if (
+        found.quote and found.quote.lead is not Lead.ONLY_MADE
+    ):  # the day it was made is not the one sought
+        return Attempt(Outcome.READ if found.progress is Progress.FOUND else Outcome.DOUBTFUL, reply)
+    if found.progress is Progress.NOT_IN_VIEW:
+        return Attempt(Outcome.NOTHING, reply)
+    if found.question.kind in ("expiry", "date") and (pointer := pointer_to_date(found.page)):  # "see lid"
+        return Attempt(Outcome.NEAR, reply, print_answers.quoted(Lead.SAYS, pointer))
+    return Attempt(Outcome.NEAR, reply, runs_off(found.page.cut_off) if found.page.cut_off else "")
 
 
 def one_look(frame: Pixels, question: FactQuestion, earlier: Fact | None = None) -> Steps[Fact]:

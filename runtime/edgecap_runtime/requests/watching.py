@@ -14,6 +14,7 @@ from edgecap_runtime.requests.steps import FaultError, Steps, cue, in_background
 _LEAST_REST_S = 0.15
 _BETWEEN_TONES_S = 0.6
 _WORD_EVERY_S = 10.0
+_NEW_ADVICE_AFTER_S = 6.0  # of the last word, which itself takes a few
 _DOUBT_FOR_S = 3.0  # how long a doubtful reading waits for a better one
 
 
@@ -52,6 +53,7 @@ def _watch(session: Session, sought: str, attempt: Callable[[], Steps[Attempt]],
     if last.outcome is not Outcome.DOUBTFUL:  # or else the wearer should hold it just as it is
         yield from cue(watch_messages.looking_for(sought))
     spoke_at = session.now
+    advice = ""
     sounded_at = -math.inf
     doubtful = None
     give_in_at = math.inf
@@ -61,8 +63,10 @@ def _watch(session: Session, sought: str, attempt: Callable[[], Steps[Attempt]],
             give_in_at = min(give_in_at, session.now + _DOUBT_FOR_S)
         if doubtful and session.now >= give_in_at:
             return doubtful
-        if session.now - spoke_at >= _WORD_EVERY_S:
+        is_news = last.advice and last.advice != advice
+        if session.now - spoke_at >= (_NEW_ADVICE_AFTER_S if is_news else _WORD_EVERY_S):
             spoke_at = session.now
+            advice = last.advice
             yield from cue(watch_messages.still_looking(sought, last.advice))
         elif last.outcome is not Outcome.NOTHING and session.now - sounded_at >= _BETWEEN_TONES_S:
             sounded_at = session.now

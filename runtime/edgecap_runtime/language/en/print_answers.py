@@ -75,6 +75,10 @@ NO_ADDING = "I do not add up notes."
 SEVERAL_NOTES = "I read more than one value. Show me one note at a time."
 
 
+def name_of(kind: FactKind) -> str | None:
+    return _NAMES.get(kind)
+
+
 def not_in_view(kind: FactKind) -> str:
     return f"I could not read {_NAMES.get(kind, 'that')}."
 
