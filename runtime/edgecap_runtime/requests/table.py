@@ -136,7 +136,7 @@ def _listen(intent: Intent, session: Session) -> Steps[None]:
     yield from hear(session, is_held=True)
 
 
-_KEEP_A_WATCH = ("louder", "quieter", "faster", "slower")  # after which a search for a barcode or a fact goes on
+_KEEP_A_WATCH = ("louder", "quieter", "faster", "slower", "resume")  # a search for a barcode or a fact goes on
 _UNCLEAR = Row(everyday.not_understood, keeps_confirmation=True)
 TABLE: dict[Action, Row] = {
     "describe": Row(view.describe, "view", echo=messages.UNDERSTOOD["describe"]),

@@ -119,6 +119,7 @@ STOPPED_ON_REQUEST = Utterance("status", "Stopped.")
 HELP = (
     "You can ask: What am I holding? Where am I? What colour is this? Is anyone here? Read this. Describe the view.",
     "Say find, and then a thing, as in: find my keys.",
+    "Say scan the barcode, or find the date, and turn the pack until I have read it.",
     "To teach me a thing, hold it up and say: remember this as my mug. You can also say: forget my mug, or undo.",
     "You can ask for the time, the date or the battery.",
     "You can also say: repeat, recap, louder, quieter, faster, slower, pause, resume, or stop.",
