@@ -15,7 +15,6 @@ from edgecap_runtime.language.en import thing_messages
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import Captioner
-    from edgecap_runtime.reading.code import Code
     from edgecap_runtime.scene.own_things import OwnThings
     from edgecap_runtime.scene.thing_store import ThingStore
 
@@ -88,7 +87,7 @@ def teach_from(name: str, paths: Sequence[Path], model: str | None, threads: int
     """A photo that cannot be read stops it before anything is stored."""
     from edgecap.bundles import find_bundle
     from edgecap_runtime.model.captioner import Captioner
-    from edgecap_runtime.reading.code import codes_to_learn
+    from edgecap_runtime.reading.code_lessons import teach_with_codes
     from edgecap_runtime.reading.codes import scan
     from edgecap_runtime.scene import own_things
 
@@ -96,12 +95,12 @@ def teach_from(name: str, paths: Sequence[Path], model: str | None, threads: int
     captioner = Captioner.load(find_bundle(model), threads=threads)
     own = own_things.OwnThings(captioner)
     samples = []
-    codes: list[Code] = []
+    scans = []
     for file in files:
         for frame in frames_of(file):
             samples.append((file, own.sample(captioner.look(frame))))
-            codes += scan(frame).codes
-    told = own_things.teach(own.store, name, [sample for _, sample in samples], codes_to_learn(codes))
+            scans.append(scan(frame))
+    told = teach_with_codes(own.store, name, [sample for _, sample in samples], scans)
     if left_out := [(file, sample.refusal) for file, sample in samples if sample.refusal]:
         file, refusal = left_out[0]
         reason = refusal.removeprefix(thing_messages.NOT_LEARNED).strip()

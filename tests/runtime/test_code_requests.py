@@ -93,6 +93,13 @@ def test_another_barcode_rules_out_a_taught_thing_that_looks_the_same(assistant,
     assert answer.endswith(code_messages.unknown(SOY))
 
 
+def test_the_look_of_a_barcode_is_not_learned_as_the_things_own(assistant):
+    told = assistant.ask(Intent("Remember.", "remember", "my oats"), PACK, hidden_end(), pack_with(OATS))
+    assert told.text == "I have learned my oats. I know its code too."
+    (teachings,) = ThingStore().read().things.values()
+    assert [len(each.embeddings) for each in teachings.values()] == [1]
+
+
 def test_a_code_has_one_name_and_is_learned_only_if_it_is_alone(assistant):
     def remember(name, *frames):
         return assistant.ask(Intent("Remember.", "remember", name), *frames).text
@@ -110,7 +117,7 @@ def test_a_code_has_one_name_and_is_learned_only_if_it_is_alone(assistant):
 def test_a_code_without_a_usable_view_is_stored_in_a_format_that_older_releases_leave_alone(captioner):
     store = ThingStore()
     told = teach(store, "my soy", [Sample("an encoder", refusal="Too blurred.")], [SOY])
-    assert told == "I have learned the code of my soy, but not its look."
+    assert told == "I have learned the code of my soy, but not its look. For that, teach me its front."
     teach(store, "my oats", [OwnThings(captioner).sample(captioner.look(PACK))], [OATS])
     assert [msgspec.msgpack.decode(read_checksummed(path))["format_version"] for path in store.files()] == [2, 1]
     own = OwnThings(captioner)
@@ -210,5 +217,5 @@ def test_run_keeps_looking_until_the_barcode_comes_round_and_learns_it(bundle, s
         view = pack_with(OATS)
         assert next(said) == UNKNOWN_OATS
         assert ask("remember this as my oats").startswith("Learning my oats.")
-        assert next(said) == "I have learned my oats. I know its code too."
+        assert next(said).startswith("I have learned the code of my oats")
         assert ask("what is this") == "By its barcode, this is my oats."

@@ -9,6 +9,7 @@ import zxingcpp
 
 from benchmarks.drawn_codes import Pose, label, photograph
 from edgecap_runtime.reading import gtin
+from edgecap_runtime.reading.code import Scan
 from edgecap_runtime.reading.codes import scan
 from edgecap_runtime.reading.links import hosts_in
 
@@ -69,7 +70,7 @@ def test_the_code_nearest_to_the_middle_is_first():
 def test_blur_that_fools_the_check_digit_gives_no_wrong_number(digits, pose):
     for seed in range(4):
         result = scan(photograph(label(digits, "EAN13"), pose, TABLE_TOP, seed))
-        assert [code.text for code in result.codes] == [digits] or result == ((), True)
+        assert [code.text for code in result.codes] == [digits] or result.near
 
 
 def test_half_a_barcode_is_not_taken_for_a_short_one():
@@ -82,13 +83,13 @@ def test_half_a_barcode_is_not_taken_for_a_short_one():
 
 
 def test_a_barcode_that_cannot_be_read_is_near_and_other_stripes_are_not():
-    assert scan(photograph(label(EAN, "EAN13")[:, :620], Pose(turn=20), TABLE_TOP)) == ((), True)
+    assert scan(photograph(label(EAN, "EAN13")[:, :620], Pose(turn=20), TABLE_TOP)).near
     blind = np.tile(np.repeat(np.array([40, 220], np.uint8), 16), (500, 25))
-    assert scan(photograph(blind, Pose(turn=20), TABLE_TOP)) == ((), False)
+    assert scan(photograph(blind, Pose(turn=20), TABLE_TOP)) == Scan()
     page = np.full((480, 640), 230, np.uint8)
     for row in range(30, 470, 22):
         cv2.putText(page, "Ingredients: wheat flour, milk, salt, 1111 lll III", (10, row), 0, 0.7, 20, 2)
-    assert scan(page) == ((), False)
+    assert scan(page) == Scan()
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 3), (1, 5000, 3), (5000, 2, 3), (24, 24), (480, 640, 3)])

@@ -1,7 +1,6 @@
 """What a barcode or a QR code says. This is apart from the decoder, which the running program's main process omits."""
 
 import hashlib
-from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 Symbology = Literal["EAN-13", "EAN-8", "UPC-A", "UPC-E", "Code 128", "QR Code", "Data Matrix"]
@@ -23,15 +22,9 @@ class Code(NamedTuple):
 class Scan(NamedTuple):
     codes: tuple[Code, ...] = ()
     near: bool = False  # none was read, but something looks like one
+    extent: float = 0.0  # the width of the largest, read or not, as a share of the view's longer side
 
 
 def stored_form(code: Code) -> str:
     """A product's number, or else a hash: the text may be a ticket, or a network's password."""
     return code.gtin or hashlib.sha256(code.text.encode(errors="replace")).hexdigest()
-
-
-def codes_to_learn(seen: Iterable[Code]) -> list[str]:
-    """The distinct codes of a lesson. A product's number comes before a QR code, which a whole brand may share."""
-    codes = [code for code in seen if code.text and code.is_held]
-    products = [code for code in codes if code.gtin]
-    return list(dict.fromkeys(map(stored_form, products or codes)))

@@ -46,17 +46,19 @@ def scan(frame: Pixels) -> Scan:
     grey = cv2.cvtColor(in_colour(frame), cv2.COLOR_BGR2GRAY)
     while max(grey.shape) > _LONGEST_SIDE and min(grey.shape) > 1:
         grey = cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    barcodes, bars_are_near = _scan_bars(grey)
-    squares, square_is_near = _scan_squares(grey, try_harder=not barcodes)
+    barcodes, bar_boxes = _scan_bars(grey)
+    squares, square_boxes = _scan_squares(grey, try_harder=not barcodes)
     found = sorted(barcodes + squares, key=lambda code: float(np.hypot(code.centre[0] - 0.5, code.centre[1] - 0.5)))
     distinct: dict[str, Code] = {}
     for code in found:
         distinct.setdefault(code.gtin or code.text, code)
-    return Scan(tuple(distinct.values()), near=not distinct and (bars_are_near or square_is_near))
+    widths = [float(np.linalg.norm(box[1] - box[0])) for box in bar_boxes + square_boxes]
+    extent = max(widths, default=0.0) / max(grey.shape)
+    return Scan(tuple(distinct.values()), near=bool(widths) and not distinct, extent=extent)
 
 
-def _scan_bars(grey: np.ndarray) -> tuple[list[Code], bool]:
-    """The barcodes that were read, and whether any bars look like one."""
+def _scan_bars(grey: np.ndarray) -> tuple[list[Code], list[np.ndarray]]:
+    """The barcodes that were read, and the corners of all that look like one."""
     # zxing's own search can second a reading, and finds codes that are too small for ours.
     sightings = zxingcpp.read_barcodes(grey, _LINEAR, try_invert=False)
     tallies = [(bars, _votes(bars)) for bars in find_bars(grey)]
@@ -78,8 +80,8 @@ def _scan_bars(grey: np.ndarray) -> tuple[list[Code], bool]:
         rivals = [other for patch, other in tallies if _holds(patch, bars.box.mean(axis=0))]
         if winner := _winner(votes, rivals):
             codes.append(_located(winner, bars.box, grey))
-    is_near = bool(sightings) or any(votes or bars.look_like_a_barcode() for bars, votes in tallies)
-    return codes, is_near
+    boxes = [bars.box for bars, votes in tallies if votes or bars.look_like_a_barcode()]
+    return codes, boxes + [_corners(sighting) for sighting in sightings]
 
 
 def _votes(bars: Bars) -> Counter[_Reading]:
@@ -115,20 +117,22 @@ def _winner(votes: Counter[_Reading], rivals: list[Counter[_Reading]]) -> _Readi
     return reading if count >= max(least, _LEAD * against) else None
 
 
-def _scan_squares(grey: np.ndarray, try_harder: bool) -> tuple[list[Code], bool]:
-    """The QR and Data Matrix codes that were read, and whether a QR code's corners were seen."""
+def _scan_squares(grey: np.ndarray, try_harder: bool) -> tuple[list[Code], list[np.ndarray]]:
+    """The QR and Data Matrix codes that were read, and the corners of all that were seen."""
     results = zxingcpp.read_barcodes(grey, _SQUARE, return_errors=True)
     results += zxingcpp.read_barcodes(grey, _DATA_MATRIX, try_invert=False)
     codes = [_located(reading, _corners(result), grey) for result in results if (reading := _reading(result))]
     unread = [_corners(result) for result in results if not result.valid]
+    boxes = [_corners(result) for result in results]
     regions = [_around(corners, grey) for corners in unread[:_MOST_RETRIES]]
     if try_harder and not codes:
         regions.append((0, 0, grey.shape[1], grey.shape[0]))
     for left, top, right, bottom in regions:
         for result, scale in _second_tries(grey[top:bottom, left:right]):
             if reading := _reading(result):
-                codes.append(_located(reading, _corners(result) / scale + (left, top), grey))
-    return codes, bool(unread)
+                boxes.append(_corners(result) / scale + (left, top))
+                codes.append(_located(reading, boxes[-1], grey))
+    return codes, boxes
 
 
 def _second_tries(grey: np.ndarray) -> Iterator[tuple[Barcode, float]]:

@@ -103,12 +103,12 @@ def _held_code(things: ThingStore, frame: Pixels, scan: Scanner) -> Told | None:
     return told_of([each for each in scan(frame).codes if each.is_held][:1], things)
 
 
-def in_view(session: Session) -> Steps[Sequence[Code]]:
-    return (yield from _if_it_works(session, _codes)) or ()
+def in_view(session: Session) -> Steps[Scan]:
+    return (yield from _if_it_works(session, _scan)) or Scan()
 
 
-def _codes(frame: Pixels, scan: Scanner) -> Sequence[Code]:
-    return scan(frame).codes
+def _scan(frame: Pixels, scan: Scanner) -> Scan:
+    return scan(frame)
 
 
 def _if_it_works(session: Session, job: Callable[[Pixels, Scanner], Result]) -> Steps[Result | None]:

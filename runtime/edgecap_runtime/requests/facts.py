@@ -72,9 +72,7 @@ def _search(intent: Intent, session: Session, question: FactQuestion, sought: st
 
 def _as_attempt(found: Fact) -> Attempt:
     reply = fact_reply(found)
-    if (
-        found.quote and found.quote.lead is not Lead.ONLY_MADE
-    ):  # the day it was made is not the one sought
+    if found.quote and found.quote.lead is not Lead.ONLY_MADE:  # the day it was made is not the one sought
         return Attempt(Outcome.READ if found.progress is Progress.FOUND else Outcome.DOUBTFUL, reply)
     if found.progress is Progress.NOT_IN_VIEW:
         return Attempt(Outcome.NOTHING, reply)

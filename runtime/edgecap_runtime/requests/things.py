@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import thing_messages
-from edgecap_runtime.reading.code import codes_to_learn
+from edgecap_runtime.reading.code_lessons import teach_with_codes
 from edgecap_runtime.reply import Reply
 from edgecap_runtime.requests import codes, commands
 from edgecap_runtime.requests.everyday import confirm
 from edgecap_runtime.requests.session import Session
 from edgecap_runtime.requests.steps import FaultError, Steps, cue, decline, do, look, next_view, say, start
-from edgecap_runtime.scene.own_things import Sample, teach
+from edgecap_runtime.scene.own_things import Sample
 from edgecap_runtime.scene.thing_store import checked_name, key_of
 from edgecap_runtime.utterance import Utterance
 
@@ -31,16 +31,16 @@ def remember(intent: Intent, session: Session) -> Steps[None]:
     yield from cue(thing_messages.learning(name))
     try:
         samples = [(yield from look(_sample))]
-        seen = [*(yield from codes.in_view(session))]
+        scans = [(yield from codes.in_view(session))]
         started_at = session.now
         while session.now - started_at < _LESSON_S and (yield from next_view(_BETWEEN_VIEWS_S)):
             samples.append((yield from look(_sample)))
-            seen += yield from codes.in_view(session)
+            scans.append((yield from codes.in_view(session)))
     except FaultError as error:
         yield from say(Reply.of(error.utterance, kind="declined"))
         yield from decline(thing_messages.NOT_LEARNED)
         return
-    told = yield from do(partial(teach, session.things, name, samples, codes_to_learn(seen)), _CANNOT_STORE)
+    told = yield from do(partial(teach_with_codes, session.things, name, samples, scans), _CANNOT_STORE)
     yield from say(Reply("answer", told))
 
 

@@ -40,7 +40,7 @@ def learned(name: str, was_known: bool) -> str:
 def learned_with_code(name: str, was_known: bool, has_views: bool) -> str:
     if has_views:
         return f"{learned(name, was_known)} I know its code too."
-    return f"I have learned the code of {spoken_name(name)}, but not its look."
+    return f"I have learned the code of {spoken_name(name)}, but not its look. For that, teach me its front."
 
 
 def code_moved_from(name: str) -> str:
