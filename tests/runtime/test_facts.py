@@ -59,6 +59,7 @@ FIRM = [
     ("when does it expire", ["LOT 4471 EXP 0CT2O27"], "It says: EXP October 2027."),
     ("when does it expire", ["賞味期限 2027年3月5日"], "It says: 賞味期限 5 March 2027."),
     ("when does it expire", ["2026.01.13", "2027.01.12"], "The latest date that I read is 12 January 2027."),
+    ("when does it expire", ["2027.011215:27"], "The only date that I read is 12 January 2027."),
     ("when is it due", ["Issued 14 May 2027", "Pay by 13 June 2027"], "It says: Pay by 13 June 2027."),
     ("what is the total", [*RECEIPT, "TOTAL|£9.52", "Cash|20.00", "Change|10.48"], "It says: TOTAL £9.52."),
     ("what is the total", ["Total|9.52", "Rounding|-0.02", "Total|9.50", "Card|9.50"], "It says: Total 9.50."),

@@ -143,11 +143,11 @@ def _without_repeats(lines: list[Line]) -> list[Line]:
 def _repeats(line: Line, other: Line) -> bool:
     if thickness_of(line.box) < _LIKE_SIZE * thickness_of(other.box):
         return False
-    # Its middle must lie on the other's letters, and not in the margin that tight lines share.
-    core = grown(other.own_box, 0, -0.2).astype(np.float32)
-    if cv2.pointPolygonTest(core, line.box.mean(axis=0).tolist(), False) < 0:
-        return False
-    return line.text in other.text or share_inside(line.box, other.box) > _SAME_INK
+    is_part = line.text in other.text
+    # Otherwise its middle must lie on the other's letters, and not in the margin that tight lines share.
+    area = other.box if is_part else grown(other.own_box, 0, -0.2)
+    is_on_it = cv2.pointPolygonTest(area.astype(np.float32), line.box.mean(axis=0).tolist(), False) >= 0
+    return is_on_it and (is_part or share_inside(line.box, other.box) > _SAME_INK)
 
 
 def _fitted(frame: Pixels) -> Pixels:

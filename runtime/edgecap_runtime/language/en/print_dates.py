@@ -44,7 +44,8 @@ _FORMS = [
     (rf"{_DAY}(?: of)?{_ANY_GAP}{_ENGLISH}", "dm"),
     (rf"(?<![a-z]){_ENGLISH}{_ANY_GAP}{_DAY}", "md my"),
 ]
-_RUN_ON = rf"{_YEAR}[./-](\d\d)[./-](\d\d)\d\d?(?::\d\d)?"  # into a time, or a sign that is misread as a digit
+# Ink-jet stamps lose a point, and run on into a time or into a sign that is misread as a digit.
+_RUN_ON = rf"\d?{_YEAR}(?=\.|\d\d\.|[/:-]\d\d[./-])[./:-]?(\d\d)[./:-]?(\d\d)\d{{0,2}}(?::\d\d)?"
 # These could as well be prices, codes or fractions, so they are dates only where one is expected.
 _LOOSE_FORMS = [
     (_RUN_ON, "ymd"),

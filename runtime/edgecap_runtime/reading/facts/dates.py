@@ -131,7 +131,8 @@ def _dates(page: Page, order: str | None) -> list[_Dated]:
         for date in dates:
             before = text[end : date.start]
             is_alone = not any(map(str.isalnum, text[: date.start])) and bool(_STAMP.fullmatch(text[date.end :]))
-            is_alone &= all(len(part) > 1 for part in date.parts)
+            has_year = any(len(part) == 4 for part in date.parts) and len(text) <= _LONGEST_STAMP
+            is_alone = (is_alone or has_year) and all(len(part) > 1 for part in date.parts)
             found.append(_Dated(date, part_at(parts, date.start, date.end), is_alone, *_cue_ending(before)))
             end = date.end
         role, cue = _cue_ending(text[end:], is_before_date=False)
