@@ -128,6 +128,7 @@ def test_upc_e_and_check_digits_agree_with_the_library():
         ("intent://bank.example#Intent;package=evil;end", []),
         ("ann@example.org", []),
         ("12.50", []),
+        pytest.param("a." * 2000 + "!", [], id="no backtracking"),
         ("http://", []),
     ],
 )

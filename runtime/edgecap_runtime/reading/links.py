@@ -7,7 +7,7 @@ from ada_url import URL
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 _WEB_SCHEMES = ("http:", "https:", "ftp:")
 _LINK_IN_TEXT = re.compile(r"\b(?:https?:|www\.)\S+", re.IGNORECASE)
-_BARE_ADDRESS = re.compile(r"(?:[^\s/:]+\.)+[^\W\d]{2,}(?::\d+)?(?:[/?#]\S*)?")
+_BARE_ADDRESS = re.compile(r"(?:[^\s/:.]+\.)+[^\W\d]{2,}(?::\d+)?(?:[/?#]\S*)?")
 
 
 def hosts_in(text: str) -> list[str]:
