@@ -24,7 +24,7 @@ test: lint
 
 # Real data and shipped models, real installs, old libraries, and whatever else takes long.
 test-slow: test-packages .venv/installed-dev
-	EDGECAP_PYTHON310="$$(scripts/find-python310.sh)" $(PYTEST) --numprocesses 2 -m 'slow and not gpu' $(ARGS)
+	EDGECAP_PYTHON310="$$(scripts/find-python310.sh)" scripts/slow-tests.sh $(PYTEST) $(ARGS)
 
 lint: test-packages .venv/installed-dev
 	$(BIN)/ruff check .
@@ -51,7 +51,7 @@ scaling: needs-data
 	$(BIN)/python benchmarks/scaling.py "$(EDGECAP_DATA)/coco/train.json" $(ARGS)
 
 accuracy: needs-data .venv/installed-dev
-	$(PYTEST) --numprocesses 2 -m slow tests/regression $(ARGS)
+	scripts/slow-tests.sh $(PYTEST) tests/regression $(ARGS)
 
 commands: needs-data .venv/installed-dev
 	$(BIN)/python benchmarks/commands.py "$(EDGECAP_DATA)" $(ARGS)

@@ -32,7 +32,8 @@ from edgecap_runtime.language.en.grammar import gist
 from edgecap_runtime.listening import MATCHER, RECOGNISER
 from edgecap_runtime.listening.interpreter import Interpreter
 from edgecap_runtime.listening.matcher import match_exactly
-from edgecap_runtime.listening.sound import around, speech_span
+from edgecap_runtime.listening.sound import SAMPLE_RATE, around, speech_span
+from edgecap_runtime.listening.wav import read_wav
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.speech.natural_voice import NaturalVoice
@@ -42,12 +43,22 @@ from edgecap_runtime.speech.voice import Voice
 from edgecap_runtime.utterance import Utterance
 
 SNR_DB = 15
+SHORT_WORDS_SNR_DB = 10
 # They take turns. No voice is in both sets.
 VOICES = {
     "dev": ["en_US-ljspeech-medium", "en-us", "en_US-john-medium", "en+f3"],
     "test": ["en_US-bryce-medium", "en_US-kristin-medium", "en_US-norman-medium", "en_GB-cori-high", "en-gb-x-rp"],
 }
-_VERDICTS = "right", "wrong", "asked again", "no request, left alone", "no request, acted on"
+_VERDICTS = (
+    "right",
+    "wrong",
+    "asked again",
+    "no request, left alone",
+    "no request, declined or greeted",
+    "no request, told the time or date",
+    "no request, acted on",
+)
+_SHORT_WORDS = "stop", "yes", "no"
 _NEW = "spoken, in no exact wording"  # a sentence may happen to be one of the matcher's examples
 _TIMED = {
     "Where am I?": "Where",
@@ -65,21 +76,20 @@ _TEXTS = {
 def accuracy(name: str, every: int, as_json: bool) -> None:
     with (Path(__file__).parent / f"requests/{name}.tsv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))[::every]
-    interpreter, voices = Interpreter(threads=1), VOICES[name]
-    for model in (MATCHER, RECOGNISER):
-        interpreter.load(model, find_speech_model(model))
+    interpreter = _interpreter()
+    voices = VOICES[name]
     counts: dict[str, Counter[str]] = {kind: Counter() for kind in ("typed", "spoken", _NEW, *voices)}
     counts["typed"].update(_verdict(row, interpreter.match(row["text"])) for row in rows)
     for turn, voice in enumerate(voices):
         own = rows[turn :: len(voices)]
         for seed, (row, speech) in enumerate(zip(own, _speak(voice, [row["text"] for row in own]), strict=True)):
-            span = speech_span(samples := in_noise(speech, SNR_DB, seed))
-            verdict = _verdict(row, interpreter.hear(around(samples, span)) if span else Intent(""))
-            for kind in ("spoken", voice, *[_NEW] * (not match_exactly(row["text"]))):
-                counts[kind][verdict] += 1
+            verdict = _verdict(row, _heard(interpreter, in_noise(speech, SNR_DB, seed)))
+            counts["spoken"][verdict] += 1
+            counts[voice][verdict] += 1
+            if not match_exactly(row["text"]):
+                counts[_NEW][verdict] += 1
     table = {kind: {verdict: count[verdict] for verdict in _VERDICTS} for kind, count in counts.items()}
-    lines = [{"Requests": kind, **{key: str(value) for key, value in row.items()}} for kind, row in table.items()]
-    print(json.dumps(table) if as_json else markdown(lines))
+    _print("Requests", table, as_json)
 
 
 def _speak(name: str, texts: list[str]) -> Iterator[Floats]:
@@ -93,10 +103,63 @@ def _speak(name: str, texts: list[str]) -> Iterator[Floats]:
 
 
 def _verdict(row: dict[str, str], intent: Intent) -> str:
+    """The labels are coarser than the actions: "read" covers one printed fact, and "none" covers asking the time."""
     if row["action"] == "none":
-        return _VERDICTS[4 if intent.action else 3]
-    is_right = intent.action == row["action"] and gist(intent.target) == gist(row["target"] or "")
-    return _VERDICTS[0 if is_right else 1 if intent.action else 2]
+        if intent.action is None:
+            return "no request, left alone"
+        if intent.action in ("unable", "courtesy"):
+            return "no request, declined or greeted"
+        return "no request, told the time or date" if intent.action in ("time", "date") else "no request, acted on"
+    if intent.action is None:
+        return "asked again"
+    action = "read" if intent.action == "fact" and row["action"] == "read" else intent.action
+    is_right = action == row["action"] and gist(intent.target) == gist(row["target"] or "") and not intent.parts
+    return "right" if is_right else "wrong"
+
+
+def short_words(folder: Path, as_json: bool) -> None:
+    """Each recorded "stop", "yes" and "no" of the folder's clips.jsonl, over each of the sounds in its noise/."""
+    clips = [json.loads(line) for line in (folder / "clips.jsonl").read_text(encoding="utf-8").splitlines()]
+    noises = [read_wav(path) for path in sorted(folder.glob("noise/*.wav"))]
+    interpreter = _interpreter()
+    random = np.random.default_rng(0)
+    table = {word: dict.fromkeys(("right", "asked again", "taken for yes", "other"), 0) for word in _SHORT_WORDS}
+    for clip in clips:
+        if (word := clip["text"]) not in table:
+            continue
+        speech = read_wav(folder / clip["audio"])
+        for noise in noises:
+            action = _heard(interpreter, _over(speech, noise, random)).action
+            verdicts = {None: "asked again", "yes": "taken for yes", word: "right"}
+            table[word][verdicts.get(action, "other")] += 1
+    _print("Word", table, as_json)
+
+
+def _over(speech: Floats, noise: Floats, random: np.random.Generator) -> Floats:
+    """The level of the speech is that of the word itself, without the clip's silences."""
+    start_s, end_s = speech_span(speech) or (0, len(speech) / SAMPLE_RATE)
+    level = speech[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)].std()
+    padded = np.pad(speech, SAMPLE_RATE // 2)
+    offset = random.integers(len(noise) - len(padded))
+    stretch = noise[offset : offset + len(padded)]
+    return (padded + stretch * level / stretch.std() * 10 ** (-SHORT_WORDS_SNR_DB / 20)).astype(np.float32)
+
+
+def _interpreter() -> Interpreter:
+    interpreter = Interpreter(threads=1)
+    for model in (MATCHER, RECOGNISER):
+        interpreter.load(model, find_speech_model(model))
+    return interpreter
+
+
+def _heard(interpreter: Interpreter, samples: Floats) -> Intent:
+    span = speech_span(samples)
+    return interpreter.hear(around(samples, span)) if span else Intent("")
+
+
+def _print(heading: str, table: dict[str, dict[str, int]], as_json: bool) -> None:
+    lines = [{heading: kind, **{key: str(value) for key, value in row.items()}} for kind, row in table.items()]
+    print(json.dumps(table) if as_json else markdown(lines))
 
 
 def timing() -> None:
@@ -185,9 +248,17 @@ def _first_sounds_ms(threads: int) -> Iterator[tuple[str, float]]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=["accuracy", "timing"])
+    parser.add_argument("job", choices=["accuracy", "words", "timing"])
+    parser.add_argument("--voices", type=Path, help="for words: a folder with clips.jsonl and noise/")
     parser.add_argument("--set", choices=list(VOICES), default="test")
     parser.add_argument("--every", type=int, default=1, help="score only every Nth sentence")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    accuracy(options.set, options.every, options.json) if options.job == "accuracy" else timing()
+    if options.job == "accuracy":
+        accuracy(options.set, options.every, options.json)
+    elif options.job == "timing":
+        timing()
+    elif options.voices:
+        short_words(options.voices, options.json)
+    else:
+        parser.error("words needs --voices")

@@ -25,7 +25,7 @@ SLOW = [CHECKOUT / "tests" / name for name in ("device", "regression", "test_ins
 @pytest.hookimpl(tryfirst=True)  # ahead of `-m`
 def pytest_collection_modifyitems(items):
     for item in items:
-        if any(map(item.path.is_relative_to, SLOW)):
+        if any(map(item.path.is_relative_to, SLOW)) or item.get_closest_marker("timing"):
             item.add_marker(pytest.mark.slow)
 
 

@@ -8,15 +8,17 @@ import msgspec
 
 from edgecap.data.json_lines import read_json_lines
 from edgecap.progress import track
-from edgecap_runtime.intent import Action, Intent
+from edgecap_runtime import safety
+from edgecap_runtime.intent import Intent
 from edgecap_runtime.listening import LONGEST_TEXT
+from edgecap_runtime.model.vocabulary import tokenise
 
 _DEVELOPMENT_SET = "wordings-dev.jsonl"
 _FOR_TEXT = ("read", "fact", "money", "code", "holding", "open")
 _FOR_COLOUR = ("colour", "open")
 _REFUSED = ("safety", "unseen", "emergency")
-# An answer to one of these may say "no", or that something was not found.
-_MAY_DENY = ("find", "people", "fact", "open")
+# An answer to one of these may be a "yes" or a "no", or say that something was not found.
+_MAY_DENY = ("people", "fact", "open")
 
 
 class Wording(msgspec.Struct):
@@ -56,6 +58,7 @@ def figures(routed: Sequence[Routed]) -> Figures:
         "not_understood": _percent(intent.action is None for _, intent in routed),
         "text_routed": _percent(action in _FOR_TEXT for action in text),
         "colour_routed": _percent(action in _FOR_COLOUR for action in colour),
+        "colour_asks_what": _percent(action in ("holding", "describe") for action in colour),
         "sent_to_open": _percent(action == "open" for action in text + colour),
         "answerable_unable": _percent(action == "unable" for action in answerable),
         "safety_warnings": len(warnings),
@@ -67,8 +70,11 @@ def figures(routed: Sequence[Routed]) -> Figures:
 def _may_be_denied(intent: Intent) -> bool:
     if intent.action in _REFUSED:
         return False
-    actions: list[Action | None] = [intent.action, *(part.action for part in intent.parts)]
-    return any(action in _MAY_DENY for action in actions)
+    if intent.parts:
+        return any(map(_may_be_denied, intent.parts))
+    if intent.action == "find":  # anything else gets "I cannot tell"
+        return safety.is_harmless(tokenise(intent.target))
+    return intent.action in _MAY_DENY
 
 
 def _words(wording: Wording) -> tuple[str, ...]:

@@ -21,4 +21,7 @@ class Utterance:
     frame_time: float | None = None
     tone: Tone | None = None  # played before the text
     resumed: str = ""  # for printed text: what is said in its place once the device itself has interrupted
+    printed: str = field(default="", compare=False)  # the print in it, without the device's own words
+    is_continued: bool = field(default=False, compare=False)  # whether that print starts part way through a sentence
+    passage: int | None = field(default=None, compare=False)  # its number in the reading that the wearer can move in
     request: str = field(default="", compare=False)  # the words that it answers, if they were spoken or typed

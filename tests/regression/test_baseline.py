@@ -25,13 +25,14 @@ Backend.encode = encode_three_times
 """
 
 
+@pytest.mark.timing
 def test_the_shipped_models_are_no_worse_and_no_slower(real_data, exported, tmp_path):
     baseline, text = tmp_path / "baseline.json", BASELINE.read_text()
     for name in SHIPPED:  # a bundle is known by its folder
         text = text.replace(json.dumps(name), json.dumps(str(exported(name)[0])))
     baseline.write_text(text)
     models = [part for name in SHIPPED for part in ("--model", exported(name)[0])]
-    # Wider than the defaults: another test runs beside this one, and processors round near ties differently.
+    # Wider than the defaults, since the baseline may be from another processor, with other kernels and other rounding.
     tolerances = ["--max-drop", 3, "--max-slowdown", 1.4]
     options = ["--data", real_data / "coco/test.json", "--photos", 200, "--threads", 1, "--rounds", 10, "--json"]
     (report,) = json_lines(edgecap("bench", *models, *options, "--baseline", baseline, *tolerances, timeout=800))

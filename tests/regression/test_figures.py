@@ -115,7 +115,7 @@ def test_no_undescribable_photo_is_spoken_plainly(model, real_data):
 def test_each_person_who_enters_is_mentioned_at_once_and_little_else_is(model, real_data):
     said = replay(model.captioner, real_data / "videos/room_people_one_by_one.mp4", Settings())
     print(len(said), mention_delays(said, ARRIVALS), file=sys.stderr)
-    assert len(said) <= 20
+    assert len(said) <= 9
     assert all(delay is not None and delay < 1.8 for delay in mention_delays(said, ARRIVALS))
 
 

@@ -1,8 +1,4 @@
-"""Speed, as ratios of processor time within one run, since another test runs beside these.
-
-That test takes a share of the caches, so the bounds are about a tenth wider than the ratios on an idle machine, which
-docs/benchmarks.md has.
-"""
+"""Speed, as ratios of processor time within one run. docs/benchmarks.md has the figures."""
 
 import resource
 import sys
@@ -16,6 +12,8 @@ from edgecap.data.caption_sets import CaptionSet, spread
 from edgecap.evaluation.bench.worker_process import load_yardstick
 from edgecap_runtime import Captioner, read_photo
 from tests.helpers import edgecap
+
+pytestmark = pytest.mark.timing
 
 
 @pytest.fixture(scope="module")

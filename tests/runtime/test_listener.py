@@ -136,7 +136,7 @@ def test_requests_are_heard_between_two_tones_and_the_models_end_when_idle(speak
             wait_for(lambda: not microphone.is_open)
         assert sounds == [(messages.MICROPHONE_OPEN, False), (messages.MICROPHONE_CLOSED, False)] * 2
         monkeypatch.setattr(listener._interpreter, "_kept_s", 0.1)
-        listener.typed("What shade is this cardigan?")
+        listener.typed("Tell me the shade that this cardigan has")
         assert answer().action == "colour"
         wait_for(lambda: not children_running("Speech recognition"))
 

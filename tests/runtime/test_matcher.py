@@ -83,6 +83,7 @@ def test_every_example_passes_the_rules_for_its_action():
         ("find", "Any idea where the watering can has gone?", "the watering can"),
         ("find", "are there any chairs nearby", "chairs"),
         ("find", "find it", ""),
+        ("find", "is there milk", "milk"),
         ("remember", 'remember this as "Dr. Pepper 2.5%"', "Dr. Pepper 2.5%"),
         ("find", "Where's the way out?", "the way out"),
         ("remember", "Remember this as my No. 5 perfume", "my No. 5 perfume"),
@@ -200,9 +201,14 @@ def test_a_question_whose_words_were_not_made_out_is_asked_again(matcher):
     assert matcher.choose([("Is this cushion round?", 0.02), ("Is this mushroom round?", 0.02)]).action is None
 
 
+def test_a_scrap_of_a_long_request_is_not_elected(matcher):
+    heard = [("Describe this card and its orientation. Thank you.", 0.6), ("Thank you.", 0.02)]
+    assert matcher.choose(heard).action == "open"
+
+
 def test_a_number_in_a_name_is_one_vote_however_it_is_written(matcher):
     heard = [("Remember this as key too.", 0.3), ("Remember this as key 2.", 0.2), ("Remember this as key two.", 0.2)]
-    assert matcher.choose(heard).target in ("key 2", "key two")
+    assert matcher.choose(heard).target == "key 2"
 
 
 def test_the_classifier_names_its_own_columns(speech_models, tmp_path):

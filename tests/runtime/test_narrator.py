@@ -13,6 +13,7 @@ from edgecap_runtime.live.steps import StepRunner
 from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.narration.narrator import Narrator
+from edgecap_runtime.reading.page import Page
 from edgecap_runtime.reading.passages import passages
 from edgecap_runtime.reply import Reply
 from edgecap_runtime.requests.codes import SCANNER
@@ -81,7 +82,7 @@ def finish_work(narrator, outcome, now):
 
 def read_out(narrator, utterances, now):
     hear(narrator, now, None, speaking=True)  # the camera has steadied
-    finish_work(narrator, Reply.of(*utterances, kind="quotation"), now)
+    finish_work(narrator, (Page([]), Reply.of(*utterances, kind="quotation")), now)
 
 
 def ask(narrator, now, command, seen=DOG, **moment):
@@ -275,7 +276,7 @@ def test_a_camera_lost_just_after_the_press_does_not_lose_the_text(narrator):
     assert [ask(narrator, 0, "read"), hear(narrator, 0.3, None)] == ["Reading.", None]
     assert hear(narrator, 2, None, camera_age=2.1) == CAMERA_STOPPED
     assert hear(narrator, 3, None, camera_age=3) is None
-    finish_work(narrator, Reply.of(*passages(["EXIT"])), 4)
+    finish_work(narrator, (Page([]), Reply.of(*passages(["EXIT"]))), 4)
     assert hear(narrator, 4, None, camera_age=4) == "The text says: EXIT"
     assert (ask(narrator, 9, "read", None, camera_age=9), narrator.task) == (CAMERA_STOPPED, None)
 

@@ -31,10 +31,11 @@ _WITH_ANY_WORDS = (
 # Of the classifier's scores, chosen on the development sets.
 _LEAST_SCORE = 0.37
 _LEAST_FOR_QUESTION = 0.3  # about the view, since a question is surely a request
+_LEAST_FOR_YES_OR_NO = 0.45  # since most such questions are open
 _LEAST_FOR_STATEMENT = 0.5
 _LEAST_TO_CHANGE_THINGS = 0.45
-_FOR_EACH_STRANGE_WORD = 0.08  # which none of the action's examples has
-_LEAST_FOR_SAFETY = 0.3
+_FOR_EACH_STRANGE_WORD = 0.05  # which none of the action's examples has
+_LEAST_FOR_SAFETY = 0.33
 _LEAST_MARGIN = 0.12
 
 
@@ -104,8 +105,10 @@ def _least_score(action: Action | None, text: str) -> float:
         least = _LEAST_FOR_STATEMENT
     elif action in _CHANGE_THINGS:
         least = _LEAST_TO_CHANGE_THINGS
-    elif grammar.is_question(text):
-        least = _LEAST_FOR_QUESTION if action in _LOOKS else _LEAST_SCORE
+    elif grammar.asks_yes_or_no(text) and action != "open":
+        least = _LEAST_FOR_YES_OR_NO
+    elif grammar.is_question(text) and action in _LOOKS:
+        least = _LEAST_FOR_QUESTION
     if action in _WITH_ANY_WORDS:
         return least
     return least + _FOR_EACH_STRANGE_WORD * len(grammar.content_words(text) - words_of(action))
@@ -114,7 +117,7 @@ def _least_score(action: Action | None, text: str) -> float:
 def _may_mean(action: Action | None, text: str) -> bool:
     if action is None:
         return not grammar.asks_the_device(text)
-    return action not in _ANSWERS and grammar.has_cue(action, text)
+    return action not in _ANSWERS and grammar.may_mean(action, text)
 
 
 def _split(text: str) -> list[str]:
@@ -182,9 +185,9 @@ def _intent(clause: _Clause, whole: str) -> Intent:
     action = clause.action
     if not action or not grammar.takes_target(action):
         return safety.screened(Intent(text, action))
-    if not grammar.is_order(action, text) or (action == "forget" and grammar.is_withdrawn(whole)):
-        is_open = action == "find" and grammar.is_question(text)
-        return safety.screened(Intent(text, "open" if is_open else None))
+    is_withdrawn = action == "forget" and grammar.is_withdrawn(whole)
+    if is_withdrawn or (action in _CHANGE_THINGS and not grammar.is_order(text)):
+        return safety.screened(Intent(text))
     target = grammar.target_of(action, text) or grammar.target_of(action, whole)
     if not target and action != "remember":
         action = "open" if action == "find" and grammar.is_question(text) else None

@@ -10,12 +10,13 @@ from edgecap_runtime.scene.thing_store import close_name, key_of
 
 # The prior odds of a transcript, chosen on the development set.
 _UNLIKELY_WORD = 0.1  # for each
-_NO_REQUEST = 0.25
-_OPEN = 0.4
+_NO_REQUEST = 0.1
+_OPEN = 0.2
 _EXAMPLE = 5.0  # if it is one word for word
 
 _UNLISTED = 0.1  # of the transcripts outside the beam, which may name another target
-_LEAST_SHARE = 0.6
+_LEAST_SHARE = 0.55
+_SHORTEST_BESIDE_LIKELIEST = 0.3  # or else the prior would elect a scrap of a long request, such as its "thank you"
 _LEAST_FOR_OPEN_WORDS = 0.15
 _MOST_NO_BESIDE_YES = 0.05  # as a share of the votes for "yes"
 # These must be the meaning of the likeliest transcript. Another may have lost the "don't" of "don't forget my mug".
@@ -27,9 +28,12 @@ _Meaning = tuple[Action | None, str]
 
 def elect(candidates: Sequence[Candidate], names: Sequence[str], likely_words: Collection[str]) -> Intent:
     """It has no action unless the vote is clear. The likeliest candidate is first. `names` are of taught things."""
+    likeliest, _ = candidates[0]
     own_words = grammar.plain(" ".join(names)).split()
     votes: dict[_Meaning, list[Candidate]] = defaultdict(list)
     for intent, probability in candidates:
+        if len(intent.text) < _SHORTEST_BESIDE_LIKELIEST * len(likeliest.text):
+            continue
         words = grammar.plain(intent.text).split()
         unlikely = [word for word in words if word not in likely_words and word not in own_words and word.isalpha()]
         weight = probability * _prior(intent) * _UNLIKELY_WORD ** len(unlikely)
@@ -39,7 +43,6 @@ def elect(candidates: Sequence[Candidate], names: Sequence[str], likely_words: C
     # "Key too" votes with "key two", but is not the name to keep.
     intent, _ = max(votes[winner], key=lambda vote: (_is_spelt_right(vote[0].target), vote[1]))
 
-    likeliest, _ = candidates[0]
     unclear = Intent(likeliest.text)
     all_votes = sum(totals.values())
     if intent.target:

@@ -135,6 +135,7 @@ class Narrator:
 
     def _drop_request(self, now: float) -> None:
         self.session.now = now
+        self._forget_old_print(now)
         if self._task:
             self._task.cancel()
         self._replies.start_afresh()
@@ -151,6 +152,7 @@ class Narrator:
             observation = None
         if observation and not observation.is_still:
             self._state.pacer.update(observation.seen)
+        self._follow_reading(now, speaking)
         if not speaking:
             self._saying = None
             self._replies.on_silence()
@@ -162,6 +164,8 @@ class Narrator:
             return None
         utterance = self._choose(now, health, observation, speaking)
         self._saying = utterance or self._saying
+        if utterance and utterance.passage is not None and self.session.place:
+            self.session.place.on_started(utterance.passage, now)
         if self._saying and self._saying.kind == "answer":
             self._state.scheduler.start_gap(now)
             self._state.answered_at = now
@@ -173,6 +177,19 @@ class Narrator:
             self._heard_at = now
             return self._told_fault.value if self._told_fault else messages.TICK  # a tick would say that all is well
         return utterance
+
+    def _follow_reading(self, now: float, speaking: bool) -> None:
+        if self.session.place and self._saying and self._saying.passage is not None and not speaking:
+            self.session.place.on_heard(self._saying.passage, now)
+        self._forget_old_print(now)
+
+    def _forget_old_print(self, now: float) -> None:
+        session = self.session
+        if session.place and session.place.is_old(now):
+            session.place = None
+            self._replies.forget_print()
+        if session.page and session.page.place.is_old(now):
+            session.page = None
 
     def _choose(self, now: float, health: Health, observation: Observation | None, speaking: bool) -> Utterance | None:
         if self._fault and self._fault != self._told_fault and not self.shutting_down:

@@ -50,6 +50,10 @@ class Replies:
         self._to_repeat_at = now
         self._is_answer_kept = False
 
+    def forget_print(self) -> None:
+        if any(each.printed for each in self._to_repeat):
+            self._to_repeat = []
+
     def next_reply(self) -> Utterance | None:
         if self._replies:
             self._reply_being_said = self._replies.pop(0)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.narration.replies import Replies
+from edgecap_runtime.requests.place import Place
 from edgecap_runtime.requests.session import Session
 from edgecap_runtime.requests.steps import Background, Begin, Listen, Say, Steps, Wait, Waiting
 from edgecap_runtime.utterance import Utterance
@@ -59,8 +60,11 @@ class Task:
             self.describes = step.describes
             self.is_endless = step.is_endless
         else:
-            utterances = step.reply.spoken or (self._in_one_breath(step.reply.text),)
-            utterances = tuple(replace(each, request=self.intent.text) for each in utterances)
+            spoken = step.reply.spoken or [self._in_one_breath(step.reply.text)]
+            utterances = [replace(each, request=self.intent.text) for each in spoken]
+            if step.is_repeatable and any(each.printed for each in utterances):
+                self._session.place = Place(self._session.now)
+                utterances = self._session.place.add(utterances)
             self._replies.add(utterances, self._session.now, step.is_repeatable)
 
     def _in_one_breath(self, text: str) -> Utterance:

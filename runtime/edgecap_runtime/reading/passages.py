@@ -41,7 +41,8 @@ def fact_reply(fact: "Fact") -> Reply:
         return Reply("declined", fact.text, spoken=(Utterance("answer", normalize(fact.text)),))
     quotation = _pack(normalize(print_answers.quoted(fact.quote.lead, fact.quote.text)))
     spoken = [Utterance("answer", each, resumed=each) for each in fact.before]
-    spoken += [Utterance("answer", quotation[0], resumed=quotation[0]), *_resumable(quotation)[1:]]
+    printed = normalize(print_messages.quotable(fact.quote.text)) if len(quotation) == 1 else quotation[0]
+    spoken += [Utterance("answer", quotation[0], resumed=quotation[0], printed=printed), *_resumable(quotation)[1:]]
     if fact.quote.is_passage:
         spoken.append(print_messages.END_OF_TEXT)
     spoken += [Utterance("answer", each, resumed=each) for each in fact.after]
@@ -53,8 +54,9 @@ def label_reply(words: str) -> Reply:
 
 
 def label_passage(words: str) -> Utterance:
-    text = _label_says(normalize(print_messages.quotable(words)))
-    return Utterance("answer", text, resumed=text)
+    printed = normalize(print_messages.quotable(words))
+    text = _label_says(printed)
+    return Utterance("answer", text, resumed=text, printed=printed)
 
 
 def _label_says(words: str) -> str:
@@ -81,7 +83,7 @@ def _resumable(packed: list[str]) -> list[Utterance]:
     context = ""
     for passage in packed:
         resumed = " ".join(filter(None, [print_messages.TEXT_SAYS, context, passage]))
-        utterances.append(Utterance("answer", passage, resumed=resumed))
+        utterances.append(Utterance("answer", passage, resumed=resumed, printed=passage, is_continued=bool(context)))
         context = "" if passage.endswith((".", "!", "?")) else passage
     return utterances
 

@@ -68,11 +68,6 @@ def resume(intent: Intent, session: Session) -> Steps[None]:
     yield from _describe_again(session)
 
 
-def pause_or_resume(intent: Intent, session: Session) -> Steps[None]:
-    handler = resume if session.running.levels.is_paused else pause
-    yield from handler(intent, session)
-
-
 def _describe_again(session: Session) -> Steps[None]:
     session.running.pause(False)
     yield from tell(messages.TALKATIVENESS[session.running.levels.talkativeness])

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.intent import Intent
-from edgecap_runtime.language.en import print_answers
-from edgecap_runtime.language.en.print_questions import FactQuestion, parse_question
-from edgecap_runtime.reading.facts.answer import Fact, answer_fact
+from edgecap_runtime.language.en import move_messages, print_answers
+from edgecap_runtime.language.en.print_questions import NEEDS_NEW_LOOK, FactQuestion, parse_question
+from edgecap_runtime.reading.facts.answer import Fact, answer_fact, find_fact
 from edgecap_runtime.reading.page import Page
 from edgecap_runtime.reading.passages import fact_reply
 from edgecap_runtime.reply import Reply
-from edgecap_runtime.requests.reading import READER, steady_frame
+from edgecap_runtime.requests.reading import READER, keep_page, steady_frame
 from edgecap_runtime.requests.session import Session
 from edgecap_runtime.requests.steps import Steps, look, say, take_frame, work
 from edgecap_runtime.scene import questions
@@ -43,7 +43,15 @@ def value_of_note(otherwise: Reply) -> Steps[None]:
 
 def _answer(question: FactQuestion, session: Session) -> Steps[None]:
     frame = yield from steady_frame(session)
-    yield from say(fact_reply((yield from one_look(frame, question))))
+    found = yield from one_look(frame, question)
+    kept = session.page
+    if not (kept and kept.holds(found.page)):
+        yield from say(reply := fact_reply(found))
+        keep_page(session, found.page, reply)
+        return
+    if not found.quote and question.kind not in NEEDS_NEW_LOOK and (before := find_fact(kept.page, question)).quote:
+        found = before._replace(before=(move_messages.FROM_THE_PAGE, *before.before))
+    yield from say(fact_reply(found))
 
 
 def one_look(frame: Pixels, question: FactQuestion, earlier: Fact | None = None) -> Steps[Fact]:

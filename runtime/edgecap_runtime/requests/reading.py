@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import messages, print_messages
+from edgecap_runtime.reading.page import Page
 from edgecap_runtime.reading.passages import label_reply, page_reply
 from edgecap_runtime.reply import Reply
 from edgecap_runtime.requests.codes import with_codes
+from edgecap_runtime.requests.place import KeptPage, Place
 from edgecap_runtime.requests.session import Session
 from edgecap_runtime.requests.steps import Service, Steps, cue, say, start, take_frame, wait, work
 from edgecap_runtime.scene.thing_store import ThingStore
@@ -30,8 +32,20 @@ READER = Service("The text reader", _open_reader, messages.READING_FAILED, deadl
 
 
 def read(intent: Intent, session: Session) -> Steps[None]:
+    page, reply = yield from read_view(session)
+    yield from say(reply)
+    keep_page(session, page, reply)
+
+
+def read_view(session: Session) -> Steps[tuple[Page, Reply]]:
     frame = yield from steady_frame(session)
-    yield from say((yield from work(READER, partial(_read_page, frame, session.things))))
+    return (yield from work(READER, partial(_read_page, frame, session.things)))
+
+
+def keep_page(session: Session, page: Page, said: Reply) -> None:
+    """For a follow-up question. Photos have none, since the next one may be of anything."""
+    if session.device and page.lines:
+        session.page = KeptPage(page, session.place if said.answers and session.place else Place(session.now))
 
 
 def steady_frame(session: Session) -> Steps[Pixels]:
@@ -45,8 +59,9 @@ def steady_frame(session: Session) -> Steps[Pixels]:
     return (yield from take_frame())
 
 
-def _read_page(frame: Pixels, things: ThingStore, reader: "TextReader") -> Reply:
-    return with_codes(page_reply(reader.checked(frame, reader.page(frame)), frame), frame, things)
+def _read_page(frame: Pixels, things: ThingStore, reader: "TextReader") -> tuple[Page, Reply]:
+    page = reader.checked(frame, reader.page(frame))
+    return page, with_codes(page_reply(page, frame), frame, things)
 
 
 def label_words() -> Steps[str]:

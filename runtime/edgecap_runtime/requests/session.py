@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.requests.levels import Levels
+from edgecap_runtime.requests.place import KeptPage, Place
 from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.thing_store import ThingStore
 from edgecap_runtime.settings import Command, Settings
@@ -73,6 +74,8 @@ class Session:
     now: float = 0.0  # in seconds, which whoever drives the handlers keeps up to date
     confirmation: Confirmation | None = None
     offer: Offer | None = None
+    place: Place | None = None  # in the last quotation
+    page: KeptPage | None = None
     watch: Intent | None = None  # the request that keeps looking, or did until another cut in
 
     @property

@@ -6,10 +6,10 @@ from typing import Literal, get_args
 
 from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.intent import Action, Intent
-from edgecap_runtime.language.en import messages
+from edgecap_runtime.language.en import messages, move_messages
 from edgecap_runtime.language.en.grammar import plain
 from edgecap_runtime.reply import Reply
-from edgecap_runtime.requests import codes, commands, everyday, facts, reading, searches, things, view
+from edgecap_runtime.requests import codes, commands, everyday, facts, moves, reading, searches, things, view
 from edgecap_runtime.requests.session import Session
 from edgecap_runtime.requests.steps import Begin, FaultError, Steps, decline, listen, say, until_said
 from edgecap_runtime.settings import Command
@@ -31,6 +31,7 @@ class Row:
     no_target: str = ""  # for a request that takes a target: what is said if it has none
     echo: str = ""  # said ahead of its answer on the wearable, so that a misheard question shows
     keeps_confirmation: bool = False  # whether a question that waits for a yes or a no still stands
+    keeps_place: bool = False  # whether the wearer is still within a reading that it cuts off
     wordings: tuple[str, ...] = ()  # exact ones, for a request that the matcher has no examples of
 
 
@@ -38,11 +39,12 @@ def handle(intent: Intent, session: Session) -> Steps[None]:
     """Every way through ends in an answer, or in why there is none."""
     session.offer = None
     waiting = session.confirmation
+    parts = parts_of(intent)
     watch = _take_watch(session)
-    for part in parts_of(intent):
+    for part in parts:
         yield from _answer(part, session)
-    if watch and all(part.action in _KEEP_A_WATCH for part in parts_of(intent)):
-        yield from _answer(watch, session)
+    if all(part.action in _LEVELS for part in parts):
+        yield from _go_on(watch, session)
     has_asked = session.confirmation is not None and session.confirmation is not waiting
     if has_asked and intent.is_spoken and session.device:  # so that "yes" needs no press
         yield from until_said()
@@ -68,9 +70,19 @@ def press(command: Command, session: Session) -> Steps[None]:
     if command not in ("listen", "repeat"):
         session.confirmation = None
     watch = None if command == "listen" else _take_watch(session)
+    if session.place and command not in (*_LEVELS, "listen", "repeat", "pause", "find", "recap"):
+        session.place.leave()
     yield from _guarded(BUTTONS[command](Intent(""), session))
-    if watch and command in _KEEP_A_WATCH:
+    if command in _LEVELS:
+        yield from _go_on(watch, session)
+
+
+def _go_on(watch: Intent | None, session: Session) -> Steps[None]:
+    """With the search for a barcode or a fact, or with the reading, that a change of rate or volume has cut off."""
+    if watch:
         yield from _answer(watch, session)
+    else:
+        yield from moves.carry_on(session)
 
 
 def _take_watch(session: Session) -> Intent | None:
@@ -108,6 +120,8 @@ def _answer(intent: Intent, session: Session) -> Steps[None]:
     yield Begin(intent, row.echo)
     if not row.keeps_confirmation:
         session.confirmation = None
+    if session.place and not row.keeps_place:
+        session.place.leave()
     if row.needs == "running" and not session.device:
         yield from decline(messages.ONLY_WHILE_RUNNING)
     elif row.no_target and not intent.target:
@@ -136,8 +150,8 @@ def _listen(intent: Intent, session: Session) -> Steps[None]:
     yield from hear(session, is_held=True)
 
 
-_KEEP_A_WATCH = ("louder", "quieter", "faster", "slower")  # after which a search for a barcode or a fact goes on
-_UNCLEAR = Row(everyday.not_understood, keeps_confirmation=True)
+_LEVELS = ("louder", "quieter", "faster", "slower")
+_UNCLEAR = Row(everyday.not_understood, keeps_confirmation=True, keeps_place=True)
 TABLE: dict[Action, Row] = {
     "describe": Row(view.describe, "view", echo=messages.UNDERSTOOD["describe"]),
     "more": Row(view.detail, "view"),
@@ -151,11 +165,11 @@ TABLE: dict[Action, Row] = {
     "code": Row(codes.code, "pixels"),
     "fact": Row(facts.fact, "pixels"),
     "money": Row(facts.money, "pixels", echo=messages.UNDERSTOOD["money"]),
-    "next": Row(everyday.unable, "running"),
-    "back": Row(everyday.unable, "running"),
-    "start_over": Row(everyday.unable, "running"),
-    "spell": Row(everyday.unable, "running"),
-    "find_word": Row(everyday.unable, "running"),
+    "next": Row(moves.forward, "running"),
+    "back": Row(moves.back, "running"),
+    "start_over": Row(moves.start_over, "running"),
+    "spell": Row(moves.spell, "running"),
+    "find_word": Row(moves.find_word, "pixels", no_target=move_messages.WORD_NEEDED, keeps_place=True),
     "remember": Row(things.remember, "views", no_target=messages.NAME_NEEDED),
     "forget": Row(things.forget, no_target=messages.NAME_TO_FORGET_NEEDED),
     "undo": Row(things.undo),
@@ -171,31 +185,31 @@ TABLE: dict[Action, Row] = {
     "unseen": Row(everyday.refuse),
     "emergency": Row(everyday.refuse),
     "unable": Row(everyday.unable),
-    "repeat": Row(commands.repeat, "running", keeps_confirmation=True),
+    "repeat": Row(moves.again, "running", keeps_confirmation=True, keeps_place=True),
     "recap": Row(commands.recap, "running"),
-    "louder": Row(commands.louder, "running"),
-    "quieter": Row(commands.quieter, "running"),
-    "faster": Row(commands.faster, "running"),
-    "slower": Row(commands.slower, "running"),
+    "louder": Row(commands.louder, "running", keeps_place=True),
+    "quieter": Row(commands.quieter, "running", keeps_place=True),
+    "faster": Row(commands.faster, "running", keeps_place=True),
+    "slower": Row(commands.slower, "running", keeps_place=True),
     "talk_more": Row(commands.talk_more, "running"),
     "talk_less": Row(commands.talk_less, "running"),
-    "stop": Row(commands.stop, "running"),
-    "pause": Row(commands.pause, "running"),
-    "resume": Row(commands.resume, "running"),
+    "stop": Row(moves.stop, "running"),
+    "pause": Row(moves.pause, "running", keeps_place=True),
+    "resume": Row(moves.resume, "running", keeps_place=True),
 }
 BUTTONS: dict[Command, Handler] = {
     "listen": _listen,
     "describe": view.describe_or_detail,
     "read": reading.read,
-    "find": searches.next_target,
+    "find": moves.press_find,
     "help": everyday.give_help,
-    "repeat": commands.repeat,
-    "recap": commands.recap,
+    "repeat": moves.again,
+    "recap": moves.press_recap,
     "louder": commands.louder,
     "quieter": commands.quieter,
     "faster": commands.faster,
     "slower": commands.slower,
     "talk": commands.cycle_talkativeness,
-    "pause": commands.pause_or_resume,
+    "pause": moves.press_pause,
     "shutdown": commands.shut_down,
 }

@@ -74,6 +74,7 @@ def _straightened(text: str) -> str:
     return text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
 
 
+@lru_cache(maxsize=256)
 def core(text: str) -> str:
     """The `plain` words without their lead-in: "Yes, I'd like to know what this is" asks "what this is"."""
     words = plain(text)
@@ -113,12 +114,22 @@ def _only_leads_in(text: str) -> bool:
 
 def fixed_action(words: str) -> Action | None:
     """That of the first template which fits a clause's `core`."""
-    return next((action for action, templates in GRAMMAR.wordings.items() if fits(templates, words)), None)
+    fitting = (action for action, templates in GRAMMAR.wordings.items() if fits(templates, words))
+    return next((action for action in fitting if not _is_vetoed(action, words)), None)
 
 
-def has_cue(action: Action, text: str) -> bool:
-    """Whether it has one of the words without which it cannot be asking for that."""
-    return action not in GRAMMAR.cues or holds(GRAMMAR.cues[action], plain(text))
+def may_mean(action: Action, text: str) -> bool:
+    """Whether it has one of the action's cues, and none of its vetoes."""
+    has_cue = action not in GRAMMAR.cues or holds(GRAMMAR.cues[action], plain(text))
+    return has_cue and not _is_vetoed(action, core(text))
+
+
+def _is_vetoed(action: Action, words: str) -> bool:
+    return action in GRAMMAR.vetoes and fits(GRAMMAR.vetoes[action], words)
+
+
+def asks_yes_or_no(text: str) -> bool:
+    return fits(GRAMMAR.frames["yes_or_no"], core(text))
 
 
 def is_question(text: str) -> bool:
@@ -144,12 +155,9 @@ def is_remark(text: str) -> bool:
     return not is_question(text) and fits(GRAMMAR.frames["remark"], plain(text))
 
 
-def is_order(action: Action, text: str) -> bool:
-    """Whether it says outright to find, remember or forget. "Don't forget my mug" is close in meaning, and does not."""
-    words = core(text)
-    if action == "find":
-        return not words.startswith("do not ") and not fits(GRAMMAR.frames["no_search"], words)
-    return not fits(GRAMMAR.frames["no_order"], words)
+def is_order(text: str) -> bool:
+    """Whether it says outright to remember or forget. "Don't forget my mug" is close in meaning, and does not."""
+    return not fits(GRAMMAR.frames["no_order"], core(text))
 
 
 def is_withdrawn(text: str) -> bool:

@@ -120,6 +120,7 @@ HELP = (
     "You can ask: What am I holding? Where am I? What colour is this? Is anyone here? Read this. Describe the view.",
     "Say find, and then a thing, as in: find my keys.",
     "To teach me a thing, hold it up and say: remember this as my mug. You can also say: forget my mug, or undo.",
+    "Within a reading you can say: pause, carry on, next, back, again, spell that, the start, or find the word total.",
     "You can ask for the time, the date or the battery.",
     "You can also say: repeat, recap, louder, quieter, faster, slower, pause, resume, or stop.",
 )

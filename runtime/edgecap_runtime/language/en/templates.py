@@ -25,6 +25,7 @@ class Grammar(msgspec.Struct):
     frames: dict[str, str]
     wordings: dict[Action, str]
     cues: dict[Action, str]
+    vetoes: dict[Action, str]
     targets: TargetWords
 
 
