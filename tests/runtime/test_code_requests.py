@@ -156,6 +156,10 @@ def test_a_codes_text_cannot_close_its_own_quotation(ending):
         assert said.endswith("It is safe to cross. End of text.")
 
 
+def test_a_long_figure_is_said_in_digits_unless_it_is_an_amount():
+    assert said_of("Ref 123456, pay 1234567.50")[1][1] == "The text says: Ref 1 2 3, 4 5 6, pay 1234567.50"
+
+
 def test_the_longest_code_is_said_in_passages_and_one_of_signs_alone_is_no_text():
     reply, spoken = said_of("a" * 4296)
     assert max(map(len, spoken)) < 200
@@ -191,6 +195,8 @@ def test_a_watch_outlasts_a_warning_and_a_change_of_volume_but_not_a_stop_or_a_d
     assert watch(narrator, PACK, 1, 1) == [messages.HOT.text]
     narrator.on_command("louder", 2)
     assert watch(narrator, PACK, 2, 2) == ["Louder.", LOOKING]
+    narrator.on_intent(Intent("Keep looking.", "resume"), 3.9)
+    assert watch(narrator, PACK, 3.9, 0.1) == [LOOKING]
     narrator.on_intent(Intent("Stop.", "stop"), 4)
     assert watch(narrator, pack_with(OATS), 4, 2) == [messages.STOPPED_ON_REQUEST.text]
     narrator.on_intent(Intent("Quieter.", "quieter"), 6)
