@@ -29,13 +29,14 @@ def _code_reply(named: NamedCode) -> Reply:
         name = _sentence(code_messages.taught_as(code_messages.kind_of(code.symbology), named.name))
         return name if code.gtin else joined([name, _quoted(code)])
     if named.name:
-        text = code_messages.listed_as(print_messages.quotable(_plain(named.name)))
-        return _sentence(text, normalize(text))
+        listed = print_messages.quotable(_plain(named.name))
+        text = code_messages.listed_as(listed)
+        return _sentence(text, normalize(text), printed=listed)
     if not code.gtin:
         return _quoted(code)
     digits = code.text if code.text.isdigit() else code.gtin
     text = code_messages.table_failed(digits) if named.table_has_failed else code_messages.unknown(digits)
-    return _sentence(text, code_messages.aloud(text))
+    return _sentence(text, code_messages.aloud(text), printed=digits)
 
 
 def _quoted(code: Code) -> Reply:
@@ -60,6 +61,7 @@ def _plain(text: str) -> str:
     return visible if print_messages.quotable(as_heard) == as_heard.strip(", ") else as_heard
 
 
-def _sentence(text: str, spoken: str = "") -> Reply:
+def _sentence(text: str, spoken: str = "", printed: str = "") -> Reply:
+    """`printed` is what "spell that" spells."""
     said = " ".join((spoken or text).split())
-    return Reply("answer", text, spoken=(Utterance("answer", said, resumed=said),))
+    return Reply("answer", text, spoken=(Utterance("answer", said, resumed=said, printed=printed),))
