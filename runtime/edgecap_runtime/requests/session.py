@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.requests.levels import Levels
+from edgecap_runtime.requests.place import KeptPage, Place
 from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.thing_store import ThingStore
 from edgecap_runtime.settings import Command, Settings
@@ -111,6 +112,8 @@ class Session:
     confirmation: Confirmation | None = None
     offer: Offer | None = None
     vlm: VlmState = field(default_factory=VlmState)
+    place: Place | None = None  # in the last quotation
+    page: KeptPage | None = None
     watch: Intent | None = None  # the request that keeps looking, or did until another cut in
 
     @property
