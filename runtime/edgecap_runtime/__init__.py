@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from edgecap_runtime.errors import EdgecapError as EdgecapError
     from edgecap_runtime.model.captioner import Caption as Caption
     from edgecap_runtime.model.captioner import Captioner as Captioner
+    from edgecap_runtime.reading.displays import DisplayReader as DisplayReader
     from edgecap_runtime.reading.ocr import TextReader as TextReader
     from edgecap_runtime.scene.describe import Description as Description
     from edgecap_runtime.scene.describe import describe as describe
@@ -27,6 +28,7 @@ _MODULES = {
     "Caption": "model.captioner",
     "Captioner": "model.captioner",
     "Description": "scene.describe",
+    "DisplayReader": "reading.displays",
     "EdgecapError": "errors",
     "Finder": "scene.find",
     "OwnThings": "scene.own_things",

@@ -11,8 +11,10 @@ from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.backends.onnxruntime import default_threads
 from edgecap_runtime.reading.boxes import grown, share_inside, straightened, stretch_of, thickness_of, touching_pairs
 from edgecap_runtime.reading.cut_off import cut_off_edges
+from edgecap_runtime.reading.display_lines import suspects, with_displays
+from edgecap_runtime.reading.displays import DisplayReader
 from edgecap_runtime.reading.label import label_lines, largest_lines, most_prominent, surroundings, words_of
-from edgecap_runtime.reading.page import Line, Page, text_of
+from edgecap_runtime.reading.page import Display, Line, Page, text_of
 from edgecap_runtime.reading.reading_order import in_reading_order
 from edgecap_runtime.reading.smudges import find_smudges
 from edgecap_runtime.reading.text_detection import TextDetector
@@ -29,6 +31,7 @@ _SAME_INK = 0.5  # the share of a box that lies in another
 _SHARED_LETTER = 0.15
 _LIKE_SIZE = 0.4  # a thinner line in another's box is small print beside its letters
 _STRETCHES = 8  # of a far box, each of which a near box may cover
+_UNIT_REACH = 1.6  # how far from a display its unit is looked for, in heights of its digits
 
 
 class TextReader:
@@ -41,6 +44,7 @@ class TextReader:
         threads = threads or default_threads()
         self._detector = TextDetector(threads)
         self._recogniser = TextRecogniser(threads)
+        self._displays = DisplayReader()
 
     def read(self, frame: Pixels) -> list[str]:
         """The lines of text, in reading order. `UNREADABLE` stands for each stretch that could not be read."""
@@ -48,19 +52,34 @@ class TextReader:
 
     def page(self, frame: Pixels) -> Page:
         pixels = _fitted(frame)
-        size = frame.shape[1], frame.shape[0]
         found = self._lines(pixels)
+        return self._page(frame, pixels, found, self._displays.glance(pixels, suspects(found)))
+
+    def display_page(self, frame: Pixels) -> Page:
+        """The seven-segment displays and the print beside them. If there is none, it is the whole page."""
+        pixels = _fitted(frame)
+        displays = self._displays.read(pixels)
+        if not displays:
+            return self._page(frame, pixels, self._lines(pixels), [])
+        boxes = self._boxes_in(pixels, grown(displays[0].box, _UNIT_REACH, _UNIT_REACH))
+        return self._page(frame, pixels, self._recogniser.read(pixels, boxes, squeeze=1), displays)
+
+    def _page(self, frame: Pixels, pixels: Pixels, found: list[Line], displays: list[Display]) -> Page:
+        size = frame.shape[1], frame.shape[0]
+        found, displays = with_displays(found, displays)
         self._release()
         if not found:
             return Page([], size=size)
         boxes = [line.box for line in found]
-        smudges = [Line(UNREADABLE, box) for box in find_smudges(pixels, boxes)] if len(boxes) > 1 else []
+        has_block = len(boxes) > 1 and not displays  # a display's unlit segments and icons would pass for smudges
+        smudges = [Line(UNREADABLE, box) for box in find_smudges(pixels, boxes)] if has_block else []
         label = label_lines(largest_lines(pixels.shape[1::-1], found), found + smudges)
         scales = np.divide(size, pixels.shape[1::-1], dtype=np.float32)
         rows = tuple(
             tuple(line._replace(box=line.box * scales) for line in row) for row in in_reading_order(found + smudges)
         )
-        return Page(list(map(text_of, rows)), cut_off_edges(pixels, found), words_of(label), rows, size)
+        shown = tuple(display._replace(box=display.box * scales) for display in displays)
+        return Page(list(map(text_of, rows)), cut_off_edges(pixels, found), words_of(label), rows, size, shown)
 
     def checked(self, frame: Pixels, page: Page, wanted: list[Line] | None = None) -> Page:
         """With a second reading of the figures in these of its parts, or in all of them."""
@@ -101,13 +120,15 @@ class TextReader:
 
     def _beside(self, pixels: Pixels, chosen: list[Line]) -> list[Line]:
         """The other lines around these."""
-        area = surroundings(chosen)
-        crop = straightened(pixels, area)
-        steps = np.array([(area[1] - area[0]) / crop.shape[1], (area[3] - area[0]) / len(crop)])
-        boxes = [(area[0] + box @ steps).astype(np.float32) for box in self._detector.large_lines(crop)]
+        boxes = self._boxes_in(pixels, surroundings(chosen))
         boxes = [box for box in boxes if all(share_inside(box, line.box) < _SAME_INK for line in chosen)]
         # The longest of the large lines goes first, and so decides which way up the small ones are.
         return self._recogniser.read(pixels, [chosen[0].own_box, *boxes]) if boxes else []
+
+    def _boxes_in(self, pixels: Pixels, area: Floats) -> list[Floats]:
+        crop = straightened(pixels, area)
+        steps = np.array([(area[1] - area[0]) / crop.shape[1], (area[3] - area[0]) / len(crop)])
+        return [(area[0] + box @ steps).astype(np.float32) for box in self._detector.large_lines(crop)]
 
     def _release(self) -> None:
         """The activations come to more than the models themselves."""

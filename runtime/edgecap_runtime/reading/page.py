@@ -44,12 +44,30 @@ def _pattern_of(figure: str) -> str:
     return r"(?<!\d)(?<!\d\.)" + " ?".join(map(re.escape, characters)) + r"(?!\.?\d)"
 
 
+class Display(NamedTuple):
+    """A number on a seven-segment display."""
+
+    text: str  # such as "-18", "21.5" or "12:30", or empty if it could not be read
+    box: Floats  # from the digits' top left
+    is_firm: bool = False  # whether every crop of it was read alike, and surely
+    unit: str = ""  # as it is shown or printed beside the digits
+    score: float = 0.0  # the probability of the text
+
+    @property
+    def line(self) -> Line:
+        if not self.text:
+            return Line(UNREADABLE, self.box)
+        text = f"{self.text} {self.unit}".strip()
+        return Line(text, self.box, self.score, self.score, second=text if self.is_firm else "")
+
+
 class Page(NamedTuple):
     lines: list[str]  # in reading order. `UNREADABLE` stands for each stretch that could not be read
     cut_off: tuple[Edge, ...] = ()  # the edges of the view that the main text runs off
     largest_words: str = ""  # of the label in the middle, or none if they are not sure
     rows: tuple[tuple[Line, ...], ...] = ()  # the parts of each of the lines, from the left
     size: tuple[int, int] = (0, 0)  # the frame's width and height
+    displays: tuple[Display, ...] = ()  # the tallest first. They are among the lines too
 
     @property
     def boxes(self) -> list[Floats]:

@@ -22,6 +22,8 @@ class Lead(Enum):
     AT_THE_TOP = "At the top it says: {}"
     ADDRESS = "The address says: {}"
     ONE_OF_SEVERAL = "There are several. The largest says: {}"
+    DISPLAY = "The display says: {}"
+    LARGEST_FIGURE = "The largest figure is {}"
 
 
 _NAMES: dict[FactKind, str] = {
@@ -50,12 +52,14 @@ _NAMES: dict[FactKind, str] = {
     "contains": "the ingredients",
     "nutrient": "that figure",
     "number": "that number",
+    "display": "a display",
 }
 _TURN_OVER = "Turn it over, and ask again."
 _TRY_THE_BACK = "Turn the pack to its back or its side."
 _TRY_THE_FRONT = "Show me the front, from a little further off."
 _WAYS: dict[FactKind, str] = {
     **dict.fromkeys(("expiry", "made"), "Turn it slowly, and try the lid, the base and the seams."),
+    "display": "Face it squarely, with all of it in view, and tilt it away from the light.",
     "total": "Show me the lower part of the page.",
     "money": "Hold one note flat, with its corners in view, or turn it over.",
     **dict.fromkeys(("name", "author", "flavour", "strength", "size"), _TRY_THE_FRONT),

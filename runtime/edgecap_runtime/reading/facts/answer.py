@@ -16,7 +16,7 @@ from edgecap_runtime.language.en.print_answers import Lead
 from edgecap_runtime.language.en.print_messages import END_OF_TEXT, NO_TEXT, UNREADABLE, Edge, runs_off
 from edgecap_runtime.language.en.print_questions import FactKind, FactQuestion, parse_question
 from edgecap_runtime.reading.boxes import thickness_of
-from edgecap_runtime.reading.facts import amounts, banknotes, dates, fields, people, sections
+from edgecap_runtime.reading.facts import amounts, banknotes, dates, fields, people, readouts, sections
 from edgecap_runtime.reading.facts.quote import Quote, has
 from edgecap_runtime.reading.page import Line, Page
 
@@ -44,6 +44,7 @@ _FINDERS: dict[FactKind, Callable[[Page, FactQuestion], Quote | None]] = {
     "strength": lambda page, _: fields.find_strength(page),
     "nutrient": lambda page, question: fields.find_nutrients(page, question.terms),
     "number": lambda page, question: fields.find_number(page, question.terms),
+    "display": lambda page, _: readouts.find_readout(page),
     "dose": lambda page, _: sections.find_dose(page),
     "directions": lambda page, _: sections.find_directions(page),
     "cooking": lambda page, _: sections.find_cooking(page),
@@ -114,7 +115,8 @@ def answer_fact(
             fact = find_fact(reader.checked(view, page, wanted), asked, earlier, looks_like_money)
         return fact
 
-    fact = look(frame, page or reader.page(frame))
+    read = reader.display_page if asked.kind == "display" else reader.page
+    fact = look(frame, page or read(frame))
     if _is_about_a_note(fact.page, asked, looks_like_money) and not banknotes.find_note(fact.page):
         # A lone figure has no line to show which way up it is, and a note is held any way up.
         view = np.ascontiguousarray(np.rot90(frame))
@@ -202,7 +204,7 @@ def _not_found(page: Page, question: FactQuestion) -> Fact:
         return Fact(question, Progress.NOT_IN_VIEW, page, before=(say.OFFER_TO_READ if page.lines else NO_TEXT,))
     said = [say.CANNOT_TELL] if kind == "contains" else []
     said.append(say.not_in_view(kind))
-    is_near = kind in _NEAR and has(_NEAR[kind], page)
+    is_near = bool(page.displays) if kind == "display" else kind in _NEAR and has(_NEAR[kind], page)
     if kind in ("expiry", "date") and (pointer := dates.pointer_to_date(page)):
         said.append(say.quoted(Lead.SAYS, pointer))
     elif page.cut_off and (is_near or kind not in _DATES):
