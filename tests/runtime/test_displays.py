@@ -119,13 +119,19 @@ def test_a_figure_at_the_edge_of_the_view_gets_a_doubt_since_it_may_have_lost_a_
     assert "maybe 75" in page_reply(reader.page(frame), frame).text
 
 
-@pytest.mark.parametrize("text", ["Err", "88:88", "E4"])
+@pytest.mark.parametrize("text", ["88:88", "E4"])
 def test_what_is_no_figure_is_declined(reader, text):
     frame = in_view(shown(text, **RED_LAMPS))
     fact = answer_fact(reader, frame, QUESTION)
     assert fact.quote is None
     assert fact.progress is Progress.NEAR
     assert reader.read(frame) == [UNREADABLE]
+
+
+def test_a_word_in_segments_is_left_to_ocr(reader):
+    frame = in_view(shown("Err", **RED_LAMPS))
+    assert answer_fact(reader, frame, QUESTION).quote is None
+    assert reader.read(frame) == ["Err"]
 
 
 def test_a_digit_under_glare_is_not_left_out_of_a_firm_figure(displays):

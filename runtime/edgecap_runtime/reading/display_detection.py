@@ -58,7 +58,7 @@ def _pyramid(grey: np.ndarray, longest_side: int) -> Iterator[Pixels]:
         grey = cv2.resize(grey, None, fx=step, fy=step, interpolation=method)
         scale /= step
         if scale == 1:
-            yield grey
+            yield np.asarray(grey, np.uint8)
             scale = 0.5
 
 

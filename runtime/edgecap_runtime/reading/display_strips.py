@@ -51,5 +51,5 @@ def normalised(strip: Pixels) -> Floats:
     levels = np.sqrt(strip, dtype=np.float32)
     detail = levels - cv2.blur(levels, _BACKGROUND_WINDOW)
     middle = detail[STRIP_HEIGHT // 3 : -STRIP_HEIGHT // 3]
-    detail /= np.abs(middle).mean() + _LEAST_CONTRAST
+    detail = detail / (np.abs(middle).mean() + _LEAST_CONTRAST)
     return np.asarray(detail / np.sqrt(1 + np.abs(detail)), np.float32)

@@ -35,8 +35,8 @@ FactKind = Literal[
     "code",
     "other",
 ]
-# A mistake in these does harm, so they are never answered from a page that was read earlier.
-NEEDS_NEW_LOOK: tuple[FactKind, ...] = "dose", "strength", "directions", "ingredients", "contains", "money"
+# A mistake in these does harm, and a display changes, so they are never answered from a page that was read earlier.
+NEEDS_NEW_LOOK: tuple[FactKind, ...] = "dose", "strength", "directions", "ingredients", "contains", "money", "display"
 
 
 class FactQuestion(NamedTuple):
