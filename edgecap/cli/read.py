@@ -18,7 +18,8 @@ def read(paths: Photos, threads: Threads = None, as_json: Json = False) -> None:
         page = reader.page(frame)
         cut_off = page.cut_off
         unreadable = "".join(page.lines).count(UNREADABLE)
-        lines = [with_crossings(line, "[crossed out: {}]").replace(UNREADABLE, "[unreadable]") for line in page.lines]
+        lines = [with_crossings(line, "[crossed out: {}]") for line in page.lines_with_doubts]
+        lines = [line.replace(UNREADABLE, "[unreadable]") for line in lines]
         codes = codes_in(frame)
         if as_json:
             fields = {"image": str(photo), "text": "\n".join(lines), "unreadable": unreadable, "cut_off": cut_off}

@@ -15,7 +15,7 @@ from edgecap_runtime.reading.display_strips import CHARACTERS
 from edgecap_runtime.reading.facts.answer import Progress, answer_fact, find_fact
 from edgecap_runtime.reading.page import Display, Line, Page
 from edgecap_runtime.reading.passages import page_reply
-from tests.helpers import CHECKOUT
+from tests.helpers import CHECKOUT, edgecap
 from tests.labels import page_of
 
 PHOTOS = sorted((CHECKOUT / "tests/fixtures/displays").iterdir())
@@ -205,3 +205,8 @@ def test_a_second_frame_does_not_lift_a_displays_doubt():
 def test_the_marks_of_a_dial_are_not_taken_for_its_setting():
     assert find_fact(page_of("150", "200", "250"), QUESTION).text.startswith("I could not read a display.")
     assert find_fact(page_of("21.5"), QUESTION).text == f"The largest figure is 21.5. {say.UNSURE}"
+
+
+def test_the_read_command_prints_a_displays_doubt(tmp_path):
+    cv2.imwrite(str(tmp_path / "cut.png"), in_view(shown("275"), across=0.04))
+    assert "maybe 75" in edgecap("read", tmp_path / "cut.png").stdout
