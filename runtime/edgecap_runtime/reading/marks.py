@@ -25,8 +25,9 @@ def with_marks(characters: list[str], columns: np.ndarray, line: np.ndarray, squ
     """The text, with a sign for each mark. `columns` are where the characters lie in the pixels of `line`."""
     grey = cv2.cvtColor(line, cv2.COLOR_BGR2GRAY)
     unit = squeeze * len(grey)  # the columns that a square takes
-    darkness = np.abs(grey - np.median(grey[[0, -1]]))
-    ink = cv2.threshold(darkness.astype(np.uint8), 0, 1, cv2.THRESH_OTSU)[1]
+    margins = np.sort(grey[[0, -1]], axis=None)
+    darkness = cv2.absdiff(grey, np.full_like(grey, margins[len(margins) // 2]))  # from the paper's median
+    ink = cv2.threshold(darkness, 0, 1, cv2.THRESH_OTSU)[1]
     marked = list(characters)
     if (cents := _raised_cents("".join(characters), columns, ink)) is not None:
         if marked[cents - 1] == " ":
@@ -36,8 +37,9 @@ def with_marks(characters: list[str], columns: np.ndarray, line: np.ndarray, squ
         marked[index] += STRUCK
     profile = darkness[len(grey) // 3 : -len(grey) // 3].mean(axis=0)  # [width]
     half = round(unit / 2)
-    for index, (left, right) in enumerate(itertools.pairwise([*columns, len(profile)])):
-        if (profile[left + half : max(0, right - half)] > SMUDGE_INK * profile.mean()).sum() > half:
+    is_inked = profile > SMUDGE_INK * profile.mean()
+    for index, (left, right) in enumerate(itertools.pairwise([*columns.tolist(), len(profile)])):
+        if right - left > 3 * half and is_inked[left + half : right - half].sum() > half:
             marked[index] += f" {UNREADABLE} "
     if _has_leading_mark(characters, columns, ink, unit):
         marked.insert(0, f"{UNREADABLE} ")
@@ -62,6 +64,8 @@ def _struck(
     middle = cv2.dilate(ink[top : height - top], np.ones((2, 1), np.uint8))  # it may slope a little
     length = round(_SHORTEST_STROKE * unit) | 1
     strokes = cv2.morphologyEx(middle, cv2.MORPH_OPEN, np.ones((1, length), np.uint8), borderValue=(0,))
+    if not strokes.any():
+        return []
     struck: list[int] = []
     for left, row, width, rows, area in cv2.connectedComponentsWithStats(strokes)[2][1:]:
         crossed = ink[:, left : left + width]

@@ -9,7 +9,15 @@ from edgecap_runtime.camera.preprocess import Pixels, in_colour
 from edgecap_runtime.language.en.print_messages import UNREADABLE
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.backends.onnxruntime import default_threads
-from edgecap_runtime.reading.boxes import grown, share_inside, straightened, stretch_of, thickness_of, touching_pairs
+from edgecap_runtime.reading.boxes import (
+    axes_of,
+    grown,
+    share_inside,
+    straightened,
+    stretch_of,
+    thickness_of,
+    touching_pairs,
+)
 from edgecap_runtime.reading.cut_off import cut_off_edges
 from edgecap_runtime.reading.display_lines import suspects, with_displays
 from edgecap_runtime.reading.displays import DisplayReader
@@ -29,6 +37,7 @@ _CLOSE_UP_LINES = 10  # a view with more is not so close that its letters fall a
 _SURE_FROM_AFAR = 0.9  # the mean probability of a line's characters
 _SAME_INK = 0.5  # the share of a box that lies in another
 _SHARED_LETTER = 0.15
+_A_SIGN = 0.28  # the length of a minus, in heights of its line
 _LIKE_SIZE = 0.4  # a thinner line in another's box is small print beside its letters
 _STRETCHES = 8  # of a far box, each of which a near box may cover
 _UNIT_REACH = 1.6  # how far from a display its unit is looked for, in heights of its digits
@@ -146,6 +155,9 @@ def _may_read_better(box: Floats, legible: list[Floats]) -> bool:
         return False
     large = [piece for piece in pieces if thickness_of(piece) > thickness_of(box) / 2]
     if any(share_inside(*pair) > _SHARED_LETTER for pair in itertools.permutations(large, 2)):
+        return True
+    along = axes_of(box)[0]
+    if np.ptp(box @ along) - np.ptp(np.concatenate(pieces) @ along) > _A_SIGN * thickness_of(box):
         return True
     stretches = (stretch_of(box, index / _STRETCHES, (index + 1) / _STRETCHES) for index in range(1, _STRETCHES - 1))
     return any(sum(share_inside(stretch, piece) for piece in pieces) < 1 / 5 for stretch in stretches)

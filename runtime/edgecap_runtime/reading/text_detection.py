@@ -24,7 +24,7 @@ _STRIDE = 32
 _THINNEST = 3
 _SMALL_SIDE = 512
 _TILE_SIDE = 640
-_FAR_SIDES = 160, 320  # from so far, huge letters are whole and the dots of an ink jet run together
+_FAR_SIDE = 192  # from so far, huge letters are whole and the dots of an ink jet run together
 # PP-OCR's own.
 _TEXT_FROM = 0.3
 _BOX_FROM = 0.5
@@ -76,7 +76,7 @@ class TextDetector:
 
     def far_lines(self, pixels: Pixels) -> list[Floats]:
         """Those that show from far off, and may not from near."""
-        return [box for side in _FAR_SIDES if side < max(pixels.shape[:2]) for box in self.large_lines(pixels, side)]
+        return self.large_lines(pixels, _FAR_SIDE)
 
     def free_activations(self) -> None:
         self._model.free_activations((_STRIDE, _STRIDE))

@@ -1,5 +1,6 @@
 """Reads the text in boxes, whichever way up it is."""
 
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -27,6 +28,8 @@ _HOPELESS = 0.7
 _LEGIBLE = 0.8
 _CLEAR_LEAD = 0.05
 _DOUBTED_BELOW = 0.7  # the probability of one character. Its line is read again at its full width
+_CLEAR_SECOND = 0.55  # that of each character of a second reading, if it is to count
+_TRACE_OF_A_POINT = 0.02
 _VOTERS = 3  # the longest boxes decide which way up the page is
 # In heights of a line.
 _LINE_ASPECT = 1.5  # a stubbier box may hold one upright letter
@@ -45,6 +48,7 @@ class TextRecogniser:
         self._model = OcrModel("PP-OCRv6_rec_small.onnx", 1)
         self._threads = threads
         self._characters = ["", *self._model.metadata["character"].splitlines(), " "]  # the first is CTC's blank
+        self._points = [self._characters.index(point) for point in ".,"]
 
     def read(self, pixels: Pixels, boxes: list[Floats], squeeze: float = _SQUEEZE) -> list[Line]:
         """The longest box comes first. Each is returned from the page's top left, since a packet may be any way up."""
@@ -109,7 +113,8 @@ class TextRecogniser:
             reach = _AROUND_DIGITS * height_of(box) / width_of(box)
             box = stretch_of(box, max(0, line.digits_at[0] - reach), min(1, line.digits_at[1] + reach))
             second = self.recognise(pixels, grown(box, *_SECOND_MARGINS), _SECOND_STRETCH)
-            return line._replace(second=second.text if second.score >= _HOPELESS else "")
+            # Two readings of blurred print often share a mistake, and then some character is doubtful.
+            return line._replace(second=second.text if second.least >= _CLEAR_SECOND else "")
 
         with ThreadPoolExecutor(self._threads) as pool:
             return list(pool.map(again, lines))
@@ -147,13 +152,25 @@ class TextRecogniser:
             return Line("", box)
         columns = (steps / len(best) * padded.shape[1]).astype(int)
         digits = columns[[each.isdigit() for each in characters]] / width
+        least = float(peaks[[each != " " for each in characters]].min())
+        if self._may_have_lost_a_point(probabilities, steps, characters):
+            least = min(least, _CLEAR_SECOND / 2)
         return Line(
             text=" ".join(with_marks(characters, columns, line, squeeze).split()),
             box=box,
             score=float(peaks.mean()),
-            least=float(peaks[[each != " " for each in characters]].min()),
+            least=least,
             density=squeeze * len(steps) / len(best),
             digits_at=(float(digits[0]), float(digits[-1])) if len(digits) else (0.0, 1.0),
+        )
+
+    def _may_have_lost_a_point(self, probabilities: Floats, steps: np.ndarray, characters: list[str]) -> bool:
+        """2.5 is read as 25 with two sure digits, and only a trace of the point between them."""
+        points = probabilities[:, self._points].sum(axis=1)
+        pairs = itertools.pairwise((step, each) for step, each in zip(steps, characters, strict=True) if each != " ")
+        return any(
+            left.isdigit() and right.isdigit() and points[start:end].max() > _TRACE_OF_A_POINT
+            for (start, left), (end, right) in pairs
         )
 
 
