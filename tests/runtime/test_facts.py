@@ -217,7 +217,7 @@ def letters(text):
     return re.sub(r"[\W_]", "", text.casefold())
 
 
-@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(100, 200), marks=pytest.mark.slow)], ids=["6", "100"])
+@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(200, 300), marks=pytest.mark.slow)], ids=["6", "100"])
 def test_no_answer_loses_a_qualifier(reader, seeds):
     lost = []
     for seed in seeds:

@@ -74,7 +74,7 @@ def surroundings(chosen: list[Line]) -> Floats:
 
 def label_lines(chosen: list[Line], lines: list[Line]) -> list[Line]:
     """The largest lines and the rest of their sentences, in order. There are none if a needed part is unread."""
-    others = [line for line in lines if all(share_inside(line.box, each.box) < 0.7 for each in chosen)]
+    others = [line for line in lines if not any(is_same_line(line.box, each.box) for each in chosen)]
     label = list(chosen)
     for line in label:  # which grows, so that a sentence is followed to its ends
         needed = [other for other in others if _adjoins(line, other) and _is_needed(line, other)]
@@ -85,6 +85,12 @@ def label_lines(chosen: list[Line], lines: list[Line]) -> list[Line]:
         return []
     rows = in_reading_order([line._replace(box=line.own_box, turns=0) for line in label])
     return [line for row in rows for line in row]
+
+
+def is_same_line(box: Floats, other: Floats) -> bool:
+    """A large line's box may take in the small print beside it, which is then thinner or off its middle."""
+    is_in_middle = abs(offset_of(other, box)[1]) < height_of(other) / 5
+    return is_in_middle and share_inside(box, other) > 1 / 2 and thickness_of(box) > thickness_of(other) / 2
 
 
 def words_of(label: list[Line]) -> str:

@@ -21,7 +21,14 @@ from edgecap_runtime.reading.boxes import (
 from edgecap_runtime.reading.cut_off import cut_off_edges
 from edgecap_runtime.reading.display_lines import suspects, with_displays
 from edgecap_runtime.reading.displays import DisplayReader
-from edgecap_runtime.reading.label import label_lines, largest_lines, most_prominent, surroundings, words_of
+from edgecap_runtime.reading.label import (
+    is_same_line,
+    label_lines,
+    largest_lines,
+    most_prominent,
+    surroundings,
+    words_of,
+)
 from edgecap_runtime.reading.page import Display, Line, Page, text_of
 from edgecap_runtime.reading.reading_order import in_reading_order
 from edgecap_runtime.reading.smudges import find_smudges
@@ -130,7 +137,7 @@ class TextReader:
     def _beside(self, pixels: Pixels, chosen: list[Line]) -> list[Line]:
         """The other lines around these."""
         boxes = self._boxes_in(pixels, surroundings(chosen))
-        boxes = [box for box in boxes if all(share_inside(box, line.box) < _SAME_INK for line in chosen)]
+        boxes = [box for box in boxes if not any(is_same_line(box, line.own_box) for line in chosen)]
         # The longest of the large lines goes first, and so decides which way up the small ones are.
         return self._recogniser.read(pixels, [chosen[0].own_box, *boxes]) if boxes else []
 
