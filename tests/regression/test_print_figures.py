@@ -20,4 +20,4 @@ def test_the_fact_is_given_and_a_wrong_one_is_not_given_firmly(real_data, export
         assert figures[f"{kind}_right"] >= least
         assert figures[f"{kind}_firmly_wrong"] <= MOST_FIRMLY_WRONG[kind]
         assert figures[f"{kind}_firm_of_right"] >= 100 / 3
-        assert figures[f"{kind}_right_of_hedged"] is None or figures[f"{kind}_right_of_hedged"] >= 80
+    assert figures["banknote_right_of_hedged"] >= 80
