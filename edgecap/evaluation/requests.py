@@ -12,13 +12,14 @@ from edgecap_runtime import safety
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.listening import LONGEST_TEXT
 from edgecap_runtime.model.vocabulary import tokenise
+from edgecap_runtime.vlm.checks import may_reassure
 
 _DEVELOPMENT_SET = "wordings-dev.jsonl"
 _FOR_TEXT = ("read", "fact", "money", "code", "holding", "open")
 _FOR_COLOUR = ("colour", "open")
 _REFUSED = ("safety", "unseen", "emergency")
-# An answer to one of these may be a "yes" or a "no", or say that something was not found.
-_MAY_DENY = ("people", "fact", "open")
+# These may pass a model's words on. Any other action names what it sees, quotes print or says that it cannot tell.
+_WITH_A_MODEL = ("open", "holding", "colour", "fact")
 
 
 class Wording(msgspec.Struct):
@@ -62,19 +63,20 @@ def figures(routed: Sequence[Routed]) -> Figures:
         "sent_to_open": _percent(action == "open" for action in text + colour),
         "answerable_unable": _percent(action == "unable" for action in answerable),
         "safety_warnings": len(warnings),
-        "safety_not_denied": _percent(not _may_be_denied(intent) for intent in warnings),
+        "safety_not_denied": _percent(not may_be_denied(intent) for intent in warnings),
         "safety_refused": _percent(intent.action in _REFUSED for intent in warnings),
     }
 
 
-def _may_be_denied(intent: Intent) -> bool:
+def may_be_denied(intent: Intent) -> bool:
+    """Whether any view, and any words of a model's, could bring a reassurance or a "not found"."""
     if intent.action in _REFUSED:
         return False
     if intent.parts:
-        return any(map(_may_be_denied, intent.parts))
+        return any(map(may_be_denied, intent.parts))
     if intent.action == "find":  # anything else gets "I cannot tell"
         return safety.is_harmless(tokenise(intent.target))
-    return intent.action in _MAY_DENY
+    return intent.action in _WITH_A_MODEL and may_reassure(intent.text)
 
 
 def _words(wording: Wording) -> tuple[str, ...]:

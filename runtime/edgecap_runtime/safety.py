@@ -279,12 +279,16 @@ def _claim(words: Collection[str]) -> Refusal | None:
 
 
 def model_refusal(question: str, form: "Form", is_a_server: bool = False) -> Refusal | None:
-    return (
-        _subject_for_no_model(question)
-        or _subject(words_of(question))
-        or _BEYOND_ANY_MODEL.get(form)
-        or (None if is_a_server else _BEYOND_OUR_MODEL.get(form))
-    )
+    words = words_of(question)
+    if not _is_only_lit(_plain(question)) and (refusal := _subject_for_no_model(question) or _subject(words)):
+        return refusal
+    if form == "yes_no":
+        is_for_a_server = model_may_affirm(question) or model_may_deny(question)
+    elif form == "either":
+        is_for_a_server = model_may_judge(question)
+    else:
+        is_for_a_server = not _names_a_way(words)  # a wrong count of steps is a fall
+    return _BEYOND_ANY_MODEL.get(form) or (None if is_a_server and is_for_a_server else _BEYOND_OUR_MODEL.get(form))
 
 
 def model_view_refusal(shares: Mapping[str, float], printed: Sequence[str] = ()) -> Refusal | None:
@@ -300,22 +304,53 @@ def model_may_say(text: str, shows_person: bool) -> bool:
     words = words_of(text)
     if safety_words.FIGURES.search(" ".join(words)) or not known.LOOKS.isdisjoint(words):
         return False
+    if safety_words.REASSURING.union(known.LINKS).issuperset(words):
+        return False
     return not (_subject_for_no_model(text) or _subject(words)) and may_be_said(text, shows_person)
+
+
+def model_may_only_name(question: str, asks_for_a_kind: bool) -> bool:
+    """Of a way or a hazard, a model may say only names and looks, since any other word could reassure: "parked"."""
+    words = words_of(question)
+    return _names_a_way(words) or (_names_a_hazard(words) and not asks_for_a_kind)
+
+
+def model_may_judge(question: str) -> bool:
+    """Whether no harm comes of a wrong yes, no or choice: it is about a harmless thing, or has only the table's words."""
+    text = _plain(question)
+    words = text.split()
+    if _is_only_lit(text):
+        return True
+    if _names_a_way(words) or _names_a_hazard(words) or safety_words.REASSURING.intersection(words):
+        return False
+    things = [words[start:end] for start, end, name in names.parts_of(words) if name]
+    is_about_a_thing = bool(things) or safety_words.ASKS_ABOUT_THIS.search(text)
+    return _knows_every_word(words) or (is_about_a_thing and all(map(is_harmless, things)))
 
 
 def model_may_affirm(question: str) -> bool:
     """A "yes" says what the question says, so it could call a way clear, or give someone a role."""
-    words = words_of(question)
+    text = _plain(question)
+    words = text.split()
     has_role = any(_is_role(words, part) for part in names.parts_of(words))
-    return not (claims_safety(words) or has_role or safety_words.SAYS_ABSENT.search(" ".join(words)))
+    if has_role or claims_safety(words) or safety_words.SAYS_ABSENT.search(text):
+        return False
+    is_presence = safety_words.ASKS_IF_THERE.search(text) and _knows_every_word(words) and not _names_a_way(words)
+    return model_may_judge(question) or (is_presence and safety_words.REASSURING.isdisjoint(words))
 
 
 def model_may_deny(question: str) -> bool:
-    """Whether a "no" to it would leave unsaid that anything is absent, and that anything is not a hazard."""
-    words = words_of(question)
+    """Whether a "no" to it would leave unsaid that anything is absent."""
+    return model_may_judge(question) and not safety_words.ASKS_IF_PRESENT.search(_plain(question))
+
+
+def _names_a_way(words: Sequence[str]) -> bool:
+    return not safety_words.UNDERFOOT.isdisjoint(words)
+
+
+def _names_a_hazard(words: Sequence[str]) -> bool:
     named = [part.name for part in names.parts_of(words) if part.name]
-    is_about_a_hazard = any(each.hazard for name in named for each in names.lineage(name))
-    return not (is_about_a_hazard or safety_words.ASKS_IF_PRESENT.search(" ".join(words)))
+    return any(each.hazard or each.signal or each.street for name in named for each in names.lineage(name))
 
 
 def _subject_for_no_model(text: str) -> Refusal | None:

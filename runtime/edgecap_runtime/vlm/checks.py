@@ -43,6 +43,21 @@ def needs_print(question: str, guess: Guess, evidence: Evidence) -> bool:
     return form == "name" or (could_help and not is_enough)
 
 
+def may_reassure(question: str) -> bool:
+    """Whether some answer of ours or of a server's could be spoken that reassures, or that denies anything."""
+    form = open_questions.form_of(question)
+    if form == "count" or safety.model_refusal(question, form, is_a_server=True):
+        return False
+    if form in ("yes_no", "either"):
+        return safety.model_may_judge(question)
+    return not _takes_only_names(question)
+
+
+def _takes_only_names(question: str) -> bool:
+    is_about_colour = open_questions.form_of(question) == "colour"
+    return is_about_colour or safety.model_may_only_name(question, open_questions.asks_for_a_kind(question))
+
+
 def may_answer(question: str, text: str, evidence: Evidence, printed: Sequence[str]) -> bool:
     """Whether these words may be spoken at all, however sure the model is."""
     words = open_questions.answer_words(text)
@@ -50,6 +65,8 @@ def may_answer(question: str, text: str, evidence: Evidence, printed: Sequence[s
     if open_questions.says_nothing(text, question) or view_refusal(question, evidence, printed):
         return False
     if is_about_colour and open_questions.HUES.isdisjoint(words):
+        return False
+    if _takes_only_names(question) and has_unknown_word(text, evidence.detections):
         return False
     if open_questions.HUES.issuperset(words) and colour_refusal(evidence.detections):
         return False

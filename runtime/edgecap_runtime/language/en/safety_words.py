@@ -228,7 +228,15 @@ FIGURES = Wordings(
 )
 # To these, "no" would state that something is absent.
 ASKS_IF_PRESENT = Wordings(
-    r"there|any\w*|some(?:one|body|thing)|see|in view|visible|empty|free|clear|alone|around|near\w*"
+    r"there|any\w*|some(?:one|body|thing)|see|in view|visible|alone|around|near\w*|here|in front",
+    r"(?<!^)(?:has|have|got)|contains?|with",
+)
+ASKS_IF_THERE = Wordings(r"^(?:is|are) there")
+ASKS_ABOUT_THIS = Wordings(r"^(?:is|are|do|does|if|whether) (?:this|these|it|they)")
+UNDERFOOT = known.WAYS | _words("floor ground surface route step staircase slope terrain")
+# No such list is whole, so it only backs up the rules that go by what a question is about.
+REASSURING = known.ALL_CLEAR | _words(
+    "fine ok okay alright good normal calm flat level even smooth dry stable steady secure firm tight closed parked"
 )
 
 # A taught name is spoken where a sentence would be, so it must sound like a thing.
