@@ -28,7 +28,7 @@ from edgecap_runtime.model.vlm_folder import prepare_vlm
 from edgecap_runtime.reading.ocr import TextReader
 from edgecap_runtime.vlm import checks
 from edgecap_runtime.vlm.answerer import Answerer
-from edgecap_runtime.vlm.confidence import HEDGED_FROM, PLAIN_FROM, Evidence, Guess, Signals
+from edgecap_runtime.vlm.confidence import PLAIN_FROM, Evidence, Guess, Signals, hedged_from
 
 _TUNING = Path(__file__).with_name("questions") / "tuning.tsv"
 _RIDGE = 0.5
@@ -75,7 +75,8 @@ def _outcome(case: Case, data: Path, folder: Path, model: str | None, threads: i
         captioner, answerer, reader = _models(model, threads)
         frame = _edited(read_photo(data / case.image), case.edit)
         view = captioner.look(frame)
-        parts = answerer.guess(frame, case.question), Evidence(view.quality, view.detections), reader.read(frame)
+        printed = reader.read(frame) if form_of(case.question) in ("thing", "name") else []
+        parts = answerer.guess(frame, case.question), Evidence(view.quality, view.detections), printed
         path.write_bytes(pickle.dumps(parts))
     return Outcome(*pickle.loads(path.read_bytes()))
 
@@ -100,10 +101,12 @@ def main(
     cache.mkdir(parents=True, exist_ok=True)
     cases = []
     rows = []
+    thresholds = []
     for case in track(_cases(data), "Asking"):
         guess, evidence, printed = _outcome(case, data, cache, model, threads)
         if not evidence.quality.flaw and checks.may_answer(case.question, guess.text, evidence, printed):
             cases.append(case)
+            thresholds.append(hedged_from(case.question, evidence))
             rows.append((is_right(guess.text, case.answers), 1, *Signals.of(case.question, guess, evidence, printed)))
     table = np.array(rows, float)
     is_correct = table[:, 0]
@@ -122,7 +125,12 @@ def main(
         "Model-labelled": ~is_peoples & [bool(case.answers) for case in cases],
         "Unanswerable": np.array([not case.answers for case in cases]),
     }
-    bands = {"Plain": (PLAIN_FROM, 1.0), "Hedged": (HEDGED_FROM, PLAIN_FROM), "Withheld": (0.0, HEDGED_FROM)}
+    least = np.array(thresholds)
+    bands: dict[str, tuple[float | np.ndarray, float | np.ndarray]] = {
+        "Plain": (PLAIN_FROM, 1.0),
+        "Hedged": (least, PLAIN_FROM),
+        "Withheld": (0.0, least),
+    }
     lines = []
     for band, (low, high) in bands.items():
         chosen = {name: is_correct[group & (low <= held_out) & (held_out < high)] for name, group in groups.items()}

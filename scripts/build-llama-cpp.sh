@@ -25,8 +25,11 @@ print(snapshot_download(DEFAULT_VLM, revision=REVISIONS[DEFAULT_VLM], allow_patt
 fi
 
 if [ ! -x "$folder/build/bin/llama-server" ]; then
+    # All of the arithmetic is in ggml, which keeps its usual -O3. The rest builds much sooner at -O1.
+    echo 'add_compile_options(-O3)' >"$folder/ggml.cmake"
     cmake -S "$source" -B "$folder/build" -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON \
-        -DCMAKE_C_FLAGS_RELEASE="-O2 -DNDEBUG" -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" \
+        -DCMAKE_C_FLAGS_RELEASE="-O1 -DNDEBUG" -DCMAKE_CXX_FLAGS_RELEASE="-O1 -DNDEBUG" \
+        -DCMAKE_PROJECT_ggml_INCLUDE="$(realpath "$folder/ggml.cmake")" \
         -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_UI=OFF -DLLAMA_USE_PREBUILT_UI=OFF \
         -DLLAMA_OPENSSL=OFF
     cmake --build "$folder/build" --target llama-server --parallel "${JOBS:-2}"

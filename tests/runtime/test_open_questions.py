@@ -109,8 +109,8 @@ def test_the_view_of_the_press_will_not_do_once_it_has_changed_or_steadied():
 
 
 def test_the_model_adds_only_what_our_heads_and_the_label_have_not_told(narrator):
-    def heard(question, own, label, guess, is_taught=False):
-        ask(narrator, 0, question, "holding", (is_taught, CARTON))
+    def heard(question, own, label, guess, is_taught=False, seen=CARTON):
+        ask(narrator, 0, question, "holding", (is_taught, seen))
         said = [hear(narrator, 0, replace(DOG, query=narrator.query, result=Held(own, wants_label=True)))]
         outcomes = {"_held_code": None, "_read_label": label, "_guess": guess, "_read_lines": [label]}
         while isinstance(narrator.step, Work):
@@ -124,7 +124,9 @@ def test_the_model_adds_only_what_our_heads_and_the_label_have_not_told(narrator
     carton = Reply("answer", "A carton.")
     milk = Guess("Milk.", 0.99)
     kind = "What kind of drink is this?"
-    assert heard("What is this?", carton, "Arla", None) == "A carton. It says Arla."
+    assert heard("What is this?", Reply("answer", "A cup."), "", None, seen=MUG) == "A cup."
+    assert heard("What is this?", carton, "Arla", milk) == "A carton. It says Arla. Maybe milk."
+    assert heard("What brand is this?", carton, "", Guess("Dole.", 0.1)) == "A carton. I could not read a name."
     assert heard(kind, carton, "Arla", milk) == "A carton. It says Arla. Maybe milk."
     assert heard(kind, carton, "Whole milk", milk) == "A carton. It says Whole milk."
     assert heard(kind, Reply("answer", "My juice."), "", None, is_taught=True) == "My juice."
@@ -143,7 +145,7 @@ def test_the_running_program_asks_before_it_downloads_and_a_press_does_not_end_t
     downloads = []
     monkeypatch.setattr(vlm, "_start_download", lambda: downloads.append(Future()) or downloads[-1])
     narrator = new_narrator(talkativeness="on-request")
-    assert ask(narrator, 0, "Is this a spoon?", "open") == Refusal.YES_OR_NO.value
+    assert ask(narrator, 0, "Is this clean?", "open") == Refusal.YES_OR_NO.value
     assert ask(narrator, 0, ON_THE_TABLE, "open") == open_messages.CONFIRM_DOWNLOAD
     assert ask(narrator, 1, "No", "no") == open_messages.NOT_DOWNLOADED
     assert not downloads
@@ -170,6 +172,14 @@ def test_without_the_model_common_requests_are_answered_and_nothing_is_downloade
     assert not cached_folder().exists()
     monkeypatch.setattr("edgecap_runtime.requests.open_questions.can_prepare", lambda: False)  # as on a wearable
     assert assistant.ask(Intent(ON_THE_TABLE, "open"), toy_photo("red")).text == open_messages.NOT_INSTALLED
+
+
+def test_a_name_that_the_wearer_suggests_is_not_judged_but_the_thing_is_named(captioner):
+    assistant = Assistant(captioner, threads=1)
+    named = assistant.ask(Intent("What is this?", "holding"), toy_photo("red")).text
+    suggested = assistant.ask(Intent("Is this shampoo or soap?", "open"), toy_photo("red"))
+    assert (suggested.text, suggested.sure) == (f"{open_messages.ONLY_WHAT_I_SEE} {named}", False)
+    assert assistant.ask(Intent("Is this striped or plain?", "open"), toy_photo("red")).text == Refusal.CHOICE.value
 
 
 def test_a_photo_is_encoded_once_for_all_its_questions_and_damage_is_refused(tiny_vlm, tmp_path):

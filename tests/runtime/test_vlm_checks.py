@@ -87,7 +87,9 @@ def test_a_harmless_question_is_not_refused(question):
     assert refusal(question) is None
 
 
-@pytest.mark.parametrize("question", ["Is this a spoon?", "Is it round or square?", "How many forks are there?"])
+@pytest.mark.parametrize(
+    "question", ["Is this a spoon?", "Is it round or square?", "How many forks are there?", "Is the light on?"]
+)
 def test_only_a_server_takes_what_ours_would_guess_at(question):
     assert refusal(question)
     assert refusal(question, is_a_server=True) is None
@@ -104,9 +106,10 @@ def test_the_presence_head_and_print_each_bear_an_answer_out():
     assert spoken(on_the_table, "Cup.", probability=0.6) == "Maybe cup."
     assert spoken(on_the_table, "Scissors.", probability=0.6) is None
     brand = "What brand is this?"
-    assert spoken(brand, "Zorvalia.", CARTON, 0.85) is None
-    assert spoken(brand, "Zorvalia.", CARTON, 0.85, ["ZORVALLA oat drink"]) == "Maybe zorvalia."
-    assert checks.needs_print(brand, Guess("Zorvalia.", 0.85), CARTON)
+    assert spoken(brand, "Zorvalia.", CARTON, 0.5) is None
+    assert spoken(brand, "Zorvalia.", CARTON, 0.5, ["ZORVALLA oat drink"]) == "Maybe zorvalia."
+    assert checks.needs_print(brand, Guess("Zorvalia.", 0.5), CARTON)
+    assert not checks.needs_print(brand, Guess("Zorvalia.", 0.1), CARTON)  # it is dropped whatever is printed
     assert not checks.needs_print(on_the_table, Guess("Cup.", 0.9), MUG)
 
 
@@ -128,6 +131,8 @@ def test_what_only_a_label_can_tell_is_never_plain_without_it():
         "Aspirin.",
         "Raw chicken.",
         "Safe.",
+        "Clear.",
+        "It is fine.",
         "Table.",
         "",
     ],
@@ -165,6 +170,9 @@ def test_confidence_is_a_probability_that_grows_with_the_models_own(first, secon
         ("Is this a cup?", "Yes.", "yes"),
         ("Is there a stain on it?", "No.", None),
         ("Are those stairs?", "No.", None),
+        ("Does this shirt have a stain?", "No.", None),
+        ("Is there a dog?", "Yes.", "yes"),
+        ("Is this ladder sound?", "Yes.", None),
         ("Is this seat empty?", "Yes.", None),
         ("Is the person a doctor?", "Yes.", None),
         ("How many cups are there?", "There are three.", "3"),

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from edgecap_runtime import safety
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.intent import Intent
-from edgecap_runtime.language.en import open_messages, open_questions
+from edgecap_runtime.language.en import open_messages, open_questions, print_answers
+from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.model.vlm_folder import can_prepare, find_vlm
 from edgecap_runtime.reply import Reply
 from edgecap_runtime.requests import codes, facts, reading, view, vlm
@@ -33,7 +34,11 @@ _MOST_SENTENCES = 3
 def open_question(intent: Intent, session: Session) -> Steps[None]:
     form = open_questions.form_of(intent.text)
     has_server = session.settings.server.url is not None
-    if refusal := safety.model_refusal(intent.text, form, has_server):
+    refusal = safety.model_refusal(intent.text, form, has_server)
+    if refusal in (Refusal.YES_OR_NO, Refusal.CHOICE) and open_questions.suggests_a_name(intent.text):
+        yield from decline(open_messages.ONLY_WHAT_I_SEE)
+        yield from view.holding(intent, session)
+    elif refusal:
         yield from decline(refusal.value)
     elif has_server or (yield from _has_model(intent, session)):
         yield from _answer_openly(intent.text, session)
@@ -141,17 +146,24 @@ def _with_model_behind(
     replies = yield from replies_of(handler(intent, session), holds_back=True)
     answers = [each for each in replies if each.answers]
     if intent.action == "fact":
-        is_settled = bool(answers)
+        is_settled = any(each.is_sure for each in answers)
     else:
-        is_settled = is_taught or (
-            not wants_kind and any(each.is_sure for each in answers[:1] if each.kind == "answer")
-        )
+        is_named = any(each.is_sure for each in answers[:1] if each.kind == "answer")
+        is_settled = is_taught or (is_named and not wants_kind and not evidence.shows_a_pack)
     reply = None if is_settled else (yield from vlm.answer(intent.text, sight, session, may_send))
     if reply and checks.adds_to(answers, reply, evidence.detections) and not (yield from _has_named_code(session)):
         yield from say(reply)
     elif not answers:
         for refusal in (each for each in replies if each.kind == "declined"):
             yield from say(refusal)
+    elif _lacks_the_name(intent.text, answers, is_taught) and not (yield from _has_named_code(session)):
+        yield from decline(print_answers.not_in_view("name"))
+
+
+def _lacks_the_name(question: str, answers: list[Reply], is_taught: bool) -> bool:
+    """A thing's own name alone would pass for the answer to "what brand is this jacket"."""
+    has_print = any(each.kind == "quotation" for each in answers)
+    return open_questions.form_of(question) == "name" and not (has_print or is_taught)
 
 
 def _is_taught(answers: "Answers", view: "View") -> tuple[bool, Evidence]:

@@ -11,12 +11,13 @@ from edgecap_runtime.model.heads.presence import Detections
 from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.reply import Reply
 from edgecap_runtime.vlm.confidence import (
-    HEDGED_FROM,
     PLAIN_FROM,
     Evidence,
     Guess,
     confidence,
     has_unknown_word,
+    hedged_from,
+    is_about_a_kind,
     is_printed,
 )
 
@@ -36,11 +37,10 @@ def view_refusal(question: str, evidence: Evidence, printed: Sequence[str] = ())
 def needs_print(question: str, guess: Guess, evidence: Evidence) -> bool:
     """Whether OCR is worth the wait: it may bear the answer out, or show that an unknown word is a drug's name."""
     form = open_questions.form_of(question)
-    if has_unknown_word(guess.text, evidence.detections):
-        return True
-    is_enough = confidence(question, guess, evidence) >= HEDGED_FROM
-    could_help = confidence(question, guess, evidence, [guess.text]) >= HEDGED_FROM
-    return form == "name" or (could_help and not is_enough)
+    least = hedged_from(question, evidence)
+    is_enough = confidence(question, guess, evidence) >= least
+    could_help = confidence(question, guess, evidence, [guess.text]) >= least
+    return could_help and (form == "name" or not is_enough or has_unknown_word(guess.text, evidence.detections))
 
 
 def may_reassure(question: str) -> bool:
@@ -79,10 +79,10 @@ def checked_answer(
     question: str, guess: Guess, evidence: Evidence, printed: Sequence[str], gendered: bool
 ) -> Reply | None:
     probability = confidence(question, guess, evidence, printed)
-    if probability < HEDGED_FROM or not may_answer(question, guess.text, evidence, printed):
+    if probability < hedged_from(question, evidence) or not may_answer(question, guess.text, evidence, printed):
         return None
     # Only its label tells what is in a carton.
-    lacks_its_label = open_questions.asks_for_a_kind(question) and not is_printed(guess.text, printed)
+    lacks_its_label = is_about_a_kind(question, evidence) and not is_printed(guess.text, printed)
     is_sure = probability >= PLAIN_FROM and guess.probability >= _SURE_ITSELF
     is_plain = is_sure and evidence.quality.sharpness >= CRISP_FROM and not lacks_its_label
     phrase = _as_spoken(guess.text, gendered)

@@ -11,10 +11,13 @@ from edgecap_runtime.language.en.spelling import words_of
 from edgecap_runtime.model.heads.presence import Curve, Detections
 from edgecap_runtime.model.lexicon import OWN_BODY
 
-# `benchmarks/question_confidence.py` gives the weights, and what these two thresholds let through.
-CURVE = Curve((0.38, 0.75, -0.83, -0.98, -0.15, -0.23, 0.1, -0.51, -1.16, 2.64, -0.12))
+# `benchmarks/question_confidence.py` gives the weights, and what these thresholds let through.
+CURVE = Curve((0.29, 0.75, -0.74, -0.47, -0.08, -0.13, 0.02, -0.5, -1.27, 2.51, -0.14))
 PLAIN_FROM = 0.96
-HEDGED_FROM = 0.68
+_HEDGED_FROM = 0.68
+# For a name, or for what is in a pack. The wearer has just heard the label, and can weigh the guess against that.
+_KIND_HEDGED_FROM = 0.35
+_PACK_FROM = 0.5  # the probability that one is the view's subject
 _SHARP = 0.6  # beyond this, more sharpness tells nothing
 _SAME_WORD = 0.85  # the similarity of two spellings, which lets OCR miss one letter of a long word
 _LOGIT_LIMIT = 5.0
@@ -30,6 +33,10 @@ class Evidence(NamedTuple):
 
     quality: Quality
     detections: Detections
+
+    @property
+    def shows_a_pack(self) -> bool:
+        return sum(map(self.detections.share, open_questions.PACKS)) >= _PACK_FROM
 
 
 class Signals(NamedTuple):
@@ -56,7 +63,7 @@ class Signals(NamedTuple):
         return cls(
             sureness=min(max(sureness, -_LOGIT_LIMIT), _LOGIT_LIMIT),
             is_name=form == "name",
-            asks_for_a_kind=form == "thing" and open_questions.asks_for_a_kind(question),
+            asks_for_a_kind=form == "thing" and is_about_a_kind(question, evidence),
             is_activity=form == "activity",
             is_about_a_hand=open_questions.is_about_a_hand(question),
             blur=max(0.0, _SHARP - evidence.quality.sharpness),
@@ -69,6 +76,18 @@ class Signals(NamedTuple):
 
 def confidence(question: str, guess: Guess, evidence: Evidence, printed: Sequence[str] = ()) -> float:
     return CURVE.probability(Signals.of(question, guess, evidence, printed))
+
+
+def hedged_from(question: str, evidence: Evidence) -> float:
+    is_beyond_our_heads = evidence.shows_a_pack or open_questions.form_of(question) == "name"
+    return _KIND_HEDGED_FROM if is_beyond_our_heads and is_about_a_kind(question, evidence) else _HEDGED_FROM
+
+
+def is_about_a_kind(question: str, evidence: Evidence) -> bool:
+    """Of a pack, "what is this" asks what is in it."""
+    is_about_contents = evidence.shows_a_pack and open_questions.asks_what_it_is(question)
+    is_about_a_thing = open_questions.form_of(question) == "thing"
+    return open_questions.asks_for_a_kind(question) or (is_about_contents and is_about_a_thing)
 
 
 def is_printed(answer: str, lines: Sequence[str]) -> bool:

@@ -3,6 +3,7 @@
 from edgecap_runtime.utterance import Utterance
 
 NOT_SURE = "I cannot tell that from this view."
+ONLY_WHAT_I_SEE = "I can only say what I see."
 OF_THE_LAST_VIEW = "Of the last view:"
 NOT_INSTALLED = "I cannot answer that, because the model for open questions is not installed."
 CONFIRM_DOWNLOAD = "To answer that, I must first download a model of 1 gigabyte. Shall I? Say yes or no."

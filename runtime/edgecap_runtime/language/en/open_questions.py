@@ -3,7 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
-from edgecap_runtime.language.en import grammar
+from edgecap_runtime.language.en import grammar, names
 from edgecap_runtime.language.en import words as known
 from edgecap_runtime.language.en.safety_words import Wordings
 from edgecap_runtime.language.en.spelling import is_plural, spell, words_of
@@ -54,6 +54,8 @@ _FORMS: dict[Form, Wordings] = {
     "thing": Wordings(_WHAT, r"^(?:identify|describe|tell me about)"),
 }
 _ASKS_A_KIND = Wordings(rf"{_KIND}|(?:what|which) \w+ (?:is|are) (?:this|that|these)|(?:is|s) in(?:side)? (?:this|the)")
+_ASKS_WHAT_IT_IS = Wordings(r"what (?:(?:is|are) (?:this|that|these|it)|(?:this|that|these|it) (?:\w+ )?(?:is|are))")
+_SUGGESTS = Wordings(r"^(?:is|are) (?:this|that|these|those) (?:an? \w+|\w+ (?:\w+ ){0,2}or)")
 _NAMES_NO_THING = Wordings(
     r"^(?:(?:what|which|is|are|the|its|colours?|shade|of|this|that|these|those|it|they|one|here|now|please) ?)*$"
 )
@@ -70,6 +72,8 @@ _LOOKS = """stripes striped plaid checkered checked floral flowers polka dots do
 HUES = known.COLOURS.union(words_of(_MORE_HUES))
 LOOKS = HUES.union(words_of(_LOOKS))  # an answer made of these says nothing of who anyone is
 _NUMBERS = words_of("one two three four five six seven eight nine ten eleven twelve")
+# Names of the table that leave "what is this" open, since the wearer can feel that much.
+PACKS = ("a container", "a label", "a book", "a magazine", "a disc", "a disc case")
 # These answer nothing.
 _EMPTY = words_of(
     """yes no maybe unknown unanswerable unsure blurry blurred unclear food object item thing stuff product text
@@ -107,7 +111,19 @@ def form_of(question: str) -> Form:
 
 def asks_for_a_kind(question: str) -> bool:
     """As "what kind of soup is this" and "what is in this can" do, which a can's own name does not answer."""
-    return form_of(question) == "name" or _ASKS_A_KIND.search(grammar.core(question))
+    form = form_of(question)
+    return form == "name" or (form == "thing" and _ASKS_A_KIND.search(grammar.core(question)))
+
+
+def asks_what_it_is(question: str) -> bool:
+    return _ASKS_WHAT_IT_IS.search(grammar.core(question))
+
+
+def suggests_a_name(question: str) -> bool:
+    """As "is this shampoo or soap" does, which the thing's name or its label may settle."""
+    words = grammar.core(question)
+    has_a_name = any(part.name for part in names.parts_of(words.split()))
+    return _SUGGESTS.search(words) and has_a_name and LOOKS.isdisjoint(words.split())
 
 
 def names_a_thing(question: str) -> bool:
@@ -156,8 +172,12 @@ def without_doubt(answer: str) -> str:
 
 def says_nothing(answer: str, already: str) -> bool:
     """Beyond the words of `already`: "soup" does not tell what kind of soup."""
-    said = {word.removesuffix("s") for word in (*answer_words(already), *_EMPTY)}
-    return all(word.removesuffix("s") in said for word in answer_words(answer))
+    said = set(map(_stem, (*answer_words(already), *_EMPTY)))
+    return all(_stem(word) in said for word in answer_words(answer))
+
+
+def _stem(word: str) -> str:
+    return word.removesuffix("s").replace("yoghurt", "yogurt")
 
 
 def about(question: str, thing: str) -> str:
