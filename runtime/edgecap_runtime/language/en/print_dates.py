@@ -92,6 +92,8 @@ class PrintedDate(NamedTuple):
 
 def find_dates(text: str, loose: bool = False, order: str | None = None) -> list[PrintedDate]:
     """From the left. `order`, such as "dmy", settles a date that it fits."""
+    if not any(map(str.isdigit, text)):  # as on most lines of a page
+        return []
     dates: list[PrintedDate] = []
     for forms in (_FORMS, _LOOSE_FORMS) if loose else (_FORMS,):
         for pattern, orders in forms:
