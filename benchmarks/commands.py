@@ -29,7 +29,8 @@ from edgecap_runtime.scene.observation import Job, Query
 from edgecap_runtime.system.board import processor
 
 EDGECAP = [sys.executable, "-m", "edgecap"]
-_INDEXED, _TIMED = 10_000, 30
+_INDEXED = 10_000
+_TIMED = 30
 _REGIONS = Job(lambda answers, view: answers.regions.describe(view))
 _COLOUR = Job(lambda _, view: questions.colour(view))
 
@@ -37,7 +38,8 @@ _COLOUR = Job(lambda _, view: questions.colour(view))
 def write_photos(sources: Sequence[Path], folder: Path, count: int, tiles: int = 1) -> list[Path]:
     """JPEGs of 640x480, or with `tiles` of 6, mosaics of 4000x3000 with a sensor's noise, as from a phone."""
     folder.mkdir()
-    photos, size = map(read_photo, itertools.cycle(sources)), (640, 480) if tiles == 1 else (4000, 3000)
+    photos = map(read_photo, itertools.cycle(sources))
+    size = (640, 480) if tiles == 1 else (4000, 3000)
     for number in range(count):
         rows = [np.hstack([cv2.resize(next(photos), (640, 480)) for _ in range(tiles)]) for _ in range(tiles)]
         pixels = cv2.resize(np.vstack(rows), size, interpolation=cv2.INTER_CUBIC)
@@ -78,7 +80,8 @@ def share_of_a_core(bundle: Path, video: Path, seconds: float = 8) -> float:
     command = [*EDGECAP, "run", "--model", bundle, "--video", video, "--audio-device", "null", "--json"]
     with psutil.Popen(command, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        started, before = time.monotonic(), processor_seconds(process)
+        started = time.monotonic()
+        before = processor_seconds(process)
         time.sleep(seconds)
         share = (processor_seconds(process) - before) / (time.monotonic() - started)
         if process.poll() is not None:
@@ -88,13 +91,16 @@ def share_of_a_core(bundle: Path, video: Path, seconds: float = 8) -> float:
 
 
 def api_rows(bundle: Path, small: list[Path], large: list[Path], scratch: Path) -> dict[str, float]:
-    captioner, reader, frames = Captioner.load(bundle, threads=1), TextReader(1), list(map(read_photo, small[:_TIMED]))
+    captioner = Captioner.load(bundle, threads=1)
+    reader = TextReader(1)
+    frames = list(map(read_photo, small[:_TIMED]))
     own = OwnThings(captioner)
     answers = Answers(captioner, False, ["a bench"], own)
     (library := scratch / "library").mkdir()
     for number in range(_INDEXED):  # a search reads the files' names and times, and no pixels
         (library / f"{number}.jpg").touch()
-    index, random = PhotoSearch(captioner, library).index, np.random.default_rng(0)
+    index = PhotoSearch(captioner, library).index
+    random = np.random.default_rng(0)
     index.add((name, random.integers(0, 256, (1, 768), np.uint8)) for name in index.missing)
 
     def frame_with(query: Query, turn: int) -> object:
@@ -125,7 +131,9 @@ def commands(
     model: str, bundle: Path, data: Path, small: list[Path], large: list[Path], scratch: Path
 ) -> Iterator[tuple[str, int, list[object]]]:
     """Each one's title, its number of photos, and its arguments. `make scaling` has `train`."""
-    ours, folder, signs = ["--model", bundle], small[0].parent, find_photos(data / "scenetext")
+    ours = ["--model", bundle]
+    folder = small[0].parent
+    signs = find_photos(data / "scenetext")
     for name in (["caption"], ["find", "a bench"], ["ask", "where am I"]):
         yield f"`{name[0]}`, one photo", 1, [*name, *ours, small[0]]
         yield f"`{name[0]}`, {len(small)} photos", len(small), [*name, *ours, folder]

@@ -32,8 +32,11 @@ def main() -> None:
     parser.add_argument("tokens", type=Path, help="Flickr8k.token.txt")
     parser.add_argument("runs", type=Path, help="the folder that holds the runs")
     options = parser.parse_args()
-    photos, group = CaptionSet(options.tokens).photos("test"), ProcessGroup(best_device())
-    references, scored, rows = [photo.captions for photo in photos], {}, []
+    photos = CaptionSet(options.tokens).photos("test")
+    group = ProcessGroup(best_device())
+    references = [photo.captions for photo in photos]
+    scored = {}
+    rows = []
     for name in RUNS:
         model = load_checkpoint(find_checkpoint(str(options.runs / name))).to(group.device)
         cache = FeatureCache(cache_folder() / "features", Int8Features(model))

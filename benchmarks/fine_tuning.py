@@ -49,14 +49,17 @@ def examples(task: str, data: Path, photos: Path) -> tuple[list[Example], list[E
         return teach, test
     with (data / "wearer/train.tsv").open() as file:
         listed = [row for row in csv.reader(file, delimiter="\t") if row[0] == "grocery_store"]
-    found, draw = [Example(photos / folder / f"{blob}.jpg", label) for folder, blob, label in listed], random.Random(0)
+    found = [Example(photos / folder / f"{blob}.jpg", label) for folder, blob, label in listed]
+    draw = random.Random(0)
     products = [found[start : start + PHOTOS_A_PRODUCT] for start in range(0, len(found), PHOTOS_A_PRODUCT)]
-    train, held_out = list[Example](), list[Example]()
+    train = list[Example]()
+    held_out = list[Example]()
     for product in products[task != "tuning" :: 2][:40]:
         brand = "".join(draw.choice("bdgkmrtvz") + draw.choice("aiou") for _ in range(3))  # that no model knows
         named = [each if task == "labels" else each._replace(name=f"{brand} {each.name}") for each in product]
         draw.shuffle(named)
-        train, held_out = train + named[:5], held_out + named[5:10]
+        train = train + named[:5]
+        held_out = held_out + named[5:10]
     return train, held_out
 
 
@@ -67,7 +70,9 @@ def caption_of(name: str) -> str:
 
 def on_new_photos(captioner: Captioner, held_out: Sequence[Example], known_words: Sequence[str]) -> dict[str, float]:
     """In percent of the photos whose name has a word that the first model lacked. The whole name must be said."""
-    names, finder, known = {each.name for each in held_out}, Finder(captioner), set(known_words)
+    names = {each.name for each in held_out}
+    finder = Finder(captioner)
+    known = set(known_words)
     new_words = {word for name in names for word in name.split()} - known
     targets = {word: finder.target(word) for word in new_words if (word,) in captioner.lexicon.by_phrase}
 
@@ -95,10 +100,16 @@ def on_new_photos(captioner: Captioner, held_out: Sequence[Example], known_words
 def on_ordinary_scenes(
     captioner: Captioner, photos: Sequence[CaptionedPhoto], known_words: Sequence[str]
 ) -> dict[str, float]:
-    lexicon, new_words = standard_lexicon(), set(captioner.model.vocabulary) - set(known_words)
-    texts, plain, wrong, errors, new = [], [], [], [], []
+    lexicon = standard_lexicon()
+    new_words = set(captioner.model.vocabulary) - set(known_words)
+    texts = []
+    plain = []
+    wrong = []
+    errors = []
+    new = []
     for photo in photos:
-        caption, truths = captioner.caption(read_photo(photo.path)), confirmed(lexicon, photo.captions, [])
+        caption = captioner.caption(read_photo(photo.path))
+        truths = confirmed(lexicon, photo.captions, [])
         said = describe(caption)
         texts.append(caption.text)
         plain.append(said.kind == "plain")
@@ -134,7 +145,8 @@ def main() -> None:
             ["export", "--int8", "--checkpoint", run, "--no-text-encoder", "-o", bundle],
         ):
             subprocess.run([sys.executable, "-m", "edgecap", *map(str, arguments)], check=True, stdout=sys.stderr)
-        before, after = Captioner.load(find_bundle(options.start)), Captioner.load(bundle)
+        before = Captioner.load(find_bundle(options.start))
+        after = Captioner.load(bundle)
         words = before.model.vocabulary
         figures = {
             "ordinary scenes before": on_ordinary_scenes(before, scenes, words),

@@ -179,7 +179,8 @@ def timing() -> None:
 def _eager_resnet_ms(threads: int) -> float:
     from peer_workers import eager_resnet
 
-    work, frame = eager_resnet(threads), np.zeros((1, 1, 3), np.uint8)  # it has an input of its own
+    work = eager_resnet(threads)
+    frame = np.zeros((1, 1, 3), np.uint8)  # it has an input of its own
     return statistics.median(_ms(lambda: work(frame)) for _ in range(15))
 
 
@@ -193,11 +194,11 @@ def _requests_ms(threads: int) -> Iterator[tuple[str, float]]:
     """The real program with the default model, through ALSA in real time. The wait for silence is part of it."""
     keyboard, terminal = pty.openpty()
     with tempfile.TemporaryDirectory() as folder:
-        microphone, video, times = VirtualMicrophone(Path(folder)), f"{folder}/view.mp4", []
-        photo, writer = (
-            read_photo(SAMPLES / "coffee.jpg"),
-            cv2.VideoWriter(video, cv2.VideoWriter.fourcc(*"mp4v"), 30, (640, 480)),
-        )
+        microphone = VirtualMicrophone(Path(folder))
+        video = f"{folder}/view.mp4"
+        times = []
+        photo = read_photo(SAMPLES / "coffee.jpg")
+        writer = cv2.VideoWriter(video, cv2.VideoWriter.fourcc(*"mp4v"), 30, (640, 480))
         for frame in range(1800):
             writer.write(np.roll(cv2.resize(photo, (640, 480)), frame % 60, axis=1))
         writer.release()

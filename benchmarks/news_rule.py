@@ -23,7 +23,8 @@ from edgecap_runtime.settings import Settings
 
 
 def main(data: Path) -> None:
-    model, lexicon = Similarity(), standard_lexicon()
+    model = Similarity()
+    lexicon = standard_lexicon()
     val, test = (caption_pairs(CaptionSet(data / f"coco/{name}.json").photos(name)) for name in ("val", "test"))
     on_val, on_test = (np.array([model.score(pair.first, pair.second) for pair in pairs]) for pairs in (val, test))
     threshold = max(np.linspace(0, 1, 101), key=lambda cut: np.mean((on_val >= cut) == [pair.label for pair in val]))
@@ -33,7 +34,8 @@ def main(data: Path) -> None:
     print(f"By naming a new thing, which is all of the rule that needs no photo: {np.mean(nothing_new == same):.1%}")
 
     def by_similarity(news: SceneChangeDetector, seen: Seen, _manner: Verbosity) -> Description | None:
-        sentence, last = seen.description.sentence, news._last and news._last[1].sentence
+        sentence = seen.description.sentence
+        last = news._last and news._last[1].sentence
         return seen.description if sentence and not (last and model.score(last, sentence) >= threshold) else None
 
     rows = []

@@ -14,9 +14,11 @@ from edgecap_runtime.model.backends.onnxruntime import open_session
 from edgecap_runtime.model.bundle import DECODER_STEP, ENCODER
 from edgecap_runtime.model.vocabulary import START
 
-RESNET, SMOLVLM = "microsoft/resnet-50", "HuggingFaceTB/SmolVLM-256M-Instruct"
+RESNET = "microsoft/resnet-50"
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 RESNET_INPUT = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
-_PROMPT, _MAX_NEW_TOKENS = "Write a short caption for this photo.", 24
+_PROMPT = "Write a short caption for this photo."
+_MAX_NEW_TOKENS = 24
 
 
 def _forward_pass(run: Callable[[], object]) -> Work:
@@ -32,7 +34,8 @@ def eager_resnet(threads: int) -> Work:
     from transformers import ResNetModel
 
     torch.set_num_threads(threads)
-    network, pixels = ResNetModel.from_pretrained(RESNET).eval(), torch.from_numpy(RESNET_INPUT)
+    network = ResNetModel.from_pretrained(RESNET).eval()
+    pixels = torch.from_numpy(RESNET_INPUT)
     return _forward_pass(torch.inference_mode()(lambda: network(pixels)))
 
 

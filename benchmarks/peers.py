@@ -51,7 +51,8 @@ def write_int8_resnet(folder: Path) -> Path:
             return next(self.inputs, None)
 
     network = ResNetModel.from_pretrained(peer_workers.RESNET, return_dict=False).eval()
-    fp32, int8 = folder / "fp32.onnx", folder / "int8.onnx"
+    fp32 = folder / "fp32.onnx"
+    int8 = folder / "int8.onnx"
     torch.onnx.export(
         network, (torch.from_numpy(peer_workers.RESNET_INPUT),), fp32, input_names=["pixels"], dynamo=False
     )
@@ -79,7 +80,8 @@ def programs(data: Path, folder: Path, threads: int) -> dict[str, Program]:
     examples = spread(CaptionSet(data / "coco/val.json").photos("val"), _CALIBRATION_PHOTOS)
     for name in (DEFAULT_MODEL, "se-resnet50"):
         if not (graphs := folder / f"openvino-{name}").exists():
-            fp32, frames = find_bundle(name, precision="fp32").folder, [read_photo(each.path) for each in examples]
+            fp32 = find_bundle(name, precision="fp32").folder
+            frames = [read_photo(each.path) for each in examples]
             peer_workers.write_openvino(fp32, graphs, frames, is_transformer=name == DEFAULT_MODEL)
         arguments = threads, graphs, bundles[name]
         found[f"{name} in OpenVINO"] = Program(
@@ -131,10 +133,8 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("runs/peers"), help="for the peers' models and the chart")
     options = parser.parse_args()
     captioned = CaptionSet(options.data / "coco/test.json").photos("test")
-    timed, scored = (
-        [each.path for each in spread(captioned, options.rounds * PHOTOS_PER_ROUND)],
-        spread(captioned, options.photos),
-    )
+    timed = [each.path for each in spread(captioned, options.rounds * PHOTOS_PER_ROUND)]
+    scored = spread(captioned, options.photos)
     listed = read_json_lines(options.data / "wearer/test.jsonl", WearerPhoto)
     to_name = [each for kind in _KINDS for each in spread([p for p in listed if p.kind == kind], options.photos // 4)]
     options.output.mkdir(parents=True, exist_ok=True)
@@ -146,7 +146,9 @@ def main() -> None:
             name: stack.enter_context(closing(BenchWorker(name, timed[0], *each.load))) for name, each in chosen.items()
         }
         interleave(list(running.values()), timed, options.rounds)
-        ours, rows, points = running[DEFAULT_MODEL].latency_ms()["total"].median, [], {}
+        ours = running[DEFAULT_MODEL].latency_ms()["total"].median
+        rows = []
+        points = {}
         for name, worker in running.items():
             times = {stage: each.median for stage, each in worker.latency_ms().items()}
             row = {"Program": name, "Median ms": f"{times['total']:.1f}"}

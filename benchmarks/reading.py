@@ -52,9 +52,11 @@ print(json.dumps([first * 1000, total * 1000 / len(photos), peak / 1024]))
 
 
 def draw(path: Path, size: tuple[int, int], print_size: int, lines: int, words: int) -> Path:
-    chooser, page = random.Random(0), Image.new("RGB", size, "#dcdad2")
+    chooser = random.Random(0)
+    page = Image.new("RGB", size, "#dcdad2")
     text = "\n".join(" ".join(chooser.choices(WORDS.split(), k=words)) for _ in range(lines))
-    middle, font = (size[0] / 2, size[1] / 2), ImageFont.load_default(print_size)
+    middle = (size[0] / 2, size[1] / 2)
+    font = ImageFont.load_default(print_size)
     ImageDraw.Draw(page).multiline_text(middle, text, "#202020", font, "mm", print_size / 2)
     page.rotate(2, Image.Resampling.BILINEAR, fillcolor="#dcdad2").save(path)
     return path

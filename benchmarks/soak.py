@@ -35,7 +35,9 @@ from edgecap.weights import DEFAULT_MODEL, SHIPPED
 from edgecap_runtime.camera.sources import Video
 from edgecap_runtime.language.en import messages
 
-_TELL_WITHIN_S, _TIMEOUT_S, _INTO_SENTENCE_S = 5.0, 60.0, 0.3
+_TELL_WITHIN_S = 5.0
+_TIMEOUT_S = 60.0
+_INTO_SENTENCE_S = 0.3
 _GROWTH = {"MB": 0.05, "threads": 0.0, "files": 0.0}  # allowed, from the first third of the second half to its last
 _SIGN = ("PLATFORM NINE", "MIND THE GAP", "WAY OUT", "NO ENTRY", "TICKETS AND INFORMATION")
 _ANSWER = '"kind": "answer"'
@@ -56,7 +58,9 @@ class Camera(http.server.ThreadingHTTPServer):
 
     def __init__(self, video: Path) -> None:
         super().__init__(("127.0.0.1", 0), _Viewer)
-        self.failure, self.sign, self.jpeg = "", "", b""
+        self.failure = ""
+        self.sign = ""
+        self.jpeg = b""
         self.new_frame = threading.Condition()
         for work in (self.serve_forever, lambda: self._play(video)):
             threading.Thread(target=work, daemon=True).start()
@@ -68,7 +72,8 @@ class Camera(http.server.ThreadingHTTPServer):
                 if self.failure != "frozen":
                     if self.sign:
                         pixels = np.full_like(pixels, 220)
-                        origin, scale = (10, len(pixels) // 2), pixels.shape[1] / 500
+                        origin = (10, len(pixels) // 2)
+                        scale = pixels.shape[1] / 500
                         cv2.putText(pixels, self.sign, origin, cv2.FONT_HERSHEY_SIMPLEX, scale, (0, 0, 0), 2)
                     noise = random.integers(4, size=pixels.shape, dtype=np.uint8)
                     self.jpeg = cv2.imencode(".jpg", cv2.add(pixels, noise))[1].tobytes()
@@ -97,8 +102,11 @@ class _Viewer(http.server.BaseHTTPRequestHandler):
 
 class Soak:
     def __init__(self, folder: Path, camera: Camera, bundles: list[Path], target: str) -> None:
-        self._folder, self._camera, self._target = folder, camera, target
-        self._bundles, self._signs = itertools.cycle(bundles), itertools.cycle(_SIGN)
+        self._folder = folder
+        self._camera = camera
+        self._target = target
+        self._bundles = itertools.cycle(bundles)
+        self._signs = itertools.cycle(_SIGN)
         self.lines: list[str] = []
         self.replace_bundle()
         (folder / "pacer.py").write_text(_PACER)
@@ -123,7 +131,8 @@ class Soak:
     def faults(self) -> Iterator[Fault]:
         yield Fault("bundle replaced", self.replace_bundle)
         for name, number in (("killed", signal.SIGKILL), ("hung", signal.SIGSTOP)):
-            told, mended = messages.MODEL_STOPPED.text, messages.MODEL_BACK.text
+            told = messages.MODEL_STOPPED.text
+            mended = messages.MODEL_BACK.text
             yield Fault(f"model {name}", partial(self._signal, "model_server", number), told, mended, kills=True)
             told = messages.SPEECH_STOPPED.text
             yield Fault(f"speech {name}", partial(self._signal, "engine_process", number), told, kills=True)
@@ -139,7 +148,8 @@ class Soak:
         since = len(self.lines)
         fault.cause()
         told_s = self.wait_for(fault.told, since) if fault.told else 0.0
-        self._camera.failure, repaired = "", time.monotonic()
+        self._camera.failure = ""
+        repaired = time.monotonic()
         self._plug_in_sound_card()
         if (fault.mended and self.wait_for(fault.mended, since) is None) or self.press(" ", _ANSWER) is None:
             return told_s, None
@@ -206,7 +216,8 @@ class Soak:
 
 
 def run(soak: Soak, minutes: float, calm_s: float) -> bool:
-    faults, requests = defaultdict(list), defaultdict(list)
+    faults = defaultdict(list)
+    requests = defaultdict(list)
     usage: list[dict[str, list[float]]] = []
     soak.wait_for("Keys:", 0)
     started = time.monotonic()
@@ -220,7 +231,8 @@ def run(soak: Soak, minutes: float, calm_s: float) -> bool:
             requests[name].append(seconds)
         sample = soak.usage(calm_s)  # while it looks for the target
         requests["stop finding"].append(soak.press("f", messages.NOT_LOOKING.text))
-        usage += [sample] * (progress > 0.5)
+        if progress > 0.5:
+            usage.append(sample)
         faults[fault.name].append(soak.inject(fault))
         print(
             f"{progress * minutes:.1f} min", fault.name, json.dumps([faults[fault.name][-1], sample]), file=sys.stderr

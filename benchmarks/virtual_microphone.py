@@ -45,7 +45,8 @@ class VirtualMicrophone:
     """In `environment`, ALSA's default device captures from this, and plays into the file `playback`."""
 
     def __init__(self, folder: Path, playback: Path | str = os.devnull) -> None:
-        self._fifo, config = folder / "microphone", folder / "alsa.conf"
+        self._fifo = folder / "microphone"
+        config = folder / "alsa.conf"
         os.mkfifo(self._fifo)
         plugin = 'type file; format "raw"; slave.pcm { type null }; file'
         config.write_text(
@@ -67,7 +68,9 @@ class VirtualMicrophone:
         while True:
             samples, then_hang = self._sounds.get()
             with suppress(BrokenPipeError), self._fifo.open("wb", buffering=0) as fifo:
-                self.is_open, started, random = True, time.monotonic(), np.random.default_rng(0)
+                self.is_open = True
+                started = time.monotonic()
+                random = np.random.default_rng(0)
                 for start in range(0, 600 * SAMPLE_RATE, _PERIOD):
                     time.sleep(max(0, started + (start + _PERIOD) / SAMPLE_RATE - time.monotonic()))
                     sound = samples[start : start + _PERIOD]

@@ -14,7 +14,8 @@ from edgecap_export.quantize import GraphBuilder, declare, scalar
 
 
 def yardstick() -> bytes:
-    graph, numbers = GraphBuilder(), itertools.count(1)
+    graph = GraphBuilder()
+    numbers = itertools.count(1)
     scale, zero, weight_zero = map(graph.constant, (scalar(1), scalar(0, np.uint8), scalar(0, np.int8)))
 
     def conv(x: str, inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> str:
@@ -23,13 +24,15 @@ def yardstick() -> bytes:
         operands = (x, scale, zero, weight, scale, weight_zero, scale, zero)
         return graph.op("QLinearConv", *operands, strides=[stride] * 2, pads=[kernel // 2] * 4)
 
-    x, channels = "x", 64
+    x = "x"
+    channels = 64
     graph.graph.input.append(declare(x, np.uint8, [1, channels, 56, 56]))
     for stage, blocks in enumerate((3, 4, 6, 3)):
         width = 64 << stage
         for block in range(blocks):
             x = conv(conv(x, channels, width), width, width, 3, stride=2 if stage and not block else 1)
-            x, channels = conv(x, width, 4 * width), 4 * width
+            x = conv(x, width, 4 * width)
+            channels = 4 * width
     graph.graph.output.append(declare(x, np.uint8, [1, channels, 7, 7]))
     return graph.finish().SerializeToString()
 

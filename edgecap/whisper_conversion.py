@@ -20,10 +20,12 @@ def convert_whisper(weights: Path, config_file: Path, tokeniser: Path) -> dict[s
         """Several projections of one input become one. A key's has no bias."""
         matrices = [tensors[f"{name}.weight"] for name in names]
         biases = [tensors.get(f"{n}.bias", np.zeros(len(m), m.dtype)) for n, m in zip(names, matrices, strict=True)]
-        layer.weight, layer.bias = np.concatenate(matrices), np.concatenate(biases)
+        layer.weight = np.concatenate(matrices)
+        layer.bias = np.concatenate(biases)
 
     def set_norm(layer: Any, name: str) -> None:
-        layer.gamma, layer.beta = tensors[f"{name}.weight"], tensors[f"{name}.bias"]
+        layer.gamma = tensors[f"{name}.weight"]
+        layer.beta = tensors[f"{name}.bias"]
 
     def set_attention(attention: Any, name: str, *groups: tuple[str, ...]) -> None:
         set_norm(attention.layer_norm, f"{name}_layer_norm")

@@ -20,7 +20,9 @@ from edgecap_export.graphs import Int8Features
 from edgecap_runtime.camera.photos import find_photos
 from edgecap_runtime.system.files import cache_folder
 
-COCO_PHOTOS, HELD_OUT, PHOTOS_A_SET = 800, 200, 50
+COCO_PHOTOS = 800
+HELD_OUT = 200
+PHOTOS_A_SET = 50
 # Groceries are left out, since benchmarks/fine_tuning.py learns them.
 SETS = "egothink office_items imagenet_det_200 imagenet_1_per_class clothing houses doordetect blv_road_nav"
 CPU = torch.device("cpu")

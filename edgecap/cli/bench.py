@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from edgecap.evaluation.bench.benchmark import ModelFiles
 
 _MAX_VARIANTS = 32  # each is a process, and all are in memory at once
-_REPORT, _CHART = "bench.json", "bench.png"
+_REPORT = "bench.json"
+_CHART = "bench.png"
 
 
 def bench(
@@ -78,10 +79,8 @@ def bench(
         from edgecap.evaluation.scores import check_can_score
 
         check_can_score(len(captioned))
-    backends, precisions = (
-        _choices("backend", backend, BenchBackend),
-        _choices("precision", precision, bundle.Precision),
-    )
+    backends = _choices("backend", backend, BenchBackend)
+    precisions = _choices("precision", precision, bundle.Precision)
     sources = _sources(model or [None], backends, precisions, beam or [DEFAULT_BEAM], threads or [default_threads()])
     if earlier:
         check_comparable(earlier, list(sources), describe_data(captioned))
@@ -160,10 +159,12 @@ def _source(
         return model or DEFAULT_MODEL, "fp32", ModelFiles(folder, size / 1e6)
     if backend == "cpu":
         found = find_bundle(model, precision="int8" if precision == "int8" else "fp32")
-        precision, graphs = found.model.precision, (bundle.ENCODER, bundle.DECODER_STEP)
+        precision = found.model.precision
+        graphs = (bundle.ENCODER, bundle.DECODER_STEP)
     else:
         found = find_bundle(model, precision=precision, tensorrt=True)
-        precision, graphs = found.tensorrt.precision, (bundle.TENSORRT_ENCODER, bundle.TENSORRT_DECODER_STEP)
+        precision = found.tensorrt.precision
+        graphs = (bundle.TENSORRT_ENCODER, bundle.TENSORRT_DECODER_STEP)
     if backend == "tensorrt":
         build_engines(found)
     size = sum(

@@ -167,6 +167,8 @@ def _print_transcript(captioner: "Captioner", video: Path, arrivals: list[float]
         print_json({"utterances": len(said), "delays_s": delays, "transcript": [each._asdict() for each in said]})
         return
     for each in said:
-        print(f"{each.t:7.1f}  {each.kind:<8}{each.text}{' (cut short)' * each.cut_short}")
+        remark = " (cut short)" if each.cut_short else ""
+        print(f"{each.t:7.1f}  {each.kind:<8}{each.text}{remark}")
     waits = ", ".join("never" if delay is None else f"{delay:+.1f} s" for delay in delays)
-    print(f"Utterances: {len(said)}." + f" Delay in mentioning each person: {waits}." * bool(delays))
+    of_people = f" Delay in mentioning each person: {waits}." if delays else ""
+    print(f"Utterances: {len(said)}.{of_people}")

@@ -29,7 +29,8 @@ def search(
     photos.vector(phrase)  # so that a refusal does not wait for the index
     index = photos.index
     if gone := index.gone:
-        note(f"Dropped from the index, as deleted or moved: {gone[0]}" + f" and {len(gone) - 1} more" * (len(gone) > 1))
+        others = f" and {len(gone) - 1} more" if len(gone) > 1 else ""
+        note(f"Dropped from the index, as deleted or moved: {gone[0]}{others}")
     if index.missing:
         note(f"New or changed photos to index: {len(index.missing)}. What is done is kept if you stop.")
         photos.update(track(index.missing, "Indexing"), report)

@@ -14,7 +14,8 @@ from edgecap.weights import find_checkpoint
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.language.en import messages
 
-_MIN_PHOTOS, _MAX_PHOTOS = 2, 10
+_MIN_PHOTOS = 2
+_MAX_PHOTOS = 10
 
 
 def story(

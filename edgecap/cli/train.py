@@ -68,9 +68,11 @@ def train(
             raise EdgecapError(
                 "--learning-rate sets the decoder stage, which this run sweeps or skips.", "Use the recipe."
             )
-        progress, kept = trainer.train(chosen, output, features), output / BEST_OF_RUN
+        progress = trainer.train(chosen, output, features)
+        kept = output / BEST_OF_RUN
         if progress.validation:
-            epoch, cider = chosen.judged_epochs()[progress.best_epoch - 1], progress.best_scores.cider
+            epoch = chosen.judged_epochs()[progress.best_epoch - 1]
+            cider = progress.best_scores.cider
             note(f"Kept {epoch}, with validation CIDEr {cider:.1f}, as the checkpoint:")
     if not console.quiet:
         print_row(kept)
@@ -79,7 +81,8 @@ def train(
 def _sources(
     files: list[Path] | None, folders: list[Path] | None, file_option: str, folder_option: str
 ) -> list[dict[str, str]] | None:
-    files, folders = files or [], folders or []
+    files = files or []
+    folders = folders or []
     if not folders:
         return [{"captions": str(file)} for file in files] or None
     if not files or len(folders) not in (1, len(files)):

@@ -12,7 +12,8 @@ T = TypeVar("T", bound=msgspec.Struct)
 
 
 def read_json_lines(path: Path, schema: type[T]) -> list[T]:
-    rows, fix = [], f"Write one JSON object a line, with {', '.join(schema.__struct_fields__)}."
+    rows = []
+    fix = f"Write one JSON object a line, with {', '.join(schema.__struct_fields__)}."
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         try:
             if line.strip():

@@ -15,7 +15,8 @@ from edgecap_runtime.model.vocabulary import tokenise
 from edgecap_runtime.safety import claims_safety
 
 FEWEST_PHOTOS = 2  # of a subject
-_MOST_NAMES, _LONGEST_NAME = 300, 9  # the second is in words
+_MOST_NAMES = 300
+_LONGEST_NAME = 9  # in words
 _DEFINITE = known.POSSESSIVES | {"the", "this"}
 _BEFORE_A_VERB = frozenset(["man", "woman", "person", "people", "boy", "girl"])  # not "baby", as in "baby shampoo"
 # "Fat" and "free" are never said of a person or a road, but may be part of a product's name.
@@ -36,7 +37,9 @@ def subject_phrase(caption: str, lexicon: Lexicon) -> tuple[str, tuple[str, ...]
         parts = [part for part in run if words[part[0]] != "of"]
         if outside or not parts:
             continue
-        start, end, last = parts[0][0], parts[-1][1], parts[-1][2]
+        start = parts[0][0]
+        end = parts[-1][1]
+        last = parts[-1][2]
         if words[start] in _BEFORE_A_VERB or (last and lexicon.names_a_person([last])):
             break
         before = words[start - 1] if start else ""
@@ -47,7 +50,8 @@ def subject_phrase(caption: str, lexicon: Lexicon) -> tuple[str, tuple[str, ...]
 
 def new_names(photos: Sequence[CaptionedPhoto], lexicon: Lexicon, new_words: Collection[str]) -> list[Thing]:
     """A thing for each repeated subject that `lexicon` cannot put into words, and for each new word in those."""
-    counts, articles = Counter[tuple[str, ...]](), dict[tuple[str, ...], str]()
+    counts = Counter[tuple[str, ...]]()
+    articles = dict[tuple[str, ...], str]()
     for photo in photos:
         own = dict(subject_phrase(caption, lexicon)[::-1] for caption in photo.captions)
         counts.update(own.keys())
@@ -65,7 +69,8 @@ def new_names(photos: Sequence[CaptionedPhoto], lexicon: Lexicon, new_words: Col
     uses = Counter(contents.values())
     things = {}
     for words, name in names.items():
-        short, broader = contents[words], _broader(words, lexicon)
+        short = contents[words]
+        broader = _broader(words, lexicon)
         phrases = [words, short] if len(short) > 1 and uses[short] == 1 and short not in lexicon.by_phrase else [words]
         things[words] = Thing(name, tuple(dict.fromkeys(map(" ".join, phrases))), broader=broader)
     for word in sorted({word for words in names for word in words if word in new_words}):

@@ -11,7 +11,9 @@ from edgecap_runtime.model.lexicon import OWN_BODY, PEOPLE, PERSON, Lexicon, Thi
 from edgecap_runtime.model.vocabulary import tokenise
 
 _NOUN_SHARE = 0.5  # of a word's uses, that must end a phrase
-_FEWEST_PHOTOS, _MOST_NAMES, _MOST_OTHER_WORDS = 3, 290, 85
+_FEWEST_PHOTOS = 3
+_MOST_NAMES = 290
+_MOST_OTHER_WORDS = 85
 # These name nothing that a photo could show or lack.
 _EMPTY_WORDS = """top side front back out one together other others something all like day area look number set way
     items nearby end distance background line different various air body corner rows holds hit play rides
@@ -23,7 +25,9 @@ def mentioned(lexicon: Lexicon, captions: Iterable[str]) -> set[str]:
     names: set[str] = set()
     for caption in captions:
         found = [name for _, _, name in lexicon.parse(tokenise(caption)) if name]
-        names.update(found, [PEOPLE] * (found.count(PERSON) > 1))
+        names.update(found)
+        if found.count(PERSON) > 1:
+            names.add(PEOPLE)
     return lexicon.with_implied(names)
 
 
@@ -38,7 +42,8 @@ def things_to_learn(photos: Sequence[CaptionedPhoto], known: Sequence[Thing] = (
 
 def held_things(photos: Sequence[CaptionedPhoto]) -> dict[str, int]:
     """How many of the photos have a caption that starts with the wearer's body, and goes on to each thing."""
-    counts, lexicon = Counter[str](), standard_lexicon()
+    counts = Counter[str]()
+    lexicon = standard_lexicon()
     for photo in photos:
         named = (lexicon.named_in(tokenise(caption)) for caption in photo.captions)
         firsts = (next((name for name in each if name not in OWN_BODY), "") for each in named if OWN_BODY & {*each[:1]})
@@ -53,7 +58,9 @@ def _follows_a_noun(word: str, lexicon: Lexicon) -> bool:
 
 def _other_words(photos: Sequence[CaptionedPhoto], lexicon: Lexicon) -> list[Thing]:
     """Colours, materials, actions, and a builder's own nouns. With no tagger, a noun mostly ends its phrase."""
-    uses, as_noun, photos_with = Counter[str](), Counter[str](), Counter[str]()
+    uses = Counter[str]()
+    as_noun = Counter[str]()
+    photos_with = Counter[str]()
     for photo in photos:
         own = set()
         for words in map(tokenise, photo.captions):

@@ -11,7 +11,10 @@ from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.captioner import Caption
 from edgecap_runtime.model.vocabulary import tokenise
 
-_TILE, _LABEL_HEIGHT, _GAP, _MAX_COLUMNS = 200, 30, 4, 6
+_TILE = 200
+_LABEL_HEIGHT = 30
+_GAP = 4
+_MAX_COLUMNS = 6
 _DIMMEST = 0.15
 
 
@@ -27,7 +30,8 @@ def draw_attention(frame: Pixels, caption: Caption) -> Image.Image:
     sheet = Image.new("RGB", (columns * (_TILE + _GAP) - _GAP, rows * (height + _LABEL_HEIGHT)), "white")
     font = ImageFont.load_default(20)
     for index, (word, tile) in enumerate(tiles):
-        left, top = index % columns * (_TILE + _GAP), index // columns * (height + _LABEL_HEIGHT)
+        left = index % columns * (_TILE + _GAP)
+        top = index // columns * (height + _LABEL_HEIGHT)
         sheet.paste(Image.fromarray(tile), (left + (_TILE - width) // 2, top))
         ImageDraw.Draw(sheet).text((left + _TILE / 2, top + height + _LABEL_HEIGHT / 2), word, "black", font, "mm")
     return sheet

@@ -14,7 +14,11 @@ from edgecap.evaluation.scores import tokenise_for_scoring
 _DRAWS = 1000
 Table = NDArray[np.float64]
 # The columns: a photo's CIDEr, its caption's length and its closest reference's, then n-grams offered and matched.
-_CIDER, _LENGTH, _REFERENCE_LENGTH, _OFFERED, _MATCHED = 0, 1, 2, 3, 7
+_CIDER = 0
+_LENGTH = 1
+_REFERENCE_LENGTH = 2
+_OFFERED = 3
+_MATCHED = 7
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Scored:
 
     def _means(self) -> Table:
         """Of the photos themselves, then of each draw. The seed is fixed, so sets of one size are paired."""
-        random, photos = np.random.default_rng(0), len(self.table)
+        random = np.random.default_rng(0)
+        photos = len(self.table)
         drawn = (self.table[random.integers(photos, size=photos)].mean(axis=0) for _ in range(_DRAWS))
         return np.stack([self.table.mean(axis=0), *drawn])

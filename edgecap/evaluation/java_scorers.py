@@ -18,13 +18,16 @@ from pycocoevalcap.tokenizer import ptbtokenizer
 from edgecap_runtime.errors import EdgecapError
 
 Captions = dict[str, list[str]]  # by photo
-_METEOR_FOLDER, _TOKENISER_FOLDER = Path(meteor.__file__).parent, Path(ptbtokenizer.__file__).parent
+_METEOR_FOLDER = Path(meteor.__file__).parent
+_TOKENISER_FOLDER = Path(ptbtokenizer.__file__).parent
 # METEOR fails on decimal commas. Java reads _JAVA_OPTIONS last, so these win over every other source.
 _JAVA_OPTIONS = (
     "-Duser.language=en -Duser.language.format=en -Duser.country=US -Duser.country.format=US -Duser.region=US "
     "-Dfile.encoding=UTF-8 -Dstdout.encoding=UTF-8"
 )
-_START_TIMEOUT_S, _TIMEOUT_PER_PHOTO_S = 300, 0.2  # for a Java that lives but does not answer
+# For a Java that lives but does not answer.
+_START_TIMEOUT_S = 300
+_TIMEOUT_PER_PHOTO_S = 0.2
 
 
 def ptb_tokenise(captions: Mapping[str, Sequence[str]]) -> Captions:

@@ -68,7 +68,8 @@ def narration_report(captioner: Captioner, photos: Sequence[CaptionedPhoto], box
         return (caption := captioner.caption(frame)), describe(caption)
 
     def hear(photo: CaptionedPhoto, caption: Caption, said: Description) -> _Heard:
-        own, known = boxes.get(photo.path, []), caption.detections.lexicon
+        own = boxes.get(photo.path, [])
+        known = caption.detections.lexicon
         named = set() if said.kind == "hint" else mentioned(lexicon, [said.sentence or ""]) | set(said.things)
         right = is_right(caption.raw.words, known, confirmed(known, photo.captions, own), photo.captions)
         truths = confirmed(lexicon, photo.captions, own) | mentioned(known, photo.captions)

@@ -26,10 +26,13 @@ def reading_report(file: Path, images: Path | None, threads: int | None) -> Figu
     wanted = [Counter(tokenise(" ".join(label.words))) for label in labels]
     if not (total := sum(words.total() for words in wanted)):
         raise EdgecapError(f"{file} lists no words.", "Give each photo the words that it shows.")
-    reader, right, said = TextReader(threads), 0, 0
+    reader = TextReader(threads)
+    right = 0
+    said = 0
     for label, words in zip(track(labels, "Reading"), wanted, strict=True):
         text = " ".join(reader.read(read_photo((images or file.parent) / label.image)))
         found = Counter(tokenise(text.replace(UNREADABLE, " ")))
-        right, said = right + (found & words).total(), said + found.total()
+        right = right + (found & words).total()
+        said = said + found.total()
     precision = 100 * right / said if said else None
     return {"photos": len(labels), "words": total, "words_read": 100 * right / total, "read_words_listed": precision}

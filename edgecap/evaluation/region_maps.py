@@ -14,7 +14,8 @@ _COLOURS = ("#ffd23f", "#3bceac", "#ff7b9c", "#8ecae6", "#f4a261")
 def draw_regions(frame: Pixels, regions: Sequence[Region]) -> Image.Image:
     photo = Image.fromarray(frame[..., ::-1])
     photo = ImageOps.contain(photo, (_SIDE, _SIDE)) if max(photo.size) < _SIDE * min(photo.size) else photo
-    draw, font = ImageDraw.Draw(photo), ImageFont.load_default(18)
+    draw = ImageDraw.Draw(photo)
+    font = ImageFont.load_default(18)
     for index, (region, colour) in enumerate(zip(regions, _COLOURS, strict=False)):
         left, top, right, bottom = (edge * side for edge, side in zip(region.box, photo.size * 2, strict=True))
         draw.rectangle((left, top, right, bottom), outline=colour, width=3)

@@ -32,7 +32,8 @@ class Said(NamedTuple):
 
 def replay(captioner: Captioner, path: Path, settings: Settings) -> list[Said]:
     """The model takes no time here, so each sentence starts one caption's latency earlier than it would."""
-    narrator, gendered = Narrator(settings, now=0), settings.narrator.gendered_words
+    narrator = Narrator(settings, now=0)
+    gendered = settings.narrator.gendered_words
     answers = Answers(captioner, gendered)
     gate = MotionGate(lambda pixels: answers.to(Query(), captioner.look(pixels)))
     said: list[Said] = []
@@ -53,7 +54,8 @@ def replay(captioner: Captioner, path: Path, settings: Settings) -> list[Said]:
 
 
 def _recent_frames(path: Path) -> Iterator[tuple[Frame, ...]]:
-    video, recent = Video(path), tuple[Frame, ...]()
+    video = Video(path)
+    recent = tuple[Frame, ...]()
     for pixels, due_s in video.timed_frames():
         yield (recent := with_frame(recent, due_s, pixels))
     if not recent:

@@ -55,7 +55,8 @@ def ratings_report(captioner: Captioner, file: Path, images: Path | None) -> Fig
     if tokens is None:
         raise EdgecapError(f"{file} names its captions by id.", "Put Flickr8k.token.txt beside it.")
     photos = {photo.path.name: photo for photo in CaptionSet(tokens, images).photos("test")}
-    pairs, ratings = [], []
+    pairs = []
+    ratings = []
     for line in filter(str.strip, read_text(file).splitlines()):
         try:
             name, caption_id, *votes = re.split(r"[\s,;]+", line.replace('"', "").strip().rstrip(",;"))

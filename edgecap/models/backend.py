@@ -21,7 +21,8 @@ from edgecap_runtime.settings import DEFAULT_BEAM
 class Beams:
     @torch.inference_mode()
     def __init__(self, decoder: Decoder, features: Tensor) -> None:  # [photos, 49, features]
-        self._decoder, self.state = decoder, decoder.init_state(features)
+        self._decoder = decoder
+        self.state = decoder.init_state(features)
         self.words = torch.full((len(features),), START, device=features.device)  # [photos * beams]
         self._scores = torch.zeros(len(features), device=features.device)
         self.logit_bias = torch.zeros(len(decoder.embedding), device=features.device)
@@ -31,7 +32,9 @@ class Beams:
         """One for each photo."""
         found = self._decoder.beam_step(self.state, self.words, self._scores, self.logit_bias, width)
         self.state = self.state._replace(hidden=found["next_hidden"], cell=found["next_cell"])
-        self.words, self._scores, self.log_probs = found["next_words"], found["next_scores"], found["log_probs"]
+        self.words = found["next_words"]
+        self._scores = found["next_scores"]
+        self.log_probs = found["log_probs"]
         photos = len(self.state.regions)
         lists = (
             found[name].view(photos, -1).tolist() for name in ("next_words", "parents", "next_scores", "end_scores")
@@ -41,7 +44,8 @@ class Beams:
 
 class _OneOfMany:
     def __init__(self, steps: Iterator[list[Step]], index: int) -> None:
-        self._steps, self._index = steps, index
+        self._steps = steps
+        self._index = index
 
     def step(self, width: int) -> Step:
         return next(self._steps)[self._index]
@@ -57,7 +61,8 @@ class OnePhoto:
 
 def caption_batch(model: CaptionModel, features: Tensor, width: int = DEFAULT_BEAM) -> list[str]:
     """The captions that each photo would get alone. A step is computed when the first search asks for it."""
-    beams, vocabulary = Beams(model.decoder, features), model.vocabulary
+    beams = Beams(model.decoder, features)
+    vocabulary = model.vocabulary
     steps = map(beams.step, itertools.repeat(min(width, len(vocabulary) - len(SPECIAL_TOKENS))))
     photos = (_OneOfMany(copy, index) for index, copy in enumerate(itertools.tee(steps, len(features))))
     return [vocabulary.decode(beam_search(photo, vocabulary, width).words) for photo in photos]
@@ -72,7 +77,8 @@ def best_device() -> torch.device:
 
 class TorchBackend:
     def __init__(self, model: CaptionModel, encode: Encode | None = None) -> None:
-        self._model, self._device = model, model.decoder.embedding.device
+        self._model = model
+        self._device = model.decoder.embedding.device
         self._encode = encode or (
             lambda pixels: model.encoder(torch.from_numpy(pixels)[None].to(self._device))["features"][0]
         )

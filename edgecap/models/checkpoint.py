@@ -18,7 +18,8 @@ from edgecap_runtime.model.vocabulary import Vocabulary
 from edgecap_runtime.system.storage import FolderFormat, to_json
 
 FORMAT_VERSION = 3  # version 1 has no open vocabulary, and version 2 no added names. Both are read as they are
-_VOCABULARY, _CALIBRATION = "vocabulary.json", "calibration.json"
+_VOCABULARY = "vocabulary.json"
+_CALIBRATION = "calibration.json"
 _CAPTIONER_FILES = (CHECKPOINT_WEIGHTS, _VOCABULARY, _CALIBRATION)
 
 

@@ -135,7 +135,8 @@ class Decoder(nn.Module):
         """Teacher forcing, longest caption first. Returns logits in the order of `previous_words.data`."""
         state = DecoderState(*(part.index_select(0, photo_of_caption) for part in self.init_state(features)))
         words = self.embed(previous_words.data).to(state.regions.dtype)
-        hiddens, contexts = [], []
+        hiddens = []
+        contexts = []
         for word in words.split(previous_words.batch_sizes.tolist()):
             if len(word) < len(state.hidden):  # captions that have ended drop out
                 state = DecoderState(*(part[: len(word)] for part in state))
@@ -148,7 +149,8 @@ class Decoder(nn.Module):
         self, state: DecoderState, words: Tensor, scores: Tensor, logit_bias: Tensor, width: int
     ) -> dict[str, Tensor]:
         """Advance every beam by one word, and keep each photo's best `width`. `words` and `scores` are [beams]."""
-        photos, size = len(state.regions), len(self.embedding)
+        photos = len(state.regions)
+        size = len(self.embedding)
         state, context, attention = self.step(state, self.embed(words))
         log_probs = self.logits(state.hidden, context).log_softmax(dim=1)  # [beams, vocabulary]
         totals = log_probs + scores[:, None]
@@ -211,11 +213,13 @@ class AttentionDecoder(Decoder):
         TensorRT wants `fixed_shapes`: its step also reads that many beam slots, and a mask sinks the unwanted ones.
         That step rules out repeats too, so that the GPU can run it many times with no word from the host.
         """
-        size, slots = len(self.embedding), MAX_BEAM if fixed_shapes else 1
+        size = len(self.embedding)
+        slots = MAX_BEAM if fixed_shapes else 1
 
         def start(features: Tensor) -> dict[str, Tensor]:
             regions, keys, hidden, cell = self.init_state(features[None])
-            hidden, cell = hidden.expand(slots, -1), cell.expand(slots, -1)
+            hidden = hidden.expand(slots, -1)
+            cell = cell.expand(slots, -1)
             return {"regions": regions[0], "keys": keys[0], "hidden": hidden, "cell": cell}
 
         def step(*inputs: Tensor) -> dict[str, Tensor]:
@@ -231,7 +235,8 @@ class AttentionDecoder(Decoder):
             return outputs | {"next_scores": outputs["next_scores"] + mask, "next_spent": next_spent.int()}
 
         with torch.no_grad():
-            inputs, beams = start(features), torch.arange(MAX_BEAM, device=features.device)
+            inputs = start(features)
+            beams = torch.arange(MAX_BEAM, device=features.device)
         inputs |= {name: inputs[name][:1] * beams.cos()[:, None] for name in ("hidden", "cell")}
         inputs |= {"words": (beams % size).int(), "scores": -beams.float(), "penalties": features.new_zeros(size)}
         if fixed_shapes:

@@ -12,7 +12,8 @@ from edgecap.models.graph import Graph
 from edgecap.progress import in_chunks, track
 from edgecap_runtime.model.text_encoder import Tokeniser
 
-_DEPTH, _WIDTH = 12, 768
+_DEPTH = 12
+_WIDTH = 768
 _TOWER = "text_model"
 
 
@@ -22,16 +23,19 @@ class TextEncoder(nn.Module):
     def __init__(self) -> None:
         """Downloads 1.1 GB on first use. Only the tokens of lower-case English are kept, two fifths of the table."""
         super().__init__()
-        name, revision = Siglip2.defaults["trunk"], Siglip2.revision
+        name = Siglip2.defaults["trunk"]
+        revision = Siglip2.revision
         self.tokeniser_file = hub.download(str(name), "tokenizer.model", revision)
         self.tokeniser = Tokeniser(self.tokeniser_file)
         weights = load_file(hub.download_tensors(str(name), f"{_TOWER}.", revision))
-        table, kept = weights[f"{_TOWER}.embeddings.token_embedding.weight"], self.tokeniser.possible_ids()
+        table = weights[f"{_TOWER}.embeddings.token_embedding.weight"]
+        kept = self.tokeniser.possible_ids()
         self.register_buffer("rows", torch.zeros(len(table), dtype=torch.int32))  # of each token id, in `embedding`
         self.rows[kept] = torch.arange(len(kept), dtype=torch.int32)
         self.embedding = nn.Embedding.from_pretrained(table[kept])
         self.position = nn.Parameter(weights[f"{_TOWER}.embeddings.position_embedding.weight"].clone())
-        self.blocks, self.norm = siglip_blocks(_DEPTH, _WIDTH), nn.LayerNorm(_WIDTH, 1e-6)
+        self.blocks = siglip_blocks(_DEPTH, _WIDTH)
+        self.norm = nn.LayerNorm(_WIDTH, 1e-6)
         self.head = nn.Linear(_WIDTH, _WIDTH)
         load_siglip_blocks(self.blocks.requires_grad_(False), weights, _TOWER)
         for module, source in ((self.norm, "final_layer_norm"), (self.head, "head")):

@@ -17,7 +17,9 @@ from edgecap_runtime.system.storage import FolderFormat
 T = TypeVar("T", bound=msgspec.Struct)
 Row = dict[str, str | float | None]  # of a report
 SIMILARITY, STORY = (Path(weights.__file__).parent / name for name in ("similarity", "story"))
-_CONFIG, _WEIGHTS, _VOCABULARY = "config.json", "weights.safetensors", "vocabulary.json"
+_CONFIG = "config.json"
+_WEIGHTS = "weights.safetensors"
+_VOCABULARY = "vocabulary.json"
 
 
 class _Config(msgspec.Struct):
@@ -39,7 +41,8 @@ def write_model(
 
 def read_model(folder: Path, schema: type[T]) -> tuple[T, list[str], dict[str, NDArray[Any]]]:
     """`schema` is tagged with its task."""
-    config, task = _MODEL.open(folder), schema.__struct_config__.tag
+    config = _MODEL.open(folder)
+    task = schema.__struct_config__.tag
     if (found := config.settings.get("task", "captioning")) != task:
         raise EdgecapError(f"{folder} holds a {found} model.", f"Name one that was trained with task = {task!r}.")
     try:

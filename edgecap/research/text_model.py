@@ -11,9 +11,11 @@ from edgecap.models.hub import download
 from edgecap.progress import in_chunks
 from edgecap_runtime.errors import EdgecapError
 
-MINILM, BERT = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+BERT = "google-bert/bert-base-uncased"
 _REVISIONS = {MINILM: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41", BERT: "86b5e0934494bd15c9632b12f734a8a67f723594"}
-_BATCH_TEXTS, _MAX_TOKENS = 128, 128
+_BATCH_TEXTS = 128
+_MAX_TOKENS = 128
 
 
 class TextModel:

@@ -64,4 +64,5 @@ def keep_best(
     if is_best:
         arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
         write_model(folder, replace(settings, validation=score), words, arrays)
-    return f"; validation {abs(score):.3f}{', the best so far' * is_best}"
+    remark = ", the best so far" if is_best else ""
+    return f"; validation {abs(score):.3f}{remark}"

@@ -30,13 +30,15 @@ def sentences_of(vocabulary: Vocabulary, photos: Photos) -> tuple[list[list[int]
 
 
 def train_alignment(model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
-    stage, device = recipe.alignment, context.group.device
+    stage = recipe.alignment
+    device = context.group.device
     photos = context.corpus.for_epoch(stage.photos, recipe.empty_room_weight)
     val = spread(context.corpus.val, _VALIDATION_PHOTOS)
     features = context.reader(context.cache(model, [*photos, *val]))
     torch.manual_seed(recipe.seed)
     aligner = _first_model(model).to(device)
-    aligner.dropout.p, aligner.feature_dropout.p = recipe.dropout, recipe.feature_dropout
+    aligner.dropout.p = recipe.dropout
+    aligner.feature_dropout.p = recipe.feature_dropout
     identity = [recipe.for_captioner(), stage]
     loop = Loop(aligner, folder, context.group, identity, recipe.seed, recipe.weight_decay)
     loop.run_stage("alignment", stage, photos, _loss(aligner, features), lambda: _validate(aligner, val, features))
@@ -46,7 +48,8 @@ def train_alignment(model: CaptionModel, recipe: Recipe, context: TrainContext, 
 
 def add_words(model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
     """Train only the vectors of the words that it lacks, so that it ranks all other sentences as before."""
-    earlier, photos = model.heads["alignment"], context.corpus.train
+    earlier = model.heads["alignment"]
+    photos = context.corpus.train
     known = earlier.config.words
     aligner = AlignmentModel(replace(earlier.config, words=len(model.vocabulary)), model.encoder, model.vocabulary)
     aligner.requires_grad_(False).to(context.group.device).inherit(earlier)

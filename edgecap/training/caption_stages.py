@@ -35,13 +35,17 @@ from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.camera.preprocess import preprocess
 from edgecap_runtime.errors import EdgecapError
 
-_THROUGH_THE_ENCODER, _FROM_THE_CACHE = 4, 24  # photos whose activations a CPU holds at once
+# Photos whose activations a CPU holds at once.
+_THROUGH_THE_ENCODER = 4
+_FROM_THE_CACHE = 24
 _FEWEST_AN_EPOCH = 200  # a small set is shown more often, since new words need many steps. Rehearsal makes that safe
 
 
 class CaptionStages:
     def __init__(self, model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
-        self.recipe, self.context, self.folder = recipe, context, folder
+        self.recipe = recipe
+        self.context = context
+        self.folder = folder
         corpus, group = self.corpus, self.group = context.corpus, context.group
         self.model = model.to(group.device)
         if recipe.gates.epochs and not model.gates():
@@ -67,7 +71,9 @@ class CaptionStages:
             self.loop.save()
 
     def run(self) -> Progress:
-        recipe, model, is_due = self.recipe, self.model, self.loop.is_due
+        recipe = self.recipe
+        model = self.model
+        is_due = self.loop.is_due
         if is_due("warmup", recipe.warmup):
             photos = self._photos(recipe.warmup)
             self._run_stage("warmup", recipe.warmup, photos, self.context.reader(self._cache(photos)))

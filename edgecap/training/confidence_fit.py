@@ -25,7 +25,8 @@ from edgecap_runtime.model.heads.presence import Curve, Signals, is_right
 from edgecap_runtime.model.lexicon import Lexicon
 from edgecap_runtime.model.vocabulary import tokenise
 
-_MOST_PHOTOS, _WORSENED_PHOTOS = 800, 100
+_MOST_PHOTOS = 800
+_WORSENED_PHOTOS = 100
 _TEMPERATURES = TEMPERATURE * np.geomspace(0.5, 8, 25)
 # What is asked for, or put in a caption, is far likelier to be there than a name drawn from the table.
 _ABSENT_FOR_EACH_PRESENT = 10
@@ -40,7 +41,9 @@ def worse_copies(pixels: Pixels, random: np.random.Generator) -> Iterator[Pixels
 @torch.no_grad()
 def fit_open_vocabulary(head: PresenceHead, photos: Photos, features: FeatureSource, boxes: Boxes) -> None:
     """So that a poorly distilled embedding is unsure, and not wrong."""
-    vocabulary, lexicon, photos = head.open, Lexicon(head.things), spread(photos, _MOST_PHOTOS)
+    vocabulary = head.open
+    lexicon = Lexicon(head.things)
+    photos = spread(photos, _MOST_PHOTOS)
     assert vocabulary
     scores = [head(features(chunk).float()) for chunk in in_chunks(photos)]
     similarities = torch.cat([each.similarities for each in scores])
@@ -78,14 +81,18 @@ def fit_open_vocabulary(head: PresenceHead, photos: Photos, features: FeatureSou
 
 def fit_confidence(model: CaptionModel, cache: FeatureCache, photos: Photos, boxes: Boxes) -> Curve:
     """On raw captions and on constrained ones. Some photos are also blurred and darkened."""
-    curve, random, encoder = model.heads["presence"].config.curve, np.random.default_rng(0), cache.encoder
+    curve = model.heads["presence"].config.curve
+    random = np.random.default_rng(0)
+    encoder = cache.encoder
     cached: list[Tensor] = []
 
     def encode(pixels: Pixels) -> Tensor:
         return cached.pop() if cached else dequantise(encoder, torch.from_numpy(encoder(pixels)))
 
-    captioner, photos = torch_captioner(model, encode=encode), spread(photos, _MOST_PHOTOS)
-    lexicon, worsened = captioner.lexicon, set(spread(photos, _WORSENED_PHOTOS))
+    captioner = torch_captioner(model, encode=encode)
+    photos = spread(photos, _MOST_PHOTOS)
+    lexicon = captioner.lexicon
+    worsened = set(spread(photos, _WORSENED_PHOTOS))
 
     def examples(photo: CaptionedPhoto) -> Iterator[tuple[Signals, bool]]:
         truths = confirmed(lexicon, photo.captions, boxes.get(photo.path, []))

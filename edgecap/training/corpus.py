@@ -14,7 +14,8 @@ from edgecap_runtime.camera.photos import find_photos, read_photo
 from edgecap_runtime.errors import EdgecapError
 
 _MIN_VAL_PHOTOS = 2  # CIDEr weighs words by how few photos have them, so on one photo it is always 0
-_HELD_OUT_SHARE, _MAX_HELD_OUT = 0.1, 500
+_HELD_OUT_SHARE = 0.1
+_MAX_HELD_OUT = 500
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from edgecap_runtime.model.vocabulary import UNKNOWN, Vocabulary
 class Distillation:
     def __init__(self, teacher: CaptionModel, features: FeatureSource, vocabulary: Vocabulary) -> None:
         """`features` are the teacher's, and `vocabulary` is the student's. Only the words that both know are taught."""
-        self._decoder, self._features = teacher.decoder, features
+        self._decoder = teacher.decoder
+        self._features = features
         ids = {word: index for index, word in enumerate(teacher.vocabulary.words)}
         self._ids = [ids.get(word, UNKNOWN) for word in vocabulary.words]
         device = teacher.decoder.embedding.device

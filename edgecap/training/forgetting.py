@@ -23,7 +23,8 @@ _SENTENCE_FROM = 5  # words. A bare name has no grammar to tell its language by
 
 def is_another_language(captions: Sequence[str], known_words: Sequence[str]) -> bool:
     """Whether these are sentences, mostly of unknown words and without English grammar. Brands alone are not."""
-    sentences, known = [tokenise(caption) for caption in captions], set(known_words)
+    sentences = [tokenise(caption) for caption in captions]
+    known = set(known_words)
     words = [word for sentence in sentences for word in sentence]
     english = sum(each[:1] in (["a"], ["an"]) or not _ENGLISH.isdisjoint(each) for each in sentences)
     is_unknown = 2 * sum(word in known for word in words) < len(words)
@@ -36,7 +37,8 @@ def score_scenes(model: CaptionModel, scenes: OrdinaryScenes) -> tuple[float, li
 
     It is the F1 of their content words. Against models' captions, CIDEr would take a mere change of style for a loss.
     """
-    captions, device = [], model.decoder.embedding.device
+    captions = []
+    device = model.decoder.embedding.device
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)  # the same features for every model
         for some in scenes.held_out.split(_BATCH_SCENES):

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-_MOST_STEPS, _SETTLED = 100, 1e-4
+_MOST_STEPS = 100
+_SETTLED = 1e-4
 
 
 def logistic_fit(
     signals: np.ndarray, outcomes: np.ndarray, prior: np.ndarray, counts: np.ndarray | float = 1.0, pull: float = 2.0
 ) -> np.ndarray:
     """The intercept, then a weight for each signal. `pull` holds them near `prior` when examples are few."""
-    inputs, weights = np.column_stack([np.ones(len(signals)), signals]), prior.copy()
+    inputs = np.column_stack([np.ones(len(signals)), signals])
+    weights = prior.copy()
     for _ in range(_MOST_STEPS):
         probabilities = (1 + np.tanh(inputs @ weights / 2)) / 2
         slope = inputs.T @ (counts * (probabilities - outcomes)) + pull * (weights - prior)

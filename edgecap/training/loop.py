@@ -93,15 +93,19 @@ class Loop:
         trained_tensors: Callable[[], dict[str, Tensor]] | None = None,
     ) -> None:
         """Resumes from `folder`, which must hold a run with the same `identity`: its settings and data."""
-        self._model, self._folder, self._group = model, folder, group
-        self._seed, self._weight_decay = seed, weight_decay
+        self._model = model
+        self._folder = folder
+        self._group = group
+        self._seed = seed
+        self._weight_decay = weight_decay
         self._trained_tensors = trained_tensors or model.state_dict
         fingerprint = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()
         state = group.from_leader(lambda: folder.load_state(fingerprint))
         self.resumed = state is not None
         self.progress, self._resumed_tensors = state or (Progress(fingerprint), {})
         if state:
-            stored, current = self._resumed_tensors, self._trained_tensors()
+            stored = self._resumed_tensors
+            current = self._trained_tensors()
             if any(stored[name].shape != tensor.shape for name, tensor in current.items()):
                 raise EdgecapError(
                     f"{folder.path} holds a run from a model of other sizes, such as an earlier shipped one.",
@@ -174,7 +178,8 @@ class Loop:
         scaler: torch.GradScaler,
     ) -> float:
         """Leave the scaled gradient of the whole batch's mean loss in `parameters`, on every member of the group."""
-        device, dtype = self._group.device, training_dtype(self._group.device)
+        device = self._group.device
+        dtype = training_dtype(self._group.device)
         self._model.zero_grad()
         value = torch.zeros((), device=device)
         scaler.scale(value)  # this starts the scaler, also on a member that has no examples

@@ -42,7 +42,8 @@ class OrdinaryScenes:
     @classmethod
     def fit(cls, means: Tensor, variances: Tensor, yardstick: Yardstick) -> "OrdinaryScenes":
         """From the mean and the variance over each photo's regions, both [photos, channels]."""
-        centre, count = means.mean(dim=0), _MOST_NUMBERS // sum(means.shape)
+        centre = means.mean(dim=0)
+        count = _MOST_NUMBERS // sum(means.shape)
         basis = torch.linalg.svd(means - centre, full_matrices=False).Vh[:count]
         codes = (means - centre) @ basis.T
         gain = (variances.mean(dim=0) / means.var(dim=0).clamp(min=1e-6)).sqrt()
@@ -76,7 +77,8 @@ class OrdinaryScenes:
 
     def features(self, scenes: Tensor, grid: int) -> Tensor:
         """[scenes, regions, channels]. Regions vary smoothly about the mean, by as much as real ones do."""
-        means, count = self.means(scenes), len(scenes)
+        means = self.means(scenes)
+        count = len(scenes)
         others = self.codes[torch.randint(len(self.rehearsed), (count, _PARTS))] @ self.basis
         own = (means - self.centre)[:, None] * torch.randn_like(others)
         parts = (_PARTS_SHARE**0.5 * others + (1 - _PARTS_SHARE) ** 0.5 * own) * self.region_gain / _PARTS**0.5

@@ -18,8 +18,11 @@ from edgecap_runtime.model.lexicon import OWN_BODY, PEOPLE, PERSON, Lexicon
 from edgecap_runtime.model.vocabulary import tokenise
 
 _SMALLEST_AREA = 0.004  # a fifth of a region. Smaller things are neither demanded nor denied
-_MAP_WEIGHT, _OPEN_MAP_WEIGHT = 0.3, 0.15
-_EMBEDDING_WEIGHT, _SUBJECT_WEIGHT, _LABEL_WEIGHT = 40.0, 2.0, 2.0
+_MAP_WEIGHT = 0.3
+_OPEN_MAP_WEIGHT = 0.15
+_EMBEDDING_WEIGHT = 40.0
+_SUBJECT_WEIGHT = 2.0
+_LABEL_WEIGHT = 2.0
 _PERSON_WEIGHT = 4.0  # an invented person, or a missed one, is the mistake that a wearer minds most
 # Further, for hands with nobody else in view: few photos show that, and a wearer's nearly all do.
 _OWN_BODY_WEIGHT = 6.0
@@ -45,8 +48,12 @@ class PresenceLoss:
     def __init__(
         self, head: PresenceHead, taught: Collection[str], boxes: Boxes, subjects: Mapping[Path, str], grid: int
     ) -> None:
-        self._head, self._boxes, self._subjects, self._grid = head, boxes, subjects, grid
-        self._lexicon, rows = Lexicon(head.things), head.things[: len(head.config.things)]
+        self._head = head
+        self._boxes = boxes
+        self._subjects = subjects
+        self._grid = grid
+        self._lexicon = Lexicon(head.things)
+        rows = head.things[: len(head.config.things)]
         self._column = {thing.name: index for index, thing in enumerate(head.things)}
         self._taught = np.array([thing.name in taught for thing in rows], np.float32)
         self._taught *= [_PERSON_WEIGHT if thing.name == PERSON else 1 for thing in rows]
@@ -60,7 +67,8 @@ class PresenceLoss:
 
     def __call__(self, features: Tensor, own: Photos, teacher: Tensor | None) -> Tensor:
         """Summed over the photos. `teacher` is their embeddings, [photos, 768]."""
-        scores, located = self._head.train()(features), torch.from_numpy(self._located).to(features.device)
+        scores = self._head.train()(features)
+        located = torch.from_numpy(self._located).to(features.device)
         present, weights, complete, covered, mapped, subjects = (
             torch.from_numpy(np.stack(part)).to(features.device) for part in zip(*map(self._labels, own), strict=True)
         )
@@ -84,7 +92,8 @@ class PresenceLoss:
         """Towards the teacher's embedding and its choice of subject, and towards any labels that people gave."""
         vocabulary = self._head.open
         assert vocabulary
-        student, teacher = vocabulary.distilled(scores.hidden.float()), teacher - vocabulary.mean
+        student = vocabulary.distilled(scores.hidden.float())
+        teacher = teacher - vocabulary.mean
         own, wanted = (each @ vocabulary.names.table.T for each in (student, teacher))
         targets = vocabulary.table_logits(wanted).softmax(dim=1)
         loss = _EMBEDDING_WEIGHT * (student - teacher).square().sum()
@@ -96,12 +105,14 @@ class PresenceLoss:
 
     def _labels(self, photo: CaptionedPhoto) -> tuple[np.ndarray, ...]:
         plainly_there, there, subject = self._truths(photo)
-        present, at_all = self._as_row(plainly_there), self._as_row(there)
+        present = self._as_row(plainly_there)
+        at_all = self._as_row(there)
         covered = np.zeros((self._grid**2, len(present)), np.float32)
         for box in self._boxes.get(photo.path, []):
             if (column := self._column_of_label.get(box.label)) is not None:
                 covered[:, column] = np.maximum(covered[:, column], coverage(box, self._grid))
-        weights, has_boxes = self._taught * (present == at_all), photo.path in self._boxes
+        weights = self._taught * (present == at_all)
+        has_boxes = photo.path in self._boxes
         if present[self._own_body].any() and not present[self._person].any():
             weights[self._person] *= _OWN_BODY_WEIGHT
         mapped = (weights > 0) & has_boxes & (present == covered.any(axis=0))
@@ -110,7 +121,8 @@ class PresenceLoss:
 
     def _find_truths(self, photo: CaptionedPhoto) -> tuple[list[int], list[int], int]:
         """The rows of what is plainly there and of what is there at all, and the column of its label or -1."""
-        lexicon, boxes = self._lexicon, self._boxes.get(photo.path, [])
+        lexicon = self._lexicon
+        boxes = self._boxes.get(photo.path, [])
         subject = lexicon.named_in(tokenise(self._subjects.get(photo.path, "")))[:1]
         visible = [box for box in boxes if box.area >= _SMALLEST_AREA]
         named = mentioned(lexicon, photo.captions)

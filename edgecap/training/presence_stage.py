@@ -36,7 +36,9 @@ _WIDTH = 320
 
 
 def train_presence(model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
-    corpus, stage, device = context.corpus, recipe.presence, context.group.device
+    corpus = context.corpus
+    stage = recipe.presence
+    device = context.group.device
     photos = [*corpus.for_epoch(stage.photos, recipe.empty_room_weight), *corpus.uncaptioned]
     has_embedding = model.encoder.embedding_width == WIDTH
     can_open = has_embedding or (bool(recipe.embedding_teacher) and len(set(photos)) >= _FEWEST_TO_DISTIL)

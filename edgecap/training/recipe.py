@@ -106,7 +106,8 @@ _FINE_TUNING = {
     "regions": {"epochs": 0},
 }
 # A step of Adam moves a layer's output in proportion to its width, so a narrow decoder learns no new word at that rate.
-_NARROW_BELOW, _FOR_A_NARROW_DECODER = 256, {"decoder": {"learning_rate": 2e-3}}
+_NARROW_BELOW = 256
+_FOR_A_NARROW_DECODER = {"decoder": {"learning_rate": 2e-3}}
 
 
 def _fine_tuning_defaults(start_from: str) -> dict[str, Any]:

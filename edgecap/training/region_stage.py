@@ -31,7 +31,8 @@ def best_alignment(scores: Floats, beta: float) -> list[int]:
 
     `scores` is [words, regions]. At a beta of 0 each word goes its own way; a large one keeps a sentence whole.
     """
-    totals, came_from = scores[0], []
+    totals = scores[0]
+    came_from = []
     for row in scores[1:]:
         stays = totals + beta >= totals.max()  # otherwise the best path to here jumps from the best region so far
         came_from.append(np.where(stays, np.arange(len(row)), totals.argmax()))
@@ -52,7 +53,8 @@ def tidy(words: list[str], start: int, end: int, lexicon: Lexicon) -> str:
     spans = [(first, last) for first, last, _ in lexicon.spans(words) if start < last <= end]
     if not spans:
         return ""
-    start, end = spans[0][0], spans[-1][1]
+    start = spans[0][0]
+    end = spans[-1][1]
     while start and words[start - 1] not in DANGLING_WORDS and not words[start - 1].endswith(("ing", "s")):
         start -= 1
     article = words[start - 1] if start and words[start - 1] in ARTICLES else ""
@@ -70,7 +72,8 @@ def phrases_of(
     sentences, owners = sentences_of(aligner.vocabulary, photos)
     scores = (aligner.words(sentences) @ aligner.regions(features)[owners].mT).cpu().numpy()
     for ids, owner, by_word in zip(sentences, owners.tolist(), scores, strict=True):
-        words, start = [aligner.vocabulary.words[each] for each in ids], 0
+        words = [aligner.vocabulary.words[each] for each in ids]
+        start = 0
         for window, run in itertools.groupby(best_alignment(by_word[: len(ids)], beta)):
             end = start + len(list(run))
             phrase = tidy(words, start, end, lexicon)
@@ -80,7 +83,9 @@ def phrases_of(
 
 
 def train_generator(model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
-    aligner, presence, stage = model.head("alignment"), model.head("presence"), recipe.regions
+    aligner = model.head("alignment")
+    presence = model.head("presence")
+    stage = recipe.regions
     if not aligner:
         return
     photos = context.corpus.most_captioned(stage.photos)

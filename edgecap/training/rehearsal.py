@@ -13,14 +13,16 @@ from edgecap.training.objective import Objective, Photos, teacher_force
 from edgecap.training.ordinary_scenes import OrdinaryScenes
 from edgecap.training.self_critical import sample
 
-_SCENES, _WEIGHT = 24, 16.0  # in a step, on each process; and of their loss beside that of the user's photos
+_SCENES = 24  # in a step, on each process
+_WEIGHT = 16.0  # of their loss, beside that of the user's photos
 _NEVER = -1e3  # a logit that float16 can hold
 
 
 class Rehearsal:
     def __init__(self, model: CaptionModel, known_words: int, scenes: OrdinaryScenes) -> None:
         """`model` is as the run starts, with its new words after the `known_words`."""
-        self._scenes, self._teacher = scenes, copy.deepcopy(model.decoder).eval().requires_grad_(False)
+        self._scenes = scenes
+        self._teacher = copy.deepcopy(model.decoder).eval().requires_grad_(False)
         self._teacher.word_bias[known_words:] = _NEVER
 
     def added_to(self, objective: Objective) -> Objective:

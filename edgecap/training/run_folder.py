@@ -18,7 +18,8 @@ from edgecap_runtime.system.storage import check_replaceable, to_json, write_fil
 
 NEW_WORDS_FOLDER = "alignment-words"
 HEAD_FOLDERS = ("presence", "alignment", "regions", NEW_WORDS_FOLDER)  # each is a run of its own, in the captioner's
-_STATE, _LOCK = "state.safetensors", ".lock"
+_STATE = "state.safetensors"
+_LOCK = ".lock"
 
 
 class EpochScores(msgspec.Struct):

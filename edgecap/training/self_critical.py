@@ -20,7 +20,8 @@ from edgecap_runtime.language.en.words import DANGLING_WORDS
 from edgecap_runtime.model.backends import BANNED_SCORE
 from edgecap_runtime.model.vocabulary import END, SPECIAL_TOKENS, START, UNKNOWN, tokenise
 
-_ORDERS, _LENGTH_SIGMA = 4, 6.0
+_ORDERS = 4
+_LENGTH_SIGMA = 6.0
 END_MARK = SPECIAL_TOKENS[END]
 Ngram = tuple[str, ...]
 
@@ -59,7 +60,8 @@ class Reward:
 
     def __call__(self, samples: Sequence[Sequence[str]], captions: Sequence[str]) -> list[float]:
         """For samples about one photo, each with END_MARK as its last word if it ended."""
-        references, is_empty = [self._vector(_ended(caption)) for caption in captions], is_empty_room(captions)
+        references = [self._vector(_ended(caption)) for caption in captions]
+        is_empty = is_empty_room(captions)
         return [
             _cider(self._vector(words), references)
             if is_well_formed(words) and not (is_empty and names_a_person(" ".join(words)))
@@ -68,7 +70,8 @@ class Reward:
         ]
 
     def _vector(self, words: Sequence[str]) -> _Vector:
-        weights, squares = {}, [0.0] * _ORDERS
+        weights = {}
+        squares = [0.0] * _ORDERS
         for ngram, count in _ngrams(words).items():
             weights[ngram] = weight = count * (self._log_photos - math.log(self._photos_with.get(ngram, 1)))
             squares[len(ngram) - 1] += weight**2
@@ -101,7 +104,8 @@ class SelfCritical:
     ) -> Tensor:
         """Its value is minus the mean reward, and its gradient is the policy's."""
         model.eval()  # dropout would score the samples under another model than the one that drew them
-        earned, advantages = 0.0, defaultdict[tuple[int, tuple[int, ...]], float](float)
+        earned = 0.0
+        advantages = defaultdict[tuple[int, tuple[int, ...]], float](float)
         drawn = sample(model.decoder, features, _SAMPLES, model.vocabulary.max_tokens)
         for index, (photo, samples) in enumerate(zip(own, drawn, strict=True)):
             texts = [[model.vocabulary.words[word] for word in words] for words in samples]
@@ -126,7 +130,8 @@ def _policy(logits: Tensor) -> Tensor:
 def sample(decoder: Decoder, features: Tensor, count: int, max_tokens: int) -> list[list[tuple[int, ...]]]:
     """For each photo, the words of `count` samples, with END if they ended."""
     photo_of_sample = torch.arange(len(features), device=features.device).repeat_interleave(count)
-    state, word = decoder.init_state(features).with_captions(photo_of_sample), torch.full_like(photo_of_sample, START)
+    state = decoder.init_state(features).with_captions(photo_of_sample)
+    word = torch.full_like(photo_of_sample, START)
     words: list[Tensor] = []
     has_ended = torch.zeros_like(word, dtype=torch.bool)
     while len(words) <= max_tokens and not has_ended.all():

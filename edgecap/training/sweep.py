@@ -14,11 +14,13 @@ from edgecap.training.run_folder import HEAD_FOLDERS, Progress
 from edgecap.weights import BEST_OF_RUN
 from edgecap_runtime.system.storage import check_replaceable, to_json, write_file, write_folder
 
-_SCORES, _PLOT = "sweep.json", "sweep.png"
+_SCORES = "sweep.json"
+_PLOT = "sweep.png"
 
 
 def sweep(recipe: Recipe, output: Path, group: ProcessGroup, train_one: Callable[[Recipe, Path], Progress]) -> Progress:
-    runs, folders = {}, {rate: output / f"rate-{rate:g}" for rate in sorted(recipe.sweep)}
+    runs = {}
+    folders = {rate: output / f"rate-{rate:g}" for rate in sorted(recipe.sweep)}
     group.from_leader(lambda: _check_is_ours(output, folders.values()))
     for rate, folder in folders.items():
         note(f"Learning rate {rate:g}")

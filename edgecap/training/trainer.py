@@ -100,7 +100,8 @@ def _train_heads(
 
 
 def _train_by_loss(model: CaptionModel, recipe: Recipe, context: TrainContext, folder: RunFolder) -> None:
-    kind, stage = head_type(folder.path.name), recipe.heads[folder.path.name]
+    kind = head_type(folder.path.name)
+    stage = recipe.heads[folder.path.name]
     photos = context.corpus.most_captioned(stage.photos)
     features = context.reader(context.cache(model, photos))
     torch.manual_seed(recipe.seed)

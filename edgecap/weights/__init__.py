@@ -6,7 +6,8 @@ from edgecap_runtime.errors import EdgecapError
 
 DEFAULT_MODEL = "siglip2-base"
 SHIPPED = {name: Path(__file__).parent / name for name in (DEFAULT_MODEL, "se-resnet50", "dinov2-small")}
-CHECKPOINT_CONFIG, CHECKPOINT_WEIGHTS = "config.json", "weights.safetensors"
+CHECKPOINT_CONFIG = "config.json"
+CHECKPOINT_WEIGHTS = "weights.safetensors"
 BEST_OF_RUN = "best"
 
 

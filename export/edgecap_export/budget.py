@@ -52,7 +52,8 @@ def meet_budget(model: CaptionModel, budget: Budget, parts: Sequence[str], open_
     def cider(float_parts: frozenset[str]) -> float:
         return scored(float_parts).cider().value
 
-    best, plain = cider(frozenset(parts)), cider(frozenset())
+    best = cider(frozenset(parts))
+    plain = cider(frozenset())
     kept: dict[str, float] = {}
     if best - plain > budget.max_drop:
         loss = scored(frozenset(parts)).cider(minus=scored(frozenset()))
@@ -77,7 +78,8 @@ def _harms(
     model: CaptionModel, photos: Sequence[CaptionedPhoto], parts: Sequence[str], open_backend: OpenBackend
 ) -> dict[str, float]:
     """How far each part, alone in INT8, moves the next word's probabilities. CIDEr is too noisy to rank them."""
-    exact, size = open_backend(parts), model.config.image_size
+    exact = open_backend(parts)
+    size = model.config.image_size
     frames = (preprocess(read_photo(photo.path), size) for photo in spread(photos, _RANKING_PHOTOS))
     references = [record(exact, model.vocabulary, frame) for frame in frames]
     harms = {}

@@ -35,8 +35,10 @@ def sample_frames() -> list[Pixels]:
 
 
 def record_references(model: CaptionModel, frames: Sequence[Pixels]) -> list[Reference]:
-    backend, size = TorchBackend(model), model.config.image_size
-    example, references = model.example_features(), []
+    backend = TorchBackend(model)
+    size = model.config.image_size
+    example = model.example_features()
+    references = []
     heads = {path: graph for head in model.heads.values() for path, graph in head.graphs(example).items()}
     for frame in track(frames, "Running PyTorch"):
         reference = record(backend, model.vocabulary, preprocess(frame, size))

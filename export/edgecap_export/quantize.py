@@ -16,7 +16,8 @@ from edgecap_export.trace import IR_VERSION, OPSET
 Operand = str | Tensor | NDArray[Any]  # a value's name, or a constant
 SMALLEST_SCALE = 1e-8  # a dead channel or activation has no range, and a scale must not be zero
 # A GELU never falls below -0.17, so most of the 256 levels can go to its positive side.
-_GELU_FLOOR, _GELU_ZERO_POINT = 0.17, 24
+_GELU_FLOOR = 0.17
+_GELU_ZERO_POINT = 24
 _ORT_DOMAIN = "com.microsoft"
 
 
@@ -33,7 +34,8 @@ class GraphBuilder:
 
     def __init__(self, like: onnx.ModelProto | None = None, float_type: type = np.float32) -> None:
         self.float_type = float_type  # what FP32 constants are stored as
-        self.graph, self._constants = onnx.GraphProto(name="main"), dict[str, TensorProto]()
+        self.graph = onnx.GraphProto(name="main")
+        self._constants = dict[str, TensorProto]()
         if like:
             self.graph.input.extend(like.graph.input)
             self.graph.output.extend(like.graph.output)
@@ -101,7 +103,8 @@ def to_int8(model: onnx.ModelProto, is_chosen: Callable[[str], bool], per_token:
             rows = builder.cast(builder.op("Gather", integers, node.input[1]), np.float32)
             builder.op("Mul", rows, builder.op("Gather", scales[:, None], node.input[1]))
         else:
-            weight, x = weight if attribute(node, "transB", 0) else weight.T, node.input[0]
+            weight = weight if attribute(node, "transB", 0) else weight.T
+            x = node.input[0]
             integers, scales = quantise_rows(weight, pair_scales(weight).maximum)
             if per_token:
                 product = _per_token(builder, *by_token(x), integers.T, scales)
@@ -122,11 +125,13 @@ def _per_tensor(builder: GraphBuilder, x: str, integers: Tensor, scales: Tensor)
 
 def _quantise_tokens(builder: GraphBuilder, x: str, after_gelu: bool) -> tuple[str, str, NDArray[Any]]:
     """The levels, steps and zero point of [1, tokens, width]. With one step, a few huge tokens would zero the rest."""
-    op, last = builder.op, np.array([-1])
+    op = builder.op
+    last = np.array([-1])
     zero = _GELU_ZERO_POINT if after_gelu else 128
     below = scalar(_GELU_FLOOR * (255 - zero) / zero) if after_gelu else op("Neg", op("ReduceMin", x, last))
     steps = op("Div", op("Max", op("ReduceMax", x, last), below, scalar(SMALLEST_SCALE)), scalar(255 - zero))
-    by_token, zero_point = op("Reshape", steps, last), scalar(zero, np.uint8)
+    by_token = op("Reshape", steps, last)
+    zero_point = scalar(zero, np.uint8)
     levels = op("QuantizeLinear", x, by_token, op("Expand", zero_point, op("Shape", by_token)), axis=1)
     return levels, steps, zero_point
 
@@ -144,7 +149,8 @@ def to_fp16(model: onnx.ModelProto, fp32_inputs: tuple[str, ...] = ()) -> onnx.M
     floats = {
         each.name for each in (*types.value_info, *types.output) if each.type.tensor_type.elem_type == TensorProto.FLOAT
     }
-    builder, in_fp32 = GraphBuilder(model, np.float16), set(fp32_inputs)
+    builder = GraphBuilder(model, np.float16)
+    in_fp32 = set(fp32_inputs)
     for original in model.graph.node:
         node = NodeProto.FromString(original.SerializeToString())
         if node.op_type == "LogSoftmax":
@@ -166,7 +172,8 @@ def to_fp16(model: onnx.ModelProto, fp32_inputs: tuple[str, ...] = ()) -> onnx.M
 
 def uint8_grid(low: float, high: float) -> tuple[float, int]:
     """The scale and zero point that cover a range and hold zero exactly."""
-    low, high = min(low, 0.0), max(high, 0.0)
+    low = min(low, 0.0)
+    high = max(high, 0.0)
     scale = max((high - low) / 255, SMALLEST_SCALE)
     return scale, round(-low / scale)
 

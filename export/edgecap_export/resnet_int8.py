@@ -45,7 +45,9 @@ class FloatLayers:
     def __init__(
         self, graph: GraphBuilder, calibration: Calibration | None = None, float_parts: Collection[str] = ()
     ) -> None:
-        self.graph, self._calibration, self._float_parts = graph, calibration or Calibration(), float_parts
+        self.graph = graph
+        self._calibration = calibration or Calibration()
+        self._float_parts = float_parts
 
     def part(self, name: str) -> "FloatLayers":
         """The layers to build the model's part `name` with."""
@@ -61,7 +63,8 @@ class FloatLayers:
 
     def stem(self, pixels: str, size: int, conv: Convolution) -> str:
         """The ResNet's first convolution, on uint8 [1, size, size, 3]."""
-        op, statistics = self.graph.op, (SEResNet.pixel_mean, SEResNet.pixel_std)
+        op = self.graph.op
+        statistics = (SEResNet.pixel_mean, SEResNet.pixel_std)
         mean, std = (np.array([values] * size, np.float32) for values in statistics)
         x = op("Mul", op("Sub", self.graph.cast(pixels, self.graph.float_type), mean), 1 / std)
         return self.conv(Activation(op("Transpose", x, perm=[0, 3, 1, 2])), conv)
@@ -92,7 +95,9 @@ class Int8Layers(FloatLayers):
 
     def stem(self, pixels: str, size: int, conv: Convolution) -> str:
         """Pixels are 8-bit already, so the normalisation moves into the weights. A border of the mean colour pads."""
-        op, mean, border = self.graph.op, torch.tensor(SEResNet.pixel_mean), conv.padding
+        op = self.graph.op
+        mean = torch.tensor(SEResNet.pixel_mean)
+        border = conv.padding
         for axis, shape in ((2, (1, size, border, 3)), (1, (1, border, size + 2 * border, 3))):
             margin = mean.round().to(torch.uint8).expand(shape).contiguous()
             pixels = op("Concat", margin, pixels, margin, axis=axis)
@@ -109,7 +114,9 @@ class Int8Layers(FloatLayers):
 
     def doubled_sigmoid(self, logits: Activation, name: str) -> str:
         """The doubling is free: the levels are read back at twice the scale."""
-        op, (scale, _), zero = self.graph.op, uint8_grid(*self._calibration.ranges[name]), scalar(0, np.uint8)
+        op = self.graph.op
+        (scale, _) = uint8_grid(*self._calibration.ranges[name])
+        zero = scalar(0, np.uint8)
         levels = op("QuantizeLinear", op("Sigmoid", logits.value), scalar(scale / 2), zero)
         return op("DequantizeLinear", levels, scalar(scale), zero)
 
@@ -172,18 +179,24 @@ def write_resnet(
     encoder: SEResNet, calibration: Calibration, float_parts: Collection[str], for_tensorrt: bool
 ) -> onnx.ModelProto:
     """From "pixels" to "features", [49, 2048]."""
-    graph, size = GraphBuilder(float_type=np.float16 if for_tensorrt else np.float32), encoder.config.image_size
+    graph = GraphBuilder(float_type=np.float16 if for_tensorrt else np.float32)
+    size = encoder.config.image_size
     layers = (TensorRtInt8Layers if for_tensorrt else Int8Layers)(graph, trim_ranges(encoder, calibration), float_parts)
-    op, blocks, pixels = graph.op, encoder.named_blocks(), "pixels"
+    op = graph.op
+    blocks = encoder.named_blocks()
+    pixels = "pixels"
     graph.graph.input.append(declare(pixels, np.uint8, [1, size, size, 3]))
     graph.graph.output.append(declare("features", graph.float_type, [encoder.grid**2, encoder.feature_width]))
-    part, source = layers.part("stem"), "stem"
+    part = layers.part("stem")
+    source = "stem"
     stem = op("Relu", part.stem(pixels, size, Convolution.of(encoder.stem)))
     x = op("MaxPool", part.activation(stem, source).value, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for name, block in blocks:
         reader = layers.part(name)
         between = reader.operand(x, source) if reader.is_int8 else part.activation(x, source)
-        x, part, source = _bottleneck(reader, between, block, name), reader, name
+        x = _bottleneck(reader, between, block, name)
+        part = reader
+        source = name
     x = part.activation(x, source).value
     op("Reshape", op("Transpose", x, perm=[0, 2, 3, 1]), np.array([-1, encoder.feature_width]))
     graph.name_last("features")
@@ -207,7 +220,8 @@ def trim_ranges(encoder: SEResNet, calibration: Calibration) -> Calibration:
 
 
 def _bottleneck(layers: FloatLayers, x: Activation, block: Bottleneck, name: str) -> str:
-    op, activation = layers.graph.op, layers.activation
+    op = layers.graph.op
+    activation = layers.activation
 
     def conv(x: Activation, module: nn.Conv2d) -> str:
         return layers.conv(x, Convolution.of(module))
@@ -225,7 +239,8 @@ def _bottleneck(layers: FloatLayers, x: Activation, block: Bottleneck, name: str
 
 def _gate_gains(layers: FloatLayers, inner: Activation, block: Bottleneck, name: str) -> str:
     """A mean commutes with the 1x1 `conv3`, so we squeeze its input, which is a quarter of the size."""
-    op, gate = layers.graph.op, block.gate
+    op = layers.graph.op
+    gate = block.gate
 
     def pointwise(x: Activation, weight: Tensor, bias: Tensor) -> str:
         return layers.conv(x, Convolution(weight.detach().cpu()[:, :, None, None], bias.detach().cpu()))

@@ -31,18 +31,18 @@ def without_running_sums(model: onnx.ModelProto) -> onnx.ModelProto:
 
     The row, [1, length], is folded into a square. Each line gets its own running sum, and the totals of those above.
     """
-    inferred, builder = onnx.shape_inference.infer_shapes(model).graph, GraphBuilder(model)
+    inferred = onnx.shape_inference.infer_shapes(model).graph
+    builder = GraphBuilder(model)
     shapes = {each.name: each.type.tensor_type.shape.dim for each in (*inferred.input, *inferred.value_info)}
     for node in model.graph.node:
         if node.op_type != "CumSum":
             builder.graph.node.append(node)
             continue
-        op, (_, length) = builder.op, (each.dim_value for each in shapes[node.input[0]])
+        op = builder.op
+        (_, length) = (each.dim_value for each in shapes[node.input[0]])
         side = math.isqrt(length) + 1
-        padded, ones = (
-            op("Pad", node.input[0], np.array([0, 0, 0, side**2 - length])),
-            np.ones((side, side), np.float32),
-        )
+        padded = op("Pad", node.input[0], np.array([0, 0, 0, side**2 - length]))
+        ones = np.ones((side, side), np.float32)
         square = op("Reshape", padded, np.array([side, side]))
         above = op("MatMul", np.tril(ones, -1), op("ReduceSum", square, np.array([1])))
         row = op("Reshape", op("Add", op("MatMul", square, np.triu(ones)), above), np.array([1, -1]))
@@ -59,7 +59,8 @@ def check_fp16_range(encoder: bytes, photos: Sequence[Pixels]) -> float:
     probed, nodes = _with_peaks(encoder)
     if not nodes:
         return 0.0
-    session, black = open_session(probed, for_tensorrt=True), np.zeros_like(photos[0])
+    session = open_session(probed, for_tensorrt=True)
+    black = np.zeros_like(photos[0])
     noise = np.random.default_rng(0).integers(0, 2, black.shape, np.uint8) * np.uint8(255)
     views = [*photos, black, ~black, noise]
     peaks = np.max([session.run(list(nodes), {"pixels": view[np.newaxis]}) for view in views], axis=0)
@@ -74,13 +75,17 @@ def check_fp16_range(encoder: bytes, photos: Sequence[Pixels]) -> float:
 
 def _with_peaks(serialised: bytes) -> tuple[bytes, dict[str, str]]:
     """The graph with a further output for the peak of each FP16 value, and the node behind each such output."""
-    model, nodes = onnx.shape_inference.infer_shapes(serialised), {}
-    graph, make = model.graph, helper.make_node
+    model = onnx.shape_inference.infer_shapes(serialised)
+    nodes = {}
+    graph = model.graph
+    make = helper.make_node
     values = (*graph.value_info, *graph.output)
     halves = {each.name for each in values if each.type.tensor_type.elem_type == TensorProto.FLOAT16}
     makers = {name: node for node in graph.node for name in node.output if name in halves}
     for name, node in makers.items():
-        wide, size, peak = f"{name}.wide", f"{name}.size", f"{name}.peak"
+        wide = f"{name}.wide"
+        size = f"{name}.size"
+        peak = f"{name}.peak"
         graph.node.append(make("Cast", [name], [wide], to=TensorProto.FLOAT))
         # TensorRT holds a ReduceL2's sum of squares in FP16 too.
         graph.node.append(
@@ -94,7 +99,8 @@ def _with_peaks(serialised: bytes) -> tuple[bytes, dict[str, str]]:
 
 class _Rules:
     def __init__(self, model: onnx.ModelProto) -> None:
-        self._model, graph = model, model.graph
+        self._model = model
+        graph = model.graph
         self._constants: dict[str, NDArray[Any]] = {
             each.name: numpy_helper.to_array(each) for each in graph.initializer
         }
@@ -134,7 +140,9 @@ class _Rules:
         if len(node.input) < 3 or any(name not in self._constants for name in node.input[1:]):
             yield "the scale and the zero point must both be constants"
             return
-        source, scale, zero_point = node.input[0], self._constants[node.input[1]], self._constants[node.input[2]]
+        source = node.input[0]
+        scale = self._constants[node.input[1]]
+        zero_point = self._constants[node.input[2]]
         if zero_point.dtype != np.int8:
             yield "the zero point must be int8"
         if scale.min() < np.finfo(scale.dtype).smallest_normal:

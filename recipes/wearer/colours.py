@@ -26,12 +26,19 @@ from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.scene.colour import GRID, NAMES, NAMING_FEATURES, WEIGHTS, Cells, layout, share_logits
 
 LABELS = Path(__file__).parents[2] / "benchmarks/colours/train.tsv"
-SIZE, VARIANTS, DRAWINGS = 4 * GRID, 10, 6000
-STEPS, BATCH, CELLS, LEARNING_RATE, DRAWING_WEIGHT = 3000, 32, 160, 0.01, 1.0
+SIZE = 4 * GRID
+VARIANTS = 10
+DRAWINGS = 6000
+STEPS = 3000
+BATCH = 32
+CELLS = 160
+LEARNING_RATE = 0.01
+DRAWING_WEIGHT = 1.0
 MEMBERS = 3
 MAIN_SHARE = 0.65  # of a label that has two colours
 PROMPTS = ("a photo of {} clothing.", "a {} object.", "a {} shirt.", "the colour {}.")
-TEXT_GAIN, DECAY = 50, 3e-4
+TEXT_GAIN = 50
+DECAY = 3e-4
 SYNONYMS = {"navy": "blue", "olive": "green", "maroon": "red", "burgundy": "red"}
 SYNONYMS |= dict.fromkeys(("cream", "tan", "sand"), "beige") | dict.fromkeys(("violet", "lilac", "lavender"), "purple")
 GREY_LEVELS = {"black": range(0, 48, 4), "grey": range(75, 200, 5), "white": range(222, 256, 3)}
@@ -80,7 +87,8 @@ def draw(palette: list[Array], photos: list[Pixels]) -> tuple[Pixels, Array, NDA
 
     y, x = (np.indices((SIZE, SIZE)) + 0.5) / SIZE * 2 - 1
     size = 0.1 ** random.random() if random.random() < 0.8 else 9
-    (width, height), (across, down) = size * random.lognormal(0, 0.2, 2), random.normal(0, 0.15, 2) * min(size, 0.5)
+    (width, height) = size * random.lognormal(0, 0.2, 2)
+    (across, down) = random.normal(0, 0.15, 2) * min(size, 0.5)
     power = random.choice([2, 20])
     shape = np.abs((x - across) / width) ** power + np.abs((y - down) / height) ** power < 1
     is_striped = size > 0.3 and random.random() < 0.3 and np.abs(main - second).max() > 80
@@ -108,7 +116,8 @@ def network(inputs: int, width: int, outputs: int) -> nn.Module:
 class Networks(nn.Module):
     def __init__(self, features: int) -> None:
         super().__init__()
-        self.weigh, self.name = network(features, 24, 1), network(NAMING_FEATURES, 32, len(NAMES))
+        self.weigh = network(features, 24, 1)
+        self.name = network(NAMING_FEATURES, 32, len(NAMES))
 
     def forward(self, features: Tensor, chances: Tensor) -> tuple[Tensor, Tensor]:
         """The cells' weights, [pictures, cells], and the names' shares. `chances` are those of drawing each cell."""
@@ -125,11 +134,9 @@ def train_ensemble(photos: list[Pixels], labels: Tensor) -> list[Networks]:
     pictures, true_shares, shapes = zip(
         *(draw(palette, photos) for _ in track(range(DRAWINGS), "Drawing")), strict=True
     )
-    drawn, drawn_shares, masks = (
-        features_of(pictures),
-        torch.tensor(np.array(true_shares)),
-        torch.tensor(np.array(shapes)),
-    )
+    drawn = features_of(pictures)
+    drawn_shares = torch.tensor(np.array(true_shares))
+    masks = torch.tensor(np.array(shapes))
     return [train(varied, labels, drawn, drawn_shares, masks) for _ in range(MEMBERS)]
 
 
@@ -183,7 +190,8 @@ def main(folder: Path, model: str) -> None:
     with Captioner.load(model) as captioner:
         photos = [preprocess(read_photo(folder / row["image"]), captioner.model.preprocessing.size) for row in rows]
         embeddings = np.array([captioner.look(each).detections.embedding for each in track(photos, "Embedding")])
-    ensemble, features = train_ensemble(photos, labels), features_of(photos)
+    ensemble = train_ensemble(photos, labels)
+    features = features_of(photos)
     shares = torch.stack([member(features, torch.ones(1))[1] for member in ensemble]).mean(dim=0)
     vectors = fit_vectors(torch.from_numpy(share_logits(shares.numpy())), torch.from_numpy(embeddings), labels)
     stacked, _ = torch.func.stack_module_state(ensemble)

@@ -13,11 +13,14 @@ import cv2
 from edgecap.data.caption_sets import CaptionSet
 from edgecap_runtime.camera.photos import read_photo
 
-CROPS_A_PHOTO, SIZE, SMALLEST_SIDE = 2, 224, 150  # a crop of a smaller photo would be a blur
+CROPS_A_PHOTO = 2
+SIZE = 224
+SMALLEST_SIDE = 150  # a crop of a smaller photo would be a blur
 
 
 def main(labels: Path, output: Path) -> None:
-    draw, rows = random.Random(0), [("image", "caption")]
+    draw = random.Random(0)
+    rows = [("image", "caption")]
     output.parent.mkdir(parents=True, exist_ok=True)
     for photo in CaptionSet(labels).photos("train"):
         pixels = read_photo(photo.path)

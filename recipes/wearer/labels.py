@@ -19,7 +19,9 @@ MOST_PHOTOS = {
     "houses": 450, "doordetect": 400, "crosswalks": 200, "edub": 200, "egoshots": 450, "pot_curtain_toaster": 150,
     "office_items": 550, "clothing": 700, "coco_train2014": 500, "grocery_store": 1100,
 }  # fmt: skip
-MOST_OF_AN_EVERYDAY_PLACE, MOST_OF_ANOTHER_PLACE, EVERYDAY_FROM = 80, 15, 41
+MOST_OF_AN_EVERYDAY_PLACE = 80
+MOST_OF_ANOTHER_PLACE = 15
+EVERYDAY_FROM = 41
 # Labels that the table words differently, or that it would take for something else. "" drops one.
 RENAMED = {
     "red grapefruit": "grapefruit", "red beet": "beetroot", "brown cap mushroom": "mushrooms",
@@ -45,12 +47,14 @@ def main(listing: Path, output: Path) -> None:
     with listing.open() as file:
         rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
     random.Random(0).shuffle(rows)
-    places, taken = Counter(row["label"] for row in rows if row["set"] == "miniplaces"), Counter[str]()
+    places = Counter(row["label"] for row in rows if row["set"] == "miniplaces")
+    taken = Counter[str]()
     with output.open("w", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["image", "caption"])
         for row in rows:
-            group, most = row["set"], MOST_PHOTOS.get(row["set"], len(rows))
+            group = row["set"]
+            most = MOST_PHOTOS.get(row["set"], len(rows))
             if group == "miniplaces":
                 group = row["label"]
                 most = MOST_OF_AN_EVERYDAY_PLACE if places[group] >= EVERYDAY_FROM else MOST_OF_ANOTHER_PLACE

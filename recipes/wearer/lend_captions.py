@@ -18,16 +18,20 @@ from edgecap.data.things import mentioned
 from edgecap.names import standard_lexicon
 from edgecap_runtime.model.lexicon import OWN_BODY, PERSON
 
-CAPTIONS_A_PHOTO, NEIGHBOURS = 2, 10
+CAPTIONS_A_PHOTO = 2
+NEIGHBOURS = 10
 LOAN_QUANTILE = 0.25  # a loan must fit better than this share of its set's drafts fit their own photos
 
 
 def main(labels_file: Path, drafts_file: Path, output: Path) -> None:
-    folder, lexicon = labels_file.parent, standard_lexicon()
+    folder = labels_file.parent
+    lexicon = standard_lexicon()
     label_of = {str(photo.id): photo.captions[0] for photo in CaptionSet(labels_file).photos("train")}
     drafts = {str(photo.id): photo.captions for photo in CaptionSet(drafts_file, folder).photos("train")}
-    images, texts = list(dict.fromkeys([*drafts, *label_of])), [captions[0] for captions in drafts.values()]
-    photos, sets = embed_photos([(folder / each).resolve() for each in images]), [Path(each).parent for each in images]
+    images = list(dict.fromkeys([*drafts, *label_of]))
+    texts = [captions[0] for captions in drafts.values()]
+    photos = embed_photos([(folder / each).resolve() for each in images])
+    sets = [Path(each).parent for each in images]
     fits = photos @ embed_texts(texts).T  # [photos, drafts]
     floors = {
         name: fits.diagonal()[[each == name for each in sets[: len(texts)]]].quantile(LOAN_QUANTILE)

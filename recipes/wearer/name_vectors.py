@@ -21,7 +21,10 @@ from edgecap.progress import track
 from edgecap_runtime.model.text_encoder import prompt
 from edgecap_runtime.system.files import read_toml
 
-STEPS, BATCH, LEARNING_RATE, DECAY = 400, 384, 1.5e-4, 0.02
+STEPS = 400
+BATCH = 384
+LEARNING_RATE = 1.5e-4
+DECAY = 0.02
 GENERAL_PHOTOS = 3000
 
 
@@ -42,7 +45,8 @@ def adapt(vectors: Tensor, embeddings: Tensor, labels: Tensor) -> Tensor:
     for step in track(range(STEPS), "Adapting"):
         optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / STEPS)
         batch = torch.randint(len(inputs), (BATCH,))
-        log_shares, has_label = (inputs[batch] @ (vectors + change).T).log_softmax(dim=1), labels[batch] >= 0
+        log_shares = (inputs[batch] @ (vectors + change).T).log_softmax(dim=1)
+        has_label = labels[batch] >= 0
         right = (log_shares[has_label].exp() * is_kind[labels[batch][has_label]]).sum(dim=1)
         kept = (inputs[batch][~has_label] @ vectors.T).softmax(dim=1) * log_shares[~has_label]
         loss = -((right + 0.01).log().sum() + kept.sum()) / BATCH + DECAY * change.square().sum()
@@ -55,10 +59,8 @@ def adapt(vectors: Tensor, embeddings: Tensor, labels: Tensor) -> Tensor:
 def main(labels_file: Path, general_file: Path) -> None:
     torch.manual_seed(0)
     columns = {name: column for column, name in enumerate(standard_lexicon().things)}
-    labelled, general = (
-        CaptionSet(labels_file).photos("train"),
-        CaptionSet(general_file).photos("train")[:GENERAL_PHOTOS],
-    )
+    labelled = CaptionSet(labels_file).photos("train")
+    general = CaptionSet(general_file).photos("train")[:GENERAL_PHOTOS]
     labels = torch.tensor([columns.get(photo.captions[0], -1) for photo in labelled] + [-1] * len(general))
     vectors = adapt(text_vectors(), embed_photos([photo.path.resolve() for photo in labelled + general]), labels)
     save_file({"vectors": vectors.half()}, VECTORS, {"keys": keys_checksum()})

@@ -17,7 +17,9 @@ def draw_chart(report: Report, path: Path) -> None:
     colours: dict[object, int] = {}
     shapes: dict[object, int] = {}
     for result in report.results:
-        variant, total, cider = result.variant, result.latency_ms["total"], result.cider
+        variant = result.variant
+        total = result.latency_ms["total"]
+        cider = result.cider
         assert cider
         colour = colours.setdefault((variant.model, variant.backend, variant.precision), len(colours))
         shape = shapes.setdefault((variant.beam, variant.threads), len(shapes))

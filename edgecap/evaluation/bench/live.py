@@ -20,8 +20,12 @@ from edgecap_runtime.settings import ModelSettings, NarratorSettings, Settings
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.speech.voice import Voice
 
-_FPS, _SIZE, _NOISE = 30, (640, 480), 4.0
-_SCENE_S, _SETTLING_S, _STILL_S = 0.7, 1.0, 5.0
+_FPS = 30
+_SIZE = (640, 480)
+_NOISE = 4.0
+_SCENE_S = 0.7
+_SETTLING_S = 1.0
+_STILL_S = 5.0
 _SCENES = 20
 
 
@@ -52,7 +56,8 @@ class _PanningCamera:
                 time.sleep(1 / _FPS)
                 yield np.roll(self._photos[scene % len(self._photos)], 3 * step, axis=1).astype(np.uint8)
         for seconds in (_SETTLING_S, _STILL_S):
-            started, used = time.monotonic(), _cpu_seconds()
+            started = time.monotonic()
+            used = _cpu_seconds()
             while time.monotonic() - started < seconds and not stopping.wait(1 / _FPS):
                 yield still[random.integers(len(still))]
             self.still_share = (_cpu_seconds() - used) / (time.monotonic() - started)
@@ -75,10 +80,8 @@ def _read(path: Path) -> str:
 
 def measure_live(variant: Variant, folder: Path, photos: Sequence[Path]) -> Live:
     model = ModelSettings(None, "cpu" if variant.backend == "cpu" else "auto", variant.beam, variant.threads)
-    settings, camera = (
-        Settings(model=model, narrator=NarratorSettings("chatty", repeat_after_s=0)),
-        _PanningCamera(photos),
-    )
+    settings = Settings(model=model, narrator=NarratorSettings("chatty", repeat_after_s=0))
+    camera = _PanningCamera(photos)
     events: list[Event] = []
     with closing(Voice(settings.speech)) as voice, Speaker(voice, _InstantOutput()) as speaker:
         LiveRun(camera, open_bundle(folder), speaker, settings, events.append, find_speech_model).run()

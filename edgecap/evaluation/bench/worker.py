@@ -18,7 +18,8 @@ from edgecap_runtime.system.child import Child
 
 PHOTOS_PER_ROUND = 5
 _PAUSE_S = 0.02  # lets one library's threads stop spinning before the next one's start
-_POWER_S, _POWER_SAMPLE_S = 3.0, 0.1
+_POWER_S = 3.0
+_POWER_SAMPLE_S = 0.1
 
 
 class BenchWorker:
@@ -26,7 +27,8 @@ class BenchWorker:
         self, name: str, first_photo: Path, load: Callable[..., worker_process.Work], *arguments: object
     ) -> None:
         """`load(*arguments)` is called in the new process."""
-        self.name, self.peak_memory_mb = name, 0.0
+        self.name = name
+        self.peak_memory_mb = 0.0
         self.texts: list[str] = []
         self.times: list[dict[str, float]] = []
         self._child = Child(name, worker_process.__name__, load, *arguments)

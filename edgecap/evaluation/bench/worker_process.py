@@ -25,7 +25,8 @@ Reply = tuple[list[str], list[dict[str, float]], float]  # captions, their stage
 
 def _answer(work: Work, photos: list[Path], as_camera: bool) -> Reply:
     frames = [read_photo(photo) for photo in photos]
-    texts, times = [], []
+    texts = []
+    times = []
     for frame in [np.asarray(cv2.resize(each, _CAMERA_SIZE), np.uint8) for each in frames] if as_camera else frames:
         started = time.perf_counter()
         text, stages = work(frame)

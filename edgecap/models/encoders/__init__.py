@@ -39,7 +39,8 @@ class Encoder(nn.Module):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        region_pixels, stages = self.region_pixels, self.stage_count
+        region_pixels = self.region_pixels
+        stages = self.stage_count
         if config.image_size % region_pixels or len(config.trunk_blocks) != stages:
             raise EdgecapError(
                 f"The sizes in [model] do not fit a {config.encoder} encoder.",

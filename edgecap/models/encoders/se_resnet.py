@@ -69,7 +69,8 @@ class Bottleneck(nn.Module):
 class SEResNet(Encoder):
     defaults: ClassVar = {"trunk": ModelConfig().trunk}
     revision = "767268603ca0cb0bfe326fa87277f19c419566ef"
-    region_pixels, stage_count = 32, 4
+    region_pixels = 32
+    stage_count = 4
 
     def __init__(self, config: ModelConfig) -> None:
         width = config.trunk_width
@@ -118,7 +119,8 @@ class SEResNet(Encoder):
 
         def fold(target: nn.Conv2d, conv: str, norm: str, readers: Sequence[nn.Conv2d | None] = ()) -> None:
             """Load `target`. Its `readers`, if it has any, must be loaded first."""
-            gamma, beta = weights[f"{norm}.weight"], weights[f"{norm}.bias"]
+            gamma = weights[f"{norm}.weight"]
+            beta = weights[f"{norm}.bias"]
             scale = gamma / torch.sqrt(weights[f"{norm}.running_var"] + _BATCH_NORM_EPSILON)
             bias = beta - weights[f"{norm}.running_mean"] * scale
             size = _channel_sizes(gamma, beta) if readers else torch.ones_like(gamma)

@@ -19,14 +19,17 @@ def run_merging(blocks: nn.Sequential, x: Tensor, schedule: Mapping[int, float])
     """[photos, patches, width], in and out. Patches that were merged leave with the same vector."""
     patches = x.shape[1]
     shares = {before * len(blocks) // 12: share for before, share in schedule.items()}
-    members, log_sizes = None, None  # [photos, tokens, patches]: which patches each token stands for
+    members = None  # [photos, tokens, patches]: which patches each token stands for
+    log_sizes = None
     for index, block in enumerate(blocks):
         if index in shares:
             kept = max(round(shares[index] * patches), (x.shape[1] + 1) // 2)
             assignment = _bipartite_matching(block.get_submodule("norm")(x), kept)
             weights = assignment if members is None else assignment * members.sum(dim=2)[:, None]
-            members, sizes = assignment if members is None else assignment @ members, weights.sum(dim=2, keepdim=True)
-            x, log_sizes = (weights / sizes) @ x, sizes.log().mT
+            members = assignment if members is None else assignment @ members
+            sizes = weights.sum(dim=2, keepdim=True)
+            x = (weights / sizes) @ x
+            log_sizes = sizes.log().mT
         x = block(x, log_sizes)
     return x if members is None else members.mT @ x
 
@@ -35,7 +38,8 @@ def _bipartite_matching(x: Tensor, kept: int) -> Tensor:
     """One-hot [photos, kept, tokens]. The even tokens stay, and the odd ones that are most like one join it."""
     unit = nn.functional.normalize(x, dim=2)
     similarity, nearest = (unit[:, 1::2] @ unit[:, ::2].mT).max(dim=2)
-    tokens, odd = x.shape[1], nearest.shape[1]
+    tokens = x.shape[1]
+    odd = nearest.shape[1]
     even = torch.arange(tokens - odd, device=x.device).expand(len(x), -1)
     place = even.shape[1] + similarity.argsort(dim=1).argsort(dim=1)  # if it stays: the least alike come first
     interleaved = nearest.new_tensor([index // 2 + index % 2 * (tokens - odd) for index in range(tokens)])

@@ -15,12 +15,15 @@ from edgecap_runtime.model.heads.windows import pooling
 from edgecap_runtime.model.vocabulary import Vocabulary
 
 WIDTH = 256  # of the shared space
-_CELL_WIDTH, _WORD_WIDTH = 320, 128
-_MARGIN, _SOFTNESS = 0.05, 0.04
+_CELL_WIDTH = 320
+_WORD_WIDTH = 128
+_MARGIN = 0.05
+_SOFTNESS = 0.04
 
 
 class AlignmentModel(Head):
-    name, config_type = "alignment", bundle.Alignment
+    name = "alignment"
+    config_type = bundle.Alignment
     config: bundle.Alignment
     pooling: Tensor
 
@@ -33,7 +36,9 @@ class AlignmentModel(Head):
         self.embedding = nn.Embedding(len(vocabulary), _WORD_WIDTH)
         self.recurrent = nn.GRU(_WORD_WIDTH, _WORD_WIDTH, batch_first=True, bidirectional=True)
         self.project_word = nn.Linear(3 * _WORD_WIDTH, WIDTH)
-        self.feature_dropout, self.dropout = ChannelDropout(0.0), nn.Dropout(0.0)  # the trainer sets both rates
+        # The trainer sets both rates.
+        self.feature_dropout = ChannelDropout(0.0)
+        self.dropout = nn.Dropout(0.0)
         self.register_buffer("pooling", torch.from_numpy(pooling(config.grid)), persistent=False)
         self.generator = RegionGenerator(Vocabulary(config.region_vocabulary)) if config.region_vocabulary else None
 
@@ -48,7 +53,8 @@ class AlignmentModel(Head):
         A word's length is its weight in the score: the model learns to shrink "the". A sentence's lengths add up
         to 1, or a long one would outscore a short one on every photo.
         """
-        lengths, device = torch.tensor(list(map(len, sentences))), self.pooling.device
+        lengths = torch.tensor(list(map(len, sentences)))
+        device = self.pooling.device
         ids = pad_sequence(list(map(torch.tensor, sentences)), batch_first=True).to(device)
         embedded = self.dropout(self.embedding(ids))
         with torch.autocast(device.type, enabled=False):

@@ -27,7 +27,8 @@ class NameVectors(nn.Module):
 
     def __init__(self, things: Sequence[Thing]) -> None:
         super().__init__()
-        vectors, absent = name_vectors(), np.zeros(WIDTH, np.float32)
+        vectors = name_vectors()
+        absent = np.zeros(WIDTH, np.float32)
         rows = np.stack([vectors.get(thing.name, absent) for thing in things])
         self.register_buffer("table", torch.from_numpy(rows), persistent=False)
 
@@ -46,7 +47,8 @@ class OpenVocabulary(nn.Module):
 
     def __init__(self, things: Sequence[Thing], encoder: Encoder, hidden_width: int) -> None:
         super().__init__()
-        self.names, self.embed = NameVectors(things), nn.Linear(hidden_width, WIDTH)
+        self.names = NameVectors(things)
+        self.embed = nn.Linear(hidden_width, WIDTH)
         self.embed.weight.data *= 0.1
         self.map_curve = nn.Parameter(torch.tensor([-4.0, 1.0]))
         self.register_buffer("mean", torch.zeros(WIDTH))  # the average photo's embedding
@@ -55,14 +57,16 @@ class OpenVocabulary(nn.Module):
         self.register_buffer("curve", torch.tensor([0.0, 2.0, 0.5]))
         self._own_embedding = encoder.embedding_of if encoder.embedding_width == WIDTH else None
 
-        lexicon, columns = Lexicon(things), {thing.name: column for column, thing in enumerate(things)}
+        lexicon = Lexicon(things)
+        columns = {thing.name: column for column, thing in enumerate(things)}
         # People have a check of their own, and what a hand holds matters more than the hand.
         excluded = [
             name not in name_vectors() or name in OWN_BODY or lexicon.names_a_person([name]) for name in columns
         ]
         # In this order a name's narrower ones follow it, so a running sum gives the total of every branch.
         paths = sorted(lexicon.lineage(name)[::-1] for name in columns)
-        starts, ends = [0] * len(things), [0] * len(things)
+        starts = [0] * len(things)
+        ends = [0] * len(things)
         for position, path in enumerate(paths):
             starts[columns[path[-1]]] = position
             for name in path:
@@ -107,7 +111,8 @@ class OpenVocabulary(nn.Module):
         """For one photo. Each phrase competes with the table's names to be the subject."""
         centred = self.centred(features, hidden)
         similarities = centred @ vectors.T
-        logits, others = self.subject_logits(similarities, vectors), self.table_logits(centred @ self.names.table.T)
+        logits = self.subject_logits(similarities, vectors)
+        others = self.table_logits(centred @ self.names.table.T)
         subject = (logits - others.logsumexp(dim=1, keepdim=True) + math.log(2)).sigmoid()
         return {
             "probabilities": self.presence_logits(similarities, subject)[0].sigmoid(),

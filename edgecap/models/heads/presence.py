@@ -24,7 +24,8 @@ from edgecap_runtime.model.lexicon import HAND
 from edgecap_runtime.model.vocabulary import Vocabulary
 
 _FIRST_BIAS = -4.0  # most things are absent from most photos
-_MOST_HELD, _PLACE_WITH_A_HAND = 5, -3.0  # a cap on a count, and a log-prior. Chosen on validation photos
+_MOST_HELD = 5  # a cap on a count, chosen on validation photos
+_PLACE_WITH_A_HAND = -3.0  # a log-prior, chosen on validation photos
 
 
 class Addition(msgspec.Struct, frozen=True):

@@ -86,7 +86,9 @@ def split_by_album(stories: list[Story]) -> dict[str, list[Story]]:
         return name
 
     for story in stories:
-        found = [root(name) for name in (*story.photos, *[f"album {story.album}"] * bool(story.album))]
+        found = [root(name) for name in story.photos]
+        if story.album:
+            found.append(root(f"album {story.album}"))
         parents |= dict.fromkeys(found, min(found))
     by_tenth = [split for split, tenths in SPLITS.items() for _ in range(tenths)]
     splits: dict[str, list[Story]] = {split: [] for split in SPLITS}

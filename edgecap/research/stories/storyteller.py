@@ -26,7 +26,8 @@ from edgecap_runtime.model.vocabulary import END, Vocabulary
 
 _USED_WORD_PENALTY = -1.0  # for one that the story has used already
 # Both were chosen on validation stories. Left alone, one short stock sentence leads the model to the next.
-_LENGTH_EXPONENT, _LAST_SENTENCE_WEIGHT = 1.2, 0.5
+_LENGTH_EXPONENT = 1.2
+_LAST_SENTENCE_WEIGHT = 0.5
 _GAIN = WIDTH**0.5  # gives the parts of a region's unit vector a size near 1
 
 
@@ -73,7 +74,9 @@ class Planner(nn.Module):
 class Storyteller(nn.Module):
     def __init__(self, settings: StorySettings, vocabulary: Vocabulary) -> None:
         super().__init__()
-        self.settings, self.vocabulary, width = settings, vocabulary, settings.width
+        self.settings = settings
+        self.vocabulary = vocabulary
+        width = settings.width
         self.planner = Planner(width) if settings.kind == "hierarchical" else None
         # One region, as far as positions go: a region's vector is told by its content alone.
         shape = DecoderShape(WIDTH + (width if self.planner else 0), 1, width, width // 2, 0, 1)
@@ -114,8 +117,9 @@ class Storyteller(nn.Module):
     @torch.inference_mode()
     def tell(self, regions: Tensor, reword: Callable[[str], str] = str, banned: Collection[str] = ()) -> list[str]:
         """A sentence for each of [photos, windows, width]. No two are the same, even after `reword`."""
-        regions, told = regions * _GAIN, list[tuple[int, ...]]()
-        logit_bias = torch.tensor([BANNED_SCORE * (word in banned) for word in self.vocabulary.words])
+        regions = regions * _GAIN
+        told = list[tuple[int, ...]]()
+        logit_bias = torch.tensor([BANNED_SCORE if word in banned else 0.0 for word in self.vocabulary.words])
         texts: list[str] = []
 
         def is_new(words: tuple[int, ...]) -> bool:
@@ -127,7 +131,9 @@ class Storyteller(nn.Module):
             photos, places, state = self.planner.start(regions[None, :, -1])
         for index, shown in enumerate(regions.split(1)):
             if self.planner:
-                last_bag = self.bags([(*told[-1], END)] if told else [(END,)]) * bool(told) * _LAST_SENTENCE_WEIGHT
+                last_sentence = told[-1] if told else ()
+                weight = _LAST_SENTENCE_WEIGHT if told else 0.0
+                last_bag = weight * self.bags([(*last_sentence, END)])
                 state = self.planner.step(photos, places[index], last_bag, state)
                 shown = _beside(shown, state[0])
             beams = Beams(self.decoder, shown)
@@ -137,7 +143,7 @@ class Storyteller(nn.Module):
             )
             texts.append(reword(self.vocabulary.decode(told[-1])))
             for word in told[-1]:
-                logit_bias[word] = _USED_WORD_PENALTY * (self.vocabulary.words[word] not in DANGLING_WORDS)
+                logit_bias[word] = 0.0 if self.vocabulary.words[word] in DANGLING_WORDS else _USED_WORD_PENALTY
         return texts
 
 

@@ -25,7 +25,8 @@ from edgecap_runtime.model.captioner import Captioner, View
 from edgecap_runtime.safety import claims_safety
 
 _KEY_FRAMES = 5
-_EVERY_S, _LONGEST_S = 0.5, 3600
+_EVERY_S = 0.5
+_LONGEST_S = 3600
 _ALIKE = 0.85  # in similarity of embeddings: the same scene, with the camera a little turned
 
 
@@ -65,14 +66,16 @@ def _views_of_video(video: Path, captioner: Captioner) -> list[View]:
 
 def key_frames(path: Path, captioner: Captioner, most: int) -> list[KeyFrame]:
     """In order. Memory stays flat: when there is one too many, the blurrier of the two most alike goes."""
-    video, due_s = Video(path), -math.inf
+    video = Video(path)
+    due_s = -math.inf
     if (length_s := video.length_s()) > _LONGEST_S:
         raise EdgecapError(f"{path} lasts {length_s / 60:.0f} minutes, and the limit is {_LONGEST_S // 60}.", "Cut it.")
     kept: list[KeyFrame] = []
     for pixels, second in video.timed_frames():
         if second < due_s:
             continue
-        due_s, view = second + _EVERY_S, captioner.look(pixels)
+        due_s = second + _EVERY_S
+        view = captioner.look(pixels)
         if view.quality.flaw:
             continue
         kept.append(KeyFrame(second, view))
@@ -91,7 +94,8 @@ def key_frames(path: Path, captioner: Captioner, most: int) -> list[KeyFrame]:
 
 def story_report(tellers: list[Storyteller], bundle: Bundle, file: Path) -> list[Row]:
     """A story is scored whole, against its one reference. Each further row is followed by the first one's lead."""
-    stories, captioner = read_stories(file), Captioner.load(bundle)
+    stories = read_stories(file)
+    captioner = Captioner.load(bundle)
     paths = list(dict.fromkeys(photo for story in stories for photo in story.photos))
     regions = {
         path: captioner.aligner.regions(captioner.look(read_photo(file.parent / path)).features)

@@ -38,8 +38,11 @@ from edgecap_runtime.system.storage import write_file
 Stories = dict[str, list[Story]]  # by split
 _SHORTLIST = 40  # by the whole view, before every region is scored
 _DRAWN_FROM = 3  # best matches, or a stock sentence would get the same photo every time
-_BERT_SENTENCES, _RIDGE = 2000, 1.0
-_MATCHES, _TEST_STORIES = "matches.json", "test.jsonl"  # in the run's folder
+_BERT_SENTENCES = 2000
+_RIDGE = 1.0
+# In the run's folder.
+_MATCHES = "matches.json"
+_TEST_STORIES = "test.jsonl"
 
 
 class StoryTask(PhotoTask, frozen=True, kw_only=True, tag="story"):
@@ -65,7 +68,8 @@ class StoryTask(PhotoTask, frozen=True, kw_only=True, tag="story"):
 
 
 def train_storytellers(task: StoryTask, context: TrainContext, output: Path) -> Path:
-    stories, group = split_by_album(read_stories(Path(task.stories))), context.group
+    stories = split_by_album(read_stories(Path(task.stories)))
+    group = context.group
     text_model = TextModel(task.text_model)  # now, so that a missing package or network is told before the long work
     identity = hashlib.sha256(msgspec.json.encode([replace(task, models=()), stories])).hexdigest()
     with claim(group, output) as folder:
@@ -86,7 +90,11 @@ class _Trainer:
     def __init__(
         self, task: StoryTask, context: TrainContext, text_model: TextModel, train: list[Story], val: list[Story]
     ) -> None:
-        self._task, self._context, self._bert, self._train, self._val = task, context, text_model, train, val
+        self._task = task
+        self._context = context
+        self._bert = text_model
+        self._train = train
+        self._val = val
         self._captioner = find_checkpoint(task.captioner)
         self._rows = {
             photo: row for row, photo in enumerate(dict.fromkeys(p for story in train + val for p in story.photos))
@@ -96,7 +104,8 @@ class _Trainer:
         self._vocabulary = Vocabulary().extended(self._sentences, task.min_word_count)
 
     def train(self, kind: str, path: Path, identity: str) -> Path:
-        task, group = self._task, self._context.group
+        task = self._task
+        group = self._context.group
         settings = StorySettings(kind, task.width, task.captioner, alignment_checksum(self._captioner))
         torch.manual_seed(task.seed)
         model = Storyteller(settings, self._vocabulary)
@@ -134,10 +143,8 @@ class _Trainer:
         model.decoder.embedding.copy_(reduced(self._bert.input_vectors(self._vocabulary.words), width) * width**-0.5)
         if planner := model.planner:
             texts = self._sentences[:: max(1, len(self._sentences) // _BERT_SENTENCES)]
-            bags, wanted = (
-                model.bags(list(map(self._vocabulary.encode, texts))),
-                reduced(self._bert.encode(texts), width) / 2,
-            )
+            bags = model.bags(list(map(self._vocabulary.encode, texts)))
+            wanted = reduced(self._bert.encode(texts), width) / 2
             fitted = torch.linalg.solve(bags.T @ bags + _RIDGE * torch.eye(width), bags.T @ wanted)
             planner.embed_sentence.weight.copy_(fitted.T)
 
@@ -152,7 +159,8 @@ def _aligner_of(model: CaptionModel) -> AlignmentModel:
 def _regions_of(model: CaptionModel, paths: Sequence[Path], context: TrainContext) -> Tensor:
     """The alignment's regions, [photos, windows, width], in half precision."""
     photos = [CaptionedPhoto(path.name, path, ()) for path in paths]
-    features, aligner = context.reader(context.cache(model, photos)), _aligner_of(model).to(context.group.device)
+    features = context.reader(context.cache(model, photos))
+    aligner = _aligner_of(model).to(context.group.device)
     return torch.cat(
         [aligner.regions(features(chunk).float()).half() for chunk in track(in_chunks(photos), "Reading regions")]
     )
@@ -180,7 +188,8 @@ def _with_own_photos(stories: Stories, folder: Path) -> Stories:
 def _stored_matches(path: Path, stories: Stories, task: StoryTask, context: TrainContext) -> Stories:
     """Matching is slow, and a resumed run must go on with the same pairs."""
     if not path.exists():
-        pool, matcher = context.corpus.train[: task.pool], load_checkpoint(find_checkpoint(task.matcher))
+        pool = context.corpus.train[: task.pool]
+        matcher = load_checkpoint(find_checkpoint(task.matcher))
         write_file(path, msgspec.json.encode(_with_matched_photos(stories, pool, matcher, context)))
     return msgspec.json.decode(path.read_bytes(), type=Stories)
 
@@ -189,9 +198,11 @@ def _stored_matches(path: Path, stories: Stories, task: StoryTask, context: Trai
 def _with_matched_photos(stories: Stories, pool: Photos, matcher: CaptionModel, context: TrainContext) -> Stories:
     """Model-labelled pairs. Each split draws on photos of its own, and no story shows one twice."""
     matched: Stories = {}
-    end, draw = 0, random.Random(0)
+    end = 0
+    draw = random.Random(0)
     for split, tenths in SPLITS.items():
-        start, end = end, end + len(pool) * tenths // 10
+        start = end
+        end = end + len(pool) * tenths // 10
         paths = [photo.path for photo in pool[start:end]]
         if len(paths) < max(len(story.sentences) for story in stories[split]):
             raise EdgecapError(

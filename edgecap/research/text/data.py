@@ -94,7 +94,8 @@ def flattened(groups: Sequence[Group]) -> list[Pair]:
 
 def caption_pairs(photos: Sequence[CaptionedPhoto]) -> list[Pair]:
     """Each caption with the next of its own photo, labelled 1, and with one of another photo, labelled 0."""
-    usable, draw = [photo.captions for photo in photos if len(photo.captions) > 1], np.random.default_rng(0)
+    usable = [photo.captions for photo in photos if len(photo.captions) > 1]
+    draw = np.random.default_rng(0)
     if len(usable) < 2:
         raise EdgecapError("This needs at least 2 photos with 2 captions each.", "Name a larger set.")
     pairs = []
@@ -151,7 +152,8 @@ def _cefr(folder: Path, split: Split) -> list[Group]:
         sentence, one, other = line.split("\t")
         return sentence, (_number(one) + _number(other)) / 2
 
-    files, draw = _files(folder, f"*_{split}.txt"), random.Random(split)
+    files = _files(folder, f"*_{split}.txt")
+    draw = random.Random(split)
     rows = sorted(row for file in files for row in read_table(file, parse, "a sentence and two levels, between tabs"))
     drawn = [(row, draw.choice(rows)) for row in rows * _PAIRS_A_SENTENCE]
     return [(Pair(one[0], other[0], abs(one[1] - other[1])),) for one, other in drawn if one != other]

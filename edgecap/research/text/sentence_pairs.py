@@ -30,7 +30,9 @@ from edgecap_runtime.model.vocabulary import tokenise
 
 Encoder = Literal["bag", "birnn", "gru"]
 Distance = Literal["cosine", "perceptron", "attention"]
-_WIDTH, _LONGEST, _EVALUATION_BATCH = 128, 40, 256
+_WIDTH = 128
+_LONGEST = 40
+_EVALUATION_BATCH = 256
 _MATCH_LEVELS = (1.0, 0.8, 0.6, 0.4, 0.2)  # cosines of a word with its nearest in the other sentence
 _SIMILARITIES = 2 + 2 * (len(_MATCH_LEVELS) + 3) + 2
 
@@ -115,13 +117,15 @@ class PairModel(nn.Module):
 
     def forward(self, first: Sentences, second: Sentences) -> Tensor:
         """A number for each pair: a logit or an estimate, as the task has it."""
-        a, b = self._encode(first), self._encode(second)
+        a = self._encode(first)
+        b = self._encode(second)
         cosine = torch.cosine_similarity(a.pooled, b.pooled)[:, None]
         if self.from_cosine:
             return self.from_cosine(5 * cosine - 2.5).squeeze(1)
         parts = [a.pooled + b.pooled, (a.pooled - b.pooled).abs(), a.pooled * b.pooled]
         if self.attention:  # each sentence's pooled vector attends over the other's steps
-            of_a, of_b = self._attend(a, first, b.pooled), self._attend(b, second, a.pooled)
+            of_a = self._attend(a, first, b.pooled)
+            of_b = self._attend(b, second, a.pooled)
             parts += [(of_a - of_b).abs(), of_a * of_b]
         similarities = torch.cat([cosine, *_word_similarities(first, second, a.weights, b.weights)], dim=1)
         hidden = self.from_vectors(self.dropout(torch.cat(parts, dim=1))) / 4 + self.from_similarities(4 * similarities)
@@ -163,12 +167,15 @@ def _word_similarities(first: Sentences, second: Sentences, *weights: Tensor) ->
 
 def metrics(kind: Kind, groups: Sequence[Group], scores: Numbers) -> dict[str, float]:
     """The first is the one that models are chosen by. A paraphrase is a pair whose score is above 0."""
-    labels, values = np.array([pair.label for pair in flattened(groups)]), np.asarray(scores)
+    labels = np.array([pair.label for pair in flattened(groups)])
+    values = np.asarray(scores)
     if kind == "quora":
         return {"accuracy": float(((values > 0) == labels).mean())}
     if kind != "wikiqa":
         return {"pearson": pearson(values, labels), "spearman": spearman(values, labels)}
-    precisions, reciprocals, ends = [], [], np.cumsum([len(group) for group in groups])[:-1]
+    precisions = []
+    reciprocals = []
+    ends = np.cumsum([len(group) for group in groups])[:-1]
     for right, scored in zip(np.split(labels, ends), np.split(values, ends), strict=True):
         # Wrong answers win ties: the right one is often listed first.
         places = 1 + np.flatnonzero(right[np.lexsort((right, -scored))])
@@ -194,7 +201,8 @@ def pair_loss(kind: Kind, scores: Tensor, groups: Sequence[Group]) -> Tensor:
     if kind == "quora":
         return nn.functional.binary_cross_entropy_with_logits(scores, labels, reduction="sum")
     if kind != "wikiqa":
-        return nn.functional.mse_loss(scores, labels - 2.5 * (kind == "sts"), reduction="sum")  # about its middle
+        middle = 2.5 if kind == "sts" else 0.0  # of its scale
+        return nn.functional.mse_loss(scores, labels - middle, reduction="sum")
     sizes = [len(group) for group in groups]
     questions = zip(scores.split(sizes), labels.split(sizes), strict=True)
     return torch.stack([nn.functional.cross_entropy(each, right / right.sum()) for each, right in questions]).sum()
@@ -202,7 +210,8 @@ def pair_loss(kind: Kind, scores: Tensor, groups: Sequence[Group]) -> Tensor:
 
 def train_pair_models(task: PairTask, context: TrainContext, output: Path) -> Path:
     train, dev = (read_sentence_pairs(task.kind, Path(task.folder), split) for split in ("train", "dev"))
-    vectors, group = find_checkpoint(task.word_vectors), context.group
+    vectors = find_checkpoint(task.word_vectors)
+    group = context.group
     table = WordTable(
         WordVectors(vectors), (text for pair in flattened(train + dev) for text in pair[:2]), group.device
     )
@@ -238,7 +247,8 @@ def sentence_report(run: Path, data: Path) -> list[Row]:
     """Each model of a run on the test split, then MiniLM's own cosine, and for difficulty the sentences' lengths."""
     folders = sorted(run.glob(f"*/{BEST_OF_RUN}")) or [find_checkpoint(str(run))]
     stored = [read_model(folder, PairSettings) for folder in folders]
-    kind, vectors = stored[0][0].kind, WordVectors(Path(stored[0][0].word_vectors))
+    kind = stored[0][0].kind
+    vectors = WordVectors(Path(stored[0][0].word_vectors))
     test = read_sentence_pairs(kind, data, "test")
     table = WordTable(vectors, (text for pair in flattened(test) for text in pair[:2]), torch.device("cpu"))
     rows: list[Row] = []

@@ -24,7 +24,8 @@ class Similarity:
     def __init__(self, folder: str | os.PathLike[str] = SIMILARITY) -> None:
         settings, words, tensors = read_model(Path(folder), SimilaritySettings)
         self._rows = {word: row for row, word in enumerate(words)}
-        self._vectors, self._unknown_length = tensors["vectors"], settings.unknown_length
+        self._vectors = tensors["vectors"]
+        self._unknown_length = settings.unknown_length
 
     def knows_any(self, text: str) -> bool:
         return any(word in self._rows for word in tokenise(text))

@@ -75,7 +75,8 @@ class _Bag(nn.Module):
 
 
 def train_similarity(task: SimilarityTask, context: TrainContext, output: Path) -> Path:
-    corpus, group = context.corpus, context.group
+    corpus = context.corpus
+    group = context.group
     rated, rated_dev = (
         flattened(read_sentence_pairs("sts", Path(task.folder), split)) if task.folder else []
         for split in ("train", "dev")
@@ -83,7 +84,8 @@ def train_similarity(task: SimilarityTask, context: TrainContext, output: Path) 
     alike = [pair for photo in corpus.train for pair in itertools.pairwise(photo.captions)]
     if not alike:
         raise EdgecapError("No photo has two captions, so there is nothing to learn from.", "Add captions.")
-    val, word_vectors = caption_pairs(corpus.val), WordVectors(find_checkpoint(task.word_vectors))
+    val = caption_pairs(corpus.val)
+    word_vectors = WordVectors(find_checkpoint(task.word_vectors))
     texts = [
         *(text for photo in corpus.train for text in photo.captions),
         *(text for pair in rated for text in pair[:2]),
@@ -98,7 +100,8 @@ def train_similarity(task: SimilarityTask, context: TrainContext, output: Path) 
 
     def loss(own: Sequence[tuple[str, str] | Pair], batch: Sequence[object]) -> Tensor:
         with torch.autocast(group.device.type, enabled=False):
-            pairs, same = [each for each in own if isinstance(each, Pair)], [each for each in own if len(each) == 2]
+            pairs = [each for each in own if isinstance(each, Pair)]
+            same = [each for each in own if len(each) == 2]
             ratings = torch.tensor([pair.label / 5 for pair in pairs], device=group.device)
             together = contrastive_loss(bag([each[0] for each in same]), bag([each[1] for each in same]))
             return (together + _RATED_WEIGHT * (bag.cosines(pairs) - ratings).square().sum()) / len(batch)
@@ -120,7 +123,8 @@ def train_similarity(task: SimilarityTask, context: TrainContext, output: Path) 
 
 def similarity_report(folder: Path, pairs: Sequence[Pair], is_rated: bool) -> list[Row]:
     """A pair that the model refuses, for want of a known word, scores 0."""
-    model, labels = Similarity(folder), [pair.label for pair in pairs]
+    model = Similarity(folder)
+    labels = [pair.label for pair in pairs]
     ours = [model.score(*pair[:2]) if all(map(model.knows_any, pair[:2])) else 0.0 for pair in pairs]
     rows: list[Row] = []
     for name, scores in (("ours", np.array(ours)), ("MiniLM", text_cosines(TextModel(MINILM), pairs))):

@@ -30,7 +30,8 @@ from edgecap_runtime.language.en.words import DANGLING_WORDS
 from edgecap_runtime.model.vocabulary import tokenise
 
 Fusion = Literal["text", "concatenated", "fused"]
-_LAYERS, _TEMPERATURE = 2, 0.04
+_LAYERS = 2
+_TEMPERATURE = 0.04
 _VISUAL_WEIGHT = 0.8  # the length of what is added to a text vector of length 1
 _PHOTOS_A_STEP = 16  # of each word
 _DIRECTION_PHOTOS = 1000
@@ -58,7 +59,8 @@ class AttentionFusion(nn.Module):
 
     def forward(self, text: Tensor, regions: Tensor) -> Tensor:
         """`text` is [words, width], and `regions` is [words, photos, regions, width], with zeros for no photo."""
-        fused, found = text, regions.mean(dim=2)
+        fused = text
+        found = regions.mean(dim=2)
         for query in self.queries:
             elsewhere = nn.functional.normalize(found.sum(dim=1, keepdim=True) - found, dim=2)
             scores = regions @ (query(fused)[:, None] + elsewhere)[..., None]
@@ -112,10 +114,12 @@ def photos_by_word(photos: Photos, task: WordVectorTask) -> dict[str, list[Capti
 
 
 def train_word_vectors(task: WordVectorTask, context: TrainContext, output: Path) -> Path:
-    chosen, device = photos_by_word(context.corpus.train, task), context.group.device
+    chosen = photos_by_word(context.corpus.train, task)
+    device = context.group.device
     if len(chosen) < 2:
         raise EdgecapError(f"Too few words have {task.fewest_photos} photos.", "Add photos, or lower fewest_photos.")
-    words, text_model = list(chosen), TextModel(task.text_model)
+    words = list(chosen)
+    text_model = TextModel(task.text_model)
     text = text_model.encode(words)
     centre = text.mean(dim=0)
     text = nn.functional.normalize(text - centre, dim=1).to(device)
@@ -168,14 +172,16 @@ def _regions(photos: Photos, task: WordVectorTask, context: TrainContext, text: 
     """Unit vectors [regions, width], along the features' main directions. These are evened out halfway, since the
     strongest tell of the scene and not of the thing."""
     captioner = load_checkpoint(find_checkpoint(task.captioner))
-    cache, encoder = context.cache(captioner, photos), captioner.encoder
+    cache = context.cache(captioner, photos)
+    encoder = captioner.encoder
     own_width = encoder.feature_width - encoder.whole_width
 
     def features(chunk: Photos) -> Tensor:
         return cache.load([photo.path for photo in chunk], torch.device("cpu"))[:, :, :own_width]
 
     sample = features(spread(photos, _DIRECTION_PHOTOS)).flatten(0, 1)
-    centre, directions = sample.mean(dim=0), main_directions(sample, text.shape[1])
+    centre = sample.mean(dim=0)
+    directions = main_directions(sample, text.shape[1])
     spreads = ((sample - centre) @ directions).std(dim=0)
     directions /= spreads.clamp(min=spreads.max() / 100).sqrt()
     # The strongest visual directions go where text vectors vary least, so that in their sum neither blurs the other.
@@ -190,10 +196,13 @@ def _regions(photos: Photos, task: WordVectorTask, context: TrainContext, text: 
 
 def word_report(folder: Path, file: Path) -> list[Row]:
     """Spearman's correlation, over all pairs and over those in which both words have photos."""
-    pairs, vectors = read_word_pairs(file), WordVectors(folder)
+    pairs = read_word_pairs(file)
+    vectors = WordVectors(folder)
     rows = {word: row for row, word in enumerate(dict.fromkeys(word for pair in pairs for word in pair[:2]))}
-    first, second = [rows[pair.first] for pair in pairs], [rows[pair.second] for pair in pairs]
-    text, labels = vectors.text(list(rows)), np.array([pair.label for pair in pairs])
+    first = [rows[pair.first] for pair in pairs]
+    second = [rows[pair.second] for pair in pairs]
+    text = vectors.text(list(rows))
+    labels = np.array([pair.label for pair in pairs])
     pictured = np.array([{pair.first, pair.second} <= vectors.with_photos.keys() for pair in pairs])
     tables = {kind: vectors.join(list(rows), text, kind) for kind in get_args(Fusion)}
     cosines = {kind: (table[first] * table[second]).sum(dim=1).numpy() for kind, table in tables.items()}

@@ -11,7 +11,9 @@ from edgecap_runtime.camera.sources import OPEN_TIMEOUT_S, STALLED_S, Camera, So
 from edgecap_runtime.system.worker import Worker
 
 _KEPT_FRAMES = 3
-_TIMED_GAPS, _GAP_MARGIN, _LONGEST_STALL_S = 16, 1.5, 15.0
+_TIMED_GAPS = 16
+_GAP_MARGIN = 1.5
+_LONGEST_STALL_S = 15.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,8 @@ def with_frame(recent: tuple[Frame, ...], time: float, pixels: Pixels, rotation:
 class Capture(Worker):
     def __init__(self, source: Source, rotation: int = 0, crop: float | tuple[float, ...] = 1.0) -> None:
         super().__init__()
-        self._source, self._rotation = source, rotation
+        self._source = source
+        self._rotation = rotation
         self._crop = crop if isinstance(crop, tuple) else (crop, crop)
         self._arrival = threading.Condition()
         self._deadline = math.inf
@@ -43,13 +46,15 @@ class Capture(Worker):
         self.stalled_after_s = STALLED_S  # longer for a source whose frames have lately been far apart
 
     def work(self) -> None:
-        last_at, gaps = time.monotonic(), deque[float](maxlen=_TIMED_GAPS)
+        last_at = time.monotonic()
+        gaps = deque[float](maxlen=_TIMED_GAPS)
         self._deadline = last_at + OPEN_TIMEOUT_S
         for pixels in self._source.frames(self.stopping):
             self.beat()
             if pixels is not None:
                 gaps.append((now := time.monotonic()) - last_at)
-                last_at, self.stalled_after_s = now, min(max(STALLED_S, _GAP_MARGIN * max(gaps)), _LONGEST_STALL_S)
+                last_at = now
+                self.stalled_after_s = min(max(STALLED_S, _GAP_MARGIN * max(gaps)), _LONGEST_STALL_S)
                 with self._arrival:
                     self.recent = with_frame(self.recent, now, _centre_crop(pixels, *self._crop), self._rotation)
                     self.started_at = self.started_at or now
@@ -80,5 +85,6 @@ class Capture(Worker):
 
 def _centre_crop(pixels: Pixels, width_share: float, height_share: float) -> Pixels:
     height, width = pixels.shape[:2]
-    top, left = int(height * (1 - height_share) / 2 + 1e-6), int(width * (1 - width_share) / 2 + 1e-6)
+    top = int(height * (1 - height_share) / 2 + 1e-6)
+    left = int(width * (1 - width_share) / 2 + 1e-6)
     return pixels[top : height - top, left : width - left]

@@ -16,7 +16,8 @@ from edgecap_runtime.system.storage import write_file
 
 _THUMBNAIL_SIZE = 16
 # In grey levels. Sensor noise and a change of exposure stay well below these.
-_MIN_CONTRAST, _MIN_DIFFERENCE = 8.0, 10.0
+_MIN_CONTRAST = 8.0
+_MIN_DIFFERENCE = 10.0
 _STALL_TIMEOUT_S = 10.0
 
 
@@ -42,11 +43,13 @@ def collect(capture: Capture, folder: Path, seconds: float) -> Iterator[Path]:
         with suppress(EdgecapError):
             views.accept(read_photo(photo))
     with capture:
-        number, deadline = 0, time.monotonic() + seconds
+        number = 0
+        deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             ended = capture.finished
             if frame := capture.frame_after(number):
-                number, pixels = frame.number, frame.upright()
+                number = frame.number
+                pixels = frame.upright()
                 if views.accept(pixels):
                     folder.mkdir(parents=True, exist_ok=True)
                     path = folder / f"{time.time_ns()}.jpg"

@@ -29,7 +29,8 @@ class Button:
     """Tells taps from a hold, and counts them. With only one tap bound, a tap acts at once."""
 
     def __init__(self, binding: Binding, post: Post) -> None:
-        self._hold, self._post = binding.hold, post
+        self._hold = binding.hold
+        self._post = post
         self._by_taps = [binding.tap, binding.double, binding.triple, binding.quadruple]
         while len(self._by_taps) > 1 and not self._by_taps[-1]:
             self._by_taps.pop()
@@ -43,8 +44,10 @@ class Button:
         if is_down and now - self._moved_at >= _DEBOUNCE_S and not self._is_auto_repeating:
             self._post("down")
             self._began_at = self._began_at if self._taps else now
-            self._taps, self._pressed_at = self._taps + 1, now
-        self._is_down, self._moved_at = is_down, now
+            self._taps = self._taps + 1
+            self._pressed_at = now
+        self._is_down = is_down
+        self._moved_at = now
         if self._taps and len(self._by_taps) == 1 and not (is_down and self._hold):
             self._decide(self._by_taps[0])
         elif self._taps > len(self._by_taps) and now - self._began_at >= HOLD_S:

@@ -14,7 +14,8 @@ from edgecap_runtime.settings import Binding
 from edgecap_runtime.system.worker import Worker
 
 _log = logging.getLogger(__name__)
-_RESCAN_S, _POLL_S = 1.0, 0.05
+_RESCAN_S = 1.0
+_POLL_S = 0.05
 _RELEASED, _PRESSED = 0, 1  # 2 is auto-repeat
 NO_DEVICE = "No input device has the keys in [controls.keys].", "Plug it in, and join the input group."
 
@@ -36,7 +37,8 @@ class Keys(Worker):
         self._known_paths: set[str] = set()
 
     def work(self) -> None:
-        scanned_at, missing = -_RESCAN_S, False
+        scanned_at = -_RESCAN_S
+        missing = False
         try:
             while not self.stopping.is_set():
                 if time.monotonic() - scanned_at >= _RESCAN_S:
@@ -53,7 +55,8 @@ class Keys(Worker):
 
     def scan(self) -> list[str]:
         """Open the new devices that have a bound key, and return their names."""
-        paths, added = set(self._evdev.list_devices()), []
+        paths = set(self._evdev.list_devices())
+        added = []
         self._known_paths &= paths
         for path in sorted(paths - self._known_paths):
             with suppress(OSError):  # it went away again

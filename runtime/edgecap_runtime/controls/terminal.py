@@ -37,7 +37,8 @@ _COMMANDS: dict[bytes, Command] = {
     b"[": "quieter",
     b"q": "shutdown",
 }
-_STDIN, _POLL_S = 0, 0.05
+_STDIN = 0
+_POLL_S = 0.05
 _ESCAPE_SEQUENCE = rb"\x1b(?:\[+[0-9;]*|O)?.?"
 _PROMPT = "Ask: "
 
@@ -83,7 +84,8 @@ class Terminal(Worker):
 
     def on_typed(self, typed: bytes) -> None:
         if self._line is None and typed[:1] in b"/\r\n":
-            self._line, typed = "", typed[1:]
+            self._line = ""
+            typed = typed[1:]
             self._post("down")
             _echo(_PROMPT)
         if self._line is not None:
@@ -98,7 +100,8 @@ class Terminal(Worker):
     def _edit(self, line: str, typed: bytes) -> None:
         """Enter sends the line, and Escape drops it. The rest of a paste is dropped, or it would pass for keys."""
         if typed == b"\x1b":
-            line, typed = "", b"\n"
+            line = ""
+            typed = b"\n"
         for character in self._decoder.decode(re.sub(_ESCAPE_SEQUENCE, b"", typed)):
             if character in "\r\n":
                 self._line = None
@@ -108,7 +111,8 @@ class Terminal(Worker):
                     self._post(Typed(line.strip()))
                 return
             if character in "\b\x7f":
-                _echo("\b \b" * bool(line))
+                if line:
+                    _echo("\b \b")
                 line = line[:-1]
             elif character.isprintable():
                 _echo(character)

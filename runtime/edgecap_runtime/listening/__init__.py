@@ -1,4 +1,6 @@
 """From sound or typed text to an Intent. docs/listening.md describes the steps."""
 
-MATCHER, RECOGNISER = "matcher", "recogniser"  # their names for a FindSpeechModel
+# Their names for a FindSpeechModel.
+MATCHER = "matcher"
+RECOGNISER = "recogniser"
 LONGEST_TEXT = 300  # characters

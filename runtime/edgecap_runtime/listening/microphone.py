@@ -11,7 +11,8 @@ from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.speech.outputs import usb_device
 from edgecap_runtime.speech.voice import as_floats
 
-_PERIOD_US, _BUFFER_US = 20_000, 500_000
+_PERIOD_US = 20_000
+_BUFFER_US = 500_000
 _MOST_BYTES = SAMPLE_RATE // 10 * 2  # at a time
 _STALLED_S = 2.0
 

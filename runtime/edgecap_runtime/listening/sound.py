@@ -9,12 +9,15 @@ from edgecap_runtime.utterance import Utterance
 
 SAMPLE_RATE = 16000  # Whisper's
 LONGEST_S = 8.0  # of the speech in a request
-_FRAME, _SMOOTHING = SAMPLE_RATE // 50, 3  # 20 ms, and frames
+_FRAME = SAMPLE_RATE // 50  # 20 ms
+_SMOOTHING = 3  # frames
 _BAND_EDGES = np.array([150, 450, 900, 1600, 2600, 4000, 7000]) * _FRAME // SAMPLE_RATE  # from hertz to bins
-_ABOVE_NOISE, _BELOW_PEAK = 10**0.9, 10**-2.5  # 9 dB and -25 dB, as powers
+_ABOVE_NOISE = 10**0.9  # 9 dB, as a power
+_BELOW_PEAK = 10**-2.5  # -25 dB
 _SILENT = 10**-6.5  # -65 dB of full scale
 _SHORTEST_FRAMES = 6  # a click lasts for fewer, even when smoothed
-_LEAD_S, TAIL_S = 0.4, 0.16
+_LEAD_S = 0.4
+TAIL_S = 0.16
 
 
 def speech_span(samples: Floats) -> tuple[float, float] | None:
@@ -43,7 +46,8 @@ def speech_span(samples: Floats) -> tuple[float, float] | None:
 
 def around(samples: Floats, span: tuple[float, float]) -> Floats:
     """The speech, with the margins that Whisper needs for its first and last sounds."""
-    start, end = round((span[0] - _LEAD_S) * SAMPLE_RATE), round((span[1] + TAIL_S) * SAMPLE_RATE)
+    start = round((span[0] - _LEAD_S) * SAMPLE_RATE)
+    end = round((span[1] + TAIL_S) * SAMPLE_RATE)
     return np.pad(samples[max(start, 0) : end], (max(-start, 0), 0))
 
 

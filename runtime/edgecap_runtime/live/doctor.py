@@ -54,7 +54,9 @@ class Doctor:
         find_bundle: Callable[[str | None], Bundle],
         find_speech_model: FindSpeechModel,
     ) -> None:
-        self._config, self._options, self._find_bundle = config, options, find_bundle
+        self._config = config
+        self._options = options
+        self._find_bundle = find_bundle
         self._find_speech_model = find_speech_model
         self.settings = Settings()
         self.bundle: Bundle | None = None
@@ -140,7 +142,8 @@ class Doctor:
         SoundCard(speech.device, mixer_percent=speech.mixer_percent).play(samples, threading.Event())
 
     def _voice(self) -> str:
-        speech, threads = self.settings.speech, self.settings.model.threads
+        speech = self.settings.speech
+        threads = self.settings.model.threads
         if not speech.is_natural:
             return f"espeak-ng's {speech.voice}"
         try:
@@ -163,7 +166,8 @@ class Doctor:
         return _in_child("Speech recognition", "hear_request", folders, self.settings.model.threads)
 
     def _buttons(self) -> str:
-        controls, found = self.settings.controls, []
+        controls = self.settings.controls
+        found = []
         if controls.keys:
             with closing(Keys(controls.keys, lambda _: None)) as keys:
                 found += keys.scan()

@@ -11,7 +11,8 @@ from edgecap_runtime.errors import EdgecapError, NonFatalError
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.system.child import serve
 
-_TEST_WORD, _TEST_REQUEST = "EXIT", "What colour is this?"
+_TEST_WORD = "EXIT"
+_TEST_REQUEST = "What colour is this?"
 
 
 def onnxruntime_version() -> str:
@@ -38,7 +39,8 @@ def hear_request(folders: dict[str, Path], threads: int | None) -> str:
 
     with closing(Voice(SpeechSettings(rate=160))) as voice:
         spoken = as_floats(voice.render(_TEST_REQUEST))
-    samples, interpreter = resampled(spoken, SAMPLE_RATE, sound.SAMPLE_RATE), Interpreter(threads)
+    samples = resampled(spoken, SAMPLE_RATE, sound.SAMPLE_RATE)
+    interpreter = Interpreter(threads)
     for name, folder in folders.items():
         interpreter.load(name, folder)
     started = time.monotonic()

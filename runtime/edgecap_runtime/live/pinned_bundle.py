@@ -25,14 +25,16 @@ class PinnedBundle:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="edgecap-bundle-")))
             for name in (*bundle.checksums, MANIFEST):
                 if (bundle.folder / name).is_file():
-                    file, link = stack.enter_context((bundle.folder / name).open("rb", buffering=0)), folder / name
+                    file = stack.enter_context((bundle.folder / name).open("rb", buffering=0))
+                    link = folder / name
                     link.parent.mkdir(parents=True, exist_ok=True)
                     link.symlink_to(f"/proc/{os.getpid()}/fd/{file.fileno()}")
                     self._stamps[link] = _stamp(link)
             # The manifest was opened last, so it shows a replacement at any time since the bundle was verified.
             if msgspec.json.decode((folder / MANIFEST).read_bytes())["checksums"] != bundle.checksums:
                 raise self._changed
-            self.bundle, self.close = replace(bundle, folder=folder), stack.pop_all().close
+            self.bundle = replace(bundle, folder=folder)
+            self.close = stack.pop_all().close
 
     def check(self) -> None:
         """`cp` writes into the very files that we hold. Only a fresh start then gives a whole model."""

@@ -124,7 +124,8 @@ def _load(
     file: Path | None, overrides: dict[str, Any], find_speech_model: FindSpeechModel, stack: ExitStack
 ) -> tuple[Preferences, Voice, NaturalVoice | None]:
     preferences = Preferences(load_settings(file, overrides), file, overrides)
-    settings, natural = preferences.settings, None
+    settings = preferences.settings
+    natural = None
     voice = stack.enter_context(closing(Voice(settings.speech)))
     voice.render(messages.READY.text)  # an unknown voice is a mistake in the settings too
     if settings.speech.is_natural:

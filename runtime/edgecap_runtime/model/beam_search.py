@@ -12,7 +12,10 @@ from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
 # Sentences are ranked by score / length ** this. At 0, the shortest sentence nearly always wins.
 _LENGTH_EXPONENT = 0.7
 Reranker = Callable[[Sequence[int]], float]  # how well a sentence's words fit the photo
-_RERANK_WEIGHT, _NEAR_MISS, _MOST_RERANKED = 5.0, 3.0, 5  # chosen on validation photos. A near miss is in nats
+# Chosen on validation photos.
+_RERANK_WEIGHT = 5.0
+_NEAR_MISS = 3.0  # in nats
+_MOST_RERANKED = 5
 _RERANKED_WITHIN = 0.35  # of the best rank. Chosen likewise: a sentence that is further behind hardly ever wins
 
 
@@ -65,7 +68,8 @@ def beam_search(
                 if is_close:
                     close.append(ended)
                 if is_likeliest:
-                    cut_short, likeliest_end = ended, end_score - score
+                    cut_short = ended
+                    likeliest_end = end_score - score
         beams = [
             Hypothesis((*beams[parent].words, word), score, (*beams[parent].attention, step.attention[parent]))
             for word, parent, score in zip(step.words, step.parents, step.scores, strict=True)

@@ -71,8 +71,12 @@ def divergences(backend: Backend, reference: Reference) -> list[float]:
 
 
 def compare(backend: Backend, vocabulary: Vocabulary, references: Sequence[Reference]) -> Parity:
-    similarities, word_divergences, score_errors, same_captions = [], [], [0.0], 0
-    encodings, no_bias = [], np.zeros(len(vocabulary), np.float32)
+    similarities = []
+    word_divergences = []
+    score_errors = [0.0]
+    same_captions = 0
+    encodings = []
+    no_bias = np.zeros(len(vocabulary), np.float32)
     for reference in references:
         pixels, words, regions, *_ = reference
         word_divergences += divergences(backend, reference)
@@ -87,15 +91,15 @@ def compare(backend: Backend, vocabulary: Vocabulary, references: Sequence[Refer
             score_errors.append(abs(own.score - along_own[np.arange(len(along_own)), [*own.words, END]].sum()))
         elif len(words):
             score_errors.append(np.inf)
-    worst_similarity, mean_divergence = float(np.min(similarities)), float(np.mean(word_divergences))
+    worst_similarity = float(np.min(similarities))
+    mean_divergence = float(np.mean(word_divergences))
     head_errors = [0.0]
     for name in references[0].heads:
-        expected, found = (
-            np.stack([each.heads[name] for each in references]),
-            np.stack([each[name] for each in encodings]),
-        )
+        expected = np.stack([each.heads[name] for each in references])
+        found = np.stack([each[name] for each in encodings])
         head_errors.append(float(np.linalg.norm(found - expected) / (np.linalg.norm(expected) + 1e-12)))
-    score_error, head_error = float(np.max(score_errors)), float(np.max(head_errors))
+    score_error = float(np.max(score_errors))
+    head_error = float(np.max(head_errors))
     return Parity(len(references), worst_similarity, mean_divergence, score_error, same_captions, head_error)
 
 

@@ -26,7 +26,9 @@ def spend(groups: Any, inherited: Any, last_groups: Any) -> Any:
 
 class WithoutRepeats:
     def __init__(self, backend: Backend, bias: Floats, groups: Groups) -> None:
-        self._backend, self._bias, self._groups = backend, bias, groups
+        self._backend = backend
+        self._bias = bias
+        self._groups = groups
         self._spent = np.zeros((1, len(groups)), bool)
 
     def step(self, width: int) -> Step:

@@ -36,5 +36,6 @@ class Tokeniser:
 
 def encode_phrases(folder: Path, phrases: Sequence[str]) -> Floats:
     """Unit vectors, [phrases, 768]. The tower is large and seldom needed, so it is not kept in memory."""
-    tokeniser, tower = Tokeniser(folder / TEXT_TOKENISER), open_graph(folder / TEXT_GRAPH)
+    tokeniser = Tokeniser(folder / TEXT_TOKENISER)
+    tower = open_graph(folder / TEXT_GRAPH)
     return np.concatenate([tower(np.array([tokeniser(prompt(phrase))]))[0] for phrase in phrases])

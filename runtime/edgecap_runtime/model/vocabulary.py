@@ -8,7 +8,9 @@ from collections.abc import Iterable, Sequence
 
 from edgecap_runtime.language.en.words import DANGLING_WORDS
 
-START, END, UNKNOWN = 0, 1, 2
+START = 0
+END = 1
+UNKNOWN = 2
 SPECIAL_TOKENS = ("<start>", "<end>", "<unk>")
 MAX_WORDS = 15
 MAX_CHARACTERS = 60  # the limit in its place for a model whose tokens are characters

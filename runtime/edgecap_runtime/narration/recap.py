@@ -7,7 +7,8 @@ from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.observation import Seen
 from edgecap_runtime.utterance import Utterance
 
-_SCENES, _KEPT_S = 4, 15 * 60
+_SCENES = 4
+_KEPT_S = 15 * 60
 
 
 class Recap:

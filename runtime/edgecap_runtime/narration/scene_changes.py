@@ -17,11 +17,14 @@ from edgecap_runtime.scene.observation import Finding, Observation, Seen
 from edgecap_runtime.utterance import Kind, Utterance
 
 _OTHER_PLACE = 0.35  # a cosine similarity of embeddings, which benchmarks/news_rule.py scores
-_LINGERING, _GONE = 0.4, 0.15  # a thing's probability
+# A thing's probability.
+_LINGERING = 0.4
+_GONE = 0.15
 _PERSON_LEFT_S = 2.0  # whoever comes after this long is someone new
 _SETTLE_S = _CUT_AFTER_S = 0.3
 _ARRIVAL_SETTLE_S = 0.15  # two looks. Someone who passes close by is soon too near to be made out
-_HINT_AFTER_S, _BLUR_HINT_AFTER_S = 1.0, 2.0  # a camera takes a moment to adjust, and every step blurs a frame
+_HINT_AFTER_S = 1.0  # a camera takes a moment to adjust
+_BLUR_HINT_AFTER_S = 2.0  # every step blurs a frame
 _SAME_FLAW_S = 3.0  # a flaw that returns sooner is the same one
 
 
@@ -33,7 +36,8 @@ class Verbosity:
     gap_s: float  # of silence after a caption, unless a person comes or the place changes
 
 
-NORMAL, CHATTY = Verbosity(0.6, _OTHER_PLACE, SURE, 3.0), Verbosity(0.8, 0.8, LIKELY, 0.0)
+NORMAL = Verbosity(0.6, _OTHER_PLACE, SURE, 3.0)
+CHATTY = Verbosity(0.8, 0.8, LIKELY, 0.0)
 
 
 def is_gone(before: Seen, description: Description, now_seen: Seen) -> bool:
@@ -59,15 +63,19 @@ class SceneChangeDetector:
         self._last = self._candidate = None
 
     def mark_spoken(self, observation: Observation, description: Description) -> None:
-        seen, now = observation.seen, observation.frame_time
+        seen = observation.seen
+        now = observation.frame_time
         # What was plainly in view, but left out, would only be a rewording later. People are never left to that.
         in_view = {name for name, probability in seen.probabilities.items() if probability >= LIKELY} - {PERSON, PEOPLE}
         if description == seen.description:  # not a word about people alone, after which the scene is still undescribed
             self._things |= dict.fromkeys(in_view, now)
             self._scenes[seen] = now
-        self._things |= dict.fromkeys([*description.things, *[PERSON] * (description == seen.of_people)], now)
+        self._things |= dict.fromkeys(description.things, now)
+        if description == seen.of_people:
+            self._things[PERSON] = now
         self._said_at[description.sentence] = now
-        self._last, self._candidate = (seen, description), None
+        self._last = (seen, description)
+        self._candidate = None
 
     def mark_interrupted(self, seen: Seen, description: Description) -> None:
         """It was cut short, so it is spoken again if its scene comes back."""
@@ -89,7 +97,8 @@ class SceneChangeDetector:
     def update(self, observation: Observation, verbosity: Verbosity, silent_s: float) -> Description | None:
         """Call for every usable observation. Returns what is worth saying, once it has held for a moment."""
         self._age_memory(observation, verbosity)
-        seen, first = observation.seen, self._candidate
+        seen = observation.seen
+        first = self._candidate
         description = seen.of_people if self.is_arrival(seen) else self._change_of_scene(seen, verbosity)
         if description is None or self._last is None:
             self._candidate = None
@@ -103,7 +112,8 @@ class SceneChangeDetector:
 
     def _age_memory(self, observation: Observation, verbosity: Verbosity) -> None:
         """A thing is forgotten only when it has been seen to be absent: time without observations proves nothing."""
-        seen, now = observation.seen, observation.frame_time
+        seen = observation.seen
+        now = observation.frame_time
         for name, seen_at in list(self._things.items()):
             if seen.probabilities.get(name, 0) >= _LINGERING:
                 self._things[name] = now
@@ -130,7 +140,8 @@ class SceneChangeDetector:
 
 class CaptionScheduler:
     def __init__(self, repeat_after_s: float) -> None:
-        self._changes, self._repeat_after_s = SceneChangeDetector(repeat_after_s), repeat_after_s
+        self._changes = SceneChangeDetector(repeat_after_s)
+        self._repeat_after_s = repeat_after_s
         self.recap = Recap(NORMAL.same_scene)
         self._flawed_since: float | None = None
         self._hinted: dict[Flaw, float] = {}  # when each flaw that has had its hint was last in view
@@ -152,7 +163,9 @@ class CaptionScheduler:
     def on_silence(self, now: float) -> None:
         """Call whenever no caption is being spoken."""
         if self._saying:
-            self._saying, self._gone_since, self._ended_at = None, None, now
+            self._saying = None
+            self._gone_since = None
+            self._ended_at = now
 
     def yield_to_find(self, observation: Observation) -> None:
         """`find` has cut in, or has taken this turn."""
@@ -178,13 +191,15 @@ class CaptionScheduler:
         else:
             self._changes.mark_spoken(observation, description)
             self.recap.add(observation.seen, description, observation.frame_time)
-            self._saying, self._gone_since = None if asked else (observation.seen, description), None
+            self._saying = None if asked else (observation.seen, description)
+            self._gone_since = None
         kind: Kind = "answer" if asked else "hint" if description.flaw else "caption"
         return Utterance(kind, description.spoken, observation.frame_time)
 
     def on_observation(self, observation: Observation, verbosity: Verbosity, may_start: bool) -> Utterance | None:
         """Call for every observation. Even when nothing may start, a caption may be cut short or replaced."""
-        seen, now = observation.seen, observation.frame_time
+        seen = observation.seen
+        now = observation.frame_time
         if flaw := seen.description.flaw:  # a shake of the camera is no sign that the scene has changed
             if self._is_hint_due(flaw, now) and (may_start or self._saying):
                 self._saying = None
@@ -194,7 +209,8 @@ class CaptionScheduler:
         change = self._changes.update(observation, verbosity, 0 if self._saying else now - self._ended_at)
         is_new_text = seen.is_text and now - self._text_at > self._repeat_after_s + _SAME_FLAW_S
         self._text_at = now if seen.is_text and not is_new_text else self._text_at
-        was_text, self._was_text = self._was_text, seen.is_text
+        was_text = self._was_text
+        self._was_text = seen.is_text
         if not self._saying:
             if may_start and not change and is_new_text and was_text:  # in two looks, so not a sign that flits by
                 self._text_at = now

@@ -104,7 +104,8 @@ def _votes(bars: Bars) -> Counter[_Reading]:
 def _is_borne_out(reading: _Reading, result: Barcode, rows: np.ndarray, profile: np.ndarray) -> bool:
     if reading.symbology == "Code 128":  # its check character passes only one misreading in 103
         return True
-    start, end = result.position.top_left, result.position.top_right
+    start = result.position.top_left
+    end = result.position.top_right
     return fits(modules_of(reading.text, reading.symbology), rows[start.y], profile, start.x, end.x)
 
 

@@ -32,10 +32,13 @@ _ALIKE = np.array([14, 7, 7], np.float32)  # in CIELAB. Folds and shadows change
 _DISTILLED_TRUST = 0.3  # an embedding that was distilled from SigLIP 2's has kept little of the colours
 _LARGE = 0.05 * GRID * GRID  # in cells. The embedding of a smaller thing is mostly that of its background
 _SURE = 0.7
-_DARK, _DIM = 32, 64  # levels of the highlights' strongest channel
+# Levels of the highlights' strongest channel.
+_DARK = 32
+_DIM = 64
 _DIM_WHITE = 75  # a lightness
 _SHADES_OF_A_SCENE = 64
-_SECOND_SHARE, _SECOND_DISTANCE = 0.18, 50  # the distance is in CIELAB
+_SECOND_SHARE = 0.18
+_SECOND_DISTANCE = 50  # in CIELAB
 # The lightness, from 0 to 100, under which a colour is called dark, and over which it is called light.
 _SHADES = {
     "grey": (38, 68),
@@ -88,7 +91,8 @@ def share_logits(shares: Floats) -> Floats:
 
 
 def _embedding_logits(view: "View") -> Floats | float:
-    embedding, vectors = view.detections.embedding, _weights()["vectors"]
+    embedding = view.detections.embedding
+    vectors = _weights()["vectors"]
     is_in_siglip_space = view.detections.coverage is Coverage.OPEN and len(embedding) == vectors.shape[1]
     if not is_in_siglip_space:
         return 0.0

@@ -14,15 +14,21 @@ PRINTED = (
 )
 BOOK = "a book"  # a closed one is no text, but the smaller models call any page a notebook
 _SUBJECT_FROM = 0.4
-_SIDE, _CELLS = 160, 10  # of the middle of the view
+# Of the middle of the view.
+_SIDE = 160
+_CELLS = 10
 _CORNER_FROM = 0.012  # letters have corners, which rules and borders lack
-_INKED, _INKED_BOOK = 0.25, 0.45  # shares of the cells
-_PAPER_LEVELS, _PAPER_SHARE = 48, 0.45  # so many pixels lie within so few grey levels
+# Shares of the cells.
+_INKED = 0.25
+_INKED_BOOK = 0.45
+_PAPER_LEVELS = 48  # a range of grey levels
+_PAPER_SHARE = 0.45  # of the pixels, which lie within that range
 
 
 def is_mostly_text(detections: Detections, pixels: Pixels) -> bool:
     """`pixels` is the encoder's square. The model knows a thing that is printed on, and they show if it is so here."""
-    printed, book = sum(detections.share(name) for name in PRINTED), detections.share(BOOK)
+    printed = sum(detections.share(name) for name in PRINTED)
+    book = detections.share(BOOK)
     if printed + book < _SUBJECT_FROM:
         return False
     margin = len(pixels) // 7

@@ -29,7 +29,9 @@ from edgecap_runtime.system.files import cache_folder
 from edgecap_runtime.system.storage import write_file, writing
 
 Levels = NDArray[np.uint8]
-_LEVELS_PER_UNIT, _ZERO_LEVEL = 400, 128  # an embedding as bytes
+# An embedding as bytes.
+_LEVELS_PER_UNIT = 400
+_ZERO_LEVEL = 128
 _SHARD_PHOTOS = 512
 _SAVE_INTERVAL_S = 2.0
 
@@ -55,7 +57,9 @@ class PhotoSearch:
 
     def __init__(self, captioner: Captioner, folder: str | os.PathLike[str]) -> None:
         assert captioner.bundle
-        self._captioner, self._finder, self._folder = captioner, Finder(captioner), Path(folder)
+        self._captioner = captioner
+        self._finder = Finder(captioner)
+        self._folder = Path(folder)
         self.vector = cache(self._finder.search_vector)
         checksums = captioner.bundle.checksums
         self.index = PhotoIndex(self._folder, checksums[ENCODER] + checksums[PRESENCE])
@@ -100,12 +104,15 @@ class PhotoIndex:
         return list(self._missing)
 
     def add(self, photos: Iterable[tuple[str, Levels]]) -> None:
-        rows, saved_at = [], time.monotonic()
+        rows = []
+        saved_at = time.monotonic()
         try:
             for name, levels in photos:
                 rows.append((self._missing.pop(name), levels))
                 if time.monotonic() - saved_at > _SAVE_INTERVAL_S or len(rows) == _SHARD_PHOTOS:
-                    rows, full, saved_at = [], rows, time.monotonic()
+                    full = rows
+                    rows = []
+                    saved_at = time.monotonic()
                     self._append(full)
         finally:
             self._append(rows)
@@ -139,7 +146,8 @@ class PhotoIndex:
             self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._shards = [shard for shard in self._shards if not any(shard is each for each in old)]
         if rows:
-            path, keys = self._home / f"{uuid.uuid4().hex}.shard", [key for key, _ in rows]
+            path = self._home / f"{uuid.uuid4().hex}.shard"
+            keys = [key for key, _ in rows]
             levels = np.stack([each for _, each in rows])
             write_file(path, msgspec.msgpack.encode(_Stored(keys, levels.shape[1:], levels.data.cast("B"))))
             self._shards.append(_open(path) or _Shard(path, keys, levels))

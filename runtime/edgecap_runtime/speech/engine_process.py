@@ -32,7 +32,8 @@ class Engine:
         self._engine.connect("error", self._on_error)
         self._engine.setProperty("voice", voice)
         self._engine.runAndWait()  # until its first run, pyttsx3 only queues what it is told
-        self._voice, self._rate = voice, 0
+        self._voice = voice
+        self._rate = 0
         self._file = os.memfd_create("speech")  # in memory: what the wearer hears is never stored
 
     def _on_error(self, exception: Exception, **_: object) -> None:
@@ -53,7 +54,8 @@ class Engine:
             return b""
         if rate != self._rate:
             self._engine.setProperty("rate", min(rate, _FASTEST))
-            self._rate, self._busy_at = rate, time.monotonic()
+            self._rate = rate
+            self._busy_at = time.monotonic()
         path = f"/proc/self/fd/{self._file}"
         for _ in range(_ATTEMPTS):
             time.sleep(max(0.0, self._busy_at + _SETTLE_S - time.monotonic()))

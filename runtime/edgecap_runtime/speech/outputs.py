@@ -16,7 +16,8 @@ from edgecap_runtime.speech.voice import SAMPLE_BYTES, SAMPLE_RATE, duration_s
 
 _log = logging.getLogger(__name__)
 ALSA_CARDS = Path("/proc/asound")
-_POLL_S, _MIXER_S = 0.01, 2.0
+_POLL_S = 0.01
+_MIXER_S = 2.0
 _PLAYER_GRACE_S = 5.0  # a Bluetooth headset can take seconds to wake
 _LONGEST_RECORDING_H = 24  # a WAV file's 4 GB last 27, in mono
 _PCM_PLAYBACK, _PCM_NONBLOCK = 0, 1  # in ALSA's pcm.h
@@ -56,12 +57,15 @@ class Muted:
 
 class SoundCard:
     def __init__(self, device: str, channels: int = 1, mixer_percent: int = 0) -> None:
-        self._device, self.channels, self._mixer_percent = device, channels, mixer_percent
+        self._device = device
+        self.channels = channels
+        self._mixer_percent = mixer_percent
         self._is_mixer_set = False
 
     def opens(self) -> bool:
         """A check that starts no process and no stream, so it neither drains the battery nor clicks."""
-        alsa, pcm = ctypes.CDLL("libasound.so.2"), ctypes.c_void_p()
+        alsa = ctypes.CDLL("libasound.so.2")
+        pcm = ctypes.c_void_p()
         alsa.snd_lib_error_set_handler(_IGNORE_ALSA_ERROR)
         if alsa.snd_pcm_open(ctypes.byref(pcm), os.fsencode(self._alsa_name()), _PCM_PLAYBACK, _PCM_NONBLOCK) < 0:
             return False
@@ -137,7 +141,8 @@ class Recording:
     def __init__(self, path: Path, channels: int = 1) -> None:
         if path.suffix.lower() != ".wav" or not path.parent.is_dir():
             raise EdgecapError(f"Cannot record to {path}.", "Name a .wav file in a folder that exists.")
-        self._path, self.channels = path, channels
+        self._path = path
+        self.channels = channels
         self._longest_h = _LONGEST_RECORDING_H // channels
         self._file: wave.Wave_write | None = None
         self._started = 0.0

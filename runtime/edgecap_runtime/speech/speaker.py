@@ -43,7 +43,9 @@ class Speaker(Worker):
         `natural` speaks for as long as it works, but for the prepared faults.
         """
         super().__init__()
-        self._voice, self._output, self._natural = voice, output, natural
+        self._voice = voice
+        self._output = output
+        self._natural = natural
         self.volume = volume  # the owner may change it
         if not wait_for_device:
             output.play(_SILENCE, self.stopping)
@@ -76,7 +78,8 @@ class Speaker(Worker):
         self._replace(None)
 
     def _replace(self, sound: _Sound | None) -> None:
-        previous, self._sound = self._sound, sound
+        previous = self._sound
+        self._sound = sound
         if previous:
             previous.over.set()
         self._wake.set()
@@ -170,7 +173,8 @@ class Speaker(Worker):
                 self._natural.check()
 
     def _play(self, speech: bytes, tone: Tone | None, interrupted: threading.Event) -> None:
-        channels, self._playing_s = self._output.channels, duration_s(speech)
+        channels = self._output.channels
+        self._playing_s = duration_s(speech)
         samples = render_tone(tone, self.volume, channels) if tone else b""
         self._output.play(samples + in_every_channel(at_volume(speech, self.volume), channels), interrupted)
 

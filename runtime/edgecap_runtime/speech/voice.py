@@ -8,8 +8,10 @@ from edgecap_runtime.system.board import require_linux
 from edgecap_runtime.system.child import Child
 from edgecap_runtime.utterance import Tone
 
-SAMPLE_RATE, SAMPLE_BYTES = 22050, 2  # mono, signed, little-endian: all that pyttsx3 writes
-_DEADLINE_S, _CHECK_DEADLINE_S = 4.0, 2.0
+SAMPLE_RATE = 22050
+SAMPLE_BYTES = 2  # mono, signed, little-endian: all that pyttsx3 writes
+_DEADLINE_S = 4.0
+_CHECK_DEADLINE_S = 2.0
 _TONE_AMPLITUDE = 12000
 
 

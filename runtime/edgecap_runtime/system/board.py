@@ -51,7 +51,8 @@ def has_offline_cores() -> bool:
 def hide_offline_cores() -> None:
     """Start this program again, in a mount namespace of its own where only the online cores are present."""
     if has_offline_cores():
-        cpu, script = SYSFS / "devices/system/cpu", 'mount --bind "$0/online" "$0/present" && exec "$@"'
+        cpu = SYSFS / "devices/system/cpu"
+        script = 'mount --bind "$0/online" "$0/present" && exec "$@"'
         wrapper = ["unshare", "--mount", *["--map-root-user"] * (os.geteuid() != 0), "sh", "-c", script, str(cpu)]
         # A system may forbid namespaces. The model's process then fails, and `explain_crash` says why.
         if _output_of(*wrapper, "cat", str(cpu / "present")).strip() == _read(cpu / "online"):

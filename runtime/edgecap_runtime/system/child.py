@@ -93,7 +93,8 @@ class Child:
 
     def stop(self) -> None:
         """End the process, and give its memory back. The next request starts another."""
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         if process and process.stdin:
             os.set_blocking(process.stdin.fileno(), False)
             with process, suppress(OSError, subprocess.TimeoutExpired):

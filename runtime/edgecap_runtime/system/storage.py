@@ -18,7 +18,8 @@ from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.system.files import cache_folder, decode_json
 
 T = TypeVar("T")
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # from Linux's fcntl.h and fs.h
+_AT_FDCWD = -100  # from Linux's fcntl.h
+_RENAME_EXCHANGE = 2  # from its fs.h
 
 
 class _Versioned(msgspec.Struct):
@@ -62,7 +63,8 @@ class FolderFormat(Generic[T]):
                     f"{folder} was made by a newer edgecap (format {version}; this one reads up to {self.version}).",
                     "Upgrade edgecap.",
                 )
-            index, stored = decode_json(content, self.schema), decode_json(content)
+            index = decode_json(content, self.schema)
+            stored = decode_json(content)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             raise EdgecapError(f"{folder} has no {self.index}.", self.fix) from None
         except msgspec.DecodeError as error:
@@ -155,7 +157,8 @@ def read_checksummed(path: Path) -> bytes | None:
         stored = path.read_bytes()
     except OSError:
         return None
-    checksum, content = stored[:32], stored[32:]
+    checksum = stored[:32]
+    content = stored[32:]
     return content if hashlib.sha256(content).digest() == checksum else None
 
 

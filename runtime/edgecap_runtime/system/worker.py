@@ -14,11 +14,14 @@ class Backoff:
     """Exponential. It starts again once twice its longest delay has passed with no failure."""
 
     def __init__(self, longest_s: float) -> None:
-        self._longest_s, self._delay_s, self._failed_at = longest_s, _FIRST_DELAY_S, -math.inf
+        self._longest_s = longest_s
+        self._delay_s = _FIRST_DELAY_S
+        self._failed_at = -math.inf
 
     def next_delay_s(self) -> float:
         now = time.monotonic()
-        is_repeat, self._failed_at = now - self._failed_at < 2 * self._longest_s, now
+        is_repeat = now - self._failed_at < 2 * self._longest_s
+        self._failed_at = now
         self._delay_s = min(2 * self._delay_s, self._longest_s) if is_repeat else _FIRST_DELAY_S
         return self._delay_s
 

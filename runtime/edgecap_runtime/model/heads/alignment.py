@@ -16,8 +16,10 @@ class Aligner:
     def __init__(self, model: ModelInfo, open_graph: Callable[[str], GraphFunction]) -> None:
         if not (alignment := model.alignment):
             raise PhraseError(messages.CANNOT_DETAIL, "Export it from a checkpoint with an alignment model.")
-        self.grid, self.vocabulary = alignment.grid, Vocabulary(model.vocabulary[: alignment.words])
-        self._regions, self._words = open_graph(ALIGN_REGIONS), open_graph(ALIGN_WORDS)
+        self.grid = alignment.grid
+        self.vocabulary = Vocabulary(model.vocabulary[: alignment.words])
+        self._regions = open_graph(ALIGN_REGIONS)
+        self._words = open_graph(ALIGN_WORDS)
 
     def regions(self, features: Floats) -> Floats:
         """A unit vector for each window, [windows, width]."""

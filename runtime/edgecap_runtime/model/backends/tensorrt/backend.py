@@ -28,7 +28,8 @@ from edgecap_runtime.model.vocabulary import MAX_CHARACTERS, MAX_WORDS
 _STATE = ("hidden", "cell", "spent")  # an early bundle's step lacks the last
 _RECORDED = ("next_words", "parents", "next_scores", "end_scores", "attention")  # in the order of a `Step`
 # A model of words has ended after the first of these. One of characters may need a second wait, for the rest.
-_FIRST_STEPS, _MOST_STEPS = MAX_WORDS + 1, MAX_CHARACTERS + 1
+_FIRST_STEPS = MAX_WORDS + 1
+_MOST_STEPS = MAX_CHARACTERS + 1
 _ALIGNMENT = 256  # bytes. TensorRT needs it of every tensor, and CUDA gives it to every allocation
 _ZERO = np.array(0)
 
@@ -46,7 +47,8 @@ class TensorRtBackend(GraphBackend):
     """
 
     def __init__(self, gpu: Gpu, encoder_plan: bytes, step_plan: bytes) -> None:
-        self._trt, self._cuda = gpu.trt, gpu.cuda
+        self._trt = gpu.trt
+        self._cuda = gpu.cuda
         # TensorRT's objects live only in these, so that `close` decides the order in which they die.
         self._runtime: Any = None
         self._engines: dict[str, Any] = {}
@@ -56,7 +58,11 @@ class TensorRtBackend(GraphBackend):
         self._stream: Any = None
         self._unsent: dict[str, NDArray[Any]] = {}  # inputs that go up with the next work
         self._ahead: deque[Step] = deque()  # steps that were computed before they were asked for
-        self.encoding, self._steps, self._beams, self._runs_ahead, self._closed = {}, 0, 1, False, False
+        self.encoding = {}
+        self._steps = 0
+        self._beams = 1
+        self._runs_ahead = False
+        self._closed = False
         self._session = Session(gpu)
         atexit.register(self.close)
         try:
@@ -73,7 +79,8 @@ class TensorRtBackend(GraphBackend):
 
     def encode(self, pixels: Pixels) -> None:
         """All of the outputs come to the host in the one wait that the heads need anyway."""
-        self.encoding, self._unsent = {}, {}
+        self.encoding = {}
+        self._unsent = {}
         with self._current():
             self._upload("pixels", pixels)
             self._execute("encoder")
@@ -85,7 +92,10 @@ class TensorRtBackend(GraphBackend):
             self._unsent |= {name: encoding[name] for name in FIRST_STATE}
         self._unsent |= first_beam_slots() | {"penalties": _ZERO, "groups": _ZERO}
         self._ahead.clear()
-        self.encoding, self._steps, self._beams, self._runs_ahead = encoding, 0, 1, False
+        self.encoding = encoding
+        self._steps = 0
+        self._beams = 1
+        self._runs_ahead = False
 
     def set_logit_bias(self, bias: Floats) -> None:
         self._unsent["penalties"] = bias
@@ -162,7 +172,8 @@ class TensorRtBackend(GraphBackend):
         self._buffers[name] = _Buffer(device, self._cuda.pagelocked_empty(shape, dtype))
 
     def _queue(self, width: int, count: int, **addresses: int) -> None:
-        unsent, self._unsent = self._unsent | {"lane_mask": beam_mask(width)}, {}
+        unsent = self._unsent | {"lane_mask": beam_mask(width)}
+        self._unsent = {}
         for name in unsent.keys() & self._buffers.keys():  # an early bundle takes fewer inputs
             self._upload(name, unsent[name])
         for step in range(self._steps, self._steps + count):
@@ -180,7 +191,8 @@ class TensorRtBackend(GraphBackend):
 
     def _read(self, rows: NDArray[Any], width: int) -> list[Step]:
         words, parents, scores = (rows[name][:, :width] for name in _RECORDED[:3])
-        beams, vocabulary_size = [self._beams, *[width] * (len(rows) - 1)], self._buffers["log_probs"].host.shape[1]
+        beams = [self._beams, *[width] * (len(rows) - 1)]
+        vocabulary_size = self._buffers["log_probs"].host.shape[1]
         in_range = (words >= 0) & (words < vocabulary_size) & (parents >= 0) & (parents < np.array(beams)[:, None])
         if not (in_range.all() and np.isfinite(scores).all()):
             raise TensorRtError("The TensorRT engine gave impossible numbers.", "Rebuild it: edgecap build --force")

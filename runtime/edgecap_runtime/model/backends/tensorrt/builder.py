@@ -12,7 +12,8 @@ from edgecap_runtime.model.bundle import ENGINE_HEADS, TENSORRT_DECODER_STEP, TE
 from edgecap_runtime.system.storage import read_checksummed, write_checksummed
 
 WORKSPACE_BYTES = 512 << 20  # a Jetson's GPU shares its memory with the program that is captioning meanwhile
-_STRONG_TYPING_FROM, _FLAGS_GONE_FROM = (10, 12), (11, 0)
+_STRONG_TYPING_FROM = (10, 12)
+_FLAGS_GONE_FROM = (11, 0)
 _COMPUTING_LAYERS = (
     *("ACTIVATION", "CONCATENATION", "ELEMENTWISE", "GATHER", "MATRIX_MULTIPLY", "NORMALIZATION"),
     *("REDUCE", "SELECT", "SHUFFLE", "SLICE", "SOFTMAX", "TOPK", "UNARY"),
@@ -80,7 +81,8 @@ def build_without_gpu(rtx: Library, graph: GraphFile) -> bytes:
 
 def _build(library: Library, log: Log, graph: GraphFile, strongly_typed: bool, timing_cache: Path | None) -> bytes:
     """TensorRT for RTX times no kernels as it builds, so it takes no `timing_cache`."""
-    trt, check = library.trt, log.check
+    trt = library.trt
+    check = log.check
     builder = log.create(trt.Builder)
     flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED) if strongly_typed else 0
     network = check(builder.create_network(flags), "create a network")

@@ -29,7 +29,8 @@ def _key(*parts: object) -> str:
 
 class EngineCache:
     def __init__(self, bundle: Bundle) -> None:
-        self._bundle, self._graphs = bundle, verify_tensorrt_files(bundle)
+        self._bundle = bundle
+        self._graphs = verify_tensorrt_files(bundle)
         self.gpu = Gpu()
         machine = (self.gpu.trt.__version__, self.gpu.name)
         graphs = (bundle.checksums[TENSORRT_ENCODER], bundle.checksums[TENSORRT_DECODER_STEP])

@@ -57,7 +57,8 @@ class Library:
 
     def __init__(self, module: str) -> None:
         name, oldest, newest_major, supported = _LIBRARIES[module]
-        self.trt, self.is_rtx = _import(module), module == RTX
+        self.trt = _import(module)
+        self.is_rtx = module == RTX
         self.title = f"{name} {self.trt.__version__}"
         self.version: tuple[int, ...] = tuple(int(part) for part in self.trt.__version__.split(".")[:2])
         if self.version < oldest or self.version[0] > newest_major:
