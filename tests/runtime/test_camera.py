@@ -15,8 +15,7 @@ from edgecap_runtime import EdgecapError, read_photo
 from edgecap_runtime.camera import addresses, capture, sources
 from edgecap_runtime.camera.frame_filter import assess
 from edgecap_runtime.errors import StuckError
-from edgecap_runtime.language.en import messages
-from edgecap_runtime.narration.faults import FaultDetector, Health
+from edgecap_runtime.narration.faults import Fault, FaultDetector, Health
 from edgecap_runtime.settings import CameraSettings, load_settings
 from tests.helpers import CHECKOUT, noisy, sign, toy_photo, wait_for
 
@@ -156,7 +155,7 @@ def test_a_slow_stream_is_no_fault_until_it_really_stops(monkeypatch, fps, told_
     running.work()
     assert not any(faults)
     pass_time(told_within_s)
-    assert faults[-1] == messages.CAMERA_STOPPED
+    assert faults[-1] is Fault.CAMERA_STOPPED
 
 
 @pytest.mark.parametrize(
