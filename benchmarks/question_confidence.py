@@ -106,7 +106,7 @@ def main(
         guess, evidence, printed = _outcome(case, data, cache, model, threads)
         if not evidence.quality.flaw and checks.may_answer(case.question, guess.text, evidence, printed):
             cases.append(case)
-            thresholds.append(hedged_from(case.question, evidence))
+            thresholds.append(hedged_from(case.question, evidence, printed))
             rows.append((is_right(guess.text, case.answers), 1, *Signals.of(case.question, guess, evidence, printed)))
     table = np.array(rows, float)
     is_correct = table[:, 0]

@@ -316,7 +316,7 @@ def model_may_only_name(question: str, asks_for_a_kind: bool) -> bool:
 
 
 def model_may_judge(question: str) -> bool:
-    """Whether no harm comes of a wrong yes, no or choice: it is about a harmless thing, or has only the table's words."""
+    """Whether a wrong yes, no or choice does no harm: it is about a harmless thing, or has only known words."""
     text = _plain(question)
     words = text.split()
     if _is_only_lit(text):

@@ -106,9 +106,11 @@ def test_the_presence_head_and_print_each_bear_an_answer_out():
     assert spoken(on_the_table, "Cup.", probability=0.6) == "Maybe cup."
     assert spoken(on_the_table, "Scissors.", probability=0.6) is None
     brand = "What brand is this?"
-    assert spoken(brand, "Zorvalia.", CARTON, 0.5) is None
-    assert spoken(brand, "Zorvalia.", CARTON, 0.5, ["ZORVALLA oat drink"]) == "Maybe zorvalia."
-    assert checks.needs_print(brand, Guess("Zorvalia.", 0.5), CARTON)
+    assert spoken(brand, "Zorvalia.", CARTON, 0.7) is None
+    assert spoken(brand, "Zorvalia.", CARTON, 0.7, ["ZORVALLA oat drink"]) == "Maybe zorvalia."
+    assert spoken(brand, "Zorvalia.", CARTON, 0.85) is None
+    assert spoken(brand, "Zorvalia.", CARTON, 0.85, ["Oat drink"]) == "Maybe zorvalia."
+    assert checks.needs_print(brand, Guess("Zorvalia.", 0.7), CARTON)
     assert not checks.needs_print(brand, Guess("Zorvalia.", 0.1), CARTON)  # it is dropped whatever is printed
     assert not checks.needs_print(on_the_table, Guess("Cup.", 0.9), MUG)
 

@@ -37,9 +37,9 @@ def view_refusal(question: str, evidence: Evidence, printed: Sequence[str] = ())
 def needs_print(question: str, guess: Guess, evidence: Evidence) -> bool:
     """Whether OCR is worth the wait: it may bear the answer out, or show that an unknown word is a drug's name."""
     form = open_questions.form_of(question)
-    least = hedged_from(question, evidence)
-    is_enough = confidence(question, guess, evidence) >= least
-    could_help = confidence(question, guess, evidence, [guess.text]) >= least
+    at_best = [guess.text]
+    is_enough = confidence(question, guess, evidence) >= hedged_from(question, evidence)
+    could_help = confidence(question, guess, evidence, at_best) >= hedged_from(question, evidence, at_best)
     return could_help and (form == "name" or not is_enough or has_unknown_word(guess.text, evidence.detections))
 
 
@@ -79,7 +79,9 @@ def checked_answer(
     question: str, guess: Guess, evidence: Evidence, printed: Sequence[str], gendered: bool
 ) -> Reply | None:
     probability = confidence(question, guess, evidence, printed)
-    if probability < hedged_from(question, evidence) or not may_answer(question, guess.text, evidence, printed):
+    if probability < hedged_from(question, evidence, printed):
+        return None
+    if not may_answer(question, guess.text, evidence, printed):
         return None
     # Only its label tells what is in a carton.
     lacks_its_label = is_about_a_kind(question, evidence) and not is_printed(guess.text, printed)

@@ -15,8 +15,9 @@ from edgecap_runtime.model.lexicon import OWN_BODY
 CURVE = Curve((0.29, 0.75, -0.74, -0.47, -0.08, -0.13, 0.02, -0.5, -1.27, 2.51, -0.14))
 PLAIN_FROM = 0.96
 _HEDGED_FROM = 0.68
-# For a name, or for what is in a pack. The wearer has just heard the label, and can weigh the guess against that.
-_KIND_HEDGED_FROM = 0.35
+# Lower, since the wearer has just heard our own name for the thing and its label, and can weigh a guess against those.
+_NAME_HEDGED_FROM = 0.5
+_CONTENTS_HEDGED_FROM = 0.35
 _PACK_FROM = 0.5  # the probability that one is the view's subject
 _SHARP = 0.6  # beyond this, more sharpness tells nothing
 _SAME_WORD = 0.85  # the similarity of two spellings, which lets OCR miss one letter of a long word
@@ -78,9 +79,14 @@ def confidence(question: str, guess: Guess, evidence: Evidence, printed: Sequenc
     return CURVE.probability(Signals.of(question, guess, evidence, printed))
 
 
-def hedged_from(question: str, evidence: Evidence) -> float:
-    is_beyond_our_heads = evidence.shows_a_pack or open_questions.form_of(question) == "name"
-    return _KIND_HEDGED_FROM if is_beyond_our_heads and is_about_a_kind(question, evidence) else _HEDGED_FROM
+def hedged_from(question: str, evidence: Evidence, printed: Sequence[str] = ()) -> float:
+    """With no print in view the model has nothing to go by, and gives any cup a famous brand."""
+    has_print = any(map(str.isalpha, "".join(printed)))
+    if not (has_print and is_about_a_kind(question, evidence)):
+        return _HEDGED_FROM
+    if open_questions.form_of(question) == "name":
+        return _NAME_HEDGED_FROM
+    return _CONTENTS_HEDGED_FROM if evidence.shows_a_pack else _HEDGED_FROM
 
 
 def is_about_a_kind(question: str, evidence: Evidence) -> bool:
