@@ -75,6 +75,7 @@ def _pytorch_jobs(threads: int) -> Iterator[tuple[str, Job]]:
 
     torch.set_num_threads(threads)
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     transformers.AttentionInterface.register("by_head", by_head)
     source = {"pretrained_model_name_or_path": DEFAULT_VLM, "revision": REVISIONS[DEFAULT_VLM]}
     tokeniser = transformers.AutoTokenizer.from_pretrained(**source)
