@@ -26,11 +26,13 @@ import typer
 from virtual_microphone import VirtualMicrophone, spoken
 
 from edgecap.evaluation.bench.table import markdown
+from edgecap.speech_models import find_speech_model
 from edgecap_runtime import Assistant, Captioner
 from edgecap_runtime.camera.photos import read_photo
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import open_messages, open_questions
+from edgecap_runtime.listening import MATCHER, RECOGNISER
 from edgecap_runtime.model.vlm_folder import DEFAULT_VLM, REVISIONS, prepare_vlm
 from edgecap_runtime.settings import ServerSettings
 from edgecap_runtime.vlm.answerer import Answerer
@@ -139,6 +141,8 @@ def _llama_cpp_ms(url: str, rounds: int) -> tuple[float, str]:
 
 def _live_rows(model: str | None, threads: int, rounds: int, idle: bool) -> Iterator[tuple[str, str]]:
     """The real program, through ALSA in real time. The wait for silence is part of each time."""
+    for name in (MATCHER, RECOGNISER):  # or else the first request would be told of a download
+        find_speech_model(name)
     keyboard, terminal = pty.openpty()
     with tempfile.TemporaryDirectory() as folder:
         microphone = VirtualMicrophone(Path(folder))
