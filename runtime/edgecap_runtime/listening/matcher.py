@@ -9,6 +9,7 @@ from edgecap_runtime import safety
 from edgecap_runtime.intent import Action, Intent
 from edgecap_runtime.language.en import grammar
 from edgecap_runtime.language.en.examples import examples, words_of
+from edgecap_runtime.language.en.print_questions import action_for_fact
 from edgecap_runtime.listening.vote import elect
 
 _MOST_PARTS = 3
@@ -94,8 +95,16 @@ class Matcher:
         # Whichever of two ways to look is taken, a question about the view gets a look.
         is_clear = margin >= _LEAST_MARGIN or (is_question and action in _LOOKS)
         if is_clear and scores[action] >= _least_score(action, text):
-            return _Clause(text, action, is_sure=action in _LOOKS or action in _REFUSED or action == "remember")
-        return _Clause(text, "open" if is_question else None, is_sure=False)
+            is_sure = action in _LOOKS or action in _REFUSED or action == "remember"
+            return _narrowed(_Clause(text, action, is_sure))
+        return _narrowed(_Clause(text, "open" if is_question else None, is_sure=False))
+
+
+def _narrowed(clause: _Clause) -> _Clause:
+    """A question that names a fact of print gets that fact, and not a thing's name or a model's guess."""
+    is_vague = clause.action in ("open", "holding") or (not clause.action and not grammar.is_statement(clause.text))
+    action = action_for_fact(grammar.core(clause.text)) if is_vague else None
+    return replace(clause, action=action) if action and grammar.may_mean(action, clause.text) else clause
 
 
 def _least_score(action: Action | None, text: str) -> float:
@@ -127,7 +136,7 @@ def _fixed(text: str) -> _Clause | None:
         if words in examples():
             return _Clause(text, examples()[words])
     action = grammar.fixed_action(core)
-    return _Clause(text, action) if action else None
+    return _narrowed(_Clause(text, action)) if action else None
 
 
 def _joined(text: str, clauses: list[_Clause]) -> Intent:

@@ -3,6 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
+from edgecap_runtime.intent import Action
 from edgecap_runtime.language.en.print_cues import ALLERGENS, DIETS
 
 FactKind = Literal[
@@ -93,18 +94,21 @@ _KINDS: list[tuple[FactKind, str]] = [
     ("expiry", r"\b(?:out of|in|past its) date\b|\bgo(?:es|ne)? (?:bad|off)\b|\bstill (?:good|fresh|valid)\b"),
     ("expiry", r"shelf life"),
     ("expiry", r"\bhow long\b.*\b(?:keep|last|good|valid)\b|\bwhen\b.*\b(?:use|eat|drink|consume|used|eaten)\b.* by\b"),
-    ("expiry", r"\blast day\b|\b(?:until|till?) when\b|\bbb date|\brun out\b|\bwhen\b.*\b(?:spoil|throw)"),
+    ("expiry", r"\blast day\b|\b(?:until|till?) when\b|\bbb date|\bwhen\b.*\bruns? out\b|\bwhen\b.*\b(?:spoil|throw)"),
     ("due", r"\bdue date\b|\bwhen\b.*\b(?:due|pay)\b|\bdeadline"),
     ("date", r"\bdated?\b"),
     ("nutrient", rf"\bhow (?:much|many)\b.*\b(?:{_NUTRIENT}|alcohol|servings)\b|\bcalor|\bnutrition|\bserving size"),
     ("nutrient", rf"\b(?:{_NUTRIENT}|alcohol) (?:content|count|level|percent\w*)"),
     ("nutrient", rf"\b(?:amount of|total) (?:{_NUTRIENT})\b"),
-    ("dose", r"\bdos(?:e|es|age|ing)\b|\bhow (?:many|much|often)\b.*\b(?:take|taken|give|swallow)\b|\bhow often\b"),
-    ("dose", rf"\b(?:how|when) (?:do|should|can|to)\b.*\btake\b|\b(?:directions|instructions)\b.*\b(?:{_MEDICINE})\b"),
+    ("dose", r"\bdos(?:e|es|age|ing)\b|\bhow (?:many|much|often)\b.*\b(?:take|taken|swallow)\b|\bhow often\b"),
+    ("dose", r"\bhow (?:many|much)\b.*\b(?:i|we|to) give\b"),
+    ("dose", rf"\b(?:directions|instructions)\b.*\b(?:{_MEDICINE})\b"),
+    ("dose", r"\b(?:how|when) (?:do|should|can|to)\b.*\btake\b(?!.*\b(?:off|out|apart|picture|photo|bus|train)\b)"),
     ("dose", r"\bcan (?:a |my )?\w+ take (?:this|these|it|them)\b"),
     ("strength", r"\b(?:milligrams?|mg|micrograms?|strength)\b|\bhow strong\b"),
     ("contains", rf"\b(?:{_HAS}) (?:\w+ ){{0,2}}(?:{_ALLERGEN})(?:e?s)?\b"),
     ("contains", rf"\b(?:{_ALLERGEN}|fat|salt)(?:e?s)? free\b|\bfree (?:of|from)\b|\b(?:{'|'.join(DIETS)}|allergic)\b"),
+    ("contains", r"\bmay contain"),
     ("contains", rf"\b(?:suitable|safe|ok|okay) for\b|\b(?:{_ALLERGEN})(?:e?s)? in (?:it|this|these|here|there)\b"),
     ("ingredients", r"\bingredient|\ballerg(?:ens?|ies|y (?:advice|information|warnings?))\b"),
     ("ingredients", r"\bmade (?:of|from|with)\b"),
@@ -128,10 +132,16 @@ _KINDS: list[tuple[FactKind, str]] = [
     ("author", r"\bauthor\b|\bwho (?:wrote|is (?:this|the) book by)"),
     ("total", r"\btotal\b|\bhow much\b.*\b(?:owe|pay|paid|spend|spent|charged|due|receipt|invoice|come to|came to)\b"),
     ("total", r"\b(?:amount|balance) (?:due|owed|to pay|payable)|\bhow much\b.*\b(?:bill|check|cheque) (?:is )?for\b"),
-    ("total", r"\bwhat\b.*\b(?:owe|pay|paid|spend|charged|comes? to|came to|add up to)\b"),
+    ("total", r"\bwhat\b.*\b(?:owe|pay(?! attention)|paid|spend|charged|comes? to|came to|add up to)\b"),
+    ("total", r"\bhow much (?:is|was) (?:the|my|our) (?:bill|check)$"),
     ("total", r"\b(?:amount|sum)\b.*\b(?:receipt|invoice|bill)\b|\bfinal amount|\bthe (?:sum|damage)$|\bbottom line"),
     ("display", rf"\b(?:{_APPLIANCE})\b.*\b(?:say|read|reading|show|showing|set|at|on|register)s?\b|\bdisplay"),
-    ("display", r"\btemperature\b"),
+    ("display", r"\btemperature\b|\bhow (?:hot|warm|cold) is (?:the|my) (?:oven|fridge|freezer)|\bthe reading$"),
+    (
+        "display",
+        r"\bhow (?:many|much) (?:\w+ )?did i (?:pump|put in)|\bhow many lit(?:re|er)s$|\bminutes (?:are )?left",
+    ),
+    ("display", r"\b(?:digits?|figures?) (?:\w+ )?on (?:the|this) screen"),
     ("display", rf"\b(?:number|time|reading|setting|left|weight)\b.*\b(?:{_APPLIANCE})\b(?! from)"),
     ("display", r"\bblood (?:pressure|sugar)|\btime (?:is )?left|\bmy weight|\bdo i weigh"),
     ("money", r"\bdenomination|\bcurrency\b|\bbank ?notes?\b"),
@@ -139,7 +149,7 @@ _KINDS: list[tuple[FactKind, str]] = [
         "money",
         rf"\b(?:how much|value|worth|what|which)\b(?!.*\b(?:written|read)).*\b(?:{_MONEY})\b(?! say)",
     ),
-    ("money", r"\b(?:dollar|euro|pound|rupee) (?:bill|note)"),
+    ("money", r"\b(?:dollar|euro|pound|rupee) (?:bill|note)|\bhow many (?:dollars|euros|rupees|kronor)\b"),
     ("money", r"\b(?:is|be) (?:this )?an? (?:\d+|one|five|ten|twenty|fifty|hundred)$"),
     ("size", r"\b(?:size|weighs?|weight|ounces|grams|kilograms|litres|liters|volume)\b|\bhow many pounds"),
     ("size", r"\bhow (?:big|heavy)|\bhow much is in\b"),
@@ -154,6 +164,20 @@ _KINDS: list[tuple[FactKind, str]] = [
     ),
 ]
 _PATTERNS = [(kind, re.compile(pattern)) for kind, pattern in _KINDS]
+# The words for these seldom mean anything else. A name, a date or directions may well be asked of the scene.
+_ONLY_PRINT_TELLS: tuple[FactKind, ...] = (
+    *("expiry", "made", "due", "total", "sender", "recipient", "telephone"),
+    *("dose", "strength", "cooking", "nutrient", "flavour"),
+)
+_NARROWED: dict[FactKind, re.Pattern[str]] = {  # and for these, only some of the words
+    "contains": re.compile(r"\bfree$|\bmay contain|^any .* in (?:it|this|these)$"),
+    "ingredients": re.compile(r"\ballerg"),
+    "display": re.compile(r"\b(?:what|is this)\b.*\btemperature\b|\bset (?:to|at)$|^how (?:much|many|hot|warm|cold)\b"),
+    "size": re.compile(r"\bwhat size\b|\bhow many (?:ounces|grams|litres|liters|pounds)\b"),
+    "number": re.compile(r"\b(?:serial|model|lot|batch) number"),
+    "code": re.compile(r"\bwhat\b.*\b(?:in|on) (?:this|the) (?:bar ?code|qr)|\bupc\b"),
+    "money": re.compile(r"\b(?:is|s) this (?:money|currency|bank ?note)|^how many \w+ (?:is|are) (?:this|these)$"),
+}
 _FILLER = frozenset(
     """a about all also am an and any anyone anything are as at be been but by can could did do does for from get give
     go going got had has have hello help here hey hi how i i'd i'm if in is it it's its just kind know let like long
@@ -165,8 +189,20 @@ _FILLER = frozenset(
 )
 
 
+def action_for_fact(words: str) -> Action | None:
+    """For words that plainly name a fact which only print can give."""
+    kind = parse_question(words).kind
+    if kind in _ONLY_PRINT_TELLS or (kind in _NARROWED and _NARROWED[kind].search(_bare(words))):
+        return kind if kind == "money" or kind == "code" else "fact"
+    return None
+
+
+def _bare(words: str) -> str:
+    return " ".join(re.findall(r"\w+", words.casefold()))
+
+
 def parse_question(words: str) -> FactQuestion:
-    text = " ".join(re.findall(r"\w+", words.casefold()))
+    text = _bare(words)
     kind: FactKind = next((kind for kind, pattern in _PATTERNS if pattern.search(text)), "other")
     content = tuple(dict.fromkeys(word for word in text.split() if word not in _FILLER))
     if kind == "contains":
