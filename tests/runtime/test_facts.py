@@ -160,7 +160,7 @@ def test_an_allergen_that_is_not_read_is_never_said_to_be_absent():
 def test_a_dose_is_whole_and_ends_with_a_caution():
     rows = "Directions", "Adults|10 ml", "6 to 12 years|5 ml", "Storage: keep cool.", "Never with alcohol."
     fact = asked("what is the dose", *rows)
-    whole = "Directions Adults 10 ml 6 to 12 years 5 ml, Never with alcohol."
+    whole = "Directions Adults 10 ml; 6 to 12 years 5 ml, Never with alcohol."
     assert fact.text == f"It says: {whole} End of text. {say.CHECK_THE_DOSE}"
     assert "10 millilitres" in fact_reply(fact).spoken[0].text
 

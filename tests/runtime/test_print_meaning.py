@@ -9,6 +9,8 @@ from edgecap_runtime import read_photo
 from edgecap_runtime.assistant import Assistant
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import print_messages
+from edgecap_runtime.language.en.print_questions import FactQuestion
+from edgecap_runtime.reading.facts.answer import find_fact
 from edgecap_runtime.reading.ocr import TextReader
 from edgecap_runtime.reading.passages import label_reply, page_reply, passages
 from tests.helpers import CHECKOUT, sign
@@ -46,6 +48,14 @@ def test_words_are_not_joined_across_packs(reader):
 def test_a_tables_rows_stay_together(reader):
     lines = reader.read(read_photo(FOLDER / "table.jpg"))
     assert lines[::3] == ["Aspirin 75 mg One each morning", "Ibuprofen 200 mg Only if needed"]
+
+
+def test_a_tables_row_is_not_heard_to_run_on_into_the_next(reader):
+    frame = read_photo(FOLDER / "table.jpg")
+    page = reader.page(frame)
+    heard = " ".join(each.text for each in page_reply(page, frame).spoken)
+    assert "Metformin 500 milligrams Two with dinner. Warfarin 3 milligrams One at night. Ibuprofen" in heard
+    assert "Two with dinner; Warfarin" in find_fact(page, FactQuestion("dose")).text
 
 
 def test_two_lists_of_prices_side_by_side_are_read_one_after_the_other():

@@ -1,15 +1,18 @@
 """What was read in one view. Nothing here needs the OCR models, so any process may hold a page."""
 
+import itertools
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from edgecap_runtime.language.en.print_messages import UNREADABLE, Edge, doubted
 from edgecap_runtime.model.backends import Floats
-from edgecap_runtime.reading.boxes import around
+from edgecap_runtime.reading.boxes import around, gaps_between, thickness_of
 
 _FIGURE = re.compile(r"\d+(?:[.,:] ?\d+)*")
+_SAME_PHRASE = 1.0  # the widest gap within one, in heights of its line
 
 
 class Line(NamedTuple):
@@ -97,6 +100,24 @@ class Page(NamedTuple):
 
 def _with_doubts(line: Line) -> Line:
     return line if line.second is None else line._replace(text=doubted(line.text, line.unconfirmed(line.text)))
+
+
+def phrases_of(row: tuple[Line, ...]) -> Iterator[tuple[Line, ...]]:
+    """The runs of its parts that no wide gap divides."""
+    run = [row[0]]
+    for before, part in itertools.pairwise(row):
+        if gaps_between(before.box, part.box)[0] > _SAME_PHRASE * thickness_of(before.box):
+            yield tuple(run)
+            run = []
+        run.append(part)
+    yield tuple(run)
+
+
+def is_table_break(row: tuple[Line, ...], below: tuple[Line, ...]) -> bool:
+    """Whether they are rows of a table with no mark between them, so that one's dose could pass for the other's."""
+    if not row[-1].text[-1:].isalnum() or below[0].text[:1].islower():
+        return False
+    return all(len(list(phrases_of(each))) > 1 for each in (row, below))
 
 
 def text_of(parts: tuple[Line, ...] | list[Line]) -> str:

@@ -11,20 +11,24 @@ from edgecap_runtime.camera.preprocess import Pixels, in_colour
 from edgecap_runtime.language.en import messages, print_answers, print_messages
 from edgecap_runtime.language.en.print_messages import UNREADABLE, Edge
 from edgecap_runtime.language.en.print_speech import normalize
+from edgecap_runtime.reading.page import Page, is_table_break
 from edgecap_runtime.reply import Reply
 from edgecap_runtime.utterance import Utterance
 
 if TYPE_CHECKING:
     from edgecap_runtime.reading.facts.answer import Fact
-    from edgecap_runtime.reading.page import Page
 
 _PASSAGE_LENGTH = 160  # in characters, so that a long page starts at once
 _SHORT_LINE = 30  # a longer one is taken to run on into the next
 
 
-def page_reply(page: "Page", frame: Pixels) -> Reply:
+def page_reply(page: Page, frame: Pixels) -> Reply:
     """A figure that a second reading did not agree with gets its doubt."""
     lines = page.lines_with_doubts
+    has_gaps = bool(page.cut_off) or lines != page.lines or any(UNREADABLE in line for line in page.lines)
+    for index, (row, below) in enumerate(itertools.pairwise(page.rows)):
+        if is_table_break(row, below):
+            lines[index] += "."
     spoken = tuple(passages(lines, assess(in_colour(frame)).flaw, page.cut_off))
     if not spoken[-1].resumed:  # there is nothing to quote
         return Reply.of(*spoken, kind="declined")
@@ -32,7 +36,6 @@ def page_reply(page: "Page", frame: Pixels) -> Reply:
     sentences = [print_messages.TEXT_SAYS, written, print_messages.END_OF_TEXT.text]
     if page.cut_off:
         sentences.insert(0, print_messages.runs_off(page.cut_off))
-    has_gaps = bool(page.cut_off) or lines != page.lines or any(UNREADABLE in line for line in page.lines)
     return Reply("quotation", " ".join(sentences), has_gaps, spoken)
 
 
@@ -69,7 +72,8 @@ def passages(lines: list[str], flaw: Flaw | None = None, cut_off: tuple[Edge, ..
     if not any(map(str.isalnum, "".join(lines))):
         hint = f" {messages.as_sentence(messages.HINTS[flaw])}" if flaw and flaw in ("dark", "blurred") else ""
         return [Utterance("answer", (print_messages.ALL_UNREADABLE if lines else print_messages.NO_TEXT) + hint)]
-    text = " ".join(line + "," * _ends_in_pause(line, after) for line, after in itertools.pairwise([*lines, ""]))
+    pairs = itertools.pairwise([*lines, ""])
+    text = " ".join(f"{line}," if _ends_in_pause(line, after) else line for line, after in pairs)
     utterances = _resumable(_pack(normalize(print_messages.quotable(text))))
     utterances[0] = replace(utterances[0], text=utterances[0].resumed)
     # It comes first, since half a sentence can mislead, and the wearer may rather aim again than hear it.

@@ -154,7 +154,10 @@ DOSING = words(
     r"""take[ns]?; swallow\w*; chew\w*; apply; inhale; inject; dissolve; give; daily; a day; every; hours?; bedtime;
     morning; night; meals?; adults?; child\w*; elderly; exceed; max\w*; doctor; pharmacist; pregnan\w+; overdose"""
 )
-DOSE_VERBS = words(r"take; swallow; chew; apply; inhale; inject; dissolve; (?:once|twice|times) (?:a|per) day; daily")
+DOSE_VERBS = words(
+    r"""take; swallow; chew; apply; inhale; inject; dissolve; (?:once|twice|times) (?:a|per) day; daily;
+    (?:one|two|three|four|half) (?:each|every|at|in the) (?:day|morning|evening|night|bedtime)"""
+)
 COOKING_VERBS = words(
     r"""(?:pre|re)?heat\w*; cook\w*; bake; boil\w*; simmer; stir; pierce; fry; defrost; thaw; stand; drain; minutes?;
     mins?; frozen; piping"""

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from edgecap_runtime.language.en.print_answers import Lead
 from edgecap_runtime.language.en.print_cues import FULL_STOP, HEADING, QUALIFIER
-from edgecap_runtime.reading.boxes import around, gaps_between, height_of, thickness_of
-from edgecap_runtime.reading.page import Line, Page, text_of
+from edgecap_runtime.reading.boxes import around, gaps_between, height_of
+from edgecap_runtime.reading.page import Line, Page, is_table_break, phrases_of, text_of
 
 # In heights of a line.
 _SAME_BLOCK = 1.0
-_SAME_PHRASE = 1.0
 _FOOTNOTE_MARKS = "*†"
 
 
@@ -45,13 +44,7 @@ def quote_of(pieces: Iterable[Sentence | Line], lead: Lead = Lead.SAYS, is_guess
 def phrases(page: Page) -> Iterator[tuple[Line, ...]]:
     """The runs of each row's parts that no wide gap divides."""
     for row in page.rows:
-        run = [row[0]]
-        for before, part in itertools.pairwise(row):
-            if gaps_between(before.box, part.box)[0] > _SAME_PHRASE * thickness_of(before.box):
-                yield tuple(run)
-                run = []
-            run.append(part)
-        yield tuple(run)
+        yield from phrases_of(row)
 
 
 def blocks(page: Page) -> list[list[tuple[Line, ...]]]:
@@ -72,8 +65,10 @@ def sentences(page: Page) -> list[Sentence]:
     found = []
     for block in blocks(page):
         parts = [part for row in block for part in row]
-        text = " ".join(part.text for part in parts)
-        starts = list(itertools.accumulate((len(part.text) + 1 for part in parts), initial=0))
+        row_ends = {id(row[-1]) for row, below in itertools.pairwise(block) if is_table_break(row, below)}
+        texts = [f"{part.text};" if id(part) in row_ends else part.text for part in parts]
+        text = " ".join(texts)
+        starts = list(itertools.accumulate((len(each) + 1 for each in texts), initial=0))
         cuts = {0, len(text), *(stop.end() for stop in FULL_STOP.finditer(text))}
         cuts |= {start for start in starts[:-1] if HEADING.match(text[start:])}
         for start, end in itertools.pairwise(sorted(cuts)):
