@@ -133,7 +133,9 @@ def asks_yes_or_no(text: str) -> bool:
 
 
 def is_question(text: str) -> bool:
-    return "?" in text or fits(GRAMMAR.frames["question"], core(text))
+    if "?" in text or fits(GRAMMAR.frames["question"], core(text)):
+        return True
+    return core(text).startswith(("the ", "its ")) and fits(GRAMMAR.frames["indirect_question"], plain(text))
 
 
 def asks_the_device(text: str) -> bool:
