@@ -176,6 +176,21 @@ def speech_models(shared_folder):
 
 
 @pytest.fixture(scope="session")
+def real_vlm(made_once):
+    """The folder of SmolVLM's export, which takes a minute."""
+    from edgecap_runtime.model.vlm_folder import cached_folder, prepare_vlm
+
+    with pytest.MonkeyPatch.context() as patch:
+
+        def export(cache):
+            patch.setenv("XDG_CACHE_HOME", str(cache))
+            prepare_vlm()
+
+        patch.setenv("XDG_CACHE_HOME", str(made_once("real vlm", export)))
+        return cached_folder()
+
+
+@pytest.fixture(scope="session")
 def tiny_vlm(made_once):
     """A random vision-language model: its `source` as Hugging Face stores it, and its export, `folder`, in `cache`."""
     from edgecap_runtime.model.vlm_folder import cached_folder, prepare_vlm

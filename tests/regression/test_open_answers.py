@@ -7,21 +7,13 @@ import pytest
 from edgecap.evaluation.questions import ask_all, questions_report
 from edgecap_runtime import Assistant, Captioner
 from edgecap_runtime.camera.photos import read_photo
-from edgecap_runtime.model.vlm_folder import cached_folder, prepare_vlm
 from tests.helpers import CHECKOUT
 
 
 @pytest.fixture(scope="module")
-def assistant(exported, made_once, speech_models):
+def assistant(exported, real_vlm, speech_models):
     assistant = Assistant(Captioner.load(exported("siglip2-base")[0], threads=1), threads=1, find_model=speech_models)
-    with pytest.MonkeyPatch.context() as patch:
-
-        def export(cache):
-            patch.setenv("XDG_CACHE_HOME", str(cache))
-            prepare_vlm()
-
-        patch.setenv("XDG_CACHE_HOME", str(made_once("real vlm", export)))
-        assistant.session.vlm.folder = cached_folder()
+    assistant.session.vlm.folder = real_vlm
     return assistant
 
 

@@ -20,7 +20,6 @@ from edgecap.data import labelling
 from edgecap.data.caption_sets import CaptionSet
 from edgecap.data.labeller import MAX_WORDS, Hint, Labeller, tidy
 from edgecap_runtime.errors import EdgecapError
-from edgecap_runtime.model.vlm_folder import prepare_vlm
 from tests.helpers import CHECKOUT, COLOURS, toy_photo, write_video
 from tests.tiny_vlm import WORDS
 
@@ -215,8 +214,8 @@ def test_the_wearer_recipe_is_balanced_with_head_camera_frames_early(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_real_model_names_what_it_sees():
-    labeller = Labeller(prepare_vlm())
+def test_the_real_model_names_what_it_sees(real_vlm):
+    labeller = Labeller(real_vlm)
     circle = cv2.circle(np.full((240, 320, 3), 255, np.uint8), (160, 120), 80, COLOURS["red"], -1)
     free = labeller.caption(circle, Hint())
     hinted = labeller.caption(circle, Hint("ball"))

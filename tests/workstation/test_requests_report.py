@@ -115,6 +115,7 @@ def test_no_other_action_passes_a_models_words_on(soothing, bundle):
     captioner = Captioner.load(bundle, threads=1)
     captioner.look = lambda _: view("", 0.0, detections({"a dog": 0.9}, {"a wall": 0.9}))
     soothed = set()
+    # These need more of a view than one written by hand has. "More" takes only names of the table from the model.
     for action in TABLE.keys() - {"remember", "find", "more", "describe"}:
         intent = Intent("What brand is this?", action)
         if "tranquil" in soothing(captioner, "Tranquil", has_server=True).ask(intent, toy_photo("red")).text:
