@@ -1,9 +1,7 @@
 """--annotate loses neither its recording nor its input."""
 
 import resource
-import shutil
 import signal
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +11,7 @@ from edgecap_runtime.camera import recorder
 from edgecap_runtime.camera.capture import Frame
 from edgecap_runtime.camera.sources import Video
 from edgecap_runtime.settings import CameraSettings
-from tests.helpers import edgecap, refusal, running, toy_photo, write_video
+from tests.helpers import edgecap, refusal, running, toy_photo, wait_for, write_video
 
 
 @pytest.mark.parametrize(
@@ -46,28 +44,45 @@ def test_run_refuses_a_camera_in_the_settings_that_it_would_overwrite(bundle, tm
     assert video.read_bytes() == before
 
 
-@pytest.mark.parametrize("limit", ["disk", "file size"])
-def test_running_out_of_room_is_reported_and_what_was_recorded_plays(tmp_path, monkeypatch, limit):
-    path, room = tmp_path / "out.mp4", 1 << 20
-    if limit == "disk":
-        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=room - path.stat().st_size))
-    else:
-        monkeypatch.setattr(resource, "getrlimit", lambda _: (room, room))
+class Noise:
+    """A camera whose first frame is long past, so that the recorder never waits."""
+
     random = np.random.default_rng(0)
 
-    class Noise:
-        """Its first frame is long past, so the recorder never waits."""
+    @property
+    def newest(self):
+        return Frame(1, -1e9, self.random.integers(256, size=(48, 64, 3), dtype=np.uint8))
 
-        newest = property(lambda _: Frame(1, -1e9, random.integers(256, size=(48, 64, 3), dtype=np.uint8)))
+    def frame_after(self, _):
+        return self.newest
 
-        def frame_after(self, _):
-            return self.newest
 
-    with pytest.raises(EdgecapError, match="Cannot write any more") as caught:
-        recorder.Annotator(path, Noise(), bool).work()
-    assert f"first {len(list(Video(path).timed_frames())) / 10:.1f} seconds" in caught.value.fix
-    assert room / 4 < path.stat().st_size < room
+def test_running_out_of_room_is_reported_and_what_was_recorded_plays(tmp_path):
+    path = tmp_path / "out.mp4"
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2 << 20, limits[1]))
+    try:
+        with pytest.raises(EdgecapError, match=r"Cannot write any more.*File too large"):
+            recorder.Annotator(path, Noise(), bool).work()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert len(list(Video(path).timed_frames())) >= 10
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_full_disk_is_reported(tmp_path):
+    (tmp_path / "out.mp4").symlink_to("/dev/full")
+    with pytest.raises(EdgecapError, match="No space left"):
+        recorder.Annotator(tmp_path / "out.mp4", Noise(), bool).work()
+
+
+def test_a_killed_program_leaves_a_recording_that_plays(bundle, stream, tmp_path):
+    path = tmp_path / "out.mp4"
+    with running(bundle, "--camera", stream.url, "--mute", "--annotate", path) as (process, events):
+        next(events)
+        wait_for(lambda: path.exists() and path.read_bytes().count(b"moof") >= 2)  # the index of a second
+        process.kill()
+    assert len(list(Video(path).timed_frames())) >= 10
 
 
 def test_a_closed_terminal_leaves_a_recording_that_plays(bundle, stream, tmp_path):

@@ -1,13 +1,9 @@
 """Records the camera's view with what was said, and when, so that a sighted builder can review a walk."""
 
-import errno
 import os
-import resource
-import shutil
-import tempfile
 import textwrap
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import cv2
@@ -15,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from edgecap_runtime.camera.addresses import reads_file
-from edgecap_runtime.camera.capture import Capture
+from edgecap_runtime.camera.capture import Capture, Frame
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.settings import CameraSettings
@@ -23,7 +19,10 @@ from edgecap_runtime.system.worker import Worker
 from edgecap_runtime.utterance import Utterance
 
 _FPS, _WIDTH, _LINE_HEIGHT, _LINES, _LINE_LENGTH = 10, 640, 22, 4, 68
-_BUFFERED_BYTES, _INDEX_BYTES_PER_FRAME = 512 << 10, 16  # FFmpeg writes 256 kB at a time
+_BITS_PER_S = 2_000_000
+# A plain MP4 is unreadable without the index at its end. This one is written a second at a time, each with its own
+# index, and becomes a plain one when it is closed.
+_SURVIVES_A_KILL = {"movflags": "hybrid_fragmented", "frag_duration": "1000000", "flush_packets": "1"}
 _COLOURS = {"fault": (255, 90, 90), "hint": (255, 210, 80)}
 _SPEAKING, _SAID = (255, 255, 255), (140, 140, 140)
 
@@ -36,12 +35,14 @@ def check_not_the_source(path: Path, video: Path | None, camera: CameraSettings)
 def check_destination(path: Path) -> None:
     if path.suffix.lower() != ".mp4" or not path.parent.is_dir() or path.is_dir():
         raise EdgecapError(f"Cannot record to {path}.", "Name a .mp4 file in a folder that exists.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise EdgecapError(f"Cannot write {path}.", "Check that you may write there.")
 
 
 class Annotator(Worker):
     """Its frames follow the clock, so the file keeps step with --audio-out, and shows a stalled camera as one."""
 
-    _join_timeout_s = 5.0  # an MP4 is unreadable until it is closed
+    _join_timeout_s = 5.0  # for the last second, and the index
 
     def __init__(self, path: Path, capture: Capture, is_speaking: Callable[[], bool]) -> None:
         super().__init__()
@@ -52,45 +53,35 @@ class Annotator(Worker):
         self._said = utterance, t
 
     def work(self) -> None:
+        import av  # only now, since it is large
+
         while not (first := self._capture.frame_after(0)):
             if self.stopping.is_set():
                 return
         height, width = first.upright().shape[:2]
-        size = _WIDTH, min(max(round(height / width * _WIDTH / 2) * 2, 2), 2 * _WIDTH)
-        whole = _WIDTH, size[1] + _LINES * _LINE_HEIGHT
-        writer = cv2.VideoWriter(str(self._path.absolute()), cv2.VideoWriter.fourcc(*"mp4v"), _FPS, whole)
-        if not writer.isOpened():
-            raise EdgecapError(f"Cannot write {self._path}.", "Check that you may write there.")
-        written = 0
+        height = min(max(round(height / width * _WIDTH / 2) * 2, 2), 2 * _WIDTH)
         try:
-            with tempfile.TemporaryFile(dir=self._path.resolve().parent) as reserve:
-                while not written or not self.stopping.wait(first.time + written / _FPS - time.monotonic()):
-                    view = cv2.resize((self._capture.newest or first).upright(), size, interpolation=cv2.INTER_AREA)
-                    frame = np.vstack([view, self._banner(written / _FPS)])
-                    self._make_room(reserve.fileno(), written)
-                    writer.write(frame)
-                    written += 1
-        except OSError as error:
+            with av.open(str(self._path.absolute()), "w", "mp4", container_options=_SURVIVES_A_KILL) as file:
+                stream = file.add_stream("mpeg4", _FPS)
+                stream.width = _WIDTH
+                stream.height = height + _LINES * _LINE_HEIGHT
+                stream.bit_rate = _BITS_PER_S
+                stream.thread_count = 1  # the captions come first
+                for pixels in self._frames(first, height):
+                    file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "bgr24")))
+                file.mux(stream.encode())
+        except (OSError, av.FFmpegError) as error:
             raise EdgecapError(
                 f"Cannot write any more to {self._path}: {error.strerror}.",
-                f"It holds the first {written / _FPS:.1f} seconds. Free space, or record elsewhere.",
+                "What it holds so far can be played. Free space, or record elsewhere.",
             ) from None
-        finally:
-            writer.release()
-        if not cv2.VideoCapture(str(self._path.absolute()), cv2.CAP_FFMPEG).grab():
-            raise EdgecapError(f"{self._path} could not be written whole.", "Check the disk, and its free space.")
 
-    def _make_room(self, reserve: int, frames: int) -> None:
-        """OpenCV reports no failed write, and an MP4 is unreadable without the index at its end.
-
-        So we stop before a write can fail, and hold the index's space in case another program fills the disk.
-        """
-        needed = _BUFFERED_BYTES + _INDEX_BYTES_PER_FRAME * frames
-        os.posix_fallocate(reserve, 0, needed)
-        if shutil.disk_usage(self._path).free < _BUFFERED_BYTES:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < self._path.stat().st_size + needed:
-            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
+    def _frames(self, first: Frame, height: int) -> Iterator[Pixels]:
+        written = 0
+        while not written or not self.stopping.wait(first.time + written / _FPS - time.monotonic()):
+            view = cv2.resize((self._capture.newest or first).upright(), (_WIDTH, height), interpolation=cv2.INTER_AREA)
+            yield np.vstack([view, self._banner(written / _FPS)])
+            written += 1
 
     def _banner(self, t: float) -> Pixels:
         banner = Image.new("RGB", (_WIDTH, _LINES * _LINE_HEIGHT))
