@@ -1,5 +1,6 @@
 PYTHON ?= python3
 ARGS ?=
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # COMMAND:PACKAGE, or :PACKAGE for one that has no command. The device installer is tested on Debian's own OpenCV.
@@ -102,10 +103,17 @@ test-packages:
 	@PYTHON='$(PYTHON)' scripts/system-packages.sh $(TEST_PACKAGES)
 
 $(BIN)/pip: | speech-packages
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 15))' || \
+		{ echo "edgecap needs Python 3.10 to 3.14: name one, as in make PYTHON=python3.12." >&2; exit 1; }
 	@$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing edgecap into .venv. PyTorch is large, so this takes a few minutes." >&2
+ifeq ($(shell uname -m),aarch64)
+	@# On Arm, PyPI's PyTorch brings gigabytes of CUDA packages, which are for servers and not for boards.
+	@$(INSTALL) --no-deps --index-url $(TORCH_INDEX) torch >&2 || \
+		{ echo "Cannot install PyTorch's CPU build from $(TORCH_INDEX): connect, or set TORCH_INDEX." >&2; exit 1; }
+endif
 	@$(INSTALL) --editable . >&2
 	@touch $@
 
