@@ -11,6 +11,7 @@ here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 checkout=$(dirname "$here")
 bundle="" board="" prefix="" python=/usr/bin/python3
 gpu_fault="" # why a Jetson cannot use TensorRT, if it cannot
+camera_fault="" # why a Jetson cannot use a CSI camera, if it cannot
 speech_fault="" # why a model for listening or a voice is missing, if one is
 
 say() { echo "$*" >&2; }
@@ -49,9 +50,20 @@ apt_install() {
     DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "$@"
 }
 
+is_installed() {
+    dpkg-query -W -f '${Status}' "$1" 2>/dev/null | grep -q "ok installed"
+}
+
+# Its version must be that of the flashed system.
+install_from_nvidia() {
+    apt-get update -qq
+    apt_install "$1=$(dpkg-query -W -f '${Version}' nvidia-l4t-core)"
+}
+
 install_system_packages() {
-    # PyPI has no evdev wheel for Arm.
-    local packages=(espeak-ng alsa-utils python3-venv python3-evdev gstreamer1.0-plugins-base) missing=() package
+    local missing=() package
+    # PyPI has no evdev wheel for Arm. Without libasound2-plugins, ALSA resamples with no filter.
+    local packages=(espeak-ng alsa-utils libasound2-plugins python3-venv python3-evdev gstreamer1.0-plugins-base)
     if [ "$board" = jetson ]; then
         # JetPack's own OpenCV and TensorRT, and what compiling pycuda takes.
         packages+=(build-essential python3-dev python3-numpy)
@@ -67,18 +79,20 @@ install_system_packages() {
         fi
     fi
     for package in "${packages[@]}"; do
-        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q "ok installed" || missing+=("$package")
+        is_installed "$package" || missing+=("$package")
     done
     if [ ${#missing[@]} -gt 0 ]; then
         apt-get update -qq
         apt_install "${missing[@]}"
     fi
-    # Some JetPack 6 images lack a library that TensorRT links to. Its version must be that of the flashed system.
-    if [ "$board" = jetson ] && [[ $("$python" -sc 'import tensorrt' 2>&1) = *libnvdla_compiler* ]]; then
-        apt-get update -qq
-        apt_install "nvidia-l4t-dla-compiler=$(dpkg-query -W -f '${Version}' nvidia-l4t-core)" || true # named later
+    [ "$board" = jetson ] || return 0
+    # Some JetPack 6 images lack a library that TensorRT links to.
+    if [[ $("$python" -sc 'import tensorrt' 2>&1) = *libnvdla_compiler* ]]; then
+        install_from_nvidia nvidia-l4t-dla-compiler || true # named later
         ldconfig
     fi
+    is_installed nvidia-l4t-gstreamer || install_from_nvidia nvidia-l4t-gstreamer ||
+        camera_fault="nvidia-l4t-gstreamer could not be installed, so only a USB camera will work."
 }
 
 pip_install() {
@@ -121,11 +135,18 @@ install_pycuda() {
 
 # libcamera chooses a sensor's mode by the size that is asked for, and gives these 4:3 sensors a crop for a wide one.
 standard_settings() {
-    if [ "$board" = raspberry-pi ] && grep -qsE '^(imx219|imx477|ov5647)' "$prefix"/sys/bus/i2c/devices/*/name; then
-        sed 's/width=2304,height=1296/width=1600,height=1200/' "$here/$board.toml"
-    else
-        cat "$here/$board.toml"
+    local edits=""
+    if has_sensor 'imx219|imx477|ov5647'; then
+        edits='s/width=2304,height=1296/width=1600,height=1200/'
     fi
+    if has_sensor ov5647; then # its full size is no quicker
+        edits+='; s|framerate=30/1|framerate=15/1|'
+    fi
+    sed "$edits" "$here/$board.toml"
+}
+
+has_sensor() {
+    [ "$board" = raspberry-pi ] && grep -qsE "^($1)" "$prefix"/sys/bus/i2c/devices/*/name
 }
 
 try_release() {
@@ -259,4 +280,5 @@ grep -q "[\"']listen[\"']" "$prefix/etc/edgecap/settings.toml" ||
 [ -d "$release/bundle/vlm" ] ||
     say "This bundle answers no open questions. For those, export it with --open-questions, and run this again."
 [ -z "$speech_fault" ] || say "Warning: $speech_fault The buttons and the standard voice work. Mend that and run this again."
+[ -z "$camera_fault" ] || say "Warning: $camera_fault"
 [ -z "$gpu_fault" ] || say "Warning: $gpu_fault edgecap will use the CPU until you mend that and run this again."

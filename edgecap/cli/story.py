@@ -13,6 +13,7 @@ from edgecap.cli.output import print_json
 from edgecap.weights import find_checkpoint
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.language.en import messages
+from edgecap_runtime.settings import SpeechSettings
 
 _MIN_PHOTOS, _MAX_PHOTOS = 2, 10
 
@@ -52,11 +53,10 @@ def story(
         with closing(recording):
             recording.append(_rendered(sentences))
     elif speak:
-        SoundCard("default").play(_rendered(sentences), threading.Event())
+        SoundCard(SpeechSettings()).play(_rendered(sentences), threading.Event())
 
 
 def _rendered(sentences: list[str]) -> bytes:
-    from edgecap_runtime.settings import SpeechSettings
     from edgecap_runtime.speech.voice import Voice
 
     with closing(Voice(SpeechSettings())) as voice:

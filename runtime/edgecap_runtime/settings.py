@@ -62,8 +62,10 @@ class SpeechSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     volume: Annotated[float, Meta(gt=0, le=1)] = 1.0
     device: Name = "default"
     mixer_percent: Annotated[int, Meta(ge=0, le=100)] = 80  # of a card that `device` names. 0 leaves its mixer alone
+    lead_in_ms: Annotated[int, Meta(ge=0, le=1000)] = 150  # of silence before each sound on such a card
     wait: bool = False
     microphone: Name | None = None  # None for the same as `device`
+    microphone_percent: Annotated[int, Meta(ge=0, le=100)] = 80  # as `mixer_percent`, for capture
 
     @property
     def is_natural(self) -> bool:

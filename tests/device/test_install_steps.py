@@ -45,12 +45,42 @@ def installed_settings(root):
 )
 def test_apt_provides_what_pip_cannot(tmp_path, board, own):
     asked = steps(tmp_path, board, "install_system_packages")
-    assert {"python3-evdev", "alsa-utils", *own} <= set(asked.split())
+    assert {"python3-evdev", "alsa-utils", "libasound2-plugins", *own} <= set(asked.split())
     assert "dla-compiler" not in asked
 
 
 def test_the_library_that_some_jetpack_images_lack_is_installed_in_the_systems_version(tmp_path):
     assert "nvidia-l4t-dla-compiler=36.4.3" in steps(tmp_path, "jetson", "install_system_packages", NO_DLA)
+
+
+def test_a_jetson_gets_its_cameras_plugins_or_is_told_that_it_lacks_them(tmp_path):
+    assert "nvidia-l4t-gstreamer=36.4.3" in steps(tmp_path, "jetson", "install_system_packages")
+    refused = 'apt-get() { [[ $* != *l4t-gstreamer* ]]; }; install_system_packages; echo "$camera_fault"'
+    assert "only a USB camera" in steps(tmp_path, "jetson", refused)
+
+
+@pytest.mark.parametrize(
+    ("board", "sensor", "limit"),
+    [
+        ("jetson", "imx219", 'exposuretimerange="34000 33000000"'),
+        ("raspberry-pi", "imx708", "framerate=30/1,format=BGR ! videorate max-rate=15"),
+        ("raspberry-pi", "ov5647", "framerate=15/1,format=BGR"),
+    ],
+)
+def test_an_exposure_is_held_to_33_ms_where_the_sensor_can(tmp_path, board, sensor, limit):
+    plug_in(tmp_path, sensor)
+    steps(tmp_path, board, SWITCH)
+    assert all(limit in pipeline for pipeline in installed_settings(tmp_path).camera.names[:-1])
+
+
+def test_the_rest_of_a_raspberry_pis_pipeline_gives_every_other_frame_to_the_systems_opencv():
+    pipeline = load_settings(CHECKOUT / "device/raspberry-pi.toml", {}).camera.names[0]
+    pipeline = "videotestsrc num-buffers=12 pattern=red !" + pipeline.partition("!")[2].replace("drop=true", "")
+    script = "import cv2, sys\nc = cv2.VideoCapture(sys.argv[1], cv2.CAP_GSTREAMER)\n"
+    script += "while (frame := c.read()[1]) is not None: print(*frame[0, 0], *frame.shape)"
+    frames = call("/usr/bin/python3", "-Ic", script, pipeline, timeout=60).splitlines()
+    assert set(frames) == {"0 0 255 1296 2304 3"}
+    assert len(frames) in (6, 7)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +122,8 @@ def test_every_csi_pipeline_asks_for_the_sensors_whole_view(tmp_path, board, sen
 def test_a_raspberry_pi_asks_for_autofocus_by_both_its_names_and_has_loudness_buttons():
     settings = load_settings(CHECKOUT / "device/raspberry-pi.toml", {})
     starts = [name.partition(" !")[0] for name in settings.camera.names[:3]]
-    assert starts == ["libcamerasrc af-mode=continuous", "libcamerasrc auto-focus-mode=continuous", "libcamerasrc"]
+    newest = "libcamerasrc af-mode=continuous ae-exposure-mode=short"
+    assert starts == [newest, "libcamerasrc auto-focus-mode=continuous", "libcamerasrc"]
     for buttons in (settings.controls.gpio, settings.controls.keys):
         assert {"louder", "quieter"} <= {binding.hold for binding in buttons.values()}
 

@@ -72,7 +72,7 @@ def test_a_phones_video_is_upright(tmp_path, quarter_turns):
 @pytest.fixture
 def device(monkeypatch):
     """Stands in for OpenCV's capture. Each opening gives the next count of `frames`, and then fails or hangs."""
-    device = SimpleNamespace(frames=iter([1]), properties={}, hangs=False, released=threading.Event())
+    device = SimpleNamespace(frames=iter([1]), properties={}, fps=0, hangs=False, released=threading.Event())
 
     def open_capture(location, api, parameters=()):
         device.properties |= dict(zip(parameters[::2], parameters[1::2], strict=True))
@@ -80,7 +80,8 @@ def device(monkeypatch):
         return SimpleNamespace(
             read=lambda: next(reads, None) or (device.hangs and device.released.wait() and False, None),
             set=device.properties.__setitem__,
-            get=lambda _: 0,
+            grab=lambda: next(reads, None),
+            get=lambda name: device.fps if name == cv2.CAP_PROP_FPS else 0,
             isOpened=lambda: True,
             getBackendName=lambda: "FAKE",
             release=lambda: None,
@@ -100,6 +101,15 @@ def test_a_usb_camera_is_asked_for_enough_pixels_to_read(device, given, size):
         (cv2.CAP_PROP_FRAME_WIDTH, size[0]),
         (cv2.CAP_PROP_FRAME_HEIGHT, size[1]),
     ]
+
+
+@pytest.mark.parametrize(("fps", "decoded"), [(30, 4), (15, 8)])
+def test_a_usb_camera_is_asked_for_short_exposures_and_only_15_frames_a_second_are_decoded(device, fps, decoded):
+    device.frames = iter([8])
+    device.fps = fps
+    frames = sources.Camera(CameraSettings("/dev/null")).frames(NO_WAIT)
+    assert len(list(itertools.takewhile(lambda pixels: pixels is not None, frames))) == decoded
+    assert device.properties[cv2.CAP_PROP_FPS] == 30
 
 
 @pytest.mark.parametrize(("crop", "kept"), [(1, np.s_[:]), (0.5, np.s_[24:72, 32:96]), ([0.75, 1], np.s_[:, 16:112])])

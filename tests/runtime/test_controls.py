@@ -27,6 +27,7 @@ from edgecap_runtime.controls.help import button_help
 from edgecap_runtime.controls.keys import Keys
 from edgecap_runtime.controls.terminal import Terminal, commands_in
 from edgecap_runtime.language.en import messages
+from edgecap_runtime.live.doctor import Doctor
 from edgecap_runtime.narration.narrator import Narrator
 from edgecap_runtime.settings import Binding, Command, ControlSettings, Settings, load_settings
 from tests.helpers import CHECKOUT, noisy, read_wav, running, sign, spoken
@@ -173,6 +174,7 @@ class Headset(evdev.eventio.EventIO):
     def __init__(self):
         self.fd, self._wire = os.pipe()
         self.plugged_in, self.grabbed = True, False
+        self.info = evdev.DeviceInfo(evdev.ecodes.BUS_USB, 0, 0, 0)
         self.keys = [evdev.ecodes.KEY_PLAYPAUSE, evdev.ecodes.KEY_MUTE]
 
     def capabilities(self):
@@ -216,6 +218,23 @@ def test_a_headset_is_taken_from_the_desktop_but_a_keyboard_is_not(monkeypatch, 
     monkeypatch.setattr(evdev, "InputDevice", lambda _: device)
     assert Keys({"KEY_PLAYPAUSE": BOTH}, print).scan() == ["Headset"]
     assert device.grabbed != is_keyboard
+
+
+def test_an_hdmi_port_is_no_headset_and_a_headsets_missing_keys_are_named(monkeypatch):
+    hdmi = Headset()
+    hdmi.info = evdev.DeviceInfo(0x1E, 0, 0, 0)
+    hdmi.keys += [evdev.ecodes.KEY_VOLUMEUP, evdev.ecodes.KEY_VOLUMEDOWN]
+    devices = {"hdmi": hdmi}
+    monkeypatch.setattr(evdev, "list_devices", lambda: list(devices))
+    monkeypatch.setattr(evdev, "InputDevice", devices.get)
+    doctor = Doctor(CHECKOUT / "device/jetson.toml", {}, None, None)
+    doctor.check("settings")
+    assert (doctor.check("buttons").status, hdmi.grabbed) == ("fail", False)
+    devices["headset"] = Headset()
+    result = doctor.check("buttons")
+    assert (result.status, result.detail) == ("warn", "No input device has KEY_VOLUMEUP or KEY_VOLUMEDOWN.")
+    devices["headset"].keys = hdmi.keys
+    assert doctor.check("buttons").status == "ok"
 
 
 LGPIO = """

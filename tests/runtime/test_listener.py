@@ -3,11 +3,14 @@
 import os
 import queue
 import signal
+import time
 from contextlib import closing, contextmanager
 from functools import partial
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from benchmarks.virtual_microphone import VirtualMicrophone, in_noise, spoken
 from edgecap_runtime.errors import EdgecapError, NonFatalError
@@ -15,12 +18,14 @@ from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.listening import MATCHER, RECOGNISER
 from edgecap_runtime.listening import microphone as microphone_module
+from edgecap_runtime.listening.sound import speech_span
 from edgecap_runtime.live import listener as listener_module
 from edgecap_runtime.live.listener import Listener
 from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.speech.outputs import Muted
 from edgecap_runtime.speech.speaker import Speaker
 from edgecap_runtime.speech.voice import Voice
+from edgecap_runtime.utterance import Tone, Utterance
 from tests.helpers import children_running, wait_for
 
 HISS = np.random.default_rng(0).normal(size=16000).astype(np.float32)
@@ -134,7 +139,7 @@ def test_requests_are_heard_between_two_tones_and_the_models_end_when_idle(speak
             intent = answer()
             assert (intent.action, intent.target) == expected
             wait_for(lambda: not microphone.is_open)
-        assert sounds == [(messages.MICROPHONE_OPEN, False), (messages.MICROPHONE_CLOSED, False)] * 2
+        assert sounds == [(messages.MICROPHONE_OPEN, True), (messages.MICROPHONE_CLOSED, False)] * 2
         monkeypatch.setattr(listener._interpreter, "_kept_s", 0.1)
         listener.typed("Tell me the shade that this cardigan has")
         assert answer().action == "colour"
@@ -155,6 +160,58 @@ def test_a_release_ends_a_request_only_after_speech(speaker, microphone, models,
         listener.listen(is_held=True)
         listener.release()
         assert answer().action == "read"
+
+
+def after_a_short(samples, seconds, level=3e-5):
+    """As a 3.5 mm headset gives them, once its button is released."""
+    thump = np.sin(np.arange(1600) / 10) * np.linspace(0.5, 0, 1600)
+    dead = np.resize(HISS, round(seconds * 16000)) * level
+    return np.concatenate([dead, samples[:1600] + thump, samples[1600:]]).astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def question():
+    return spoken("What am I holding?")
+
+
+@given(dead_s=st.floats(0.1, 4), level=st.sampled_from([0, 3e-5, 3e-4]), snr_db=st.floats(12, 25))
+def test_a_microphone_that_comes_alive_is_not_taken_for_speech(question, dead_s, level, snr_db):
+    samples = after_a_short(in_noise(question, snr_db, margin_s=1), dead_s, level)
+    if level:  # after zeros, which give no floor, the thump is too short to count
+        assert not any(speech_span(samples[: round((dead_s + at) * 16000)]) for at in np.arange(0, 1, 0.1))
+    assert speech_span(samples) == pytest.approx((dead_s + 1, dead_s + 1 + len(question) / 16000), abs=0.2)
+
+
+@pytest.mark.slow
+def test_a_button_that_shorts_the_microphone_may_be_released_late_and_holding_it_gets_advice(
+    speaker, microphone, models, monkeypatch
+):
+    monkeypatch.setattr(listener_module, "_TO_BEGIN_S", 2)
+    with listening(speaker, models) as (listener, answer):
+        microphone.say(after_a_short(in_noise(spoken("Where am I?"), 20, margin_s=1.2), 1.5))
+        listener.listen(is_held=True)
+        wait_for(lambda: microphone.is_open)
+        time.sleep(1.5)
+        listener.release()
+        assert answer().action == "place"
+        wait_for(lambda: not microphone.is_open)
+        microphone.say(0 * HISS)
+        listener.listen(is_held=True)
+        assert answer() == messages.LET_GO_FIRST
+
+
+@pytest.mark.slow
+def test_words_that_start_during_the_tone_are_heard_and_the_tone_is_not(speaker, microphone, models, monkeypatch):
+    monkeypatch.setattr(messages, "MICROPHONE_OPEN", Utterance("status", "", tone=Tone(1050, 0.7)))
+    tone = np.sin(np.arange(8000) * 2 * np.pi * 1050 / 16000).astype(np.float32) / 4
+    with listening(speaker, models) as (listener, answer):
+        microphone.say(spoken("Where did I put my keys?"))
+        listener.listen()
+        assert answer().text.startswith("Where did I")
+        wait_for(lambda: not microphone.is_open)
+        microphone.say(np.concatenate([tone, np.zeros(24000, np.float32), spoken("Where am I?")]))
+        listener.listen()
+        assert answer().action == "place"
 
 
 @pytest.mark.slow

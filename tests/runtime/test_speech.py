@@ -11,6 +11,7 @@ import pytest
 
 from edgecap_runtime import EdgecapError
 from edgecap_runtime.language.en import messages
+from edgecap_runtime.listening.microphone import Microphone
 from edgecap_runtime.settings import SpeechSettings
 from edgecap_runtime.speech import outputs
 from edgecap_runtime.speech import speaker as speaker_module
@@ -37,6 +38,13 @@ def render(**settings):
 
 def use_alsa_file(monkeypatch, folder, target):
     monkeypatch.setenv(*alsa_file(folder, target).popitem())
+
+
+def use_programs(monkeypatch, folder, **scripts):
+    for name, script in scripts.items():
+        (folder / name).write_text(f"#!/bin/sh\n{script}")
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder))
 
 
 def test_each_change_of_rate_is_heard_at_once(voice):
@@ -108,7 +116,7 @@ def test_printed_text_is_introduced_again_after_the_engine_has_failed(voice):
 def test_a_lost_sound_card_is_noticed_with_nothing_to_say_and_checking_plays_nothing(voice, tmp_path, monkeypatch):
     monkeypatch.setattr(speaker_module, "_CHECK_S", 0.05)
     use_alsa_file(monkeypatch, tmp_path, tmp_path / "heard.raw")
-    card = SoundCard("default")
+    card = SoundCard(SpeechSettings())
     assert card.opens()
     assert not (tmp_path / "heard.raw").exists()
     with Speaker(voice, card) as speaker:
@@ -124,6 +132,10 @@ MIXER = """Simple mixer control 'Headset',0
   Capabilities: pvolume pswitch pswitch-joined
 Simple mixer control 'Mic',0
   Capabilities: pvolume cvolume pswitch cswitch
+Simple mixer control 'Mic Boost',0
+  Capabilities: cvolume
+Simple mixer control 'Line',0
+  Capabilities: cvolume cswitch
 Simple mixer control 'Sidetone',0
   Capabilities: pvolume pswitch
 Simple mixer control 'Auto Gain Control',0
@@ -139,11 +151,9 @@ def test_a_named_cards_mixer_is_set_each_time_that_it_is_plugged_in(tmp_path, mo
     log, unplugged = tmp_path / "log", tmp_path / "unplugged"
     log.touch()
     amixer = f'case "$*" in *scontents) echo "{MIXER}";; *) echo "$*" >> {log};; esac'
-    for name, script in {"aplay": f"[ ! -e {unplugged} ]", "amixer": amixer}.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{script}")
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    play = functools.partial(SoundCard(device, mixer_percent=percent).play, bytes(99), threading.Event())
+    use_programs(monkeypatch, tmp_path, aplay=f"[ ! -e {unplugged} ]", amixer=amixer)
+    sound_card = SoundCard(SpeechSettings(device=device, mixer_percent=percent))
+    play = functools.partial(sound_card.play, bytes(99), threading.Event())
     play(), play()
     unplugged.touch()
     with pytest.raises(outputs.NoSoundError):
@@ -153,15 +163,34 @@ def test_a_named_cards_mixer_is_set_each_time_that_it_is_plugged_in(tmp_path, mo
     assert log.read_text() == (f"-M -c {card} -q sset 'Headset',0 playback 80% unmute\n" * 2 if card else "")
 
 
+@pytest.mark.parametrize(
+    ("device", "percent", "is_set"), [("hw:2", 70, True), ("hw:2", 0, False), ("default", 70, False)]
+)
+def test_a_named_microphone_is_switched_on_at_its_level(tmp_path, monkeypatch, device, percent, is_set):
+    log = tmp_path / "log"
+    log.touch()
+    amixer = f'case "$*" in *scontents) echo "{MIXER}";; *) echo "$*" >> {log};; esac'
+    use_programs(monkeypatch, tmp_path, arecord="", amixer=amixer)
+    Microphone(SpeechSettings(device=device, microphone_percent=percent)).close()
+    assert log.read_text() == ("-M -c 2 -q sset 'Mic',0 capture 70% cap\n" if is_set else "")
+
+
+@pytest.mark.parametrize(("device", "silent_frames"), [("plughw:2,0", 3307), ("default", 0)])
+def test_a_card_that_mutes_the_start_of_a_stream_loses_only_silence(tmp_path, monkeypatch, device, silent_frames):
+    use_programs(monkeypatch, tmp_path, aplay=f"/bin/cat > {tmp_path}/played", amixer="")
+    SoundCard(SpeechSettings(device=device), channels=2).play(b"beep", threading.Event())
+    assert (tmp_path / "played").read_bytes() == bytes(4 * silent_frames) + b"beep"
+
+
 def test_the_samples_reach_the_sound_card(voice, tmp_path, monkeypatch):
     use_alsa_file(monkeypatch, tmp_path, tmp_path / "heard.raw")
     samples = voice.render(SENTENCE)
-    SoundCard("default").play(samples, threading.Event())
+    SoundCard(SpeechSettings()).play(samples, threading.Event())
     assert samples in (tmp_path / "heard.raw").read_bytes()
 
 
 def test_a_blocked_sound_card_can_be_interrupted(voice, tmp_path, monkeypatch):
-    card, interrupted = SoundCard("default"), threading.Event()
+    card, interrupted = SoundCard(SpeechSettings()), threading.Event()
     os.mkfifo(tmp_path / "unread")
     use_alsa_file(monkeypatch, tmp_path, tmp_path / "unread")
     threading.Timer(0.3, interrupted.set).start()
@@ -171,10 +200,10 @@ def test_a_blocked_sound_card_can_be_interrupted(voice, tmp_path, monkeypatch):
 
 def test_a_missing_sound_card_or_player_is_noticed(monkeypatch):
     with pytest.raises(EdgecapError, match=r"No sound card works as 'no; such'.*--mute"):
-        SoundCard("no; such").play(bytes(99), threading.Event())
+        SoundCard(SpeechSettings(device="no; such")).play(bytes(99), threading.Event())
     monkeypatch.setenv("PATH", "")
     with pytest.raises(EdgecapError, match="alsa-utils"):
-        SoundCard("default").play(bytes(99), threading.Event())
+        SoundCard(SpeechSettings()).play(bytes(99), threading.Event())
 
 
 def test_usb_means_the_card_that_can_play(tmp_path, monkeypatch):
@@ -182,10 +211,10 @@ def test_usb_means_the_card_that_can_play(tmp_path, monkeypatch):
     for name in ("card0/pcm3p", "card1/usbid", "card1/pcm0c"):  # HDMI, and a webcam's microphone
         (tmp_path / name).mkdir(parents=True)
     with pytest.raises(EdgecapError, match="no USB headset"):
-        SoundCard("usb")._alsa_name()
+        SoundCard(SpeechSettings(device="usb"))._alsa_name()
     for name in ("card2/usbid", "card2/pcm0p"):
         (tmp_path / name).mkdir(parents=True)
-    assert SoundCard("usb")._alsa_name() == "plughw:2,0"
+    assert SoundCard(SpeechSettings(device="usb"))._alsa_name() == "plughw:2,0"
     assert outputs.usb_device("c") == "plughw:1,0"
     (tmp_path / "card2/pcm0c").mkdir()
     assert outputs.usb_device("c") == "plughw:2,0"  # the headset's microphone, and no longer the webcam's

@@ -28,7 +28,8 @@ STALLED_S = 2.0  # with no new picture
 _READ_TIMEOUT_S = 5
 _BLOCKED_S = _READ_TIMEOUT_S + 3
 _ARGUS_ATTEMPTS = 3
-_USB_FPS = 15  # every frame is decoded, used or not
+_USB_FPS = 30  # an exposure may last a whole frame, which blurs a walk at 15
+_HALVED_FROM_FPS = 24  # decoding every frame would cost too much
 _FLAT = 8  # grey levels
 _LONGEST_RETRY_S = 4.0
 # FFmpeg keeps several frames for each thread, and by default starts a thread for each core.
@@ -91,7 +92,9 @@ class Camera:
     def _distinct_frames(self, address: Address) -> Iterator[Pixels]:
         """Some drivers repeat their last frame for ever once the camera is gone. A live sensor never does."""
         changed_at = time.monotonic()
-        with closing(_read_all(_open(address, self._settings.size))) as frames:
+        capture = _open(address, self._settings.size)
+        is_halved = address.api == cv2.CAP_V4L2 and capture.get(cv2.CAP_PROP_FPS) >= _HALVED_FROM_FPS
+        with closing(_read_all(capture)) as frames:
             for pixels, _ in frames:
                 if address.api == cv2.CAP_GSTREAMER:
                     self._pipeline_read_at = time.monotonic()
@@ -100,6 +103,8 @@ class Camera:
                     yield pixels
                 elif time.monotonic() - changed_at > STALLED_S:
                     self._record(EdgecapError("The camera repeats one frame, so it is opened again."))
+                    break
+                if is_halved and not capture.grab():  # which does not decode
                     break
         self._pipeline_read_at = math.inf
 

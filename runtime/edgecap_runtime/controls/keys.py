@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from edgecap_runtime.controls import Button, Post
-from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.errors import EdgecapError, NonFatalError
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.settings import Binding
 from edgecap_runtime.system.worker import Worker
@@ -16,6 +16,7 @@ from edgecap_runtime.system.worker import Worker
 _log = logging.getLogger(__name__)
 _RESCAN_S, _POLL_S = 1.0, 0.05
 _RELEASED, _PRESSED = 0, 1  # 2 is auto-repeat
+_BUS_CEC = 0x1E  # each HDMI port of a Raspberry Pi has a television remote's keys, with or without a television
 NO_DEVICE = "No input device has the keys in [controls.keys].", "Plug it in, and join the input group."
 
 
@@ -31,6 +32,7 @@ class Keys(Worker):
         if unknown := [name for name in bindings if name not in codes or not name.startswith(("KEY_", "BTN_"))]:
             raise EdgecapError(f"{unknown[0]} in [controls.keys] is not a key.", "`evtest` shows a key's name.")
         self._bindings = {codes[name]: binding for name, binding in bindings.items()}
+        self._codes = {name: codes[name] for name in bindings}
         self._post = post
         self._devices: dict[int, tuple[Any, dict[int, Button]]] = {}  # by file descriptor
         self._known_paths: set[str] = set()
@@ -41,7 +43,10 @@ class Keys(Worker):
             while not self.stopping.is_set():
                 if time.monotonic() - scanned_at >= _RESCAN_S:
                     scanned_at = time.monotonic()
-                    if self.scan() and missing:
+                    added = self.scan()
+                    if added and (lack := self.missing_keys()):
+                        _log.warning("%s", lack)
+                    if added and missing:
                         missing = False
                         self._post(messages.BUTTONS_BACK)
                 if (self._listen() or not self._devices) and not missing:
@@ -59,8 +64,8 @@ class Keys(Worker):
             with suppress(OSError):  # it went away again
                 device = self._evdev.InputDevice(path)
                 self._known_paths.add(path)
-                keys = device.capabilities().get(self._evdev.ecodes.EV_KEY, [])
-                if self._bindings.keys() & keys:
+                keys = self._keys_of(device)
+                if self._bindings.keys() & keys and device.info.bustype != _BUS_CEC:
                     buttons = {code: Button(each, self._post) for code, each in self._bindings.items()}
                     self._devices[device.fd] = device, buttons
                     # Otherwise a desktop acts on the volume keys too. A keyboard must stay free for typing.
@@ -71,6 +76,16 @@ class Keys(Worker):
                 else:
                     device.close()
         return added
+
+    def missing_keys(self) -> NonFatalError | None:
+        """Names the bound keys that no open device has."""
+        present = {code for device, _ in self._devices.values() for code in self._keys_of(device)}
+        names = [name for name, code in self._codes.items() if code not in present]
+        fix = "`evtest` shows the keys that yours has: bind those in [controls.keys]."
+        return NonFatalError(f"No input device has {' or '.join(names)}.", fix) if names else None
+
+    def _keys_of(self, device: Any) -> list[int]:
+        return device.capabilities().get(self._evdev.ecodes.EV_KEY, [])
 
     def close(self) -> None:
         for descriptor in list(self._devices):

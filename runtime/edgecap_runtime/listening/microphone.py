@@ -1,5 +1,6 @@
 """The microphone, through arecord. Its sound goes through a pipe, and is never stored."""
 
+import logging
 import os
 import select
 import subprocess
@@ -8,9 +9,11 @@ from edgecap_runtime.errors import EdgecapError, NonFatalError
 from edgecap_runtime.listening.sound import SAMPLE_RATE
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.settings import SpeechSettings
+from edgecap_runtime.speech.mixer import set_level
 from edgecap_runtime.speech.outputs import usb_device
 from edgecap_runtime.speech.voice import as_floats
 
+_log = logging.getLogger(__name__)
 _PERIOD_US, _BUFFER_US = 20_000, 500_000
 _MOST_BYTES = SAMPLE_RATE // 10 * 2  # at a time
 _STALLED_S = 2.0
@@ -38,6 +41,9 @@ class Microphone:
         except FileNotFoundError:
             raise NoMicrophoneError("arecord is not installed.", "Install it: sudo apt install alsa-utils") from None
         self._sound = b""
+        # Each time, since a card that is plugged in again has forgotten it, and while arecord is still starting.
+        if error := set_level(device, "capture", settings.microphone_percent):
+            _log.warning("The microphone's level could not be set (%s). Set it with alsamixer.", error)
 
     @property
     def samples(self) -> Floats:

@@ -136,8 +136,7 @@ class Doctor:
         )
 
     def _play(self, samples: bytes) -> None:
-        speech = self.settings.speech
-        SoundCard(speech.device, mixer_percent=speech.mixer_percent).play(samples, threading.Event())
+        SoundCard(self.settings.speech).play(samples, threading.Event())
 
     def _voice(self) -> str:
         speech, threads = self.settings.speech, self.settings.model.threads
@@ -163,14 +162,19 @@ class Doctor:
         return _in_child("Speech recognition", "hear_request", folders, self.settings.model.threads)
 
     def _buttons(self) -> str:
-        controls, found = self.settings.controls, []
+        controls = self.settings.controls
+        found = []
+        lack = None
         if controls.keys:
             with closing(Keys(controls.keys, lambda _: None)) as keys:
-                found += keys.scan()
+                found = keys.scan()
+                lack = keys.missing_keys()
             if not found:
                 raise EdgecapError(*NO_DEVICE)
         if controls.gpio:
             Gpio(controls.gpio, lambda _: None).close()
+        if lack:
+            raise lack
         return ", ".join([*found, *controls.gpio]) or "none in the settings"
 
     def _java(self) -> str:

@@ -34,7 +34,6 @@ _LOAD_DEADLINE_S = 30.0
 _DEADLINE_S = 10.0
 _KEPT_S = 300.0  # its models take a moment to load, and hundreds of megabytes to keep
 _TONE_S = 2.0  # the longest wait for the opening tone
-_POLL_S = 0.005
 _REFUSED_WITHIN_S = 2.0  # a download with no network fails at once
 # These are counted in samples, so a slow or a busy board hears the same.
 _TO_BEGIN_S = 5.0
@@ -42,6 +41,7 @@ _END_S = 0.32  # of silence after a whole request
 _PATIENT_END_S = 0.9  # of silence where more may come
 _SAME_S = 0.07  # by which speech may seem to grow, and be the same speech
 _SHORTEST_S = 0.2
+_LONG_HOLD_S = 1.0  # after the tone. The wearer may have spoken into a microphone that the button had shorted
 
 
 @dataclass
@@ -130,17 +130,14 @@ class Listener(Worker):
         return self._interpreter.submit(partial(_match, self._folders, text), _DEADLINE_S).result()
 
     def _spoken(self, request: _Request, needed: Sequence[str]) -> Intent | Utterance | None:
-        self._speaker.say(messages.MICROPHONE_OPEN)
-        deadline = time.monotonic() + _TONE_S
         loading = self._start_loading(needed)
         names = tuple(ThingStore().names())
-        while self._speaker.speaking and self._request is request and time.monotonic() < deadline:
-            time.sleep(_POLL_S)
         if self._request is not request:
             return None
         microphone = None
         try:
             with closing(microphone := Microphone(self._settings)):
+                self._sound_tone(request, microphone)
                 heard = self._record(request, microphone, loading, names)
         except NoMicrophoneError as error:
             _log.warning("%s", error)
@@ -153,12 +150,23 @@ class Listener(Worker):
         loading.result()
         return heard.result() if heard.result().text else messages.HEARD_NO_WORDS
 
+    def _sound_tone(self, request: _Request, microphone: Microphone) -> None:
+        """Only once sound is coming in, since people start to speak as they hear it."""
+        microphone.read()
+        if self._request is request:
+            self._speaker.say(messages.MICROPHONE_OPEN)
+        deadline = time.monotonic() + _TONE_S
+        while self._speaker.speaking and self._request is request and time.monotonic() < deadline:
+            microphone.read()
+
     def _record(
         self, request: _Request, microphone: Microphone, loading: Future[None], names: Sequence[str]
     ) -> Future[Intent] | Utterance | None:
         """Reads until the request ends. Each pause is recognised while it lasts, in case it proves to be the end."""
         heard: Future[Intent] | None = None
         heard_span = (0.0, 0.0)
+        tone_end = len(microphone.samples)
+        held_s = 0.0  # with no speech. The wait for speech starts again at the release
         while self._request is request:
             microphone.read()
             if loading.done():
@@ -166,12 +174,15 @@ class Listener(Worker):
             is_released = request.is_released
             request.is_released = False
             samples = microphone.samples
-            span = speech_span(samples)
-            now = len(samples) / SAMPLE_RATE
+            span = speech_span(samples[tone_end:])  # the microphone may have heard the tone
+            now = (len(samples) - tone_end) / SAMPLE_RATE
             if not span:
-                if now >= _TO_BEGIN_S:
-                    return without_words(samples)
-                continue
+                if is_released:
+                    held_s = now
+                if now - held_s < _TO_BEGIN_S:
+                    continue
+                is_long_hold = request.is_held or held_s >= _LONG_HOLD_S
+                return messages.LET_GO_FIRST if is_long_hold else without_words(samples[tone_end:])
             if span[1] - span[0] > LONGEST_S:
                 return messages.REQUEST_TOO_LONG
             if heard and (span[1] > heard_span[1] + _SAME_S or span[0] < heard_span[0] - _SHORTEST_S):
@@ -180,7 +191,7 @@ class Listener(Worker):
             silent_s = now - span[1]
             is_over = silent_s >= _PATIENT_END_S or (is_released and span[1] - span[0] >= _SHORTEST_S)
             if not heard and (is_over or silent_s >= TAIL_S):
-                job = partial(_hear, self._folders, around(samples, span), names)
+                job = partial(_hear, self._folders, _with_margins(samples, tone_end, span), names)
                 heard = self._interpreter.submit(job, _DEADLINE_S)
                 heard_span = span
             if heard and is_over:
@@ -218,6 +229,13 @@ class Listener(Worker):
             self._download.start()
             self._download.join(_REFUSED_WITHIN_S)
         return messages.CANNOT_LISTEN if self._download_failed else messages.PREPARING_TO_LISTEN
+
+
+def _with_margins(samples: Floats, tone_end: int, span: tuple[float, float]) -> Floats:
+    """`span` counts from the sample `tone_end`. Speech that was under way by then is kept from its start."""
+    tone_end_s = tone_end / SAMPLE_RATE
+    start_s = 0.0 if span[0] < _SHORTEST_S else tone_end_s + span[0]
+    return around(samples, (start_s, tone_end_s + span[1]))
 
 
 # These run in the child. Each loads what it needs, since the child may be a new one.

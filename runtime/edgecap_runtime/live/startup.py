@@ -75,7 +75,7 @@ def run(
         source = open_source(options.video, settings.camera)
         channels = 2 if settings.find.targets else 1  # only a find's tone is panned
         recording = stack.enter_context(closing(Recording(options.audio_out, channels))) if options.audio_out else None
-        card = SoundCard(settings.speech.device, 2, settings.speech.mixer_percent)  # a find may be asked at any time
+        card = SoundCard(settings.speech, channels=2)  # a find may be asked at any time
         output = recording or (Muted() if options.mute else card)
         speaker = stack.enter_context(Speaker(voice, output, settings.speech.volume, settings.speech.wait, natural))
         live = None

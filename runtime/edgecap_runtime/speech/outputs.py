@@ -3,7 +3,6 @@
 import ctypes
 import logging
 import os
-import re
 import subprocess
 import threading
 import time
@@ -12,16 +11,17 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from edgecap_runtime.errors import EdgecapError
+from edgecap_runtime.settings import SpeechSettings
+from edgecap_runtime.speech.mixer import named_card, set_level
 from edgecap_runtime.speech.voice import SAMPLE_BYTES, SAMPLE_RATE, duration_s
 
 _log = logging.getLogger(__name__)
 ALSA_CARDS = Path("/proc/asound")
-_POLL_S, _MIXER_S = 0.01, 2.0
+_POLL_S = 0.01
 _PLAYER_GRACE_S = 5.0  # a Bluetooth headset can take seconds to wake
 _LONGEST_RECORDING_H = 24  # a WAV file's 4 GB last 27, in mono
 _PCM_PLAYBACK, _PCM_NONBLOCK = 0, 1  # in ALSA's pcm.h
 _IGNORE_ALSA_ERROR = ctypes.CFUNCTYPE(None)(lambda: None)
-_INPUTS = "mic|sidetone|capture|line|aux|input|loopback|monitor"  # turning these up would feed noise into the ear
 
 
 class NoSoundError(EdgecapError):
@@ -55,8 +55,10 @@ class Muted:
 
 
 class SoundCard:
-    def __init__(self, device: str, channels: int = 1, mixer_percent: int = 0) -> None:
-        self._device, self.channels, self._mixer_percent = device, channels, mixer_percent
+    def __init__(self, settings: SpeechSettings, channels: int = 1) -> None:
+        self._settings = settings
+        self._device = settings.device
+        self.channels = channels
         self._is_mixer_set = False
 
     def opens(self) -> bool:
@@ -69,7 +71,11 @@ class SoundCard:
         return True
 
     def play(self, samples: bytes, interrupted: threading.Event) -> None:
-        mixer_error = None if self._is_mixer_set else self._set_mixer()
+        name = self._alsa_name()
+        mixer_error = None if self._is_mixer_set else set_level(name, "playback", self._settings.mixer_percent)
+        self._is_mixer_set = True
+        if named_card(name):  # each clip is a new stream, whose start some cards mute
+            samples = bytes(self._settings.lead_in_ms * SAMPLE_RATE // 1000 * SAMPLE_BYTES * self.channels) + samples
         deadline = time.monotonic() + duration_s(samples) / self.channels + _PLAYER_GRACE_S
         with self._start_player(samples) as player:
             try:
@@ -85,24 +91,6 @@ class SoundCard:
                 raise self._failure(stderr.rpartition("\n")[2] or "aplay was killed")
         if mixer_error:  # it is news only of a card that plays
             _log.warning("The sound card's level could not be set (%s). Set it with alsamixer.", mixer_error)
-
-    def _set_mixer(self) -> Exception | None:
-        """A card starts at any level, or muted. `default` names no card: its level belongs to the desktop."""
-        self._is_mixer_set = True
-        if not self._mixer_percent or not (card := re.search(r"(?:hw:|CARD=)(?!CARD=)(\w+)", self._alsa_name())):
-            return None
-        amixer = ["amixer", "-M", "-c", card[1]]  # -M: percentages follow the ear, as alsamixer's do
-        try:
-            contents = subprocess.check_output(
-                [*amixer, "scontents"], stderr=subprocess.DEVNULL, text=True, errors="replace", timeout=_MIXER_S
-            )
-            for control in re.findall(r"Simple mixer control (.+)\n +Capabilities:.*\bpvolume", contents):
-                if not re.search(_INPUTS, control, re.IGNORECASE):
-                    level = [control, "playback", f"{self._mixer_percent}%", "unmute"]
-                    subprocess.run([*amixer, "-q", "sset", *level], check=True, timeout=_MIXER_S)
-        except (OSError, subprocess.SubprocessError) as error:  # speech at the card's own level is better than none
-            return error
-        return None
 
     def _start_player(self, samples: bytes) -> subprocess.Popen[bytes]:
         command = ["aplay", "-q", f"--device={self._alsa_name()}", "-traw", "-fS16_LE", f"-r{SAMPLE_RATE}"]

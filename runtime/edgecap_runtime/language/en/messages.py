@@ -70,6 +70,7 @@ CANNOT_LISTEN = Utterance("status", "Speech recognition is not installed. The bu
 PREPARING_TO_LISTEN = Utterance("status", "Downloading speech recognition. This happens once. Ask again in a minute.")
 HEARD_NOTHING = Utterance("status", "I heard nothing. Please ask again.")
 HEARD_NO_WORDS = Utterance("status", "I could not make out any words. Please ask again.")
+LET_GO_FIRST = Utterance("status", "I heard no words. Let go of the button at the tone, and then ask.")
 REQUEST_TOO_LONG = Utterance("status", "That was too long. Please ask again, in a few words.")
 
 # Describing. A phrase has no capital and no full stop, so that it can be part of another.
