@@ -29,21 +29,29 @@ def doctor(
         Path | None,
         Option(help="Also build and time every backend, and write it all to this JSON file, to send to others."),
     ] = None,
+    photo: Annotated[
+        Path | None, Option(help="Save what the camera sees to this JPEG or PNG file, with camera.crop drawn.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Check the board, the libraries, the camera, speech, listening and the bundle, and say how to mend what fails."""
     require_linux("edgecap doctor")
     from edgecap.evaluation.bench.board_report import write_report
     from edgecap.speech_models import find_speech_model
+    from edgecap_runtime.camera.aiming import PHOTO_SUFFIXES
     from edgecap_runtime.live.doctor import Doctor
 
     if report and (report.is_dir() or not os.access(report.parent, os.W_OK)):
         raise EdgecapError(f"Cannot write the report to {report}.", "Name a file in a folder that you may write in.")
     if report and config and report.resolve() == config.resolve():
         raise EdgecapError(f"--report {report} would overwrite the settings.", "Choose another name.")
+    if photo and (photo.suffix.lower() not in PHOTO_SUFFIXES or photo.is_dir() or not os.access(photo.parent, os.W_OK)):
+        raise EdgecapError(
+            f"Cannot save the photo as {photo}.", "Name a .jpg or .png in a folder that you may write in."
+        )
     speech = {"device": audio_device, "microphone": microphone, "voice": voice}
     options = {"camera": {"source": camera}, "model": {"bundle": model}, "speech": speech}
-    doctor = Doctor(config, options, lambda name: find_bundle(name, may_export=bool(report)), find_speech_model)
+    doctor = Doctor(config, options, lambda name: find_bundle(name, may_export=bool(report)), find_speech_model, photo)
     results = []
     for result in doctor.run_checks():
         results.append(result)

@@ -54,6 +54,7 @@ def test_doctor_misses_only_the_hardware():
     assert "aarch64" in found["board"]["detail"]
     assert {name for name, line in found.items() if line["status"] != "ok"} <= {
         "camera",
+        "aim",
         "microphone",
         "buttons",
         "java",

@@ -2,17 +2,24 @@ import json
 import shutil
 import subprocess
 
+import cv2
 import numpy as np
 import pytest
 
 from benchmarks.virtual_microphone import VirtualMicrophone
+from edgecap.names import standard_lexicon
+from edgecap_runtime.language.en import aim_messages
 from edgecap_runtime.live.doctor import Doctor
+from edgecap_runtime.model.bundle import open_bundle
+from edgecap_runtime.speech.voice import Voice
 from tests.helpers import (
     CHECKOUT,
     PIPER_VOICE,
     alsa_file,
     edgecap,
+    in_process,
     loud_seconds,
+    noisy,
     refusal,
     spoken,
     toy_photo,
@@ -48,6 +55,44 @@ def test_a_healthy_machine_passes_and_speaks(bundle, stream, tmp_path):
     assert found.keys() >= {"board", "power", "libraries", "gstreamer", "camera", "speech", "java", "bundle"}
     assert found["camera"]["detail"] == "a frame of 128 x 96"
     assert loud_seconds(np.fromfile(tmp_path / "out.raw", np.int16)) > 0.5
+
+
+def test_the_photo_is_upright_and_whole_with_the_crop_drawn(stream, tmp_path):
+    stream.edit = lambda pixels: noisy(np.full_like(pixels, 200))
+    options = {"camera": {"source": stream.url, "crop": [0.5, 0.75], "rotation": 90}}
+    doctor = Doctor(None, options, None, None, tmp_path / "view.PNG")
+    assert [doctor.check(name).status for name in ("settings", "camera")] == ["ok", "ok"]
+    photo = cv2.imread(str(tmp_path / "view.PNG"))
+    assert photo.shape == (128, 96, 3)
+    rows, columns = np.nonzero((photo == (0, 255, 0)).all(axis=2))
+    assert (rows.min(), rows.max(), columns.min(), columns.max()) == (32, 95, 12, 83)
+    assert (photo[:30].mean(), photo[40:90, 20:80].mean()) == pytest.approx((100, 200), abs=3)
+
+
+def test_a_photo_that_cannot_be_saved_is_refused_before_any_check(tmp_path):
+    for name in ("nowhere/view.jpg", "settings.toml"):
+        result = in_process("doctor", "--photo", tmp_path / name)
+        assert ("Cannot save the photo" in refusal(result), result.stdout) == (True, "")
+
+
+@pytest.mark.parametrize("is_dark", [False, True])
+def test_advice_on_aiming_is_spoken_and_what_is_in_view_is_not_written(bundle, stream, monkeypatch, is_dark):
+    if is_dark:
+        stream.edit = lambda pixels: noisy(pixels // 20)
+    said = []
+    monkeypatch.setattr(Voice, "render", lambda _, text: said.append(text) or bytes(99))
+    doctor = Doctor(None, {"camera": {"source": stream.url}, "speech": {"device": "null"}}, None, None)
+    doctor.bundle = open_bundle(bundle)
+    *_, result = map(doctor.check, ("settings", "camera", "aim"))
+    if is_dark:
+        assert (result.status, said) == ("warn", ["Too dark. Add light, or uncover the camera."])
+    else:
+        assert (result.status, said) == ("ok", [f"The camera sees this. {spoken('red')} {aim_messages.COMPARE}"])
+        assert "box" not in result.detail
+
+
+def test_the_names_that_tell_of_a_bad_aim_are_in_the_table():
+    assert {*aim_messages.OVERHEAD, *aim_messages.UNDERFOOT} <= standard_lexicon().things.keys()
 
 
 @pytest.mark.parametrize("percent", [55, 0])

@@ -35,7 +35,7 @@ class Capture(Worker):
     def __init__(self, source: Source, rotation: int = 0, crop: float | tuple[float, ...] = 1.0) -> None:
         super().__init__()
         self._source, self._rotation = source, rotation
-        self._crop = crop if isinstance(crop, tuple) else (crop, crop)
+        self._crop = crop
         self._arrival = threading.Condition()
         self._deadline = math.inf
         self.recent: tuple[Frame, ...] = ()
@@ -51,7 +51,7 @@ class Capture(Worker):
                 gaps.append((now := time.monotonic()) - last_at)
                 last_at, self.stalled_after_s = now, min(max(STALLED_S, _GAP_MARGIN * max(gaps)), _LONGEST_STALL_S)
                 with self._arrival:
-                    self.recent = with_frame(self.recent, now, _centre_crop(pixels, *self._crop), self._rotation)
+                    self.recent = with_frame(self.recent, now, centre_crop(pixels, self._crop), self._rotation)
                     self.started_at = self.started_at or now
                     self._arrival.notify_all()
             if self.stopping.is_set():
@@ -78,7 +78,8 @@ class Capture(Worker):
             return self.newest if arrived else None
 
 
-def _centre_crop(pixels: Pixels, width_share: float, height_share: float) -> Pixels:
+def centre_crop(pixels: Pixels, crop: float | tuple[float, ...]) -> Pixels:
+    width_share, height_share = crop if isinstance(crop, tuple) else (crop, crop)
     height, width = pixels.shape[:2]
     top, left = int(height * (1 - height_share) / 2 + 1e-6), int(width * (1 - width_share) / 2 + 1e-6)
     return pixels[top : height - top, left : width - left]

@@ -29,7 +29,7 @@ _SPEAKING, _SAID = (255, 255, 255), (140, 140, 140)
 
 def check_not_the_source(path: Path, video: Path | None, camera: CameraSettings) -> None:
     if any(reads_file(name, path) for name in ([str(video)] if video else camera.names)):
-        raise EdgecapError(f"Recording to {path} would overwrite the video.", "Choose another name.")
+        raise EdgecapError(f"Writing {path} would overwrite the source of the pictures.", "Choose another name.")
 
 
 def check_destination(path: Path) -> None:

@@ -4,8 +4,9 @@ import importlib.metadata
 import platform
 import shutil
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -15,8 +16,11 @@ import msgspec
 import numpy as np
 
 from edgecap_runtime.camera.addresses import NO_GSTREAMER, has_gstreamer
-from edgecap_runtime.camera.capture import Capture
-from edgecap_runtime.camera.sources import Camera
+from edgecap_runtime.camera.aiming import write_aiming_photo
+from edgecap_runtime.camera.capture import Capture, centre_crop
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.camera.recorder import check_not_the_source
+from edgecap_runtime.camera.sources import Camera, rotate
 from edgecap_runtime.controls.gpio import Gpio
 from edgecap_runtime.controls.keys import NO_DEVICE, Keys
 from edgecap_runtime.errors import EdgecapError, NonFatalError
@@ -36,6 +40,7 @@ from edgecap_runtime.system.child import Child, ChildFailedError
 
 _PROBE_DEADLINE_S = 120.0
 _MICROPHONE_S = 0.5
+_SETTLING_S = 1.5  # a camera's first frames come before it has found its exposure and its focus
 
 
 @dataclass(frozen=True)
@@ -53,9 +58,13 @@ class Doctor:
         options: dict[str, Any],
         find_bundle: Callable[[str | None], Bundle],
         find_speech_model: FindSpeechModel,
+        photo: Path | None = None,
     ) -> None:
+        """The camera's picture is saved only if `photo` names a file."""
         self._config, self._options, self._find_bundle = config, options, find_bundle
         self._find_speech_model = find_speech_model
+        self._photo = photo
+        self._frame: Pixels | None = None  # as the model would get it
         self.settings = Settings()
         self.bundle: Bundle | None = None
         self._checks: dict[str, Callable[[], str]] = {
@@ -73,6 +82,7 @@ class Doctor:
             "reading": lambda: _in_child("The text reader", "read_sign", self.settings.model.threads),
             "java": self._java,
             "bundle": self._open_bundle,
+            "aim": self._aim,
             "tensorrt": self._tensorrt,
         }
 
@@ -120,11 +130,32 @@ class Doctor:
 
     def _camera(self) -> str:
         camera = msgspec.structs.replace(self.settings.camera, wait=False)
-        with Capture(Camera(camera), crop=camera.crop) as capture:
+        with Capture(Camera(camera)) as capture:
             while not capture.finished and not capture.newest:
                 capture.frame_after(0)
+            time.sleep(_SETTLING_S)
         assert capture.newest
-        return "a frame of {1} x {0}".format(*capture.newest.pixels.shape)
+        whole = capture.newest.pixels
+        kept = centre_crop(whole, camera.crop)
+        self._frame = rotate(kept, camera.rotation)
+        found = "a frame of {1} x {0}".format(*kept.shape)
+        if not self._photo:
+            return found
+        check_not_the_source(self._photo, None, camera)
+        write_aiming_photo(self._photo, whole, camera)
+        return f"{found}, saved as {self._photo}"
+
+    def _aim(self) -> str:
+        """What is in view is only spoken, since a check's detail may be sent to strangers."""
+        if self._frame is None or self.bundle is None:
+            raise NonFatalError("It needs a picture and a bundle.", "See those checks.")
+        arguments = (self.bundle, self._frame, self.settings.model.threads)
+        spoken, problem = _in_child("The model", "judge_aim", *arguments)
+        with suppress(EdgecapError), closing(Voice(self.settings.speech)) as voice:  # the speech check has told why
+            self._play(voice.render(spoken))
+        if problem:
+            raise NonFatalError(problem, "Run this again. --photo FILE saves the picture.")
+        return "the picture is clear, and is not mostly of a ceiling or a floor"
 
     def _speech(self) -> str:
         speech = self.settings.speech
@@ -194,7 +225,7 @@ class Doctor:
         return _in_child("TensorRT", "load_engines", self.bundle)
 
 
-def _in_child(name: str, probe: str, *arguments: object) -> str:
+def _in_child(name: str, probe: str, *arguments: object) -> Any:
     """Calls a function of doctor_process.py."""
     with closing(Child(name, "edgecap_runtime.live.doctor_process")) as child:
         try:
