@@ -3,13 +3,16 @@
 #
 # Each run makes a whole new release beside the old one, tries it, flushes it to disk, and only then moves the
 # `current` link. So it is safe to run twice, and a failure or a power cut leaves the old release working.
+# The `previous` link keeps the release before, to go back to. Nothing here touches the wearer's data.
 set -euo pipefail
 umask 022
 
-usage="Usage: sudo device/install.sh --bundle DIR [--board jetson|raspberry-pi] [--python PATH] [--prefix DIR]"
+usage="Usage: sudo device/install.sh --bundle DIR [--board jetson|raspberry-pi] [--python PATH] [--prefix DIR]
+       sudo device/install.sh --roll-back [--prefix DIR]"
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 checkout=$(dirname "$here")
 bundle="" board="" prefix="" python=/usr/bin/python3
+rolls_back=""
 gpu_fault="" # why a Jetson cannot use TensorRT, if it cannot
 camera_fault="" # why a Jetson cannot use a CSI camera, if it cannot
 speech_fault="" # why a model for listening or a voice is missing, if one is
@@ -19,7 +22,10 @@ fail() { say "install.sh: $*"; exit 1; }
 
 read_arguments() {
     while [ $# -gt 0 ]; do
-        case $1 in -h | --help) echo "$usage"; exit 0 ;; esac
+        case $1 in
+            -h | --help) echo "$usage"; exit 0 ;;
+            --roll-back) rolls_back=yes; shift; continue ;;
+        esac
         [ $# -ge 2 ] || fail "$1 needs a value. $usage"
         case $1 in
             --bundle) bundle=$2 ;;
@@ -33,6 +39,11 @@ read_arguments() {
     [[ $prefix != *[\"\'\\\$%\&\|]* ]] || fail "A unit file cannot hold the path $prefix. Choose a plainer --prefix."
     [ -n "$prefix" ] || [ "$(id -u)" -eq 0 ] || fail "This needs root. $usage"
     home=$prefix/opt/edgecap
+    if [ -n "$rolls_back" ]; then
+        [ -z "$bundle" ] || fail "--roll-back goes back to the bundle of that release, and takes no other."
+        has_previous || fail "There is no earlier release to go back to."
+        return
+    fi
     bundle=${bundle:-$home/current/bundle}
     [ -f "$bundle/manifest.json" ] ||
         fail "No bundle at $bundle. Make one with 'edgecap export --int8 -o DIR', copy it here, and pass --bundle DIR."
@@ -44,6 +55,10 @@ read_arguments() {
         fi
     fi
     [ -f "$here/$board.toml" ] || fail "This board is not known. Pass --board jetson or --board raspberry-pi."
+}
+
+has_previous() {
+    [ -d "$home/previous" ] && ! [ "$home/previous" -ef "$home/current" ]
 }
 
 apt_install() {
@@ -151,19 +166,31 @@ has_sensor() {
 
 try_release() {
     "$release/venv/bin/python" -sc '
-import pathlib, sys, numpy
+import contextlib, pathlib, sys, numpy
+import edgecap_runtime.live.startup
 from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.model.vlm_folder import IN_BUNDLE
 from edgecap_runtime.reading.ocr import TextReader
+from edgecap_runtime.settings import SpeechSettings
+from edgecap_runtime.speech.voice import Voice
 from edgecap_runtime.vlm.answerer import Answerer
 frame = numpy.zeros((240, 320, 3), numpy.uint8)
 try:
     Captioner.load(sys.argv[1]).caption(frame)
     TextReader().read(frame)
+    with contextlib.closing(Voice(SpeechSettings())) as voice:
+        voice.render("Ready.")
     if (vlm := pathlib.Path(sys.argv[1], IN_BUNDLE)).exists():
         Answerer(vlm).guess(frame, "What is this?")
 except EdgecapError as error:
-    sys.exit(str(error))' "$release/bundle" || fail "The new release cannot caption or read, so nothing was changed."
+    sys.exit(str(error))' "$release/bundle" || fail "The new release cannot caption, read or speak, so nothing was changed."
+}
+
+# A first install goes on without listening. An update must not take it away.
+check_speech_models() {
+    if [ -n "$speech_fault" ] && compgen -G "$home/current/venv/share/edgecap/speech/recogniser-*" >/dev/null; then
+        fail "$speech_fault The installed release can listen, so nothing was changed."
+    fi
 }
 
 # The service has no network. It finds these in the environment's share folder, so they belong to the release.
@@ -219,30 +246,64 @@ with contextlib.suppress(EdgecapError):  # settings with a mistake are not used,
         print(" AF_INET AF_INET6")' "$1"
 }
 
+write_unit() {
+    # The installer names a broken TensorRT once. The service would tell the wearer of it at every boot.
+    sed "/^# install.sh/d; s|@OPTIONS@|${gpu_fault:+ --backend cpu}|; s|@PREFIX@|$prefix|g" "$here/edgecap.service" |
+        put_file "$release/edgecap.service"
+}
+
+# Points the link $1 at the release $2, in one step.
+link_release() {
+    ln -sfn "releases/$(basename "$2")" "$home/$1.new"
+    mv -T "$home/$1.new" "$home/$1"
+    sync -f "$home"
+}
+
+# Makes $release the current one, with its own unit and standard settings.
 switch_to_release() {
-    local settings=$prefix/etc/edgecap/settings.toml network
+    local settings=$prefix/etc/edgecap/settings.toml unit=$prefix/etc/systemd/system/edgecap.service network
+    if [ -d "$home/current" ] && [ ! -e "$home/current/edgecap.service" ]; then # an early installer kept no copy
+        put_file "$home/current/edgecap.service" <"$unit"
+    fi
     if [ ! -e "$settings" ] || cmp -s "$settings" "$home/current/standard-settings.toml"; then # never edited
         put_file "$settings" <"$release/standard-settings.toml"
     fi
-    network=$(network_families "$settings") || network="" # in doubt, it stays closed
+    network=$(network_families "$settings" 2>/dev/null) || network="" # in doubt, it stays closed
     [ -z "$network" ] || say "Your settings name a server, so the service may use the network."
-    # The installer names a broken TensorRT once. The service would tell the wearer of it at every boot.
-    sed "/^# install.sh/d; s|@OPTIONS@|${gpu_fault:+ --backend cpu}|; s|@PREFIX@|$prefix|g" "$here/edgecap.service" |
-        sed "/^RestrictAddressFamilies=/s/\$/$network/" |
-        put_file "$prefix/etc/systemd/system/edgecap.service"
+    sed "/^RestrictAddressFamilies=/s/\( AF_INET6\?\)*\$/$network/" "$release/edgecap.service" | put_file "$unit"
     sync -f "$release"
-    ln -sfn "releases/$(basename "$release")" "$home/current.new"
-    mv -T "$home/current.new" "$home/current"
-    sync -f "$home"
+    link_release current "$release"
     mkdir -p "$prefix/usr/local/bin"
     ln -sfn "$home/current/venv/bin/edgecap" "$prefix/usr/local/bin/edgecap"
 }
 
-# The new release if it failed; otherwise the old ones, and any that a power cut left half made.
+# The unit's type is notify, so this fails unless edgecap says that it is ready.
+restart_service() {
+    [ -z "$prefix" ] || return 0
+    systemctl daemon-reload && systemctl enable edgecap.service && sync && systemctl restart edgecap.service
+}
+
+# Runs $release. The one that it replaces becomes the previous one, or runs again if this one does not start.
+start_release() {
+    local outgoing=""
+    [ ! -d "$home/current" ] || outgoing=$(realpath "$home/current")
+    switch_to_release
+    if restart_service; then
+        [ -z "$outgoing" ] || link_release previous "$outgoing"
+        return
+    fi
+    [ -n "$outgoing" ] || fail "The service did not start. See: journalctl -u edgecap"
+    release=$outgoing
+    switch_to_release
+    restart_service || fail "Neither release starts. The one from before is in place. See: journalctl -u edgecap"
+    fail "That release did not start, so the one from before is running again. See: journalctl -u edgecap"
+}
+
+# The new release if it failed; otherwise the oldest, and any that a power cut left half made.
 remove_unused_releases() {
     local each
     for each in "$home"/releases/*; do
-        [ "$each" -ef "$home/current" ] || rm -rf "$each"
+        [ "$each" -ef "$home/current" ] || [ "$each" -ef "$home/previous" ] || rm -rf "$each"
     done
 }
 
@@ -253,6 +314,12 @@ mkdir -p "$home/releases"
 exec 9>"$home/lock"
 flock -n 9 || fail "Another installation is running. Wait for it."
 trap remove_unused_releases EXIT
+if [ -n "$rolls_back" ]; then
+    release=$(realpath "$home/previous")
+    start_release
+    say "edgecap is back at the release from before. The same command undoes that."
+    exit
+fi
 [ -n "$prefix" ] || install_system_packages
 
 release=$(mktemp -d "$home/releases/XXXXXXXX")
@@ -261,20 +328,19 @@ cp -rL "$bundle" "$release/bundle"
 standard_settings >"$release/standard-settings.toml"
 install_python_packages
 install_speech_models
+check_speech_models
+write_unit
 chmod -R u+w,go+rX,go-w "$release"
 try_release
 [ -n "$prefix" ] || create_user
-switch_to_release
+start_release
 
 if [ -n "$prefix" ]; then
     say "Installed under $prefix. No system package, user or service was touched."
 else
-    systemctl daemon-reload
-    systemctl enable edgecap.service
-    sync
-    systemctl restart edgecap.service || fail "The service did not start. See: journalctl -u edgecap"
     say "edgecap is running, and will start at every boot. Its settings are in /etc/edgecap/settings.toml."
 fi
+! has_previous || say "To go back to the release from before: sudo device/install.sh --roll-back"
 grep -q "[\"']listen[\"']" "$prefix/etc/edgecap/settings.toml" ||
     say "No button in your settings listens. Copy [controls.keys] from $home/current/standard-settings.toml."
 [ -d "$release/bundle/vlm" ] ||

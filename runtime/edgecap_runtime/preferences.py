@@ -43,7 +43,7 @@ class Preferences:
     def __init__(self, settings: Settings, file: Path | None, options: dict[str, Any]) -> None:
         """`settings` came from `file` and `options`, as in `load_settings`. It never raises for what is stored."""
         self._path = data_folder() / "preferences.json"
-        self._may_write = True
+        self.is_newer = False  # a later edgecap wrote the file, so it is neither used nor changed
         self._stored = self._read()
         tables = read_toml(file) if file and file.is_file() else {}
         self._configured = {key: tables.get(table, {}).get(key) for key, table in _TABLES.items()}
@@ -64,7 +64,7 @@ class Preferences:
         """Stores whichever has changed. It is cheap when none has, and never raises."""
         before = self._current
         self._current = (rate, volume, talkativeness)
-        if before == self._current or not self._may_write:
+        if before == self._current or self.is_newer:
             return
         for key, old, new in zip(_TABLES, before, self._current, strict=True):
             if new != old:
@@ -85,7 +85,7 @@ class Preferences:
             text = read_text(self._path)
             if decode_json(text, _Versioned).format_version > _FORMAT_VERSION:
                 _log.warning("%s was made by a newer edgecap, and is left alone.", self._path)
-                self._may_write = False
+                self.is_newer = True
                 return stored
             unchecked = decode_json(text, _Unchecked)
         except (EdgecapError, msgspec.DecodeError) as error:

@@ -84,11 +84,16 @@ def test_the_board_report_and_every_library_work_with_only_what_was_installed(pr
     assert [each.get("error") for each in report["timings"]] == [None]
 
 
-def test_a_second_run_keeps_the_settings_and_a_failed_one_keeps_everything(prefix, bundle, tmp_path):
+def test_an_update_a_failed_one_and_going_back_all_keep_what_is_the_wearers(prefix, bundle, tmp_path):
     settings, current = prefix / "etc/edgecap/settings.toml", prefix / "opt/edgecap/current"
     mine = settings.read_text().replace("rate = 200", "rate = 275")
     settings.write_text(mine)
     (prefix / "opt/edgecap/releases/left by a power cut").mkdir()
+    data = shutil.copytree(
+        CHECKOUT / "tests/fixtures/format-3/things", prefix / "var/lib/edgecap/edgecap/things"
+    ).parent
+    shutil.copy(CHECKOUT / "tests/fixtures/format-3/preferences.json", data)
+    stored = {path: path.read_bytes() for path in data.rglob("*.*")}
     first = current.resolve()
     assert install(prefix).returncode == 0
     second = current.resolve()
@@ -96,7 +101,9 @@ def test_a_second_run_keeps_the_settings_and_a_failed_one_keeps_everything(prefi
     failed = install(prefix, "--bundle", tmp_path / "damaged")
     assert (failed.returncode, "truncated or altered" in failed.stderr) == (1, True)
     assert first != second == current.resolve()
-    assert list(second.parent.iterdir()) == [second]
+    assert set(second.parent.iterdir()) == {first, second}
+    assert (install(prefix, "--roll-back").returncode, current.resolve()) == (0, first)
+    assert {path: path.read_bytes() for path in data.rglob("*.*")} == stored
     assert settings.read_text() == mine
     assert call(prefix / "usr/local/bin/edgecap", "--version").strip()
 

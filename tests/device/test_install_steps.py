@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from edgecap_runtime.settings import load_settings
-from tests.helpers import CHECKOUT, call, environment
+from tests.helpers import CHECKOUT, call, edgecap, environment
 
 SET_UP = r"""
 source "$1/device/install.sh"
@@ -21,7 +21,7 @@ dpkg-query() { [ "$4" = nvidia-l4t-core ] && echo 36.4.3; }
 ldconfig() { :; }
 pip_install() { echo "pip $*"; }
 """
-SWITCH = 'standard_settings >"$release/standard-settings.toml"; switch_to_release'
+SWITCH = 'standard_settings >"$release/standard-settings.toml"; write_unit; switch_to_release'
 NO_DLA = "raise ImportError('libnvdla_compiler.so: cannot open shared object file')"
 
 
@@ -152,3 +152,62 @@ def test_only_a_server_in_the_settings_opens_the_services_network(tmp_path, sett
     unit = (tmp_path / "etc/systemd/system/edgecap.service").read_text()
     families = re.search(r"^RestrictAddressFamilies=(.*)", unit, re.MULTILINE)[1].split()
     assert families == ["AF_UNIX", "AF_NETLINK", *(["AF_INET", "AF_INET6"] if has_network else [])]
+
+
+def update(root, name, starts="true"):
+    """Installs a release whose unit and standard settings hold its name. `starts` stands in for systemd."""
+    return steps(
+        root,
+        "raspberry-pi",
+        f"""release=$home/releases/{name}; mkdir "$release"
+        echo "# {name}" | tee "$release/standard-settings.toml" >"$release/edgecap.service"
+        restart_service() {{ {starts}; }}
+        (start_release) 2>&1 || true
+        remove_unused_releases""",
+    )
+
+
+def in_use(root):
+    """The release, its unit and its settings."""
+    files = (root / "etc" / name for name in ("systemd/system/edgecap.service", "edgecap/settings.toml"))
+    return {(root / "opt/edgecap/current").resolve().name, *(each.read_text().strip("# \n") for each in files)}
+
+
+def roll_back(root):
+    return edgecap("--roll-back", "--prefix", root, command=[CHECKOUT / "device/install.sh"])
+
+
+def test_one_command_goes_back_and_again_goes_forward_and_only_two_releases_are_kept(tmp_path):
+    update(tmp_path, "one")
+    assert "no earlier release" in roll_back(tmp_path).stderr
+    update(tmp_path, "two")
+    update(tmp_path, "three")
+    assert sorted(each.name for each in (tmp_path / "opt/edgecap/releases").iterdir()) == ["three", "two"]
+    for expected in ("two", "three"):
+        assert roll_back(tmp_path).returncode == 0
+        assert in_use(tmp_path) == {expected}
+
+
+def test_an_update_that_does_not_start_leaves_the_old_release_running_and_the_one_before_it_kept(tmp_path):
+    update(tmp_path, "one")
+    update(tmp_path, "two")
+    said = update(tmp_path, "three", starts='[ "$home/current" -ef "$home/releases/two" ]')
+    assert "the one from before is running again" in said
+    assert in_use(tmp_path) == {"two"}
+    assert sorted(each.name for each in (tmp_path / "opt/edgecap/releases").iterdir()) == ["one", "two"]
+
+
+def test_a_release_from_an_installer_that_kept_no_unit_can_be_gone_back_to(tmp_path):
+    update(tmp_path, "one")
+    (tmp_path / "opt/edgecap/current/edgecap.service").unlink()
+    update(tmp_path, "two")
+    assert roll_back(tmp_path).returncode == 0
+    assert in_use(tmp_path) == {"one"}
+
+
+@pytest.mark.parametrize("could_listen", [False, True])
+def test_a_failed_download_stops_only_an_update_that_would_take_listening_away(tmp_path, could_listen):
+    if could_listen:
+        (tmp_path / "opt/edgecap/current/venv/share/edgecap/speech/recogniser-0").mkdir(parents=True)
+    said = steps(tmp_path, "jetson", "speech_fault=Failed.; (check_speech_models) 2>&1 || true")
+    assert ("nothing was changed" in said) == could_listen

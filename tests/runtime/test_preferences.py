@@ -1,7 +1,9 @@
 import pytest
 
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.preferences import Preferences
 from edgecap_runtime.settings import load_settings
+from tests.helpers import running
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +78,13 @@ def test_a_newer_file_is_left_alone(stored):
     stored.write_text(newer := '\ufeff{"format_version": 2}')
     start().update(300, 1.0, "normal")
     assert stored.read_text() == newer
+
+
+def test_the_wearer_is_told_of_a_newer_file(stored, bundle, stream):
+    stored.parent.mkdir()
+    stored.write_text('{"format_version": 2}')
+    with running(bundle, "--camera", stream.url, "--mute") as (_, events):
+        assert messages.PREFERENCES_NEWER.text in [next(events)["text"] for _ in range(2)]
 
 
 def test_a_folder_that_cannot_be_written_is_told_once(stored, caplog):

@@ -87,6 +87,8 @@ class LiveRun:
         speaker.on_fault = self._report
         if preferences and preferences.has_silenced:  # or the silence would pass for a fault
             self.narrator.announce(messages.TALKATIVENESS["on-request"])
+        if preferences and preferences.is_newer:
+            self.narrator.announce(messages.PREFERENCES_NEWER)
 
     def request_stop(self) -> None:
         """Takes no lock, so a signal handler may call it."""

@@ -34,6 +34,7 @@ READY = Utterance("status", "Edgecap is ready.")
 CAMERA_BACK = Utterance("status", "The camera is back.")
 MODEL_BACK = Utterance("status", "Descriptions are back.")
 BUTTONS_BACK = Utterance("status", "The buttons are back.")
+PREFERENCES_NEWER = Utterance("status", "Your saved speed and volume need a newer edgecap. Nothing was deleted.")
 HOT = Utterance("status", "The device is hot. Describing less often.")
 COOL = Utterance("status", "The device has cooled down.")
 SPEECH_TEST = "This is edgecap. Speech works."
