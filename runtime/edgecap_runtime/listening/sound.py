@@ -23,9 +23,7 @@ _SETTLING_FRAMES = 10  # a microphone that comes alive thumps
 def speech_span(samples: Floats) -> tuple[float, float] | None:
     """The seconds at which speech starts and ends. Speech is what stands out from the noise in some band.
 
-    The noise is judged from all the sound so far, so speech may start at the first sample. A start that is
-    quieter than all that follows is left out: the button of a 3.5 mm headset shorts its microphone while it is held,
-    and beside that the room's noise would pass for speech.
+    The noise is judged from all the sound so far, so speech may start at the first sample.
     """
     frames = samples[: len(samples) // _FRAME * _FRAME].reshape(-1, _FRAME)
     if len(frames) < _SMOOTHING + _SHORTEST_FRAMES:
@@ -33,28 +31,31 @@ def speech_span(samples: Floats) -> tuple[float, float] | None:
     spectra = np.abs(np.fft.rfft(frames * np.hanning(_FRAME)) / (_FRAME * 0.433)) ** 2  # they sum to a frame's power
     raw = np.add.reduceat(spectra, _BAND_EDGES, axis=1)[:, :-1]
     windows = sliding_window_view(raw, _SMOOTHING, axis=0)  # [frames, bands, smoothing]
-    found, noise = _speech_frames(windows)
-    if len(found) and (windows[found[0] :].mean(axis=2).min(axis=0) > _NEVER_AS_QUIET * noise).any():
-        alive_from = found[0] + _SETTLING_FRAMES
-        found = alive_from + _speech_frames(windows[alive_from:])[0]
-    if not len(found):
+    alive_from = _dead_frames(windows.mean(axis=2))
+    windows = windows[alive_from:]
+    bands = windows.mean(axis=2)
+    power = bands.sum(axis=1)
+    is_live = windows.sum(axis=1).min(axis=1) > _SILENT / 1000  # a microphone that is waking gives zeros
+    if len(windows) < _SHORTEST_FRAMES or not is_live.any():
+        return None
+    stands_out = (bands > _ABOVE_NOISE * np.percentile(bands[is_live], 10, axis=0)).any(axis=1)
+    is_speech = stands_out & (power > max(_SILENT, _BELOW_PEAK * np.sort(power)[-_SHORTEST_FRAMES]))
+    if len(found := alive_from + np.flatnonzero(is_speech)) < _SHORTEST_FRAMES:
         return None
     # A smoothed frame starts at its index, and the sound that it holds is at its far end when speech starts.
     return int(found[0] + _SMOOTHING - 1) * _FRAME / SAMPLE_RATE, int(found[-1] + 1) * _FRAME / SAMPLE_RATE
 
 
-def _speech_frames(windows: NDArray[np.float64]) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    """The indices of the frames with speech, or none if they are too few, and the noise in each band."""
-    bands = windows.mean(axis=2)
-    power = bands.sum(axis=1)
-    none = np.array([], np.intp)
-    is_live = windows.sum(axis=1).min(axis=1) > _SILENT / 1000  # a microphone that is waking gives zeros
-    if len(windows) < _SHORTEST_FRAMES or not is_live.any():
-        return none, np.zeros(bands.shape[1])
-    noise = np.percentile(bands[is_live], 10, axis=0)
-    stands_out = (bands > _ABOVE_NOISE * noise).any(axis=1)
-    found = np.flatnonzero(stands_out & (power > max(_SILENT, _BELOW_PEAK * np.sort(power)[-_SHORTEST_FRAMES])))
-    return (found if len(found) >= _SHORTEST_FRAMES else none), noise
+def _dead_frames(bands: NDArray[np.float64]) -> int:
+    """The length of a start that is quieter than all that follows, or 0. `bands` is [frames, bands].
+
+    The button of a 3.5 mm headset shorts its microphone while it is held. Beside that, any noise would pass for speech.
+    """
+    start = bands[:_SMOOTHING].max(axis=0)
+    louder = np.flatnonzero((bands > _ABOVE_NOISE * start).any(axis=1))
+    if len(louder) and (bands[louder[0] :].min(axis=0) > _NEVER_AS_QUIET * start).any():
+        return int(louder[0]) + _SETTLING_FRAMES
+    return 0
 
 
 def around(samples: Floats, span: tuple[float, float]) -> Floats:
