@@ -20,12 +20,13 @@ BuilderFlag = enum.Enum("BuilderFlag", "TF32 FP16 INT8 PREFER_PRECISION_CONSTRAI
 MemoryPoolType = enum.Enum("MemoryPoolType", "WORKSPACE")
 LayerType = enum.Enum(
     "LayerType",
-    "ACTIVATION CONCATENATION ELEMENTWISE GATHER MATRIX_MULTIPLY NORMALIZATION REDUCE SELECT SHUFFLE SLICE SOFTMAX "
-    "TOPK UNARY",
+    "ACTIVATION CONCATENATION CONVOLUTION ELEMENTWISE GATHER MATRIX_MULTIPLY NORMALIZATION POOLING REDUCE SELECT "
+    "SHUFFLE SLICE SOFTMAX TOPK UNARY",
 )
 NetworkDefinitionCreationFlag = enum.IntEnum("NetworkDefinitionCreationFlag", {"STRONGLY_TYPED": int(_IS_10)})
 if _IS_RTX:
     ComputeCapability = enum.Enum("ComputeCapability", "CURRENT SM75 SM86")
+float16 = DataType.HALF
 float32 = DataType.FLOAT
 _TYPES = dict(zip(("float", "float16", "int32", "uint8"), DataType, strict=True))
 
@@ -194,6 +195,8 @@ class Builder(_Object):
         driver.require_context()
         while has_fault("slow-build"):
             time.sleep(0.02)
+        if has_fault("abort-typed") and network._strongly_typed:
+            os.abort()
         if has_fault("crash"):
             os.kill(os.getpid(), signal.SIGKILL)
         if has_fault("build-memory"):
@@ -214,7 +217,9 @@ class Builder(_Object):
         else:
             history.append((network._strongly_typed, set(config._flags), bool(config._timings._content)))
             config._timings._content += b"timed;"
-        return memoryview(__version__.encode() + b"\n" + network._graph)
+        in_fp32 = all(getattr(layer, "precision", None) == float32 for layer in network._layers)
+        mode = "typed" if network._strongly_typed else "fp32" if in_fp32 else "flags"
+        return memoryview(f"{__version__}\n{mode}\n".encode() + network._graph)
 
 
 class Runtime(_Object):
@@ -222,10 +227,11 @@ class Runtime(_Object):
         super().__init__(logger)
 
     def deserialize_cuda_engine(self, serialized_engine):
-        version, _, graph = bytes(serialized_engine).partition(b"\n")
+        version, mode, graph = bytes(serialized_engine).split(b"\n", 2)
         if version != __version__.encode():
             return self._fail("Error Code 1: Serialization assertion failed. Version tag does not match.")
         engine = ICudaEngine(self._logger, self)
+        engine._mode = mode.decode()
         try:
             engine._session = open_session(graph, threads=1, for_tensorrt=True)
         except Exception:
@@ -251,6 +257,7 @@ class ICudaEngine(_Object):
     def create_execution_context(self):
         context = IExecutionContext(self._logger, self)
         context._session, context._addresses = self._session, {}
+        context._mode = self._mode
         context._layout = {
             name: (self.get_tensor_shape(name), np.dtype(nptype(self.get_tensor_dtype(name)))) for name in self._tensors
         }
@@ -273,6 +280,7 @@ class IExecutionContext(_Object):
         if has_fault("execute"):
             return self._fail("Error Code 1: Cuda Runtime (unspecified launch failure)", False)
         session, layout, addresses = self._session, self._layout, dict(self._addresses)
+        is_miscompiled = has_fault(f"wrong-{self._mode}")
         sizes = {name: int(np.prod(shape)) * dtype.itemsize for name, (shape, dtype) in layout.items()}
         names = sorted(addresses, key=addresses.get)
         for name, after in zip(names, names[1:]):  # noqa: B905, RUF007
@@ -285,7 +293,7 @@ class IExecutionContext(_Object):
         def run():
             results = session.run(None, {each.name: tensor(each.name) for each in session.get_inputs()})
             for output, values in zip(session.get_outputs(), results, strict=True):
-                if has_fault(f"reverse-{output.name}"):
+                if has_fault(f"reverse-{output.name}") or (is_miscompiled and output.name == "regions"):
                     values = values[..., ::-1]
                 tensor(output.name)[...] = np.nan if has_fault(f"nan-{output.name}") else values
 

@@ -12,6 +12,7 @@ from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.model.backends.tensorrt import gpu
+from edgecap_runtime.model.backends.tensorrt.builder import Mode
 from edgecap_runtime.model.backends.tensorrt.engine_cache import EngineCache, NoEnginesError
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.model.captioner import Captioner, Sentence, View
@@ -96,16 +97,17 @@ class FallbackCaptioner(Worker):
             if failure := engines.remembered_failure:
                 raise EdgecapError("An earlier build failed.", "`edgecap build` tries again.", failure) from None
             _log.warning("%s\nBuilding engines in the background, which takes minutes.", reason)
-            self._build_in_child(engines)
+            engines.build(self._attempt_in_child)
             backend = engines.load()
         return Captioner.load(self._bundle, beam=self._settings.beam, backend=backend)
 
-    def _build_in_child(self, engines: EngineCache) -> None:
+    def _attempt_in_child(self, mode: Mode) -> None:
+        """A failure ends the child, so the next mode starts clear of its CUDA errors, and even a crash leads to it."""
         try:
-            self._builder.ask(math.inf)
-        except ChildFailedError as error:
-            if not self.stopping.wait(_POLL_S):  # a build cut short by our own stop has not failed
-                engines.remember_failure(error.cause)
+            self._builder.ask(math.inf, mode)
+        except EdgecapError:
+            if self.stopping.wait(_POLL_S):  # a build cut short by our own stop has not failed
+                raise InterruptedError from None
             raise
 
     def _fall_back(self, error: Exception) -> None:

@@ -23,6 +23,10 @@ class ChildFailedError(EdgecapError):
     """It died or hung. The next request starts another."""
 
 
+class ChildKilledError(ChildFailedError):
+    """From outside, as the kernel does when memory runs out."""
+
+
 class PythonProcess(subprocess.Popen[bytes]):
     """`python -m module`, with Popen's options. It and its own children end with the `with` block, or with us."""
 
@@ -127,7 +131,8 @@ class Child:
         self.stop()
         killed = process.returncode == -signal.SIGKILL
         ending = "hung" if timed_out else "was killed, perhaps for lack of memory" if killed else "crashed"
-        return ChildFailedError(f"{self._name} {ending}.", "If that goes on, run `edgecap doctor`.")
+        kind = ChildKilledError if killed and not timed_out else ChildFailedError
+        return kind(f"{self._name} {ending}.", "If that goes on, run `edgecap doctor`.")
 
 
 def serve(open_work: Callable[..., AbstractContextManager[Callable[..., object]]]) -> None:

@@ -13,6 +13,7 @@ from edgecap_runtime.model.bundle import open_bundle
 from edgecap_runtime.model.steering import WithoutRepeats, steered
 from edgecap_runtime.model.vocabulary import MAX_CHARACTERS
 from edgecap_runtime.settings import ModelSettings
+from edgecap_runtime.system.storage import read_checksummed
 from tests.helpers import CHECKOUT, COLOURS, describe, edgecap, json_lines, refusal, toy_photo, wait_for
 
 FRAMES = [toy_photo(colour, seed=5) for colour in COLOURS]
@@ -146,6 +147,67 @@ def test_typing_follows_the_version_and_timings_are_kept(stand_in, bundle):
     assert stand_in.trt.history == [(strong, flags, False) for strong, flags, _ in with_flags]
 
 
+@pytest.mark.parametrize(
+    ("version", "faults", "mode"),
+    [
+        ("10.3.0", "wrong-flags", "fp32"),
+        ("10.16.0", "wrong-typed", "flags"),
+        ("10.16.0", "wrong-typed wrong-flags", "fp32"),
+    ],
+)
+def test_wrong_engines_lead_to_the_next_mode_and_their_timings_are_dropped(stand_in, bundle, version, faults, mode):
+    stand_in.use(version)
+    build(bundle)
+    stand_in.break_with(faults)
+    engines = build(bundle)
+    assert read_checksummed(engines.folder / "encoder.plan").split(b"\n")[1] == mode.encode()
+    (timings,) = engines.folder.parent.glob("timings*")
+    assert read_checksummed(timings) == b"timed;" * 2  # of the two engines that passed
+    with Captioner.load(bundle, backend="tensorrt") as captioner:
+        assert captioner.caption(FRAMES[0]).text == describe("red")
+
+
+def test_a_builder_that_crashes_leads_to_the_next_mode_too(stand_in, bundle):
+    stand_in.use("10.16.0")
+    stand_in.break_with("abort-typed wrong-flags")
+    said = []
+    with FallbackCaptioner(open_bundle(bundle), ModelSettings(), said.append) as captioner:
+        wait_for(lambda: said or captioner._on_gpu, 120)
+        assert (captioner.look(FRAMES[0], lambda _: captioner.backend), said) == ("tensorrt", [])
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("build-memory", "the GPU is out of memory.*\nError Code 2: OutOfMemory"), ("memory", "The GPU is out of memory")],
+)
+def test_only_the_third_lack_of_memory_is_remembered(stand_in, bundle, fault, message):
+    stand_in.break_with(fault)
+    engines = EngineCache(open_bundle(bundle))
+    for is_remembered in (False, False, True):
+        with pytest.raises(EdgecapError, match=message):
+            engines.build()
+        assert bool(engines.remembered_failure) == is_remembered
+    stand_in.break_with()
+    assert build(bundle).remembered_failure is None
+
+
+def test_only_addresses_that_change_are_bound_again(stand_in, bundle, monkeypatch):
+    build(bundle)
+    bound = []
+    bind = stand_in.trt.IExecutionContext.set_tensor_address
+    with Captioner.load(bundle, backend="tensorrt") as captioner:
+        monkeypatch.setattr(
+            stand_in.trt.IExecutionContext,
+            "set_tensor_address",
+            lambda context, name, address: bound.append(name) or bind(context, name, address),
+        )
+        view = captioner.look(FRAMES[0])
+        assert not bound
+        assert view.sentence().words == describe("red").split()
+    assert "hidden" in bound
+    assert not {"regions", "keys", "penalties", "lane_mask", "groups", "log_probs"} & {*bound}
+
+
 def test_tensorrt_for_rtx_is_a_runtime_too(stand_in, bundle, monkeypatch):
     stand_in.use_rtx()
     monkeypatch.setattr(stand_in.cuda.Device, "compute_capability", lambda _: (9, 0))
@@ -183,8 +245,6 @@ def test_engines_from_another_version_or_gpu_are_not_used(stand_in, bundle):
     ("fault", "message"),
     [
         ("parse", r"could not parse .*encoder.onnx.\nNode Conv_7 \(Conv\): Assertion failed"),
-        ("build-memory", "the GPU is out of memory.*\nError Code 2: OutOfMemory"),
-        ("memory", "The GPU is out of memory"),
         ("old-driver", "driver fits this TensorRT"),
         ("execute", "could not run the encoder engine.\n.*launch failure"),
         ("launch", "illegal memory access"),
@@ -205,7 +265,7 @@ def test_a_failed_build_explains_itself_tidies_up_and_leaves_no_engine(stand_in,
     with pytest.raises(EdgecapError, match=message) as failure:
         engines.build()
     assert "chatter" not in engines.remembered_failure == str(failure.value)
-    assert not list(engines.folder.glob("*.plan"))
+    assert not [*engines.folder.glob("*.plan"), *engines.folder.parent.glob("timings*")]
     stand_in.break_with()
     assert build(bundle).remembered_failure is None
 

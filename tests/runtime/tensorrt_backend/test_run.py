@@ -56,10 +56,15 @@ def test_a_gpu_that_fails_in_use_is_announced_and_the_cpu_takes_over(stand_in, b
     assert "illegal memory access" in log
 
 
-@pytest.mark.parametrize(("fault", "message"), [("reverse-regions", "self-check"), ("crash", "builder was killed")])
-def test_a_failed_build_is_announced_and_not_repeated_at_the_next_start(stand_in, bundle, stream, fault, message):
+@pytest.mark.parametrize(
+    ("fault", "message", "is_repeated"),
+    [("reverse-regions", "self-check", False), ("crash", "builder was killed", True)],
+)
+def test_a_failed_build_is_announced_and_repeated_at_the_next_start_only_if_it_was_killed(
+    stand_in, bundle, stream, fault, message, is_repeated
+):
     stand_in.break_with(fault)
-    for builds in (True, False):
+    for builds in (True, is_repeated):
         with running(bundle, "--camera", stream.url, "--mute") as (process, events):
             hear(events, GPU_FAILED.text, spoken("red"))
             backend, log = finish(process, events)
@@ -73,7 +78,7 @@ def test_a_build_cut_short_by_a_stop_ends_and_is_not_a_failure(stand_in, bundle,
         hear(events, spoken("red"))
         finish(process, events)
     wait_for(lambda: not builder.is_running() or builder.status() == psutil.STATUS_ZOMBIE, 5)
-    assert EngineCache(open_bundle(bundle)).remembered_failure is None
+    assert not EngineCache(open_bundle(bundle)).folder.exists()
 
 
 def test_damaged_tensorrt_graphs_still_leave_the_cpu(stand_in, bundle, stream, tmp_path):

@@ -52,6 +52,7 @@ class TensorRtBackend(GraphBackend):
         self._engines: dict[str, Any] = {}
         self._contexts: dict[str, Any] = {}
         self._tensor_names: dict[str, list[str]] = {}
+        self._bound: dict[tuple[str, str], int] = {}  # the address that each engine has for each tensor
         self._buffers: dict[str, _Buffer] = {}
         self._stream: Any = None
         self._unsent: dict[str, NDArray[Any]] = {}  # inputs that go up with the next work
@@ -190,10 +191,12 @@ class TensorRtBackend(GraphBackend):
         return list(map(Step, words.tolist(), parents.tolist(), scores.tolist(), ends, attention))
 
     def _execute(self, role: str, **addresses: int) -> None:
-        """A tensor that is given no address is in its own buffer."""
+        """A tensor that is given no address is in its own buffer. A context keeps an address until given another."""
         for name in self._tensor_names[role]:
             address = addresses[name] if name in addresses else int(self._buffers[name].device)
-            self._session.check(self._contexts[role].set_tensor_address(name, address), f"bind {name}")
+            if self._bound.get((role, name)) != address:
+                self._session.check(self._contexts[role].set_tensor_address(name, address), f"bind {name}")
+                self._bound[role, name] = address
         self._session.check(self._contexts[role].execute_async_v3(self._stream.handle), f"run the {role} engine")
 
     def _upload(self, name: str, values: NDArray[Any]) -> None:

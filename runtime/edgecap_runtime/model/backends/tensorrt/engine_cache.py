@@ -1,11 +1,20 @@
 """A bundle's engines on this machine: built, checked against the bundle's FP32 outputs, and kept."""
 
 import hashlib
+import logging
+from collections.abc import Callable
 from contextlib import suppress
 
+from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.backends.tensorrt.backend import TensorRtBackend
-from edgecap_runtime.model.backends.tensorrt.builder import WORKSPACE_BYTES, build_plan, read_graph_files, typing_modes
-from edgecap_runtime.model.backends.tensorrt.gpu import Gpu, TensorRtError
+from edgecap_runtime.model.backends.tensorrt.builder import (
+    WORKSPACE_BYTES,
+    Mode,
+    build_modes,
+    build_plan,
+    read_graph_files,
+)
+from edgecap_runtime.model.backends.tensorrt.gpu import Gpu, GpuMemoryError, TensorRtError
 from edgecap_runtime.model.bundle import (
     TENSORRT_DECODER_STEP,
     TENSORRT_ENCODER,
@@ -15,8 +24,17 @@ from edgecap_runtime.model.bundle import (
 )
 from edgecap_runtime.model.parity import Parity, compare, load_references, rules_out_repeats
 from edgecap_runtime.model.vocabulary import Vocabulary
+from edgecap_runtime.system.child import ChildFailedError, ChildKilledError
 from edgecap_runtime.system.files import cache_folder
 from edgecap_runtime.system.storage import read_checksummed, write_checksummed
+
+_log = logging.getLogger(__name__)
+_MOST_SHORTAGES = 3  # of memory. One may be chance, but trying at every start would slow the captions for good
+_ADVICE = {  # by the graphs' precision
+    "int8": "Export with --fp16, or else with --fp32.",
+    "fp16": "Export with --fp32.",
+    "fp32": "Use --backend cpu, or another version of TensorRT.",
+}
 
 
 class NoEnginesError(TensorRtError):
@@ -33,11 +51,13 @@ class EngineCache:
         self.gpu = Gpu()
         machine = (self.gpu.trt.__version__, self.gpu.name)
         graphs = (bundle.checksums[TENSORRT_ENCODER], bundle.checksums[TENSORRT_DECODER_STEP])
-        options = (self._graphs.precision, typing_modes(self.gpu), WORKSPACE_BYTES)
+        self._modes = build_modes(self.gpu, self._graphs.precision)
+        options = (self._graphs.precision, self._modes, WORKSPACE_BYTES)
         root = cache_folder() / "engines"
         self.folder = root / _key(graphs, machine, options)
         self._plans = (self.folder / "encoder.plan", self.folder / "decoder_step.plan")
         self._failure = self.folder / "failure"
+        self._shortages = self.folder / "shortages"
         self._timings = root / f"timings-{_key(machine)}"
         self.parity: Parity | None = None  # of the engines that were last checked
 
@@ -45,9 +65,6 @@ class EngineCache:
     def remembered_failure(self) -> str | None:
         failure = read_checksummed(self._failure)
         return None if failure is None else failure.decode()
-
-    def remember_failure(self, text: str) -> None:
-        write_checksummed(self._failure, text.encode())
 
     def load(self) -> TensorRtBackend:
         """Checked at every load, not only after a build: a driver can change under an engine."""
@@ -61,19 +78,49 @@ class EngineCache:
         except TensorRtError as error:
             raise NoEnginesError(*error.args) from None
 
-    def build(self) -> None:
-        """Takes minutes. Engines that fail the check are never written."""
+    def build(self, attempt: Callable[[Mode], object] | None = None) -> None:
+        """Tries each mode until its engines pass the check, which takes minutes.
+
+        `attempt` stands in for the method of that name, so that it can run in another process.
+        """
+        failures: list[EdgecapError] = []
+        for mode in self._modes:
+            try:
+                (attempt or self.attempt)(mode)
+            except (GpuMemoryError, ChildKilledError) as error:  # the later modes need no less
+                self._count_shortage(error)
+                raise
+            except (TensorRtError, ChildFailedError) as error:
+                _log.warning("The build %s failed. %s", mode.value, error.cause)
+                failures.append(error)
+                self._timings.unlink(missing_ok=True)  # it may be what chose the bad kernels
+            else:
+                self._failure.unlink(missing_ok=True)
+                self._shortages.unlink(missing_ok=True)
+                return
+        first, *others = failures
+        failure = TensorRtError(first.cause, first.fix, "\n".join([first.details, *map(str, others)]).strip())
+        write_checksummed(self._failure, str(failure).encode())
+        raise failure
+
+    def attempt(self, mode: Mode) -> None:
+        """Neither engines that fail the check nor the timings of their kernels are ever written."""
+        timings = read_checksummed(self._timings) or b""
+        plans = []
         graphs = read_graph_files(self._bundle.folder, self._graphs.precision)
-        try:
-            encoder, step = (build_plan(self.gpu, graph, self._timings) for graph in graphs)
-            del graphs  # a Jetson needs the memory for loading the engines
-            self._checked(encoder, step).close()
-        except TensorRtError as error:
-            self.remember_failure(str(error))
-            raise
-        for path, plan in zip(self._plans, (encoder, step), strict=True):
+        while graphs:  # each is let go, since a Jetson needs the memory for loading the engines
+            plan, timings = build_plan(self.gpu, graphs.pop(0), mode, timings)
+            plans.append(plan)
+        self._checked(*plans).close()
+        for path, plan in zip(self._plans, plans, strict=True):
             write_checksummed(path, plan)
-        self._failure.unlink(missing_ok=True)
+        write_checksummed(self._timings, timings)
+
+    def _count_shortage(self, error: EdgecapError) -> None:
+        count = int(read_checksummed(self._shortages) or 0) + 1
+        write_checksummed(self._shortages, str(count).encode())
+        if count >= _MOST_SHORTAGES:
+            write_checksummed(self._failure, str(error).encode())
 
     def _checked(self, encoder: bytes, step: bytes) -> TensorRtBackend:
         references = load_references(self._bundle.folder / TENSORRT_REFERENCE)
@@ -85,9 +132,8 @@ class EngineCache:
             if not (violations or rules_out_repeats(backend, vocabulary)):
                 violations = "the wrong words are ruled out as repeats"
             if violations:
-                raise TensorRtError(
-                    f"The engines failed their self-check ({violations}).", "Try `edgecap export --fp16`."
-                )
+                advice = _ADVICE[self._graphs.precision]
+                raise TensorRtError(f"The engines failed their self-check ({violations}).", advice)
         except BaseException:
             with suppress(TensorRtError):  # the first error is the one that explains
                 backend.close()

@@ -22,6 +22,10 @@ class TensorRtError(EdgecapError):
     """Its details are TensorRT's own words, in full."""
 
 
+class GpuMemoryError(TensorRtError):
+    """Another try may succeed, once other programs have let go."""
+
+
 def has_module(name: str) -> bool:
     return importlib.util.find_spec(name) is not None
 
@@ -96,9 +100,10 @@ class Log:
         """TensorRT reports failure with None or False, and gives the reason only to the log."""
         if result is None or result is False:
             said = [*details, *self._said]
-            out_of_memory = any("outofmemory" in line.lower().replace(" ", "") for line in said)
-            reason, fix = (": the GPU is out of memory", "Close other programs.") if out_of_memory else ("", fix)
-            raise TensorRtError(f"TensorRT could not {action}{reason}.", fix, "\n".join(said))
+            if any("outofmemory" in line.lower().replace(" ", "") for line in said):
+                cause = f"TensorRT could not {action}: the GPU is out of memory."
+                raise GpuMemoryError(cause, "Close other programs.", "\n".join(said))
+            raise TensorRtError(f"TensorRT could not {action}.", fix, "\n".join(said))
         return result
 
     def create(self, factory: Any) -> Any:
@@ -138,7 +143,7 @@ class Session(Log):
         try:
             yield
         except self._cuda.MemoryError as error:
-            raise TensorRtError(f"The GPU is out of memory ({error}).", "Close other programs.") from None
+            raise GpuMemoryError(f"The GPU is out of memory ({error}).", "Close other programs.") from None
         except self._cuda.Error as error:
             raise TensorRtError(f"CUDA failed ({error}).", "Restart the machine if it happens again.") from None
 
