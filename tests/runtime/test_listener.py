@@ -177,8 +177,9 @@ def question():
 @given(dead_s=st.floats(0.15, 4), level=st.sampled_from([0, 3e-5, 3e-4]), snr_db=st.floats(12, 30))
 def test_a_microphone_that_comes_alive_is_not_taken_for_speech(question, dead_s, level, snr_db):
     samples = after_a_short(in_noise(question, snr_db, margin_s=1), dead_s, level)
-    assert not any(speech_span(samples[: round((dead_s + at) * 16000)]) for at in np.arange(0, 1, 0.1))
-    assert speech_span(samples) == pytest.approx((dead_s + 1, dead_s + 1 + len(question) / 16000), abs=0.2)
+    span_of = partial(speech_span, may_start_dead=True)
+    assert not any(span_of(samples[: round((dead_s + at) * 16000)]) for at in np.arange(0, 1, 0.1))
+    assert span_of(samples) == pytest.approx((dead_s + 1, dead_s + 1 + len(question) / 16000), abs=0.2)
 
 
 @pytest.mark.slow

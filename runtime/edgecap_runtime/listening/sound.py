@@ -20,10 +20,11 @@ _NEVER_AS_QUIET = 10**0.3  # 3 dB
 _SETTLING_FRAMES = 10  # a microphone that comes alive thumps
 
 
-def speech_span(samples: Floats) -> tuple[float, float] | None:
+def speech_span(samples: Floats, may_start_dead: bool = False) -> tuple[float, float] | None:
     """The seconds at which speech starts and ends. Speech is what stands out from the noise in some band.
 
-    The noise is judged from all the sound so far, so speech may start at the first sample.
+    The noise is judged from all the sound so far, so speech may start at the first sample. `may_start_dead` is
+    for a live microphone. It needs a moment of quiet after the speech, which a file may lack.
     """
     frames = samples[: len(samples) // _FRAME * _FRAME].reshape(-1, _FRAME)
     if len(frames) < _SMOOTHING + _SHORTEST_FRAMES:
@@ -31,7 +32,7 @@ def speech_span(samples: Floats) -> tuple[float, float] | None:
     spectra = np.abs(np.fft.rfft(frames * np.hanning(_FRAME)) / (_FRAME * 0.433)) ** 2  # they sum to a frame's power
     raw = np.add.reduceat(spectra, _BAND_EDGES, axis=1)[:, :-1]
     windows = sliding_window_view(raw, _SMOOTHING, axis=0)  # [frames, bands, smoothing]
-    alive_from = _dead_frames(windows.mean(axis=2))
+    alive_from = _dead_frames(windows.mean(axis=2)) if may_start_dead else 0
     windows = windows[alive_from:]
     bands = windows.mean(axis=2)
     power = bands.sum(axis=1)

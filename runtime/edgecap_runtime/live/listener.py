@@ -174,7 +174,7 @@ class Listener(Worker):
             is_released = request.is_released
             request.is_released = False
             samples = microphone.samples
-            span = speech_span(samples[tone_end:])  # the microphone may have heard the tone
+            span = speech_span(samples[tone_end:], may_start_dead=True)  # the microphone may have heard the tone
             now = (len(samples) - tone_end) / SAMPLE_RATE
             if not span:
                 if is_released:
