@@ -22,7 +22,13 @@ from edgecap.models.heads import Head
 from edgecap_export.calibration import FEATURES
 from edgecap_export.quantize import to_fp16, to_int8, uint8_grid
 from edgecap_export.resnet_int8 import TensorRtInt8Layers, write_resnet
-from edgecap_export.tensorrt_rules import check_tensorrt_rules, without_running_sums
+from edgecap_export.tensorrt_rewrites import (
+    with_4d_attention,
+    with_joined_products,
+    with_plain_division,
+    without_running_sums,
+)
+from edgecap_export.tensorrt_rules import check_tensorrt_rules
 from edgecap_export.trace import fold_constants, trace
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.model.backends import head_output
@@ -57,6 +63,8 @@ class CaptionerGraphs:
         since names differ in the third decimal of their similarities, and they are under 2% of its arithmetic.
         """
         start, step = self._trace_decoder(for_tensorrt)
+        if for_tensorrt:
+            step = with_plain_division(step)
         if for_tensorrt and precision != "fp32":
             start, step = to_fp16(start), to_fp16(step, _FP32_INPUTS)
         elif precision == "int8":
@@ -75,12 +83,13 @@ class CaptionerGraphs:
     def features(self, precision: Precision, for_tensorrt: bool, float_parts: Collection[str] = ()) -> onnx.ModelProto:
         """From pixels to the encoder's outputs."""
         encoder = self._model.encoder
-        if precision == "fp32":
-            return self._trace_encoder("none")
         if precision == "int8" and isinstance(encoder, SEResNet):
             return write_resnet(encoder, self._model.calibration, float_parts, for_tensorrt)
         if for_tensorrt:
-            return to_fp16(self._trace_encoder("none"))
+            respelled = with_4d_attention(with_joined_products(self._trace_encoder("none")))
+            return respelled if precision == "fp32" else to_fp16(respelled)
+        if precision == "fp32":
+            return self._trace_encoder("none")
         parts = tuple(f"{part}." for part in encoder.parts() if part not in float_parts)
         traced = self._trace_encoder(self.merging)
         return to_int8(traced, lambda module: f"{module}.".startswith(parts), encoder.per_token_int8)

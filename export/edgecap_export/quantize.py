@@ -139,7 +139,10 @@ def _per_token(
 
 
 def to_fp16(model: onnx.ModelProto, fp32_inputs: tuple[str, ...] = ()) -> onnx.ModelProto:
-    """All but `fp32_inputs`, a LogSoftmax and what follows from them: beam scores and their masks overflow FP16."""
+    """All but `fp32_inputs`, a LogSoftmax and what follows from them: beam scores and their masks overflow FP16.
+
+    Each LayerNorm is cast to FP32 and back, since its squares would overflow too.
+    """
     types = onnx.shape_inference.infer_shapes(model).graph
     floats = {
         each.name for each in (*types.value_info, *types.output) if each.type.tensor_type.elem_type == TensorProto.FLOAT
@@ -151,6 +154,13 @@ def to_fp16(model: onnx.ModelProto, fp32_inputs: tuple[str, ...] = ()) -> onnx.M
             node.input[0] = builder.cast(node.input[0], np.float32)
         if node.op_type == "LogSoftmax" or in_fp32.intersection(node.input):
             in_fp32.update(floats.intersection(node.output))
+        elif node.op_type == "LayerNormalization":
+            node.input[0] = builder.cast(node.input[0], np.float32)
+            node.output[0] += ".fp32"
+            builder.graph.node.append(node)
+            builder.cast(node.output[0], np.float16)
+            builder.name_last(original.output[0])
+            continue
         else:
             for index, value in enumerate(map(builder.value_of, node.input)):
                 if value is not None and value.dtype == torch.float32:

@@ -1,6 +1,5 @@
 """Refuses a graph that TensorRT for RTX would build, but that a Jetson's TensorRT would reject or run badly."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from edgecap_export.quantize import GraphBuilder, attribute
+from edgecap_export.quantize import attribute
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.model.backends.onnxruntime import open_session
@@ -24,31 +23,6 @@ FP16_LIMIT = float(np.finfo(np.float16).max) / 2  # the other half is for photos
 def check_tensorrt_rules(serialised: bytes) -> None:
     if problem := next(_Rules(onnx.shape_inference.infer_shapes(serialised)).problems(), None):
         raise EdgecapError("No bundle was written: a graph breaks a TensorRT rule.", f"{problem}.")
-
-
-def without_running_sums(model: onnx.ModelProto) -> onnx.ModelProto:
-    """TensorRT 10.3 makes a CumSum into a loop with a turn for each element. This takes two small products instead.
-
-    The row, [1, length], is folded into a square. Each line gets its own running sum, and the totals of those above.
-    """
-    inferred, builder = onnx.shape_inference.infer_shapes(model).graph, GraphBuilder(model)
-    shapes = {each.name: each.type.tensor_type.shape.dim for each in (*inferred.input, *inferred.value_info)}
-    for node in model.graph.node:
-        if node.op_type != "CumSum":
-            builder.graph.node.append(node)
-            continue
-        op, (_, length) = builder.op, (each.dim_value for each in shapes[node.input[0]])
-        side = math.isqrt(length) + 1
-        padded, ones = (
-            op("Pad", node.input[0], np.array([0, 0, 0, side**2 - length])),
-            np.ones((side, side), np.float32),
-        )
-        square = op("Reshape", padded, np.array([side, side]))
-        above = op("MatMul", np.tril(ones, -1), op("ReduceSum", square, np.array([1])))
-        row = op("Reshape", op("Add", op("MatMul", square, np.triu(ones)), above), np.array([1, -1]))
-        op("Slice", row, np.array([0]), np.array([length]), np.array([1]))
-        builder.name_last(node.output[0])
-    return builder.finish()
 
 
 def check_fp16_range(encoder: bytes, photos: Sequence[Pixels]) -> float:
@@ -118,6 +92,8 @@ class _Rules:
         casts_indices = node.op_type == "Cast" and self._types.get(node.input[0]) in _INDICES
         if casts_indices and attribute(node, "to", 0) == TensorProto.FLOAT16:
             yield "FP16 would round an index above 2,048"
+        if node.op_type == "LayerNormalization" and self._types.get(node.input[0]) != TensorProto.FLOAT:
+            yield "it must read FP32, since in FP16 a square overflows from 256"
         if node.op_type == "CumSum":
             yield "it would become a loop, with a turn for each element"
         if node.op_type == "TopK":

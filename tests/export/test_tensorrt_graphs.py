@@ -7,10 +7,13 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper, parser
 
+from edgecap.models.checkpoint import load_checkpoint
 from edgecap_export.exporter import export
 from edgecap_export.graphs import CaptionerGraphs
+from edgecap_export.quantize import to_fp16
 from edgecap_export.tensorrt_build import build_bundle
-from edgecap_export.tensorrt_rules import check_fp16_range, check_tensorrt_rules, without_running_sums
+from edgecap_export.tensorrt_rewrites import without_running_sums
+from edgecap_export.tensorrt_rules import check_fp16_range, check_tensorrt_rules
 from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.model.backends.onnxruntime import open_graph
 from edgecap_runtime.model.backends.tensorrt.builder import GraphFile, build_without_gpu, fp32_layers, read_graph_files
@@ -122,6 +125,30 @@ def test_the_checker_refuses_an_index_in_fp16_which_the_cpu_would_not_round(bund
     graph, node = damaged(bundle / "tensorrt/decoder_step.onnx", damage)
     with pytest.raises(EdgecapError, match=f"{node}.*round an index"):
         check_tensorrt_rules(graph)
+
+
+def test_a_layer_norm_is_cast_to_fp32_and_the_checker_refuses_one_that_is_not():
+    def graph(kind):
+        return parser.parse_model(
+            f'<ir_version: 9, opset_import: ["": 20]> main ({kind}[1, 2] x, {kind}[2] gain) => ({kind}[1, 2] y) '
+            "{ y = LayerNormalization(x, gain) }"
+        )
+
+    with pytest.raises(EdgecapError, match="must read FP32"):
+        check_tensorrt_rules(graph("float16").SerializeToString())
+    model = graph("float")
+    del model.graph.input[1]
+    model.graph.initializer.append(numpy_helper.from_array(np.ones(2, np.float32), "gain"))
+    halved = to_fp16(model).SerializeToString()
+    check_tensorrt_rules(halved)
+    assert open_graph(halved)(np.array([[1776, 0]], np.float16))[0].tolist() == [[1, -1]]
+
+
+def test_a_beams_parent_takes_one_division(checkpoint):
+    _, step = CaptionerGraphs(load_checkpoint(checkpoint)).write("int8", for_tensorrt=True)
+    step = onnx.load_from_string(step)
+    assert [node.op_type for node in step.graph.node if "parents" in node.output] == ["Div"]
+    assert not nodes(step, "Mod")
 
 
 def test_the_checker_refuses_an_unsorted_top_k_and_an_opset_too_new_for_a_jetson(bundle):

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
@@ -13,7 +14,10 @@ from edgecap.models.encoders.token_merging import run_merging
 from edgecap.models.encoders.vit import siglip_blocks
 from edgecap.models.registry import ENCODERS
 from edgecap_export.exporter import export
+from edgecap_export.graphs import CaptionerGraphs
 from edgecap_runtime import Captioner, EdgecapError
+from edgecap_runtime.camera.preprocess import preprocess
+from edgecap_runtime.model.backends.onnxruntime import open_graph
 from tests.fixtures import vit
 from tests.helpers import COLOURS, TINY_MODEL, describe, toy_photo
 
@@ -58,6 +62,20 @@ def test_it_exports_for_both_targets(trained, tmp_path, precision, on_tensorrt):
     for backend in ("cpu", "tensorrt-on-cpu"):
         captioner = Captioner.load(tmp_path / "bundle", backend=backend)
         assert [captioner.caption(toy_photo(c, 77)).text for c in COLOURS] == list(map(describe, COLOURS))
+
+
+def test_for_tensorrt_each_block_has_one_product_for_query_key_and_value_and_4d_attention(trained):
+    model = load_checkpoint(trained)
+    graphs = CaptionerGraphs(model)
+    respelled, traced = (graphs.features("fp32", for_tensorrt) for for_tensorrt in (True, False))
+    graph = onnx.shape_inference.infer_shapes(respelled).graph
+    ranks = {each.name: len(each.type.tensor_type.shape.dim) for each in graph.value_info}
+    blocks = len(model.encoder.blocks)
+    assert sum(node.op_type == "Softmax" and ranks[node.input[0]] == 4 for node in graph.node) == blocks
+    assert sum(node.op_type == "Split" and len(node.output) == 3 for node in graph.node) == blocks
+    pixels = preprocess(toy_photo("red"), model.config.image_size)[np.newaxis]
+    found, expected = (open_graph(each.SerializeToString())(pixels)[0] for each in (respelled, traced))
+    assert np.allclose(found, expected, atol=1e-4)
 
 
 def test_settings_that_do_not_fit_it_are_named(sizes, checkpoint, run_training, tmp_path):
