@@ -15,7 +15,8 @@ from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.settings import SpeechSettings
 
-_MIN_PHOTOS, _MAX_PHOTOS = 2, 10
+_MIN_PHOTOS = 2
+_MAX_PHOTOS = 10
 
 
 def story(

@@ -77,18 +77,18 @@ def without_running_sums(model: onnx.ModelProto) -> onnx.ModelProto:
 
     The row, [1, length], is folded into a square. Each line gets its own running sum, and the totals of those above.
     """
-    inferred, builder = onnx.shape_inference.infer_shapes(model).graph, GraphBuilder(model)
+    inferred = onnx.shape_inference.infer_shapes(model).graph
+    builder = GraphBuilder(model)
     shapes = {each.name: each.type.tensor_type.shape.dim for each in (*inferred.input, *inferred.value_info)}
     for node in model.graph.node:
         if node.op_type != "CumSum":
             builder.graph.node.append(node)
             continue
-        op, (_, length) = builder.op, (each.dim_value for each in shapes[node.input[0]])
+        op = builder.op
+        (_, length) = (each.dim_value for each in shapes[node.input[0]])
         side = math.isqrt(length) + 1
-        padded, ones = (
-            op("Pad", node.input[0], np.array([0, 0, 0, side**2 - length])),
-            np.ones((side, side), np.float32),
-        )
+        padded = op("Pad", node.input[0], np.array([0, 0, 0, side**2 - length]))
+        ones = np.ones((side, side), np.float32)
         square = op("Reshape", padded, np.array([side, side]))
         above = op("MatMul", np.tril(ones, -1), op("ReduceSum", square, np.array([1])))
         row = op("Reshape", op("Add", op("MatMul", square, np.triu(ones)), above), np.array([1, -1]))

@@ -10,12 +10,15 @@ from edgecap_runtime.utterance import Utterance
 
 SAMPLE_RATE = 16000  # Whisper's
 LONGEST_S = 8.0  # of the speech in a request
-_FRAME, _SMOOTHING = SAMPLE_RATE // 50, 3  # 20 ms, and frames
+_FRAME = SAMPLE_RATE // 50  # 20 ms
+_SMOOTHING = 3  # frames
 _BAND_EDGES = np.array([150, 450, 900, 1600, 2600, 4000, 7000]) * _FRAME // SAMPLE_RATE  # from hertz to bins
-_ABOVE_NOISE, _BELOW_PEAK = 10**0.9, 10**-2.5  # 9 dB and -25 dB, as powers
+_ABOVE_NOISE = 10**0.9  # 9 dB, as a power
+_BELOW_PEAK = 10**-2.5  # -25 dB
 _SILENT = 10**-6.5  # -65 dB of full scale
 _SHORTEST_FRAMES = 6  # a click lasts for fewer, even when smoothed
-_LEAD_S, TAIL_S = 0.4, 0.16
+_LEAD_S = 0.4
+TAIL_S = 0.16
 _NEVER_AS_QUIET = 10**0.3  # 3 dB
 _SETTLING_FRAMES = 10  # a microphone that comes alive thumps
 
@@ -61,7 +64,8 @@ def _dead_frames(bands: NDArray[np.float64]) -> int:
 
 def around(samples: Floats, span: tuple[float, float]) -> Floats:
     """The speech, with the margins that Whisper needs for its first and last sounds."""
-    start, end = round((span[0] - _LEAD_S) * SAMPLE_RATE), round((span[1] + TAIL_S) * SAMPLE_RATE)
+    start = round((span[0] - _LEAD_S) * SAMPLE_RATE)
+    end = round((span[1] + TAIL_S) * SAMPLE_RATE)
     return np.pad(samples[max(start, 0) : end], (max(-start, 0), 0))
 
 

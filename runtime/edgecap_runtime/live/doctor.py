@@ -61,7 +61,9 @@ class Doctor:
         photo: Path | None = None,
     ) -> None:
         """The camera's picture is saved only if `photo` names a file."""
-        self._config, self._options, self._find_bundle = config, options, find_bundle
+        self._config = config
+        self._options = options
+        self._find_bundle = find_bundle
         self._find_speech_model = find_speech_model
         self._photo = photo
         self._frame: Pixels | None = None  # as the model would get it
@@ -170,7 +172,8 @@ class Doctor:
         SoundCard(self.settings.speech).play(samples, threading.Event())
 
     def _voice(self) -> str:
-        speech, threads = self.settings.speech, self.settings.model.threads
+        speech = self.settings.speech
+        threads = self.settings.model.threads
         if not speech.is_natural:
             return f"espeak-ng's {speech.voice}"
         try:

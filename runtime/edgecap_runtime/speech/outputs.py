@@ -63,7 +63,8 @@ class SoundCard:
 
     def opens(self) -> bool:
         """A check that starts no process and no stream, so it neither drains the battery nor clicks."""
-        alsa, pcm = ctypes.CDLL("libasound.so.2"), ctypes.c_void_p()
+        alsa = ctypes.CDLL("libasound.so.2")
+        pcm = ctypes.c_void_p()
         alsa.snd_lib_error_set_handler(_IGNORE_ALSA_ERROR)
         if alsa.snd_pcm_open(ctypes.byref(pcm), os.fsencode(self._alsa_name()), _PCM_PLAYBACK, _PCM_NONBLOCK) < 0:
             return False
@@ -125,7 +126,8 @@ class Recording:
     def __init__(self, path: Path, channels: int = 1) -> None:
         if path.suffix.lower() != ".wav" or not path.parent.is_dir():
             raise EdgecapError(f"Cannot record to {path}.", "Name a .wav file in a folder that exists.")
-        self._path, self.channels = path, channels
+        self._path = path
+        self.channels = channels
         self._longest_h = _LONGEST_RECORDING_H // channels
         self._file: wave.Wave_write | None = None
         self._started = 0.0

@@ -12,7 +12,8 @@ from edgecap_runtime.model.backends.tensorrt.gpu import Gpu, Library, Log, Sessi
 from edgecap_runtime.model.bundle import ENGINE_HEADS, TENSORRT_DECODER_STEP, TENSORRT_ENCODER, Precision
 
 WORKSPACE_BYTES = 512 << 20  # a Jetson's GPU shares its memory with the program that is captioning meanwhile
-_STRONG_TYPING_FROM, _FLAGS_GONE_FROM = (10, 12), (11, 0)
+_STRONG_TYPING_FROM = (10, 12)
+_FLAGS_GONE_FROM = (11, 0)
 _COMPUTING_LAYERS = (
     *("ACTIVATION", "CONCATENATION", "CONVOLUTION", "ELEMENTWISE", "GATHER", "MATRIX_MULTIPLY", "NORMALIZATION"),
     *("POOLING", "REDUCE", "SELECT", "SHUFFLE", "SLICE", "SOFTMAX", "TOPK", "UNARY"),
@@ -83,7 +84,8 @@ def build_without_gpu(rtx: Library, graph: GraphFile) -> bytes:
 
 
 def _build(library: Library, log: Log, graph: GraphFile, mode: Mode, timings: bytes) -> tuple[bytes, bytes]:
-    trt, check = library.trt, log.check
+    trt = library.trt
+    check = log.check
     builder = log.create(trt.Builder)
     flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED) if mode is Mode.STRONGLY_TYPED else 0
     network = check(builder.create_network(flags), "create a network")
