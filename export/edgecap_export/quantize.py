@@ -1,6 +1,6 @@
 """Rewrites a traced FP32 graph in INT8 for ONNX Runtime, or in FP16 for TensorRT."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cache
 from typing import Any
 
@@ -36,6 +36,7 @@ class GraphBuilder:
         self.float_type = float_type  # what FP32 constants are stored as
         self.graph = onnx.GraphProto(name="main")
         self._constants = dict[str, TensorProto]()
+        self._inherited = {node.name for node in like.graph.node} if like else set()
         if like:
             self.graph.input.extend(like.graph.input)
             self.graph.output.extend(like.graph.output)
@@ -47,14 +48,14 @@ class GraphBuilder:
     def constant(self, value: Operand) -> str:
         if isinstance(value, str):
             return value
-        name = f"constant_{len(self._constants)}"
+        name = _unique(f"constant_{len(self._constants)}", self._constants)
         array = value.detach().cpu().numpy() if isinstance(value, Tensor) else value
         array = array.astype(self.float_type) if array.dtype == np.float32 else array
         self._constants[name] = numpy_helper.from_array(array, name)
         return name
 
     def multi(self, operator: str, output_count: int, *inputs: Operand, **attributes: Any) -> list[str]:
-        name = f"{operator}_{len(self.graph.node)}"
+        name = _unique(f"{operator}_{len(self.graph.node)}", self._inherited)
         outputs = [f"{name}:{index}" for index in range(output_count)]
         self.graph.node.append(
             helper.make_node(operator, list(map(self.constant, inputs)), outputs, name, **attributes)
@@ -76,6 +77,13 @@ class GraphBuilder:
         opsets = {"": OPSET} | {node.domain: 1 for node in self.graph.node if node.domain}
         imports = [helper.make_opsetid(*each) for each in opsets.items()]
         return helper.make_model(self.graph, opset_imports=imports, ir_version=IR_VERSION)
+
+
+def _unique(name: str, taken: Container[str]) -> str:
+    """A graph that is rewritten twice holds names that an earlier builder chose."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 def attribute(node: NodeProto, name: str, default: int) -> Any:

@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper, parser
 from edgecap.models.checkpoint import load_checkpoint
 from edgecap_export.exporter import export
 from edgecap_export.graphs import CaptionerGraphs
-from edgecap_export.quantize import to_fp16
+from edgecap_export.quantize import GraphBuilder, to_fp16
 from edgecap_export.tensorrt_build import build_bundle
 from edgecap_export.tensorrt_rewrites import without_running_sums
 from edgecap_export.tensorrt_rules import check_fp16_range, check_tensorrt_rules
@@ -142,6 +142,14 @@ def test_a_layer_norm_is_cast_to_fp32_and_the_checker_refuses_one_that_is_not():
     halved = to_fp16(model).SerializeToString()
     check_tensorrt_rules(halved)
     assert open_graph(halved)(np.array([[1776, 0]], np.float16))[0].tolist() == [[1, -1]]
+
+
+def test_a_second_rewrite_takes_no_name_that_the_first_gave():
+    first = GraphBuilder()
+    first.constant(np.array(0))  # unused, so it is dropped, and leaves a gap in the numbers
+    taken = {first.op("Neg", np.array(1)), *first.graph.node[0].input}
+    second = GraphBuilder(first.finish())
+    assert not {second.op("Neg", np.array(2)), *second.graph.node[0].input} & taken
 
 
 def test_a_beams_parent_takes_one_division(checkpoint):
