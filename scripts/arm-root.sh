@@ -66,9 +66,13 @@ describe_cores >"$folder/cpuinfo"
 mount --bind "$folder/cpuinfo" "$root/proc/cpuinfo"
 mount --bind "$folder" "$root/mnt"
 mount --bind -o ro "$(dirname "$0")/.." "$root/srv"
-# pip gets this machine's index, proxy and certificates, and nothing else of its environment.
+# pip and the downloads get this machine's mirrors, proxy and certificates, and nothing else of its environment.
 cp "${PIP_CERT:-/etc/ssl/certs/ca-certificates.crt}" "$root/etc/pip-certificates.crt"
 index=${PIP_INDEX_URL:-$(python3 -m pip config get global.index-url 2>/dev/null || true)}
+hub=()
+for name in HF_ENDPOINT HF_HUB_DISABLE_XET HF_HUB_DOWNLOAD_TIMEOUT HF_HUB_ETAG_TIMEOUT; do
+    [ -z "${!name:-}" ] || hub+=("$name=${!name}")
+done
 env -i QEMU_CPU="$QEMU_CPU" PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root LANG=C.UTF-8 \
     PIP_CERT=/etc/pip-certificates.crt ${index:+"PIP_INDEX_URL=$index"} ${https_proxy:+"https_proxy=$https_proxy"} \
-    chroot "$root" "$@"
+    SSL_CERT_FILE=/etc/pip-certificates.crt "${hub[@]}" chroot "$root" "$@"

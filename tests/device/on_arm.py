@@ -8,8 +8,12 @@ import json
 import shutil
 
 import pytest
+import soundfile
 
+from benchmarks.virtual_microphone import in_noise, spoken
+from edgecap_export.parity import SAMPLES
 from edgecap_runtime.language.en.messages import BUTTONS_LOST
+from edgecap_runtime.listening import sound
 from edgecap_runtime.speech.voice import SAMPLE_RATE
 from tests.helpers import CHECKOUT, call, edgecap, json_lines, loud_seconds, read_wav
 
@@ -18,6 +22,7 @@ IN_ROOT = [CHECKOUT / "scripts/arm-root.sh", FOLDER]
 AS_THE_SERVICE = [*IN_ROOT, "runuser", "-u", "edgecap", "--", "env", "XDG_CACHE_HOME=/var/cache/edgecap"]
 BUNDLE, SETTINGS = "/opt/edgecap/current/bundle", "/etc/edgecap/settings.toml"
 PHOTOS, SAME_AT_LEAST = 20, 18
+INSTALLED = "se-resnet50"
 # An emulated caption takes seconds, so the model would count as hung, and its captions as stale.
 PATIENCE_S = 10
 PATIENCE = f"""
@@ -31,6 +36,7 @@ if "run" in sys.orig_argv:
 
 def export(model):
     options = ["--checkpoint", model, "--target", "cpu", "--no-text-encoder", "-o", FOLDER / model]
+    options.append("--open-questions" if model == INSTALLED else "--no-open-questions")
     json_lines(edgecap("export", *options, "--json"))
 
 
@@ -40,8 +46,8 @@ def on_arm(*arguments, env=()):
 
 def test_the_installer_finishes_on_a_bare_system():
     shutil.rmtree(FOLDER, ignore_errors=True)
-    export("se-resnet50")
-    call(*IN_ROOT, "/srv/device/install.sh", "--board", "raspberry-pi", "--bundle", "/mnt/se-resnet50")
+    export(INSTALLED)
+    call(*IN_ROOT, "/srv/device/install.sh", "--board", "raspberry-pi", "--bundle", f"/mnt/{INSTALLED}")
     # In a chroot, systemctl enables a unit but starts nothing.
     assert call(*IN_ROOT, "systemctl", "is-enabled", "edgecap") == "enabled\n"
     assert {"audio", "video"} <= set(call(*IN_ROOT, "id", "-nG", "edgecap").split())  # `input` comes with udev
@@ -76,6 +82,24 @@ def test_a_video_is_described_aloud(real_data):
     assert caption_times
     heard = read_wav(FOLDER / "root/var/cache/edgecap/heard.wav", channels=2)
     assert loud_seconds(heard[round(caption_times[0] * SAMPLE_RATE) :]) > 0.5  # the greeting does not count
+
+
+def test_a_spoken_request_is_understood_with_the_models_that_the_installer_prepared():
+    soundfile.write(FOLDER / "request.wav", in_noise(spoken("Where did I put my cup?"), 25), sound.SAMPLE_RATE)
+    shutil.copyfile(SAMPLES / "coffee.jpg", FOLDER / "coffee.jpg")
+    result = on_arm("ask", "--audio", "/mnt/request.wav", "/mnt/coffee.jpg", "--model", BUNDLE, "--threads", 1)
+    print(f"\n{result.stderr}{result.stdout}")
+    (answer,) = json_lines(result)
+    assert (answer["action"], "cup" in answer["request"]) == ("find", True)
+    assert "downloaded" not in result.stderr
+
+
+def test_an_open_question_is_answered():
+    shutil.copyfile(SAMPLES / "coffee.jpg", FOLDER / "coffee.jpg")
+    result = on_arm("ask", "What is the table made of?", "/mnt/coffee.jpg", "--model", BUNDLE, "--threads", 1)
+    print(f"\n{result.stdout}")
+    (answer,) = json_lines(result)
+    assert (answer["action"], "wood" in answer["answer"].lower()) == ("open", True)
 
 
 @pytest.mark.parametrize("model", ["se-resnet50", "siglip2-base"])
