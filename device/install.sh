@@ -285,16 +285,18 @@ restart_service() {
 
 # Runs $release. The one that it replaces becomes the previous one, or runs again if this one does not start.
 start_release() {
-    local outgoing=""
+    local outgoing="" older=""
     [ ! -d "$home/current" ] || outgoing=$(realpath "$home/current")
+    [ ! -d "$home/previous" ] || older=$(realpath "$home/previous")
     switch_to_release
+    [ -z "$outgoing" ] || link_release previous "$outgoing" # at once, since the start is long and may be interrupted
     if restart_service; then
-        [ -z "$outgoing" ] || link_release previous "$outgoing"
         return
     fi
     [ -n "$outgoing" ] || fail "The service did not start. See: journalctl -u edgecap"
     release=$outgoing
     switch_to_release
+    [ -z "$older" ] || link_release previous "$older"
     restart_service || fail "Neither release starts. The one from before is in place. See: journalctl -u edgecap"
     fail "That release did not start, so the one from before is running again. See: journalctl -u edgecap"
 }

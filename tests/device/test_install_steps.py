@@ -197,6 +197,13 @@ def test_an_update_that_does_not_start_leaves_the_old_release_running_and_the_on
     assert sorted(each.name for each in (tmp_path / "opt/edgecap/releases").iterdir()) == ["one", "two"]
 
 
+def test_an_update_that_is_interrupted_as_it_starts_can_be_gone_back_from(tmp_path):
+    update(tmp_path, "one")
+    update(tmp_path, "two", starts="exit 130")
+    assert roll_back(tmp_path).returncode == 0
+    assert in_use(tmp_path) == {"one"}
+
+
 def test_a_release_from_an_installer_that_kept_no_unit_can_be_gone_back_to(tmp_path):
     update(tmp_path, "one")
     (tmp_path / "opt/edgecap/current/edgecap.service").unlink()
