@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.virtual_microphone import VirtualMicrophone
-from edgecap.names import standard_lexicon
-from edgecap_runtime.language.en import aim_messages
+from edgecap_runtime.language.en import messages
 from edgecap_runtime.live.doctor import Doctor
 from edgecap_runtime.model.bundle import open_bundle
 from edgecap_runtime.speech.voice import Voice
@@ -87,12 +86,8 @@ def test_advice_on_aiming_is_spoken_and_what_is_in_view_is_not_written(bundle, s
     if is_dark:
         assert (result.status, said) == ("warn", ["Too dark. Add light, or uncover the camera."])
     else:
-        assert (result.status, said) == ("ok", [f"The camera sees this. {spoken('red')} {aim_messages.COMPARE}"])
+        assert (result.status, said) == ("ok", [messages.aim_advice(spoken("red"))])
         assert "box" not in result.detail
-
-
-def test_the_names_that_tell_of_a_bad_aim_are_in_the_table():
-    assert {*aim_messages.OVERHEAD, *aim_messages.UNDERFOOT} <= standard_lexicon().things.keys()
 
 
 @pytest.mark.parametrize("percent", [55, 0])

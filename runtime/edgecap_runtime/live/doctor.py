@@ -152,12 +152,13 @@ class Doctor:
         if self._frame is None or self.bundle is None:
             raise NonFatalError("It needs a picture and a bundle.", "See those checks.")
         arguments = (self.bundle, self._frame, self.settings.model.threads)
-        spoken, problem = _in_child("The model", "judge_aim", *arguments)
+        description = _in_child("The model", "describe_view", *arguments)
+        advice = description.spoken if description.flaw else messages.aim_advice(description.spoken)
         with suppress(EdgecapError), closing(Voice(self.settings.speech)) as voice:  # the speech check has told why
-            self._play(voice.render(spoken))
-        if problem:
-            raise NonFatalError(problem, "Run this again. --photo FILE saves the picture.")
-        return "the picture is clear, and is not mostly of a ceiling or a floor"
+            self._play(voice.render(advice))
+        if description.flaw:
+            raise NonFatalError(advice, "Then run this again. --photo FILE saves the picture.")
+        return "the picture is clear. Check that what was spoken is in front of the wearer"
 
     def _speech(self) -> str:
         speech = self.settings.speech

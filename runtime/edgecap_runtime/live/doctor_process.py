@@ -3,6 +3,7 @@
 import time
 from contextlib import closing, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -12,9 +13,11 @@ from edgecap_runtime.errors import EdgecapError, NonFatalError
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.system.child import serve
 
+if TYPE_CHECKING:
+    from edgecap_runtime.scene.describe import Description
+
 _TEST_WORD = "EXIT"
 _TEST_REQUEST = "What colour is this?"
-_FILLS_THE_VIEW = 0.3  # the probability of being the view's subject
 
 
 def onnxruntime_version() -> str:
@@ -59,23 +62,12 @@ def time_caption(bundle: Bundle, threads: int | None) -> str:
         return f"{min(captioner.caption(np.full((480, 640, 3), 128, np.uint8)).ms for _ in range(3)):.0f}"
 
 
-def judge_aim(bundle: Bundle, frame: Pixels, threads: int | None) -> tuple[str, str | None]:
-    """What to say, and what is wrong, if anything is."""
-    from edgecap_runtime.language.en import aim_messages
+def describe_view(bundle: Bundle, frame: Pixels, threads: int | None) -> "Description":
     from edgecap_runtime.model.captioner import Captioner
     from edgecap_runtime.scene.describe import describe
 
     with Captioner.load(bundle, threads=threads) as captioner:
-        view = captioner.look(frame)
-        description = describe(view)
-    if description.flaw and description.spoken:
-        return description.spoken, description.spoken
-    problem = None
-    if sum(map(view.detections.share, aim_messages.OVERHEAD)) >= _FILLS_THE_VIEW:
-        problem = aim_messages.TOO_HIGH
-    elif sum(map(view.detections.share, aim_messages.UNDERFOOT)) >= _FILLS_THE_VIEW:
-        problem = aim_messages.TOO_LOW
-    return aim_messages.with_view(description.spoken, problem or aim_messages.COMPARE), problem
+        return describe(captioner.look(frame))
 
 
 def load_engines(bundle: Bundle | None) -> str:

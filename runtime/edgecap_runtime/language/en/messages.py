@@ -41,6 +41,12 @@ SPEECH_TEST = "This is edgecap. Speech works."
 MADE_UP = "A made-up story."
 
 
+def aim_advice(description: str | None) -> str:
+    """For someone who aims the camera with no screen, once its picture is clear."""
+    seen = f"The camera sees this. {description}" if description else CANNOT_TELL
+    return f"{seen} Face a thing that you know. If I do not name it, tilt or turn the camera, and run this again."
+
+
 def low_battery(percent: int) -> Utterance:
     return Utterance("status", f"Battery low, {percent} percent.")
 
