@@ -38,7 +38,7 @@ class Capture(Worker):
         super().__init__()
         self._source = source
         self._rotation = rotation
-        self._crop = crop if isinstance(crop, tuple) else (crop, crop)
+        self._crop = crop
         self._arrival = threading.Condition()
         self._deadline = math.inf
         self.recent: tuple[Frame, ...] = ()
@@ -56,7 +56,7 @@ class Capture(Worker):
                 last_at = now
                 self.stalled_after_s = min(max(STALLED_S, _GAP_MARGIN * max(gaps)), _LONGEST_STALL_S)
                 with self._arrival:
-                    self.recent = with_frame(self.recent, now, _centre_crop(pixels, *self._crop), self._rotation)
+                    self.recent = with_frame(self.recent, now, centre_crop(pixels, self._crop), self._rotation)
                     self.started_at = self.started_at or now
                     self._arrival.notify_all()
             if self.stopping.is_set():
@@ -83,7 +83,8 @@ class Capture(Worker):
             return self.newest if arrived else None
 
 
-def _centre_crop(pixels: Pixels, width_share: float, height_share: float) -> Pixels:
+def centre_crop(pixels: Pixels, crop: float | tuple[float, ...]) -> Pixels:
+    width_share, height_share = crop if isinstance(crop, tuple) else (crop, crop)
     height, width = pixels.shape[:2]
     top = int(height * (1 - height_share) / 2 + 1e-6)
     left = int(width * (1 - width_share) / 2 + 1e-6)

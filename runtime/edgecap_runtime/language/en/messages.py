@@ -34,10 +34,17 @@ READY = Utterance("status", "Edgecap is ready.")
 CAMERA_BACK = Utterance("status", "The camera is back.")
 MODEL_BACK = Utterance("status", "Descriptions are back.")
 BUTTONS_BACK = Utterance("status", "The buttons are back.")
+PREFERENCES_NEWER = Utterance("status", "Your saved speed and volume need a newer edgecap. Nothing was deleted.")
 HOT = Utterance("status", "The device is hot. Describing less often.")
 COOL = Utterance("status", "The device has cooled down.")
 SPEECH_TEST = "This is edgecap. Speech works."
 MADE_UP = "A made-up story."
+
+
+def aim_advice(description: str | None) -> str:
+    """For someone who aims the camera with no screen, once its picture is clear."""
+    seen = f"The camera sees this. {description}" if description else CANNOT_TELL
+    return f"{seen} Face a thing that you know. If I do not name it, tilt or turn the camera, and run this again."
 
 
 def low_battery(percent: int) -> Utterance:
@@ -70,6 +77,7 @@ CANNOT_LISTEN = Utterance("status", "Speech recognition is not installed. The bu
 PREPARING_TO_LISTEN = Utterance("status", "Downloading speech recognition. This happens once. Ask again in a minute.")
 HEARD_NOTHING = Utterance("status", "I heard nothing. Please ask again.")
 HEARD_NO_WORDS = Utterance("status", "I could not make out any words. Please ask again.")
+LET_GO_FIRST = Utterance("status", "I heard no words. Let go of the button at the tone, and then ask.")
 REQUEST_TOO_LONG = Utterance("status", "That was too long. Please ask again, in a few words.")
 
 # Describing. A phrase has no capital and no full stop, so that it can be part of another.
