@@ -38,4 +38,6 @@ def detections(present, subject=None, lexicon=LEXICON):
 
 def view(text, confidence, evidence, sharpness=1.0, flaw=None):
     black = np.zeros((28, 28, 3), np.uint8)
-    return View(Quality(flaw, sharpness), evidence, None, lambda: Sentence(text.split(), confidence, None), black)
+    sentence = Sentence(text.split(), confidence, None)
+    seen = View(Quality(flaw, sharpness), evidence, None, lambda: sentence, black, black, look=lambda crop: seen)
+    return seen

@@ -47,7 +47,8 @@ def ask(
 
     @cache
     def captioner() -> "Captioner":
-        return photos.load(model, threads, backend, side_by_side=needs == "view")  # reading has threads of its own
+        side_by_side = needs in ("view", "detail")  # reading has threads of its own
+        return photos.load(model, threads, backend, side_by_side=side_by_side)
 
     assistant = Assistant(captioner, gendered=gendered, threads=threads, find_model=find_speech_model)
     if audio:
@@ -61,8 +62,8 @@ def ask(
         intent = assistant.settled(intent)
         needs = needs_of(intent)
         answers: Iterable[tuple[Path | None, Answer]]
-        if paths and needs == "view":
-            answers = photos.map(captioner(), partial(assistant.ask, intent))
+        if paths and needs in ("view", "detail"):
+            answers = photos.map(captioner(), partial(assistant.ask, intent), closely=needs == "detail")
         elif paths and needs == "pixels":
             answers = ((photo, assistant.ask(intent, frame)) for photo, frame in photos.whole())
         else:  # one answer, which holds for all the photos

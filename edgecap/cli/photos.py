@@ -48,8 +48,10 @@ class PhotoList:
         bundle, count = find_bundle(model), len(self.paths) if side_by_side else 1
         return Captioner.load(bundle, beam=beam or DEFAULT_BEAM, threads=threads, backend=backend, photos=count)
 
-    def map(self, captioner: "Captioner", work: Callable[[Pixels], T]) -> Iterator[tuple[Path, T]]:
-        return self._then_exit(captioner.map(work, self.paths, self._on_error))
+    def map(
+        self, captioner: "Captioner", work: Callable[[Pixels], T], closely: bool = False
+    ) -> Iterator[tuple[Path, T]]:
+        return self._then_exit(captioner.map(work, self.paths, self._on_error, closely))
 
     def whole(self) -> Iterator[tuple[Path, Pixels]]:
         """At full size, as reading needs them."""

@@ -10,6 +10,7 @@ import pytest
 from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.camera.preprocess import preprocess
 from edgecap_runtime.model.backends.onnxruntime import OnnxRuntimeBackend
+from edgecap_runtime.model.heads.windows import Window
 from tests.helpers import COLOURS, call, describe, toy_photo
 
 
@@ -115,3 +116,11 @@ def test_no_thread_spins_between_frames(bundle):
         time.sleep(0.03)
         spent += time.process_time() - started
     assert spent < 0.2 * 10 * 0.03  # of the time between frames
+
+
+def test_a_closer_look_sees_what_its_window_of_the_frame_holds(captioner):
+    frame = np.hstack([toy_photo(colour, size=(480, 640)) for colour in COLOURS])
+    for index, colour in enumerate(COLOURS):
+        window = Window(index / len(COLOURS), 0, (index + 1) / len(COLOURS), 1)
+        closer = captioner.look(frame).closer(window)
+        assert np.array_equal(closer.features, captioner.look(toy_photo(colour, size=(480, 640))).features)

@@ -17,7 +17,8 @@ WHITE, GREY, BLACK, RED, BLUE = (SWATCHES[name] for name in ("white", "grey", "b
 
 
 def ask(pixels, detections=NO_DETECTIONS, feature_width=768):
-    return colour_of(pixels, View(assess(pixels), detections, np.zeros((49, feature_width)), None, pixels))
+    features = np.zeros((49, feature_width))
+    return colour_of(pixels, View(assess(pixels), detections, features, None, pixels, pixels, None))
 
 
 def suggesting(name, strength=0.15):

@@ -36,6 +36,9 @@ class FallbackCaptioner(Worker):
         self.backend = "cpu"  # of the latest caption
 
     def look(self, frame: Pixels, use: Callable[[View], T]) -> T:
+        return use(self._view(frame))
+
+    def _view(self, frame: Pixels) -> View:
         """The view outlives the GPU: if that has failed by the time its sentence is asked for, the CPU gives one."""
         if on_gpu := self._on_gpu:
             try:
@@ -44,9 +47,9 @@ class FallbackCaptioner(Worker):
                 self._leave_gpu(error)
             else:
                 self.backend = "tensorrt"
-                return use(replace(view, sentence=cache(partial(self._sentence, view))))
+                return replace(view, sentence=cache(partial(self._sentence, view)), look=self._view)
         self.backend = "cpu"
-        return use(self.on_cpu.look(frame))
+        return self.on_cpu.look(frame)
 
     def _sentence(self, view: View) -> Sentence:
         if self._on_gpu:

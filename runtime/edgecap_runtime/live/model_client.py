@@ -135,7 +135,7 @@ class ModelClient(Worker):
 
     def _infer(self, frame: Pixels) -> Seen:
         started = time.perf_counter()
-        seen = self._ask(preprocess(frame, self._size))
+        seen = self._ask(frame if self._answered.looks_closely else preprocess(frame, self._size))
         assert seen
         self.count += 1
         self.total_ms += (time.perf_counter() - started) * 1000

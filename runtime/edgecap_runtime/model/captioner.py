@@ -49,6 +49,7 @@ from edgecap_runtime.model.bundle import (
 from edgecap_runtime.model.constraints import Constraints
 from edgecap_runtime.model.heads.alignment import Aligner
 from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Coverage, Curve, Detections, PresenceDetector, Signals
+from edgecap_runtime.model.heads.windows import Window
 from edgecap_runtime.model.lexicon import Lexicon
 from edgecap_runtime.model.steering import steered
 from edgecap_runtime.model.vocabulary import Vocabulary
@@ -58,6 +59,7 @@ from edgecap_runtime.system.files import default_bundle_folder
 
 T = TypeVar("T")
 MANY_PHOTOS = 16  # and the most threads that take one each, since more would wait for the GIL
+_CLOSEST_ZOOM = 3  # a photo is decoded with enough pixels for a crop of a third of its side, and some to spare
 
 
 class Sentence(NamedTuple):
@@ -76,6 +78,12 @@ class View:
     # The best sentence that may be spoken, which is decoded when it is first asked for, at any time and on any thread.
     sentence: Callable[[], Sentence] = field(compare=False, repr=False)
     pixels: Pixels = field(compare=False, repr=False)  # the square that the encoder saw
+    frame: Pixels = field(compare=False, repr=False)  # as it was given, and not a copy
+    look: Callable[[Pixels], "View"] = field(compare=False, repr=False)  # with the same model and backend
+
+    def closer(self, window: Window) -> "View":
+        """Another look, at that part of the frame. It costs as much as this one did."""
+        return self.look(window.crop(self.frame))
 
 
 @dataclass(frozen=True)
@@ -193,7 +201,7 @@ class Captioner:
         quality = assess(pixels)
         with self._borrow() as backend:
             resized = time.perf_counter()
-            view, encoding = self._encode(backend, pixels, quality)
+            view, encoding = self._encode(backend, frame, pixels, quality)
             encoded = time.perf_counter()
             bias = (
                 self._detector.logit_bias(view.detections)
@@ -221,16 +229,18 @@ class Captioner:
         pixels = preprocess(frame, self._size)
         quality = assess(pixels)
         with self._borrow() as backend:
-            return self._encode(backend, pixels, quality)[0]
+            return self._encode(backend, frame, pixels, quality)[0]
 
     def map(
-        self, work: Callable[[Pixels], T], photos: Iterable[Path], on_error: OnError = None
+        self, work: Callable[[Pixels], T], photos: Iterable[Path], on_error: OnError = None, closely: bool = False
     ) -> Iterator[tuple[Path, T]]:
         """Read each photo, no larger than the model needs, and pass it to `work`, such as `caption`, on all threads.
 
         Results come in order. A photo that cannot be read goes to `on_error`, or without that raises.
+        `closely` keeps the detail that `View.closer` needs.
         """
-        return map_photos(lambda photo: work(read_photo(photo, self._size)), photos, self._workers, on_error)
+        size = self._size * _CLOSEST_ZOOM if closely else self._size
+        return map_photos(lambda photo: work(read_photo(photo, size)), photos, self._workers, on_error)
 
     @contextmanager
     def _borrow(self) -> Iterator[Backend]:
@@ -247,7 +257,7 @@ class Captioner:
         finally:
             self._idle.put(backend)
 
-    def _encode(self, backend: Backend, pixels: Pixels, quality: Quality) -> tuple[View, Encoding]:
+    def _encode(self, backend: Backend, frame: Pixels, pixels: Pixels, quality: Quality) -> tuple[View, Encoding]:
         self._encoded = None
         backend.encode(pixels)
         self._encoded, features = pixels, backend.features()
@@ -259,7 +269,7 @@ class Captioner:
         def sentence() -> Sentence:
             return self._judge(self._search_spoken(pixels, encoding, detections), detections, quality)
 
-        return View(quality, detections, features, sentence, pixels), encoding
+        return View(quality, detections, features, sentence, pixels, frame, self.look), encoding
 
     def _search_spoken(self, pixels: Pixels, encoding: Encoding, detections: Detections) -> Hypothesis:
         with self._borrow() as backend:

@@ -130,12 +130,13 @@ def in_background(describes: bool = True, is_endless: bool = False) -> Steps[Non
     yield Background(describes, is_endless)
 
 
-def look(job: Callable[["Answers", "View"], Result]) -> Steps[Result]:
+def look(job: Callable[["Answers", "View"], Result], closely: bool = False) -> Steps[Result]:
     """Runs `job` on a fresh view, in the model's process, once all that was queued has been said.
 
-    The job is pickled, and must take well under a second.
+    The job is pickled, and must take well under a second. With `closely`, `view.frame` is the camera's full
+    frame, in which `view.closer` sees more.
     """
-    result: Result = yield Look(Job(job))
+    result: Result = yield Look(Job(job, closely))
     return result
 
 

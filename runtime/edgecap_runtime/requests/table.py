@@ -19,6 +19,7 @@ Needs = Literal[
     "nothing",
     "running",  # the running program
     "view",  # a photo, of which the model's own size will do
+    "detail",  # a photo that is looked at closely
     "pixels",  # a photo at its full size
     "views",  # several photos of one thing, which get one answer
 ]

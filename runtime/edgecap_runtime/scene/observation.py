@@ -57,6 +57,7 @@ class Job:
     """A request's work on one view. No two are equal, so asking the same thing again takes a fresh look."""
 
     function: Callable[[Any, Any], object]  # of the `Answers` and the `View`
+    looks_closely: bool = False  # so that the view must hold the camera's full frame
 
 
 class Query(NamedTuple):
@@ -65,6 +66,11 @@ class Query(NamedTuple):
     target: str | None = None  # of the search that goes on
     may_download: bool = True  # to make that target ready
     job: Job | None = None
+
+    @property
+    def looks_closely(self) -> bool:
+        """Otherwise the model's process is sent only the encoder's square, which is a fortieth of a 1080p frame."""
+        return self.job is not None and self.job.looks_closely
 
 
 @dataclass(frozen=True, eq=False)

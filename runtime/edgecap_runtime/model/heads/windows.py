@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.model.backends import Floats
 
 _SIZES = ((2 / 7, 4), (3 / 7, 3), (5 / 7, 2), (1.0, 1))  # a share of the view's side, and how many fit along it
@@ -17,6 +18,47 @@ class Window(NamedTuple):
     top: float
     right: float
     bottom: float
+
+    @property
+    def middle(self) -> tuple[float, float]:
+        """Across, and then down."""
+        return (self.left + self.right) / 2, (self.top + self.bottom) / 2
+
+    @property
+    def area(self) -> float:
+        return (self.right - self.left) * (self.bottom - self.top)
+
+    @classmethod
+    def around(cls, middle: tuple[float, float], width: float, height: float) -> "Window":
+        """Moved, and if need be shrunk, to lie inside the view."""
+        width = min(width, 1.0)
+        height = min(height, 1.0)
+        left = min(max(middle[0] - width / 2, 0.0), 1 - width)
+        top = min(max(middle[1] - height / 2, 0.0), 1 - height)
+        return cls(left, top, left + width, top + height)
+
+    def within(self, outer: "Window") -> "Window":
+        """This window of a crop, in fractions of the view that the crop was cut from at `outer`."""
+        width = outer.right - outer.left
+        height = outer.bottom - outer.top
+        return Window(
+            outer.left + self.left * width,
+            outer.top + self.top * height,
+            outer.left + self.right * width,
+            outer.top + self.bottom * height,
+        )
+
+    def crop(self, frame: Pixels) -> Pixels:
+        """At least one pixel, and not a copy."""
+        height, width = frame.shape[:2]
+        left = min(max(round(self.left * width), 0), width - 1)
+        top = min(max(round(self.top * height), 0), height - 1)
+        right = max(round(self.right * width), left + 1)
+        bottom = max(round(self.bottom * height), top + 1)
+        return frame[top:bottom, left:right]
+
+
+WHOLE = Window(0.0, 0.0, 1.0, 1.0)
 
 
 @cache
