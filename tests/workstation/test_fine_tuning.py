@@ -16,6 +16,7 @@ from edgecap.models.checkpoint import CHECKPOINT, load_checkpoint, save_checkpoi
 from edgecap.models.heads.added_names import AddedNames
 from edgecap.names import standard_lexicon
 from edgecap.training import loop, ordinary_scenes
+from edgecap.training.added_names_fit import confusions, fit_ridge
 from edgecap.training.forgetting import check_may_be_default, is_another_language, score_scenes
 from edgecap.training.ordinary_scenes import OrdinaryScenes, Yardstick
 from edgecap.training.run_folder import RunFolder
@@ -145,6 +146,34 @@ def test_the_default_bundle_says_and_finds_the_new_names_and_the_old(start, tune
         assert describe(new).spoken == describe(old).spoken
         assert not finds("zorp", new)
     assert after.model.presence.curve == before.model.presence.curve
+
+
+def test_a_products_word_is_said_only_within_its_whole_name():
+    twice = ["A carton of Tropicana apple juice", "A carton of Oatly oat milk"]
+    table = standard_lexicon()
+    lexicon = Lexicon([*table.things.values(), *new_names(photos_of(*twice, *twice), table, {"tropicana", "oatly"})])
+    whole = [*twice, "Tropicana apple juice on a shelf", "A carton of oat milk", "Sand on a beach"]
+    broken = ["A carton of Tropicana oat milk", "A carton of Tropicana", "A carton of Oatly Tropicana apple juice"]
+    assert not any(lexicon.breaks_a_name(tokenise(each)) for each in whole)
+    assert all(lexicon.breaks_a_name(tokenise(each)) for each in broken)
+    assert not table.name_parts
+
+
+def test_leave_one_out_scores_are_those_of_a_fit_without_the_photo():
+    inputs, targets, ordinary = torch.randn(3, 6, 4, generator=torch.Generator().manual_seed(0))
+    weight, _ = fit_ridge(inputs[1:], targets[1:], ordinary)
+    assert torch.allclose(fit_ridge(inputs, targets, ordinary)[1][0], inputs[0] @ weight, atol=1e-3)
+
+
+def test_things_that_are_confused_are_counted_and_never_sure():
+    subjects = ["a pear", "a lemon", "fruit"]
+    table = standard_lexicon()
+    scores = torch.tensor([[0.9, 0.1, 0], [0.2, 0.6, 0], [0, 0.1, 0], [0, 0, 0.9]])
+    assert confusions(scores, ["a pear"] * 4, subjects, table) == {("a pear", "a lemon"): 1}
+    for confused, is_sure in (([], True), (["a lemon"], False)):
+        classifier = AddedNames(["a lemon"], ["a lemon"], [table.things["a lemon"]], 2, confused)
+        classifier.weight[:2, 0] = 1
+        assert (classifier(torch.tensor([[1.0, 0.0]]))[1].item() >= 0.85) == is_sure
 
 
 def test_a_later_fine_tuning_does_not_claim_what_an_earlier_one_knows_better():

@@ -24,7 +24,8 @@ from edgecap_runtime.model.lexicon import HAND
 from edgecap_runtime.model.vocabulary import Vocabulary
 
 _FIRST_BIAS = -4.0  # most things are absent from most photos
-_MOST_HELD, _PLACE_WITH_A_HAND = 5, -3.0  # a cap on a count, and a log-prior. Chosen on validation photos
+_MOST_HELD = 5  # a cap on a count, chosen on validation photos
+_PLACE_WITH_A_HAND = -3.0  # a log-prior, likewise
 
 
 class Addition(msgspec.Struct, frozen=True):
@@ -32,6 +33,7 @@ class Addition(msgspec.Struct, frozen=True):
 
     names: list[str]
     subjects: list[str]
+    confused: list[str] = []  # the subjects that a photo of another was taken for
 
 
 class PresenceConfig(Presence, frozen=True):
@@ -78,7 +80,8 @@ class PresenceHead(Head):
             self.register_buffer("held_prior", (2 * counts).log1p() + _PLACE_WITH_A_HAND * places, persistent=False)
             self._hand = list(own).index(HAND) if HAND in own and config.held else None
         self.added = nn.ModuleList(
-            AddedNames(each.names, each.subjects, self.things, encoder.feature_width) for each in config.additions
+            AddedNames(each.names, each.subjects, self.things, encoder.feature_width, each.confused)
+            for each in config.additions
         )
 
     @property

@@ -51,7 +51,7 @@ from edgecap_runtime.model.heads.alignment import Aligner
 from edgecap_runtime.model.heads.presence import NO_DETECTIONS, Coverage, Curve, Detections, PresenceDetector, Signals
 from edgecap_runtime.model.heads.windows import Window
 from edgecap_runtime.model.lexicon import Lexicon
-from edgecap_runtime.model.steering import steered
+from edgecap_runtime.model.steering import BANNED_BIAS, steered
 from edgecap_runtime.model.vocabulary import Vocabulary
 from edgecap_runtime.settings import DEFAULT_BEAM, MAX_BEAM
 from edgecap_runtime.system import workstation
@@ -211,6 +211,9 @@ class Captioner:
             regions = head_outputs(encoding, ALIGN_REGIONS)
             reranker = self.aligner.reranker(view.features, regions) if self._reranks else None
             best = beam_search(steered(backend, bias), self._vocabulary, self._beam, reranker=reranker)
+            if self.lexicon.breaks_a_name([self._vocabulary.words[each] for each in best.words]):
+                backend.restart()
+                best = self._caption_without_products(backend, bias)
         text, raw = self._vocabulary.decode(best.words), self._judge(best, view.detections, quality)
         ended = time.perf_counter()
         stages = {"resize": resized - started, "encoder": encoded - resized, "decoder": ended - encoded}
@@ -270,6 +273,12 @@ class Captioner:
             return self._judge(self._search_spoken(pixels, encoding, detections), detections, quality)
 
         return View(quality, detections, features, sentence, pixels, frame, self.look), encoding
+
+    def _caption_without_products(self, backend: Backend, bias: Floats) -> Hypothesis:
+        banned = {phrase for name in self.lexicon.name_parts for phrase in self.lexicon.things[name].phrases}
+        is_banned = [word in banned for word in self._vocabulary.words]
+        bias = np.where(is_banned, BANNED_BIAS, bias).astype(np.float32)
+        return beam_search(steered(backend, bias), self._vocabulary, self._beam)
 
     def _search_spoken(self, pixels: Pixels, encoding: Encoding, detections: Detections) -> Hypothesis:
         with self._borrow() as backend:

@@ -102,7 +102,7 @@ class Constraints:
         names = [name for _, _, name in parts if name]
         if claims_safety(words) or not known.NEVER_SAID_PHRASES.isdisjoint(itertools.pairwise(words)):
             return False
-        if self._first_unsupported(words, parts, detections) is not None:
+        if self._first_unsupported(words, parts, detections) is not None or lexicon.breaks_a_name(words):
             return False
         phrases = itertools.pairwise(tuple(words[start:end]) for start, end, _ in parts)
         if any(first in known.BEFORE_A_PLURAL and second in _INDEFINITE for first, second in phrases):

@@ -53,6 +53,19 @@ class Lexicon:
         counts = Counter(broader for name in self.things for broader in self.lineage(name)[1:])
         return {name for name, count in counts.items() if count > _BROAD_FROM}
 
+    @cached_property
+    def name_parts(self) -> set[str]:
+        """The words of products' names that fine-tuning added, such as a brand. They can be found, but not said."""
+        return {
+            name
+            for name, thing in self.things.items()
+            if thing.vague and thing.shown_by and name not in table.entries()
+        }
+
+    def breaks_a_name(self, words: Sequence[str]) -> bool:
+        """Whether a product's word stands outside its whole name, where it would make up another product."""
+        return bool(self.name_parts) and any(name in self.name_parts for _, _, name in self.parse(words))
+
     def parse(self, words: Sequence[str]) -> Iterator[tuple[int, int, str | None]]:
         """The start, end and thing of each part. The thing is "" for a function word, and None for an unknown one."""
         return table.parse(words, self.by_phrase, self._longest)
