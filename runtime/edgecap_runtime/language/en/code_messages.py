@@ -37,7 +37,7 @@ _SIGNS = {
     "!": "exclamation mark",
 }
 _ADDRESS = re.compile(r"(?<!\S)(?=\S*(?:://|[^\W\d][\w-]{0,63}\.[^\W\d]{2}))\S*[^\s.,]")
-_LONG_FIGURE = re.compile(r"(?<![\d.,])\d{6,}")
+_LONG_FIGURE = re.compile(r"(?<![\d.,])\d{6,}(?![.,]?\d)")
 
 
 def kind_of(symbology: str) -> str:
@@ -59,7 +59,7 @@ def listed_as(name: str) -> str:
 
 
 def unknown(digits: str) -> str:
-    return f"An unknown product. Its barcode is {digits}."
+    return f"An unknown barcode: {digits}."
 
 
 def table_failed(digits: str) -> str:
