@@ -63,7 +63,7 @@ def caption(
         heard = describe(result, gendered, recognised) if is_needed else None
         return frame, result, with_doubt(recognised) if recognised else result.text, heard
 
-    for photo, (frame, result, text, heard) in photos.map(captioner, work):
+    for photo, (frame, result, text, heard) in photos.map(captioner, work, closely=bool(own.names)):
         parts = describer.describe(result) if describer else []
         if as_json and heard:
             line = {"image": str(photo), "caption": text, "spoken": heard.spoken, "kind": heard.kind}

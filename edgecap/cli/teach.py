@@ -15,7 +15,7 @@ from edgecap_runtime.language.en import thing_messages
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import Captioner
-    from edgecap_runtime.scene.own_things import OwnThings
+    from edgecap_runtime.reading.own_things import OwnThings
     from edgecap_runtime.scene.thing_store import ThingStore
 
 
@@ -89,18 +89,18 @@ def teach_from(name: str, paths: Sequence[Path], model: str | None, threads: int
     from edgecap_runtime.model.captioner import Captioner
     from edgecap_runtime.reading.code_lessons import teach_with_codes
     from edgecap_runtime.reading.codes import scan
-    from edgecap_runtime.scene import own_things
+    from edgecap_runtime.reading.own_things import OwnThings
 
     files = files_to_teach(paths)  # ahead of any download and export
     captioner = Captioner.load(find_bundle(model), threads=threads)
-    own = own_things.OwnThings(captioner)
+    own = OwnThings(captioner, threads=threads)
     samples = []
     scans = []
     for file in files:
         for frame in frames_of(file):
             samples.append((file, own.sample(captioner.look(frame))))
             scans.append(scan(frame))
-    told = teach_with_codes(own.store, name, [sample for _, sample in samples], scans)
+    told = teach_with_codes(own.store, name, own.with_words([sample for _, sample in samples]), scans)
     if left_out := [(file, sample.refusal) for file, sample in samples if sample.refusal]:
         file, refusal = left_out[0]
         reason = refusal.removeprefix(thing_messages.NOT_LEARNED).strip()
@@ -133,7 +133,7 @@ def frames_of(file: Path) -> Iterable[Pixels]:
 
 
 def open_own_things(captioner: "Captioner") -> "OwnThings":
-    from edgecap_runtime.scene.own_things import OwnThings
+    from edgecap_runtime.reading.own_things import OwnThings
 
     own = OwnThings(captioner)
     for warning in own.warnings:

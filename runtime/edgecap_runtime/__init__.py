@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import Caption as Caption
     from edgecap_runtime.model.captioner import Captioner as Captioner
     from edgecap_runtime.reading.ocr import TextReader as TextReader
+    from edgecap_runtime.reading.own_things import OwnThings as OwnThings
     from edgecap_runtime.scene.describe import Description as Description
     from edgecap_runtime.scene.describe import describe as describe
     from edgecap_runtime.scene.find import Finder as Finder
-    from edgecap_runtime.scene.own_things import OwnThings as OwnThings
     from edgecap_runtime.scene.photo_index import PhotoSearch as PhotoSearch
 
 _MODULES = {
@@ -29,7 +29,7 @@ _MODULES = {
     "Description": "scene.describe",
     "EdgecapError": "errors",
     "Finder": "scene.find",
-    "OwnThings": "scene.own_things",
+    "OwnThings": "reading.own_things",
     "PhotoSearch": "scene.photo_index",
     "TextReader": "reading.ocr",
     "describe": "scene.describe",

@@ -107,14 +107,14 @@ class Assistant:
 
     def _fresh_answers(self) -> "Answers":
         from edgecap_runtime.model.captioner import Captioner
+        from edgecap_runtime.reading.own_things import OwnThings
         from edgecap_runtime.scene.answers import Answers
-        from edgecap_runtime.scene.own_things import OwnThings
 
         with self._lock:
             if not self._answers:
                 captioner = self._captioner() if callable(self._captioner) else self._captioner
                 captioner = captioner or Captioner.load(threads=self._threads)
-                own = OwnThings(captioner, self.session.things)
+                own = OwnThings(captioner, self.session.things, self._threads)
                 for warning in own.warnings:
                     _log.warning("%s", warning)
                 self._answers = Answers(captioner, self.session.settings.narrator.gendered_words, own=own)

@@ -10,7 +10,7 @@ from edgecap_runtime.live.model_client import ModelReply
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.scene.answers import Answers
 from edgecap_runtime.scene.observation import Query
-from edgecap_runtime.scene.own_things import OwnThings
+from edgecap_runtime.scene.own_things import ThingRecogniser
 from edgecap_runtime.settings import Settings
 from edgecap_runtime.system.child import serve
 from edgecap_runtime.utterance import Utterance
@@ -20,7 +20,7 @@ from edgecap_runtime.utterance import Utterance
 def _open(bundle: Bundle, settings: Settings) -> Iterator[Callable[[Pixels | None, Query], ModelReply]]:
     notices: queue.SimpleQueue[Utterance] = queue.SimpleQueue()
     with FallbackCaptioner(bundle, settings.model, notices.put) as captioner:
-        own = OwnThings(captioner.on_cpu)
+        own = ThingRecogniser(captioner.on_cpu)
         answers = Answers(captioner.on_cpu, settings.narrator.gendered_words, settings.find.targets, own)
         for warning in own.warnings:
             notices.put(Utterance("status", warning))

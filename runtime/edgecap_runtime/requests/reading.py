@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import messages, print_messages
+from edgecap_runtime.reading.own_things import read_words
 from edgecap_runtime.reading.page import Page
 from edgecap_runtime.reading.passages import label_reply, page_reply
 from edgecap_runtime.reply import Reply
@@ -13,7 +14,9 @@ from edgecap_runtime.requests.codes import with_codes
 from edgecap_runtime.requests.place import KeptPage, Place
 from edgecap_runtime.requests.session import Session
 from edgecap_runtime.requests.steps import Service, Steps, cue, say, start, take_frame, wait, work
+from edgecap_runtime.scene.held import Label
 from edgecap_runtime.scene.thing_store import ThingStore
+from edgecap_runtime.scene.thing_words import Words
 
 if TYPE_CHECKING:
     from edgecap_runtime.reading.ocr import TextReader
@@ -64,10 +67,14 @@ def _read_page(frame: Pixels, things: ThingStore, reader: "TextReader") -> tuple
     return page, with_codes(page_reply(page, frame), frame, things)
 
 
-def label_words() -> Steps[str]:
-    """The largest words on the thing in view, if any are sure."""
-    frame = yield from take_frame()
-    return (yield from work(READER, partial(_read_label, frame)))
+def label_words(crop: Pixels) -> Steps[str]:
+    """The largest words on a thing, if any are sure."""
+    return (yield from work(READER, partial(_read_label, crop)))
+
+
+def words_on(label: Label) -> Steps[Words]:
+    """All of them, by which a taught thing is known."""
+    return (yield from work(READER, partial(read_words, label)))
 
 
 def say_label(words: str) -> Steps[None]:

@@ -160,7 +160,7 @@ TABLE: dict[Action, Row] = {
     "more": Row(view.detail, "view"),
     "holding": Row(view.holding, "pixels", echo=messages.UNDERSTOOD["holding"]),
     "place": Row(view.place, "view", echo=messages.UNDERSTOOD["place"]),
-    "colour": Row(view.colour, "view", echo=messages.UNDERSTOOD["colour"]),
+    "colour": Row(view.colour, "detail", echo=messages.UNDERSTOOD["colour"]),
     "people": Row(view.people, "view", echo=messages.UNDERSTOOD["people"]),
     "open": Row(everyday.open_question),
     "find": Row(searches.find, "view", no_target=messages.TARGET_NEEDED),

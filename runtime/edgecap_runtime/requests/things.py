@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import thing_messages
 from edgecap_runtime.reading.code_lessons import teach_with_codes
+from edgecap_runtime.reading.own_things import labels_to_read
 from edgecap_runtime.reply import Reply
-from edgecap_runtime.requests import codes, commands
+from edgecap_runtime.requests import codes, commands, reading
 from edgecap_runtime.requests.everyday import confirm
 from edgecap_runtime.requests.session import Session
 from edgecap_runtime.requests.steps import FaultError, Steps, cue, decline, do, look, next_view, say, start
@@ -28,14 +29,17 @@ _CANNOT_STORE = Utterance("answer", thing_messages.CANNOT_STORE)
 def remember(intent: Intent, session: Session) -> Steps[None]:
     name = checked_name(intent.target)  # ahead of the lesson
     yield from start(codes.SCANNER)
+    yield from start(reading.READER)
     yield from cue(thing_messages.learning(name))
     try:
-        samples = [(yield from look(_sample))]
+        samples = [(yield from look(_sample, closely=True))]
         scans = [(yield from codes.in_view(session))]
         started_at = session.now
         while session.now - started_at < _LESSON_S and (yield from next_view(_BETWEEN_VIEWS_S)):
-            samples.append((yield from look(_sample)))
+            samples.append((yield from look(_sample, closely=True)))
             scans.append((yield from codes.in_view(session)))
+        for index, label in labels_to_read(samples).items():
+            samples[index] = samples[index]._replace(words=(yield from reading.words_on(label)))
     except FaultError as error:
         yield from say(Reply.of(error.utterance, kind="declined"))
         yield from decline(thing_messages.NOT_LEARNED)

@@ -1,7 +1,6 @@
 """Questions about the view. The functions that take `answers` run in the model's process."""
 
 import itertools
-from functools import partial
 from typing import TYPE_CHECKING
 
 from edgecap_runtime.intent import Intent
@@ -12,6 +11,9 @@ from edgecap_runtime.requests.session import Offer, Session
 from edgecap_runtime.requests.steps import Steps, look, observe, say, start
 from edgecap_runtime.scene import questions
 from edgecap_runtime.scene.describe import Description
+from edgecap_runtime.scene.held import Label
+from edgecap_runtime.scene.own_things import Resemblance
+from edgecap_runtime.scene.thing_words import NO_WORDS
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import View
@@ -64,31 +66,33 @@ def _regions(answers: "Answers", view: "View") -> Reply:
 def holding(intent: Intent, session: Session) -> Steps[None]:
     """A barcode knows a product better than its look does."""
     yield from start(codes.SCANNER)
-    held = yield from look(partial(_held, frozenset()))
+    held, resemblance, label = yield from look(_held, closely=True)
     code = yield from codes.held_code(session)
     if code and code.names_a_product:
         yield from say(code.reply)
         return
-    if code and code.ruled_out:
-        held = yield from look(partial(_held, code.ruled_out))
+    if resemblance and held.wants_label:
+        words = (yield from reading.words_on(label)) if resemblance.needs_words else NO_WORDS
+        if own := resemblance.given(words, code.ruled_out if code else ()):
+            held = questions.held_own(own)
     if held.is_money:
         yield from facts.value_of_note(held.reply)
     elif held.pack:
-        words = yield from reading.label_words()
-        yield from say(held.given(words))
-        yield from reading.say_label(words)
+        largest = yield from reading.label_words(label.pixels)
+        yield from say(held.given(largest))
+        yield from reading.say_label(largest)
     else:
         if held.reply.answers or not code:
             yield from say(held.reply)
         if held.wants_label:
-            yield from reading.say_label((yield from reading.label_words()))
+            yield from reading.say_label((yield from reading.label_words(label.pixels)))
     if code:
         yield from say(code.reply)
 
 
-def _held(ruled_out: frozenset[str], answers: "Answers", view: "View") -> questions.Held:
-    own = answers.recognise(view)
-    return questions.held(view, answers.gendered, own if own and own.name not in ruled_out else None)
+def _held(answers: "Answers", view: "View") -> tuple[questions.Held, Resemblance | None, Label]:
+    shown = answers.in_hand(view)
+    return questions.held(view, answers.gendered, shown.view), answers.resemblance(shown, view), shown.label
 
 
 def place(intent: Intent, session: Session) -> Steps[None]:
@@ -100,11 +104,11 @@ def _place(answers: "Answers", view: "View") -> Reply:
 
 
 def colour(intent: Intent, session: Session) -> Steps[None]:
-    yield from say((yield from look(_colour)))
+    yield from say((yield from look(_colour, closely=True)))
 
 
 def _colour(answers: "Answers", view: "View") -> Reply:
-    return questions.colour(view)
+    return questions.colour(view, answers.in_hand(view).view)
 
 
 def people(intent: Intent, session: Session) -> Steps[None]:

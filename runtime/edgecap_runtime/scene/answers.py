@@ -12,9 +12,10 @@ from edgecap_runtime.model.captioner import Captioner, View
 from edgecap_runtime.model.heads.presence import LIKELY, Coverage
 from edgecap_runtime.scene.describe import Description, describe, describe_people
 from edgecap_runtime.scene.find import Finder, Target
+from edgecap_runtime.scene.held import Shown, fit_of, in_hand
 from edgecap_runtime.scene.mostly_text import is_mostly_text
 from edgecap_runtime.scene.observation import UNRELATED, Finding, Pending, Query, Seen
-from edgecap_runtime.scene.own_things import OwnThings, Recognition, Sample
+from edgecap_runtime.scene.own_things import Recognition, Resemblance, Sample, ThingRecogniser
 from edgecap_runtime.scene.regions import RegionDescriber
 
 _log = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ class Answers:
     """It lives beside the model, and is what a request's job is given with the view."""
 
     def __init__(
-        self, captioner: Captioner, gendered: bool, targets: Sequence[str] = (), own: OwnThings | None = None
+        self, captioner: Captioner, gendered: bool, targets: Sequence[str] = (), own: ThingRecogniser | None = None
     ) -> None:
         """`targets` are made ready now. Any other is made ready in the background, since that may take a download."""
         self.captioner = captioner
@@ -61,8 +62,14 @@ class Answers:
         """Afresh, where `to` may reuse an earlier view's sentence."""
         return describe(view, self.gendered, self.recognise(view))
 
+    def in_hand(self, view: View) -> Shown:
+        return in_hand(view, fit_of(self.captioner.model.encoder_id))
+
+    def resemblance(self, shown: Shown, whole: View) -> Resemblance | None:
+        return self._own.resemblance(shown, whole) if self._own else None
+
     def sample(self, view: View) -> Sample:
-        return (self._own or OwnThings(self.captioner)).sample(view)
+        return (self._own or ThingRecogniser(self.captioner)).sample(view)
 
     def to(self, query: Query, view: View) -> Seen:
         self.refresh()

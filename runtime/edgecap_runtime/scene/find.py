@@ -18,13 +18,13 @@ from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.bundle import NAME_VECTORS, PHRASES
 from edgecap_runtime.model.captioner import Captioner, View
 from edgecap_runtime.model.heads.presence import Coverage, Detections, Side, side_at, side_of_map
-from edgecap_runtime.model.heads.windows import Window
+from edgecap_runtime.model.heads.windows import WHOLE, Window
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.model.text_encoder import encode_phrases
 from edgecap_runtime.model.vocabulary import tokenise
 from edgecap_runtime.scene.blobs import strongest_blob
 from edgecap_runtime.scene.observation import FOUND_FROM, Finding
-from edgecap_runtime.scene.own_things import OwnThings
+from edgecap_runtime.scene.own_things import ThingRecogniser
 
 # By how much a phrase's vector is nearer to people's than to things', if it is someone. This only makes for a quicker
 # and clearer answer: `Target.may_be_someone` is the guard.
@@ -48,7 +48,7 @@ class Target:
 
 
 class Finder:
-    def __init__(self, captioner: Captioner, gendered: bool = False, own: OwnThings | None = None) -> None:
+    def __init__(self, captioner: Captioner, gendered: bool = False, own: ThingRecogniser | None = None) -> None:
         if not captioner.model.presence:
             raise PhraseError(messages.CANNOT_FIND, "Train it with [presence].")
         self._captioner = captioner
@@ -159,13 +159,16 @@ class Finder:
         return Finding(target.name, score, where, box, main, target.is_hazard)
 
     def _find_own(self, target: Target, view: View) -> Finding:
-        recognised = self._own.recognise(view) if self._own else None
+        sought = self._own.seek(target.name, view) if self._own else None
         of_kind = self.find(target.kind, view) if target.kind else Finding(target.name)
         name = spoken_name(target.name)
-        if not recognised or recognised.name != target.name:
+        if not sought:
             return Finding(name, is_hazard=target.is_hazard, instead=of_kind if of_kind.found else None)
+        recognised, shown = sought
         score = 1.0 if recognised.is_sure else FOUND_FROM
-        return Finding(name, score, of_kind.where, of_kind.box, target.name, target.is_hazard)
+        if shown.window == WHOLE:  # the encoder has no probe
+            return Finding(name, score, of_kind.where, of_kind.box, target.name, target.is_hazard)
+        return Finding(name, score, side_at(shown.window.middle[0]), shown.window, target.name, target.is_hazard)
 
     def _probability(self, name: str, detections: Detections) -> float:
         if self._is_mistaken_for(name, detections):

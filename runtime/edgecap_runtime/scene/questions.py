@@ -55,25 +55,29 @@ def as_reply(description: Description) -> Reply:
     return Reply("description", description.spoken, is_hedged=description.kind != "plain")
 
 
-def held(view: "View", gendered: bool = False, own: Recognition | None = None) -> Held:
+def held(view: "View", gendered: bool = False, closer: "View | None" = None) -> Held:
+    """`closer` is of the thing in the hand. That may be of its neighbour, so its name is never plain."""
     if obstacle := _why_not(view):
         return Held(obstacle)
-    detections = view.detections
-    if is_money(view):
+    closer = closer or view
+    detections = closer.detections
+    if is_money(view) or is_money(closer):
         return Held(Reply("answer", messages.MONEY, is_hedged=True), is_money=True)
-    if own:
-        reply = Reply("answer", messages.as_sentence(with_doubt(own)), is_hedged=not own.is_sure)
-    elif detections.coverage is not Coverage.OPEN:
+    if detections.coverage is not Coverage.OPEN:
         reply = as_reply(describe(view, gendered))
     elif not (subject := subject_of(_among(detections, places=False))):
         reply = Reply("declined", messages.CANNOT_TELL)
     elif contents_of(subject):
         return Held(_looks_like(subject), wants_label=True, pack=subject)
-    elif view.quality.sharpness >= CRISP_FROM and is_plain_subject(subject, detections):
+    elif closer is view and view.quality.sharpness >= CRISP_FROM and is_plain_subject(subject, detections):
         reply = Reply("answer", messages.as_sentence(subject))
     else:
         reply = _looks_like(subject)
     return Held(reply, wants_label=True)
+
+
+def held_own(own: Recognition) -> Held:
+    return Held(Reply("answer", messages.as_sentence(with_doubt(own)), is_hedged=not own.is_sure), wants_label=True)
 
 
 def is_money(view: "View") -> bool:
@@ -134,11 +138,13 @@ def _sides_of_people(detections: Detections, are_several: bool) -> set[Side]:
     return sides
 
 
-def colour(view: "View") -> Reply:
+def colour(view: "View", closer: "View | None" = None) -> Reply:
+    """`closer` is of the thing in the hand."""
     if refusal := safety.colour_refusal(view.detections.probabilities, view.detections.lexicon.by_phrase):
         return Reply("declined", refusal.value)
     # Cloth at the lens has no edges, and navy is dark, so the colour judges the view by itself.
-    seen = colour_of(view.pixels, view)
+    closer = closer or view
+    seen = colour_of(closer.pixels, closer)
     if not seen.names:
         return _why_not(view) or Reply("declined", messages.CANNOT_TELL_COLOUR)
     is_sure = seen.is_sure and view.quality.flaw != "bright"  # glare turns any colour white

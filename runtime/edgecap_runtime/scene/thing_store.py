@@ -1,4 +1,4 @@
-"""The things that the wearer has taught, on disk: a name, embeddings and codes, and never a picture.
+"""The things that the wearer has taught, on disk: a name, embeddings, words and codes, and never a picture.
 
 Each teaching is a file of its own, written whole and never changed. So teaching a name again loses nothing, and two
 programs can teach at once with no lock. Forgetting moves a thing's files to a folder of their own under "forgotten".
@@ -24,12 +24,12 @@ from edgecap_runtime.language.en import messages, thing_messages
 from edgecap_runtime.language.en.thing_names import is_telling, name_words
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.vocabulary import tokenise
+from edgecap_runtime.scene.thing_words import NO_WORDS, Words
 from edgecap_runtime.system import age
 from edgecap_runtime.system.files import data_folder
 from edgecap_runtime.system.storage import read_checksummed, sync, write_checksummed, writing
 
-FORMAT_VERSION = 2  # which may hold a code and no views
-_FORMAT_WITH_VIEWS = 1  # earlier releases pass over the codes in such a file, and use its views
+FORMAT_VERSION = 2  # its embeddings are of the thing alone, and it may hold words, or a code and no views
 MOST_THINGS = 100
 LONGEST_NAME = 60
 UNDO_S = 7 * 24 * 3600
@@ -50,12 +50,18 @@ class Teaching(_Versioned, frozen=True):
     width: int
     halves: bytes
     codes: tuple[str, ...] = ()  # of the barcodes or QR codes that it bears
+    words: tuple[str, ...] = ()  # that were read on it
+    main_words: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.width < 1 or not (self.halves or self.codes) or len(self.halves) % (2 * self.width):
             raise ValueError("the embeddings are not whole rows")
         if not (np.linalg.norm(self.embeddings, axis=1) < _LONGEST_EMBEDDING).all():
             raise ValueError("the embeddings are not unit vectors")
+
+    @property
+    def is_of_whole_views(self) -> bool:
+        return self.format_version == 1
 
     @property
     def embeddings(self) -> Floats:  # [views, width]
@@ -159,14 +165,24 @@ class ThingStore:
         contents = self.read()
         return thing_messages.taught(contents.names, len(contents.damaged), len(contents.newer))
 
-    def add(self, name: str, encoder_id: str, embeddings: Floats, codes: Iterable[str] = ()) -> bool:
+    def add(
+        self, name: str, encoder_id: str, embeddings: Floats, codes: Iterable[str] = (), words: Words = NO_WORDS
+    ) -> bool:
         """With a code, `embeddings` may have no rows. Returns whether the name was known before."""
         name = checked_name(name)
         known = self.read().things
         _check_room(known, key_of(name))
-        version = _FORMAT_WITH_VIEWS if len(embeddings) else FORMAT_VERSION
         halves = embeddings.astype("<f2").tobytes()
-        teaching = Teaching(version, name, encoder_id, embeddings.shape[1], halves, tuple(codes))
+        teaching = Teaching(
+            FORMAT_VERSION,
+            name,
+            encoder_id,
+            embeddings.shape[1],
+            halves,
+            tuple(codes),
+            tuple(sorted(words.legible)),
+            tuple(sorted(words.main)),
+        )
         with writing(self.folder):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_checksummed(self.folder / f"{_name_after(self.files())}{_SUFFIX}", msgspec.msgpack.encode(teaching))

@@ -8,7 +8,7 @@ from edgecap_runtime.language.en.thing_names import spoken_name
 from edgecap_runtime.utterance import Utterance
 
 NOT_LEARNED = "I have learned nothing."
-NOTHING_TO_LEARN = f"{NOT_LEARNED} I see no thing there. Hold it closer, in the middle of the view."
+NOTHING_TO_LEARN = f"{NOT_LEARNED} I see no thing there. Hold it closer, in your hand, in the middle of the view."
 NO_FACES = f"{NOT_LEARNED} I do not learn people or faces. Show me the thing with nobody in view."
 CANNOT_LEARN = "This model cannot learn things. Export it again, from a checkpoint with a presence head."
 CANNOT_STORE = "I could not change the things that you have taught me. The storage may be full."

@@ -121,3 +121,9 @@ def _number_at(words: list[str], start: int) -> tuple[int, int]:
             break
         index += 1
     return thousands + value, index
+
+
+# Names of the table. A view of one of these, or of a place, shows no thing to learn.
+BLANK = ("a wall", "a floor", "a ceiling", "a surface", "the sky", "the ground")
+BACKGROUND = (*BLANK, "furniture", "bedding", "a building", "a window", "a rug", "curtains")
+HAIR = "hair"  # the back of a head, at which no person may be seen

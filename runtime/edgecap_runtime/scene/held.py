@@ -1,0 +1,126 @@
+"""Where the thing is that the wearer holds or shows, and a closer look at it.
+
+A linear probe on the encoder's regions finds it. recipes/wearer/own_things.py fits one for each shipped encoder,
+with the similarities from which a taught thing is named. They are stored by the encoder's id, so that every bundle and
+every fine-tuning of that encoder has them.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import cv2
+import numpy as np
+from safetensors.numpy import load_file
+
+from edgecap_runtime.camera.preprocess import Pixels
+from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.heads.windows import WHOLE, Window
+from edgecap_runtime.model.lexicon import HAND
+
+if TYPE_CHECKING:
+    from edgecap_runtime.model.captioner import View
+
+FITS = Path(__file__).with_name("held.safetensors")
+# These were chosen on validation photos.
+_HAND_FROM = 0.3  # a probability
+_THING_FROM = 0.2  # the probability of its likeliest region
+_BLOB_FROM = 0.5  # of that
+_MARGIN = 0.05  # as a share of the view's side
+_LEAST_WIDTH = 0.3  # a tighter crop loses what tells a thing's size
+_LEAST_HEIGHT = 0.39
+_SMALL_BELOW = 0.25  # the share of the view. A closer look at a larger thing shows little more
+_LABEL_GROWTH = 1.5  # so that no word is cut in two
+
+
+class Label(NamedTuple):
+    """The part of a frame in which a thing's words are to be read."""
+
+    pixels: Pixels
+    thing: Window  # within those pixels. Words outside it are the shelf's
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """The thing that a view most seems to show."""
+
+    view: "View"
+    cells: Floats  # [regions]: the probability that each is part of it
+    window: Window
+
+    @property
+    def is_there(self) -> bool:
+        return bool(self.cells.max() >= _THING_FROM)
+
+    @property
+    def is_small(self) -> bool:
+        return self.window.area < _SMALL_BELOW
+
+    @property
+    def is_in_hand(self) -> bool:
+        return self.is_there and self.view.detections.probability(HAND) >= _HAND_FROM
+
+    @property
+    def embedding(self) -> Floats:
+        """From the encoder alone, which no fine-tuning or new head changes."""
+        return unit(self.cells @ self.view.features)
+
+    @property
+    def label(self) -> Label:
+        if not self.is_in_hand:
+            return Label(self.view.frame, WHOLE)
+        left, top, right, bottom = self.window
+        outer = Window.around(self.window.middle, _LABEL_GROWTH * (right - left), _LABEL_GROWTH * (bottom - top))
+        origin = np.array([outer.left, outer.top] * 2)
+        size = np.array([outer.right, outer.bottom] * 2) - origin
+        return Label(outer.crop(self.view.frame), Window(*((self.window - origin) / size).tolist()))
+
+
+def unit(vector: Floats) -> Floats:
+    return vector / max(np.linalg.norm(vector), 1e-9)
+
+
+@cache
+def fit_of(encoder_id: str) -> dict[str, Floats]:
+    """Empty for an encoder that is not shipped."""
+    prefix = f"{encoder_id}."
+    tensors = load_file(FITS).items()
+    return {key.removeprefix(prefix): each.astype(np.float32) for key, each in tensors if key.startswith(prefix)}
+
+
+def locate(view: "View", fit: dict[str, Floats]) -> Shown:
+    """With no probe that fits its features, the thing is the whole view."""
+    regions, width = view.features.shape
+    if not fit or (regions, width) != (fit["prior"].size, len(fit["probe"])):
+        return Shown(view, np.ones(regions, np.float32), WHOLE)
+    grid = math.isqrt(regions)
+    # Each region votes for itself and its four neighbours, since a hand tells where its thing is.
+    votes = (view.features @ fit["probe"] + fit["bias"]).reshape(grid, grid, -1)
+    padded = np.pad(votes, ((1, 1), (1, 1), (0, 0)), mode="edge")
+    patches = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(0, 1))  # [grid, grid, votes, 3, 3]
+    logits = np.tensordot(patches, fit["kernel"], axes=3) + fit["prior"]
+    cells = (1 + np.tanh(logits / 2)) / 2 + 1e-6
+    return Shown(view, cells.ravel(), _window_of(cells))
+
+
+def in_hand(view: "View", fit: dict[str, Floats]) -> Shown:
+    """As `locate`, from a closer look if a hand holds something small. Its `view` is then that of the crop."""
+    shown = locate(view, fit)
+    if view.quality.flaw or not (shown.is_in_hand and shown.is_small):
+        return shown
+    closer = view.closer(shown.window)
+    return shown if closer.quality.flaw else locate(closer, fit)
+
+
+def _window_of(cells: Floats) -> Window:
+    grid = len(cells)
+    _, labels = cv2.connectedComponents((cells >= _BLOB_FROM * cells.max()).astype(np.uint8), connectivity=4)
+    rows, columns = np.nonzero(labels == np.ravel(labels)[cells.argmax()])
+    weights = cells[rows, columns]
+    across = float(np.average(columns + 0.5, weights=weights)) / grid
+    down = float(np.average(rows + 0.5, weights=weights)) / grid
+    width = float(np.ptp(columns) + 1) / grid + _MARGIN
+    height = float(np.ptp(rows) + 1) / grid + _MARGIN
+    return Window.around((across, down), max(width, _LEAST_WIDTH), max(height, _LEAST_HEIGHT))
