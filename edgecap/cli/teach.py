@@ -15,6 +15,7 @@ from edgecap_runtime.language.en import thing_messages
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import Captioner
+    from edgecap_runtime.reading.code import Code
     from edgecap_runtime.scene.own_things import OwnThings
     from edgecap_runtime.scene.thing_store import ThingStore
 
@@ -69,9 +70,12 @@ def teach(
 
 def _list(store: "ThingStore", as_json: bool) -> None:
     contents = store.read()
+    names_by_code = contents.names_by_code
     for key, teachings in contents.things.items():
         views = sum(len(each.embeddings) for each in teachings.values())
-        print_json({"name": contents.name(key), "views": views}) if as_json else print_row(contents.name(key))
+        name = contents.name(key)
+        codes = [code for code, owner in names_by_code.items() if owner == name]
+        print_json({"name": name, "views": views, "codes": codes}) if as_json else print_row(name)
     for path in contents.damaged:
         note(f"{path} is damaged. `edgecap teach --clear-damaged` sets it aside.")
     for path in contents.newer:
@@ -84,14 +88,20 @@ def teach_from(name: str, paths: Sequence[Path], model: str | None, threads: int
     """A photo that cannot be read stops it before anything is stored."""
     from edgecap.bundles import find_bundle
     from edgecap_runtime.model.captioner import Captioner
+    from edgecap_runtime.reading.code import codes_to_learn
+    from edgecap_runtime.reading.codes import scan
     from edgecap_runtime.scene import own_things
 
     files = files_to_teach(paths)  # ahead of any download and export
     captioner = Captioner.load(find_bundle(model), threads=threads)
     own = own_things.OwnThings(captioner)
-    size = captioner.model.preprocessing.size
-    samples = [(file, own.sample(captioner.look(frame))) for file in files for frame in frames_of(file, size)]
-    told = own_things.teach(own.store, name, [sample for _, sample in samples])
+    samples = []
+    codes: list[Code] = []
+    for file in files:
+        for frame in frames_of(file):
+            samples.append((file, own.sample(captioner.look(frame))))
+            codes += scan(frame).codes
+    told = own_things.teach(own.store, name, [sample for _, sample in samples], codes_to_learn(codes))
     if left_out := [(file, sample.refusal) for file, sample in samples if sample.refusal]:
         file, refusal = left_out[0]
         reason = refusal.removeprefix(thing_messages.NOT_LEARNED).strip()
@@ -112,15 +122,15 @@ def files_to_teach(paths: Sequence[Path]) -> Sequence[Path]:
     return spread(files, MOST_VIEWS)
 
 
-def frames_of(file: Path, size: int | None = None) -> Iterable[Pixels]:
-    """A photo, or frames from all through a video."""
+def frames_of(file: Path) -> Iterable[Pixels]:
+    """A photo, or frames from all through a video, at the full size that a barcode needs."""
     from edgecap_runtime.camera.photos import read_photo
     from edgecap_runtime.camera.sources import VIDEO_SUFFIXES, Video
     from edgecap_runtime.scene.own_things import MOST_VIEWS
 
     if file.suffix.lower() in VIDEO_SUFFIXES:
         return Video(file).spread_frames(MOST_VIEWS)
-    return [read_photo(file, size)]
+    return [read_photo(file)]
 
 
 def open_own_things(captioner: "Captioner") -> "OwnThings":
