@@ -4,6 +4,7 @@ import itertools
 import logging
 import math
 import os
+import re
 import threading
 import time
 from collections.abc import Generator, Iterator
@@ -25,6 +26,11 @@ _log = logging.getLogger(__name__)
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".ts", ".3gp", ".h264")
 OPEN_TIMEOUT_S = 10
 STALLED_S = 2.0  # with no new picture
+_KEY_FRAME_WITHIN_S = 30.0  # x264 by default sends one in 250 frames
+# As FFmpeg's four letters name them, and a pipeline's elements.
+_VIDEO_CODEC = re.compile(
+    r"[hx]26[345]|avc[13]|hev[c1]|hvc1|vp[089]|av0?1|f?mp4|mpe?g|xvid|divx|rtspsrc", re.IGNORECASE
+)
 _READ_TIMEOUT_S = 5
 _BLOCKED_S = _READ_TIMEOUT_S + 3
 _ARGUS_ATTEMPTS = 3
@@ -51,10 +57,12 @@ class Camera:
     """The first that works of some indices, device paths, stream URLs or pipelines. It is reopened if it fails."""
 
     def __init__(self, settings: CameraSettings) -> None:
-        self._settings, self._pipeline_read_at = settings, math.inf
+        self._settings = settings
+        self._pipeline_read_at = math.inf
         self._errors: dict[str, EdgecapError] = {}  # by cause, so that each is logged once
         self._logged = 0
         self._last: Pixels | None = None
+        self._changed_at = -math.inf  # when the picture last differed from the one before
         addresses = list(self._addresses())
         errors = [*self._errors.values(), *(address.no_picture for address in addresses)]
         joined = EdgecapError(" ".join(each.cause for each in errors), " ".join(each.fix for each in errors))
@@ -63,12 +71,16 @@ class Camera:
         self.no_picture = None if settings.wait else joined
 
     def frames(self, stopping: threading.Event) -> Iterator[Pixels | None]:
-        keep_trying, backoff = self.no_picture is None, Backoff(_LONGEST_RETRY_S)
-        working, failed_rounds = None, 0
+        keep_trying = self.no_picture is None
+        backoff = Backoff(_LONGEST_RETRY_S)
+        working = None
+        failed_rounds = 0
         while True:
             for address in self._addresses():
-                for pixels in self._distinct_frames(address):
-                    keep_trying, working, failed_rounds = True, address, -1
+                for pixels in self._live_frames(address):
+                    keep_trying = True
+                    working = address
+                    failed_rounds = -1
                     self._log_errors()
                     yield pixels
                 self._record(address.no_picture)
@@ -88,17 +100,25 @@ class Camera:
         if time.monotonic() - self._pipeline_read_at > _BLOCKED_S:
             raise StuckError("The camera's pipeline is stuck.", "Check the camera's cable.")
 
-    def _distinct_frames(self, address: Address) -> Iterator[Pixels]:
-        """Some drivers repeat their last frame for ever once the camera is gone. A live sensor never does."""
-        changed_at = time.monotonic()
-        with closing(_read_all(_open(address, self._settings.size))) as frames:
+    def _live_frames(self, address: Address) -> Iterator[Pixels]:
+        """Some drivers repeat their last frame for ever once the camera is gone. A live sensor never does.
+
+        But a video codec drops a still scene's noise, and so repeats its picture until the next key frame.
+        """
+        capture = _open(address, self._settings.size)
+        may_repeat_for_s = _KEY_FRAME_WITHIN_S if _has_video_codec(capture, address) else 0.0
+        opened_at = time.monotonic()
+        with closing(_read_all(capture)) as frames:
             for pixels, _ in frames:
                 if address.api == cv2.CAP_GSTREAMER:
                     self._pipeline_read_at = time.monotonic()
                 if not _is_repeat(pixels, self._last):
-                    self._last, changed_at = pixels, time.monotonic()
+                    self._last = pixels
+                    self._changed_at = time.monotonic()
                     yield pixels
-                elif time.monotonic() - changed_at > STALLED_S:
+                elif time.monotonic() - self._changed_at < may_repeat_for_s:
+                    yield pixels
+                elif time.monotonic() - max(self._changed_at, opened_at) > STALLED_S:
                     self._record(EdgecapError("The camera repeats one frame, so it is opened again."))
                     break
         self._pipeline_read_at = math.inf
@@ -146,7 +166,8 @@ class Video:
     def spread_frames(self, count: int) -> Iterator[Pixels]:
         """About `count` frames, evenly spaced. It seeks, so a long video takes little more time than a short one."""
         capture = cv2.VideoCapture(str(self._path), cv2.CAP_FFMPEG, _thread_limit(_DECODER_THREADS))
-        step, frames = math.ceil(capture.get(cv2.CAP_PROP_FRAME_COUNT) / count), 0
+        step = math.ceil(capture.get(cv2.CAP_PROP_FRAME_COUNT) / count)
+        frames = 0
         for frames, (pixels, _) in enumerate(itertools.islice(_read_all(capture), count), start=1):
             yield pixels
             if step > _SEEK_FROM:
@@ -171,6 +192,14 @@ class Video:
 
 def open_source(video: Path | None, settings: CameraSettings) -> Source:
     return Video(video) if video else Camera(settings)
+
+
+def _has_video_codec(capture: cv2.VideoCapture, address: Address) -> bool:
+    """Whether it sends only what has changed between frames. Raw frames and MJPEG keep a sensor's noise."""
+    if address.api == cv2.CAP_FFMPEG:
+        fourcc = (int(capture.get(cv2.CAP_PROP_FOURCC)) % 2**32).to_bytes(4, "little")
+        return bool(_VIDEO_CODEC.search(fourcc.decode("latin-1")))
+    return address.api == cv2.CAP_GSTREAMER and bool(_VIDEO_CODEC.search(address.location))
 
 
 def _is_repeat(pixels: Pixels, last: Pixels | None) -> bool:
