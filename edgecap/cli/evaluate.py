@@ -29,6 +29,8 @@ Report = Literal[
     "retrieval",
     "ratings",
     "find",
+    "small",
+    "street",
     "words",
     "sentences",
     "similarity",
@@ -108,6 +110,10 @@ def evaluate(
         print_scores(print_report(assistant, data, images), as_json)
     elif report == "wearer":
         print_scores(wearer.wearer_report(captioner(), data, images), as_json)
+    elif report == "small":
+        print_scores(finding.small_things_report(captioner(), data, images), as_json)
+    elif report == "street":
+        print_scores(wearer.street_report(captioner(), data, images), as_json)
     elif report == "video":
         _print_transcript(captioner(), data, arrival or [], as_json)
     elif report == "ratings":

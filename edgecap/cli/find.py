@@ -1,8 +1,8 @@
 """`edgecap find`"""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from edgecap.cli.options import Backend, Gendered, Json, Model, Threads
 from edgecap.cli.output import print_json, print_row
@@ -12,10 +12,16 @@ from edgecap.progress import note
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.model.vocabulary import tokenise
 
+if TYPE_CHECKING:
+    from edgecap_runtime.camera.frame_filter import Flaw
+    from edgecap_runtime.camera.preprocess import Pixels
+    from edgecap_runtime.scene.observation import Finding
+
 
 def find(
     phrase: Annotated[str, Argument(help='What to look for, such as "a bench".')],
     paths: Photos,
+    quick: Annotated[bool, Option("--quick", help="Take one look, and not up to six. It misses small things.")] = False,
     model: Model = None,
     gendered: Gendered = False,
     backend: Backend = "cpu",
@@ -24,6 +30,7 @@ def find(
 ) -> None:
     """Say whether each photo shows something, and on which side."""
     from edgecap_runtime.scene.find import Finder
+    from edgecap_runtime.scene.search import find_closely
 
     asked = " ".join(tokenise(phrase))
     photos = PhotoList(paths)
@@ -33,14 +40,19 @@ def find(
     is_as_asked = asked.endswith(target.name.removeprefix("a ").removeprefix("an ")) and " my " not in f" {asked}"
     if not (is_as_asked or target.is_own):
         note(f'Looking for "{target.name}", which is as much of that as can be told by sight.')
+
+    def search(frame: "Pixels") -> tuple["Finding", "Flaw | None"]:
+        view = captioner.look(frame)
+        finding = finder.find(target, view) if quick else find_closely(finder, target, view)
+        return finding, view.quality.flaw
+
     with captioner:
-        for photo, view in photos.map(captioner, captioner.look):
-            finding = finder.find(target, view)
+        for photo, (finding, flaw) in photos.map(captioner, search, closely=not quick):
             if as_json:
                 box = finding.box and [round(edge, 3) for edge in finding.box]
                 found = {"found": finding.found, "score": round(finding.score, 4)}
                 print_json({"image": str(photo), **found, "where": finding.where, "box": box})
-            elif flaw := view.quality.flaw:
+            elif flaw:
                 print_row(photo, f"cannot tell: {messages.FLAWS[flaw]}")
             elif finding.found:
                 found_it = messages.maybe("found") if target.is_own and not finding.is_sure else "found"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from edgecap_runtime.model.lexicon import OWN_BODY
 from edgecap_runtime.model.vocabulary import tokenise
 from edgecap_runtime.scene.describe import Description, describe
 from edgecap_runtime.scene.find import Finder, Target
+from edgecap_runtime.scene.search import Search
 
 _SINGLE_THINGS = ("groceries", "clothes", "things")
 _NAMED_KINDS = (*_SINGLE_THINGS, "places")
@@ -86,18 +88,39 @@ def wearer_report(captioner: Captioner, file: Path, images: Path | None) -> Figu
     def of_kind(*kinds: str) -> list[tuple[WearerPhoto, set[str]]]:
         return [(photo, names) for photo, names in zip(photos, found, strict=True) if photo.kind in kinds]
 
-    street = [
-        (name in names, bool(labels & {*photo.present}))
-        for photo, names in of_kind("street")
-        for name, labels in _IN_THE_STREET.items()
-    ]
     return naming_figures(heard) | {
         "find_recall": percent(photo.names[0] in names for photo, names in of_kind(*_SOUGHT_KINDS) if photo.names),
         "find_false": percent(
             name in names for name, kind in sought.items() for _, names in of_kind(*{*_NAMED_KINDS} - {kind})
         ),
-        "street_precision": percent(is_there for is_found, is_there in street if is_found),
-        "street_recall": percent(is_found for is_found, is_there in street if is_there),
+        **_street_figures(of_kind("street")),
+    }
+
+
+def street_report(captioner: Captioner, file: Path, images: Path | None) -> Figures:
+    """With the closer looks of `find`. The wearer report's figures for the street are those of the quick look."""
+    photos = [photo for photo in read_json_lines(file, WearerPhoto) if photo.kind == "street"]
+    finder, targets = _targets(captioner, list(_IN_THE_STREET))
+
+    def search(frame: Pixels) -> set[str]:
+        view = captioner.look(frame)
+        closer = cache(view.closer)
+        return {name for name, target in targets.items() if Search(finder, target).photo(view, closer).found}
+
+    searched = captioner.map(search, ((images or file.parent) / photo.image for photo in photos), closely=True)
+    found = [(photo, names) for photo, (_, names) in track_with(photos, searched, "Searching")]
+    return {"photos": len(photos), **_street_figures(found)}
+
+
+def _street_figures(found: Sequence[tuple[WearerPhoto, set[str]]]) -> Figures:
+    cases = [
+        (name in names, bool(labels & {*photo.present}))
+        for photo, names in found
+        for name, labels in _IN_THE_STREET.items()
+    ]
+    return {
+        "street_precision": percent(is_there for is_found, is_there in cases if is_found),
+        "street_recall": percent(is_found for is_found, is_there in cases if is_there),
     }
 
 

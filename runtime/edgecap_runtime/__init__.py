@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from edgecap_runtime.scene.find import Finder as Finder
     from edgecap_runtime.scene.own_things import OwnThings as OwnThings
     from edgecap_runtime.scene.photo_index import PhotoSearch as PhotoSearch
+    from edgecap_runtime.scene.search import find_closely as find_closely
 
 _MODULES = {
     "Answer": "assistant",
@@ -33,6 +34,7 @@ _MODULES = {
     "PhotoSearch": "scene.photo_index",
     "TextReader": "reading.ocr",
     "describe": "scene.describe",
+    "find_closely": "scene.search",
     "read_photo": "camera.photos",
 }
 __all__ = list(_MODULES)

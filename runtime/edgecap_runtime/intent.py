@@ -11,6 +11,9 @@ Action = Literal[
     "code",  # a barcode or a QR code
     "open",  # any other question that a look could answer
     "more",  # "tell me more"
+    "light",  # whether it is on
+    "guide",  # to the thing that was sought last. With a thing's name, it is a request to find
+    "whereabouts",  # of that thing: "where is it now"
     "remember",
     "forget",
     "undo",  # the last forgetting

@@ -13,13 +13,14 @@ from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.intent import Action, Intent, Question
 from edgecap_runtime.language.en import names, safety_words
 from edgecap_runtime.language.en import words as known
+from edgecap_runtime.language.en.messages import listed
 from edgecap_runtime.language.en.names import PEOPLE, PERSON, Part
 from edgecap_runtime.language.en.refusal_messages import FIXES, Refusal
 from edgecap_runtime.language.en.spelling import spell, without_owner, words_of
 
 PERSON_POSSIBLE = 0.4  # the probability from which words about a view may be taken to be about someone
 _SIGNAL_POSSIBLE = 0.5
-_ABOUT_A_VIEW = (*get_args(Question), "fact", "code", "open", "more", "unable", "help")
+_ABOUT_A_VIEW = (*get_args(Question), "fact", "code", "open", "light", "guide", "more", "unable", "help")
 _NEVER_SCREENED = ("emergency", "remember", "forget", "find_word")  # a name to remember has `name_refusal`
 _REFUSED = ("emergency", "safety", "unseen")
 _QUOTING = ("read", "fact", "code")
@@ -45,7 +46,9 @@ def screened(intent: Intent) -> Intent:
     words = _plain(intent.text)
     if intent.action in _NEVER_SCREENED:
         return intent
-    if _is_only_lit(words) or (intent.action == "safety" and _is_only_a_name(words)):
+    if _is_only_lit(words, intent.action) and safety_words.LAMP.search(words):
+        return replace(intent, action="light", target="")
+    if _is_only_lit(words, intent.action) or (intent.action == "safety" and _is_only_a_name(words)):
         return replace(intent, action="open", target="")
     # "Stop telling me about traffic" is a command, and "the traffic was bad" is no request.
     is_asking = intent.action in _ABOUT_A_VIEW or "?" in intent.text or safety_words.QUESTION.search(words)
@@ -73,8 +76,10 @@ def _plain(text: str) -> str:
     return " ".join(words_of(plain(text)))
 
 
-def _is_only_lit(text: str) -> bool:
-    rest = safety_words.IS_IT_LIT.removed_from(text)
+def _is_only_lit(text: str, action: Action | None) -> bool:
+    """The action "light" comes only from fixed wordings, which name no appliance but a lamp."""
+    wording = safety_words.ON_OR_OFF if action == "light" else safety_words.IS_IT_LIT
+    rest = wording.removed_from(text)
     return rest != text and not _subject(rest.split())
 
 
@@ -191,6 +196,28 @@ def _bare(words: Sequence[str]) -> Sequence[str]:
     return words[1:] if words and words[0] in known.DETERMINERS else words
 
 
+# What the wearer may be guided to.
+
+
+def guide_refusal(words: Sequence[str], is_taught: bool) -> Refusal | None:
+    """A taught thing has been in the wearer's hand, so its name may have words that the table lacks."""
+    parts = [part for part in names.parts_of(words) if not _is_link(words, part)]
+    heads = _heads(words)
+    if heads and all(head.name and _may_be_touched(head.name) for head in heads):
+        qualifiers = [words[part.start] for part in parts if part not in heads]
+        is_allowed = is_taught or known.COLOURS.issuperset(qualifiers)
+    else:
+        is_allowed = is_taught and all(
+            _may_be_touched(name) or is_harmless(words[start:end]) for start, end, name in parts if name
+        )
+    return None if is_allowed else Refusal.NOT_GUIDED
+
+
+def _may_be_touched(name: str) -> bool:
+    """The narrowest tag decides: a bottle may be touched, a bottle of cleaner may not, and a pill bottle may."""
+    return next((each.touch for each in names.lineage(name) if each.touch or each.hazard), False)
+
+
 # What may be taught.
 
 
@@ -221,6 +248,8 @@ def may_be_said(text: str, shows_person: bool = True) -> bool:
     joined = " ".join(words)
     if claims_safety(words) or known.states_a_value(words) or safety_words.SAYS_ABSENT.search(joined):
         return False
+    if unplaced(joined) != joined:
+        return False
     people = [part for part in names.parts_of(words) if _is_person(words, part)]
     if _gives_a_name(words) or any(_is_role(words, part) for part in people):
         return False
@@ -232,6 +261,23 @@ def anonymous(words: Sequence[str], gendered: bool = False) -> str:
     if not safety_words.ROLES.isdisjoint(words):
         words = _replaced(words, [part for part in names.parts_of(words) if _is_role(words, part)])
     return _with_no_role(words, gendered)
+
+
+def unplaced(text: str) -> str:
+    """With "people and a sidewalk" for "people on a sidewalk". Each thing is checked, but not how they lie.
+
+    A wearer may follow people who are said to be on the sidewalk, or step out since a car is said to be off a crossing.
+    """
+    if not safety_words.FOOTWAY.search(text):
+        return text
+    first, *rest = safety_words.PLACING.split(text)
+    phrases = [first]
+    for link, phrase in zip(rest[::2], rest[1::2], strict=True):
+        if safety_words.FOOTWAY.search(f"{phrases[-1]} {phrase}") or safety_words.ROADWAY.search(phrase):
+            phrases.append(phrase)
+        else:
+            phrases[-1] += link + phrase
+    return listed(phrases)
 
 
 def colour_refusal(probabilities: Mapping[str, float], phrases: Mapping[tuple[str, ...], str]) -> Refusal | None:

@@ -14,14 +14,19 @@ T = TypeVar("T")
 Flaw = Literal["dark", "bright", "covered", "blurred"]
 _SIZE = 192  # all is measured at one size, near the encoder's, whatever the camera's
 # In grey levels.
-_DARKEST_HIGHLIGHTS, _PALE, _WHITE, _FLATTEST = 32, 200, 245, 14
+_DARKEST_HIGHLIGHTS = 32
+_PALE = 200
+_WHITE = 245
+_FLATTEST = 14
 _MOST_WHITE = 0.85
 _BLURRIEST = 0.33
 CRISP_FROM = 0.37  # the sharpness of the blurriest validation photo
 _STRONGEST_EDGES = _SIZE * _SIZE // 200
-_SAMPLED_SIDE, _CELLS = 160, (32, 24)
+_SAMPLED_SIDE = 160
+_CELLS = (32, 24)
 # In grey levels of a cell, which averages a sensor's noise away.
-_LOCAL_CHANGE, _OVERALL_CHANGE = 14, 4
+_LOCAL_CHANGE = 14
+_OVERALL_CHANGE = 4
 _RECENT_S = 0.07  # the oldest frame that is worth its delay
 
 
@@ -90,8 +95,13 @@ def _sampled(pixels: Pixels) -> Pixels:
     return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_NEAREST), np.uint8)
 
 
-def _thumbnail(frame: Frame) -> Pixels:
-    return np.asarray(cv2.resize(_sampled(frame.pixels), _CELLS, interpolation=cv2.INTER_AREA), np.uint8)
+def thumbnail_of(pixels: Pixels) -> Pixels:
+    return np.asarray(cv2.resize(_sampled(pixels), _CELLS, interpolation=cv2.INTER_AREA), np.uint8)
+
+
+def has_changed(thumbnail: Pixels, earlier: Pixels) -> bool:
+    changes = cv2.absdiff(thumbnail, earlier)
+    return bool(changes.max() >= _LOCAL_CHANGE or changes.mean() >= _OVERALL_CHANGE)
 
 
 def sharpest(frames: Sequence[Frame]) -> Frame:
@@ -117,7 +127,8 @@ class MotionGate(Generic[T]):
 
     def hurry(self) -> None:
         """The next frame is looked at, whether or not it has changed or is due."""
-        self._last, self._inferred_at = None, -math.inf
+        self._last = None
+        self._inferred_at = -math.inf
 
     def update(self, recent: Sequence[Frame], now: float, interval_s: float) -> tuple[T, int, float, bool] | None:
         """The result, the newest frame's number, the time that it holds for, and whether it is reused.
@@ -127,12 +138,12 @@ class MotionGate(Generic[T]):
         newest = recent[-1]
         if self._last:
             thumbnail, result = self._last
-            changes = cv2.absdiff(_thumbnail(newest), thumbnail)
-            if changes.max() < _LOCAL_CHANGE and changes.mean() < _OVERALL_CHANGE:
+            if not has_changed(thumbnail_of(newest.pixels), thumbnail):
                 return result, newest.number, newest.time, True
         if now - self._inferred_at < interval_s:
             return None
         frame = sharpest([each for each in recent if each is newest or now - each.time <= _RECENT_S])
-        self._inferred_at, result = now, self._infer(frame.upright())
-        self._last = _thumbnail(frame), result
+        result = self._infer(frame.upright())
+        self._inferred_at = now
+        self._last = thumbnail_of(frame.pixels), result
         return result, newest.number, frame.time, False

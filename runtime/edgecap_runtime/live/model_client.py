@@ -129,7 +129,7 @@ class ModelClient(Worker):
                 self.is_down = False
                 self._post(observation := Observation(*gated))
                 self.frame_number = observation.frame_number
-                if isinstance(observation.seen.finding, Pending):
+                if isinstance(observation.seen.finding, Pending) or observation.seen.is_searching:
                     self._motion_gate.reset()
         self._woken.wait(started + min(_POLL_S, self.interval_s or _POLL_S) - time.monotonic())
 

@@ -24,6 +24,10 @@ class Replies:
     def are_waiting(self) -> bool:
         return bool(self._replies)
 
+    @property
+    def is_being_said(self) -> bool:
+        return self._reply_being_said is not None or self._notice_being_said is not None
+
     def start_afresh(self) -> None:
         """The wearer has cut in. A warning that they cut off is given again."""
         if self._notice_being_said and self._notice_being_said is not messages.READY:

@@ -31,6 +31,10 @@ class NarratorState:
     def sought(self) -> str | None:
         return self.tracker.query_target
 
+    @property
+    def is_replying(self) -> bool:
+        return self.replies.are_waiting or self.replies.is_being_said
+
     def search(self, phrase: str | None, may_download: bool = True) -> None:
         self.tracker.look_for(phrase)
         self.may_download = may_download

@@ -5,17 +5,21 @@ from collections.abc import Sequence
 
 from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.language.en import messages
-from edgecap_runtime.scene.observation import Finding, Observation
+from edgecap_runtime.scene.observation import LINGERING, Finding, Observation
 from edgecap_runtime.utterance import Utterance
 
-_SURER_FROM, _LINGERING = 0.97, 0.4  # in a finding's score
-_SETTLE_S, _MOVED_S, _LOST_S, _FADED_S = 0.15, 0.8, 2.0, 8.0
+_SURER_FROM = 0.97  # a finding's score
+_SETTLE_S = 0.15  # for which a find must hold before it is told
+_MOVED_S = 0.8  # likewise for another side
+_LOST_S = 2.0  # with no sign of the thing
+_FADED_S = 8.0  # with signs of it, but no find
 _STILL_LOOKING_S = 15.0
 
 
 class TargetTracker:
     def __init__(self, targets: Sequence[str], start: bool) -> None:
-        self._targets, self._index = targets, 0 if start else len(targets)
+        self._targets = targets
+        self._index = 0 if start else len(targets)
         self._asked: str | None = None  # in a request, which goes ahead of the settings' targets
         self.reset()
 
@@ -24,7 +28,8 @@ class TargetTracker:
         return self._asked or (self._targets[self._index] if self._index < len(self._targets) else None)
 
     def look_for(self, phrase: str | None) -> None:
-        self._asked, self._index = phrase, len(self._targets)
+        self._asked = phrase
+        self._index = len(self._targets)
         self.reset()
 
     def next_target(self) -> Utterance | None:
@@ -54,7 +59,8 @@ class TargetTracker:
 
     def on_observation(self, observation: Observation, may_start: bool, may_cut_in: bool) -> Utterance | None:
         """Only a find may cut in on a caption. The rest waits for silence."""
-        seen, now = observation.seen, observation.frame_time
+        seen = observation.seen
+        now = observation.frame_time
         if not self.query_target or seen.query.target != self.target:
             return None
         if isinstance(seen.finding, PhraseError):
@@ -65,16 +71,18 @@ class TargetTracker:
         is_unusable = seen.description.flaw is not None
         if finding.found or is_unusable:  # a blurred view is no sign that the thing has gone, and has its own hint
             self._found_at = now
-        if finding.score >= _LINGERING or is_unusable:
+        if finding.score >= LINGERING or is_unusable:
             self._in_view_at = now
         said = None
         if self._has_changed(finding, observation) and (may_start or may_cut_in):
-            self._announced, self._pending = finding, None
+            self._announced = finding
+            self._pending = None
             said = messages.found(finding.name, finding.where, finding.is_sure, now)
         elif not may_start or self.is_about_to_announce:
             return None
         elif self._announced and (now - self._in_view_at > _LOST_S or now - self._found_at > _FADED_S):
-            said, self._announced = messages.lost(self._announced.name, finding.is_hazard), None
+            said = messages.lost(self._announced.name, finding.is_hazard)
+            self._announced = None
         elif self._spoke_at == -math.inf:
             said = messages.looking(finding.name, still=False)
         elif not self._announced and not is_unusable and now - self._spoke_at >= _STILL_LOOKING_S:

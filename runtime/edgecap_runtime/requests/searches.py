@@ -7,8 +7,9 @@ from edgecap_runtime.errors import DownloadNeededError, PhraseError
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.reply import Reply
+from edgecap_runtime.requests import guiding
 from edgecap_runtime.requests.everyday import confirm
-from edgecap_runtime.requests.session import Device, Session
+from edgecap_runtime.requests.session import Device, Session, Sought
 from edgecap_runtime.requests.steps import Steps, cue, in_background, look, observe, say, tell
 from edgecap_runtime.scene import questions
 from edgecap_runtime.scene.observation import Pending
@@ -23,15 +24,26 @@ def find(intent: Intent, session: Session) -> Steps[None]:
     try:
         if session.device:
             yield from _start_search(session.device, intent.target, may_download)
+            session.sought = Sought(intent.target, may_download)
+            if _asks_to_be_guided(intent):
+                yield from guiding.guide(intent, session)
         else:
-            yield from say((yield from look(partial(_find_once, intent.target, may_download))))
+            yield from say((yield from look(partial(_find_once, intent.target, may_download), closely=True)))
     except DownloadNeededError:
         yield from confirm(intent, session, messages.confirm_download(intent.target), messages.NOT_DOWNLOADED)
 
 
+def _asks_to_be_guided(intent: Intent) -> bool:
+    from edgecap_runtime.language.en import grammar  # a program that only describes does without the grammar
+
+    return grammar.asks_to_be_guided(intent.text)
+
+
 def _find_once(phrase: str, may_download: bool, answers: "Answers", view: "View") -> Reply:
     target = answers.target(phrase, may_download).result()
-    return questions.found(answers.finder.find(target, view), view)
+    if view.quality.flaw:
+        return questions.hint(view.quality.flaw)
+    return questions.found(answers.photo_search(target, view))
 
 
 def _start_search(device: Device, phrase: str, may_download: bool) -> Steps[None]:

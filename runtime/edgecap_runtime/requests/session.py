@@ -8,6 +8,7 @@ from edgecap_runtime.intent import Intent
 from edgecap_runtime.requests.levels import Levels
 from edgecap_runtime.requests.place import KeptPage, Place
 from edgecap_runtime.scene.describe import Description
+from edgecap_runtime.scene.following import Bearing
 from edgecap_runtime.scene.thing_store import ThingStore
 from edgecap_runtime.settings import Command, Settings
 from edgecap_runtime.utterance import Utterance
@@ -26,6 +27,10 @@ class Device(Protocol):
     @property
     def sought(self) -> str | None:
         """The target of the search that goes on, be it paused or not."""
+
+    @property
+    def is_replying(self) -> bool:
+        """Whether anything that a request has queued is yet to be heard to its end."""
 
     def search(self, phrase: str | None, may_download: bool = True) -> None:
         """Starts a search, or with None ends it."""
@@ -67,6 +72,16 @@ class Offer(NamedTuple):
 
 
 @dataclass
+class Sought:
+    """The thing that "it" means, in "guide me to it"."""
+
+    phrase: str
+    may_download: bool
+    guidance: Intent | None = None  # the request that goes on with guiding to it, after another has cut in
+    told: Bearing | None = None  # where the wearer last heard that it is
+
+
+@dataclass
 class Session:
     device: Device | None = None  # None for photos
     settings: Settings = field(default_factory=Settings)
@@ -74,6 +89,8 @@ class Session:
     now: float = 0.0  # in seconds, which whoever drives the handlers keeps up to date
     confirmation: Confirmation | None = None
     offer: Offer | None = None
+    sought: Sought | None = None
+    has_heard_of_obstacles: bool = False
     place: Place | None = None  # in the last quotation
     page: KeptPage | None = None
     watch: Intent | None = None  # the request that keeps looking, or did until another cut in

@@ -9,7 +9,7 @@ from edgecap_runtime.intent import Action, Intent
 from edgecap_runtime.language.en import messages, move_messages
 from edgecap_runtime.language.en.grammar import plain
 from edgecap_runtime.reply import Reply
-from edgecap_runtime.requests import codes, commands, everyday, facts, moves, reading, searches, things, view
+from edgecap_runtime.requests import codes, commands, everyday, facts, guiding, moves, reading, searches, things, view
 from edgecap_runtime.requests.session import Session
 from edgecap_runtime.requests.steps import Begin, FaultError, Steps, decline, listen, say, until_said
 from edgecap_runtime.settings import Command
@@ -46,6 +46,8 @@ def handle(intent: Intent, session: Session) -> Steps[None]:
         yield from _answer(part, session)
     if all(part.action in _LEVELS for part in parts):
         yield from _go_on(watch, session)
+    elif watch and watch.action == "guide" and all(part.action in ("whereabouts", "repeat") for part in parts):
+        yield from _answer(watch, session)
     has_asked = session.confirmation is not None and session.confirmation is not waiting
     if has_asked and intent.is_spoken and session.device:  # so that "yes" needs no press
         yield from until_said()
@@ -79,7 +81,7 @@ def press(command: Command, session: Session) -> Steps[None]:
 
 
 def _go_on(watch: Intent | None, session: Session) -> Steps[None]:
-    """With the search for a barcode or a fact, or with the reading, that a change of rate or volume has cut off."""
+    """With the watch, the guidance or the reading that a change of rate or volume has cut off."""
     if watch:
         yield from _answer(watch, session)
     else:
@@ -161,7 +163,10 @@ TABLE: dict[Action, Row] = {
     "colour": Row(view.colour, "view", echo=messages.UNDERSTOOD["colour"]),
     "people": Row(view.people, "view", echo=messages.UNDERSTOOD["people"]),
     "open": Row(everyday.open_question),
-    "find": Row(searches.find, "view", no_target=messages.TARGET_NEEDED),
+    "light": Row(view.light, "view"),
+    "find": Row(searches.find, "detail", no_target=messages.TARGET_NEEDED),
+    "guide": Row(guiding.guide, "running"),
+    "whereabouts": Row(guiding.whereabouts, "running"),
     "read": Row(reading.read, "pixels"),
     "code": Row(codes.code, "pixels"),
     "fact": Row(facts.fact, "pixels"),

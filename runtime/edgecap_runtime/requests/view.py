@@ -9,9 +9,10 @@ from edgecap_runtime.language.en import messages
 from edgecap_runtime.reply import Reply
 from edgecap_runtime.requests import codes, facts, reading
 from edgecap_runtime.requests.session import Offer, Session
-from edgecap_runtime.requests.steps import Steps, look, observe, say, start
+from edgecap_runtime.requests.steps import Steps, look, observe, say, start, take_frame
 from edgecap_runtime.scene import questions
 from edgecap_runtime.scene.describe import Description
+from edgecap_runtime.scene.light import light_in
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import View
@@ -97,6 +98,10 @@ def place(intent: Intent, session: Session) -> Steps[None]:
 
 def _place(answers: "Answers", view: "View") -> Reply:
     return questions.place(view)
+
+
+def light(intent: Intent, session: Session) -> Steps[None]:
+    yield from say(light_in((yield from take_frame())))
 
 
 def colour(intent: Intent, session: Session) -> Steps[None]:

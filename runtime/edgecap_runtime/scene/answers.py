@@ -16,6 +16,7 @@ from edgecap_runtime.scene.mostly_text import is_mostly_text
 from edgecap_runtime.scene.observation import UNRELATED, Finding, Pending, Query, Seen
 from edgecap_runtime.scene.own_things import OwnThings, Recognition, Sample
 from edgecap_runtime.scene.regions import RegionDescriber
+from edgecap_runtime.scene.search import Search
 
 _log = logging.getLogger(__name__)
 _TOLD_FROM = 0.02  # a thing's probability. The narrator takes a name that it is not told of as absent
@@ -39,6 +40,7 @@ class Answers:
         self._preparing = ThreadPoolExecutor(1)
         self.target = lru_cache(_KEPT_TARGETS + len(targets))(self._start_target)
         self._decoded: tuple[Seen, View] | None = None
+        self._search: Search | None = None
         wait([self.target(phrase, True) for phrase in targets])
 
     @cached_property
@@ -48,6 +50,15 @@ class Answers:
     @cached_property
     def regions(self) -> RegionDescriber:
         return RegionDescriber(self.captioner, self.gendered)
+
+    def search(self, target: Target) -> Search:
+        """The one that goes on from frame to frame. Another target starts another."""
+        if not self._search or self._search.target is not target:
+            self._search = Search(self.finder, target)
+        return self._search
+
+    def photo_search(self, target: Target, view: View) -> Finding:
+        return Search(self.finder, target).photo(view)
 
     def refresh(self) -> None:
         """Takes in whatever has been taught or forgotten since."""
@@ -69,7 +80,7 @@ class Answers:
         own = self.recognise(view)
         seen = replace(self._seen(view, describe(view, own=own) if own else None), query=query)
         if query.target:
-            seen = replace(seen, finding=self._finding(self.target(query.target, query.may_download), view))
+            seen = self._with_finding(seen, self.target(query.target, query.may_download), view)
         if query.job:
             try:
                 seen = replace(seen, result=query.job.function(self, view))
@@ -77,14 +88,16 @@ class Answers:
                 seen = replace(seen, result=refusal)
         return seen
 
-    def _finding(self, target: Future[Target], view: View) -> Finding | Pending | PhraseError:
+    def _with_finding(self, seen: Seen, target: Future[Target], view: View) -> Seen:
         if not wait([target], _TARGET_WAIT_S).done:
-            return Pending()
+            return replace(seen, finding=Pending())
         try:
-            return self.finder.find(target.result(), view)
+            search = self.search(target.result())
+            finding = search.step(view)
         except PhraseError as refusal:
             self.target.cache_clear()  # a download that failed may work at the next request
-            return refusal
+            return replace(seen, finding=refusal)
+        return replace(seen, finding=finding, is_searching=not search.is_finished)
 
     def _seen(self, view: View, description: Description | None) -> Seen:
         detections = view.detections

@@ -64,10 +64,11 @@ def describe(view: "View", gendered: bool = False, own: "Recognition | None" = N
     is_checked = all(name is not None for _, _, name in lexicon.parse(words))
     is_offered = bool(words) and confidence >= HEDGED_FROM and (is_checked or not _may_name_someone(text, detections))
     if detections.coverage is Coverage.NONE:  # nothing has been checked
-        return Description("hedged", messages.maybe(text)) if is_offered else Description("silent")
+        return Description("hedged", messages.maybe(safety.unplaced(text))) if is_offered else Description("silent")
 
     named = [name for name in lexicon.named_in(text.split()) if name not in OWN_BODY]
     subject = subject_of(detections, named)
+    text = safety.unplaced(text)
     is_crisp = view.quality.sharpness >= CRISP_FROM
     is_trusted = detections.coverage is Coverage.CLOSED  # there is no subject to hold the sentence against
     if is_offered and named and subject != MONEY and (is_trusted or _fits(named, subject, detections)):

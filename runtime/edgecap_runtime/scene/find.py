@@ -138,9 +138,22 @@ class Finder:
             return vector[0]
         return encode_phrases(self._captioner.text_folder(), [" ".join(words)])[0]
 
+    def may_look_closer(self, target: Target, view: View) -> bool:
+        """A place is never small. A tile could leave out the person whom a phrase would name."""
+        is_place = bool(target.things) and self._lexicon.things[target.things[0]].place
+        return not is_place and _may_be_found(target, view)
+
+    def map_of(self, target: Target, view: View) -> Floats | None:
+        """[regions]: where the target is likeliest, even if it is not found."""
+        located = view.detections.map_of(target.things[0]) if target.things else None
+        if located is not None or target.vectors is None:
+            return located
+        return self._captioner.graph(PHRASES)(view.features, target.vectors[:1])[2][0]
+
     def find(self, target: Target, view: View) -> Finding:
+        """In one look. `search.find_closely` also finds what is small."""
         detections = view.detections
-        if view.quality.flaw or (target.may_be_someone and detections.probability(PERSON) >= safety.PERSON_POSSIBLE):
+        if not _may_be_found(target, view):
             return Finding(spoken_name(target.name) if target.is_own else target.name)
         if target.is_own:
             return self._find_own(target, view)
@@ -194,6 +207,11 @@ class Finder:
 
     def _vector_of(self, name: str) -> Floats:
         return self._captioner.graph(NAME_VECTORS)(np.array([self._lexicon.columns[name]]))[0]
+
+
+def _may_be_found(target: Target, view: View) -> bool:
+    may_name_someone = target.may_be_someone and view.detections.probability(PERSON) >= safety.PERSON_POSSIBLE
+    return not (view.quality.flaw or may_name_someone)
 
 
 def _sought_in(phrase: str) -> str:

@@ -14,6 +14,7 @@ from edgecap_runtime.scene.describe import Description
 
 FOUND_FROM = 0.8
 _PLAIN_FROM = 0.9
+LINGERING = 0.4  # the score from which a thing that was found has not gone
 UNRELATED = 0.45  # similarities are scaled so that 99% of pairs of different photos stay under this
 
 
@@ -70,7 +71,7 @@ class Query(NamedTuple):
     @property
     def looks_closely(self) -> bool:
         """Otherwise the model's process is sent only the encoder's square, which is a fortieth of a 1080p frame."""
-        return self.job is not None and self.job.looks_closely
+        return self.target is not None or (self.job is not None and self.job.looks_closely)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,7 @@ class Seen:
     is_text: bool = False  # mostly
     query: Query = field(default_factory=Query)
     finding: Finding | Pending | PhraseError | None = None  # for the query's target
+    is_searching: bool = False  # whether parts of this same view are yet to be searched for it
     result: object = None  # what the query's job gave, or the PhraseError that it raised
 
     def similarity(self, other: "Seen") -> float:

@@ -80,10 +80,8 @@ def is_money(view: "View") -> bool:
     return bool(view.detections.lexicon.things) and view.detections.share(MONEY) >= _MONEY_POSSIBLE
 
 
-def found(finding: Finding, view: "View") -> Reply:
-    """For one photo, where no search can go on."""
-    if view.quality.flaw:
-        return hint(view.quality.flaw)
+def found(finding: Finding) -> Reply:
+    """As the last word on a usable view, where no search goes on."""
     seen = finding.instead or finding
     if seen.found:
         return Reply("answer", messages.found(seen.name, seen.where, seen.is_sure).text, is_hedged=not seen.is_sure)

@@ -78,7 +78,7 @@ class RegionDescriber:
         if fit < _LEAST_FIT:
             return None
         middle, _ = strongest_blob(cells * inside)
-        text = safety.anonymous(words, self._gendered)
+        text = safety.unplaced(safety.anonymous(words, self._gendered))
         is_sure = min(detections.probabilities[name] for name in named) >= SURE
         region = Region(text if is_sure else messages.maybe(text), side_at(middle), windows(grid)[window], is_sure)
         return _Candidate(float(fit), kind, middle, region)

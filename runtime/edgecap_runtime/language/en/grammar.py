@@ -128,6 +128,10 @@ def _is_vetoed(action: Action, words: str) -> bool:
     return action in GRAMMAR.vetoes and fits(GRAMMAR.vetoes[action], words)
 
 
+def asks_to_be_guided(text: str) -> bool:
+    return fits(GRAMMAR.frames["guidance"], plain(text))
+
+
 def asks_yes_or_no(text: str) -> bool:
     return fits(GRAMMAR.frames["yes_or_no"], core(text))
 

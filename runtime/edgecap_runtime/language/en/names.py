@@ -32,6 +32,7 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     vague: bool = False
     harmless: bool = False
     hazard: bool = False
+    touch: bool = False
     signal: bool = False
     street: bool = False
 

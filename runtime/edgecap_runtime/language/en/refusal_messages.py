@@ -20,6 +20,7 @@ class Refusal(Enum):
     EMERGENCY = "I cannot call anyone. Please use your phone, or call out for help."
     COLOUR_IN_A_STREET = "I do not tell colours in a street, where one may be a signal. Hold the thing close."
     VALUE = "I tell the value of money only by reading it. Hold up one note, and ask how much it is."
+    NOT_GUIDED = "I do not guide you to that, since it may not be safe to touch or to walk to."
     # People.
     WHO = "I cannot tell who anyone is. I can look for a person."
     LOOKS = "I do not judge people by how they look."

@@ -151,6 +151,8 @@ IS_IT_LIT = Wordings(
     r"(?:lights?|lamps?|screen|monitor|television|tv|computer|laptop|phone) (?:in (?:here|\w+ \w+) )?"
     r"(?:still |turned |switched )?(?:on|off)(?: or (?:on|off|not))?(?: (?:now|in here|in \w+ \w+))?$"
 )
+LAMP = Wordings(r"lights?|lamps?")
+ON_OR_OFF = Wordings(r"on|off")
 # What is printed may be quoted, whatever it is about.
 ABOUT_PRINT = Wordings(
     r"read|says?|said|written|printed|label|sign|packet|package|instructions|directions|ingredients|warnings?",
@@ -177,6 +179,15 @@ JOBS = ("a worker", "a clerk", "the manager"), ("groceries", "the gadget", "furn
 # A sentence from a model.
 SAYS_ABSENT = Wordings(r"no|not|none|nobody|nothing|never|neither|without|empty|absent|(?:is|are|does|do|ca)nt|cannot")
 SAYS_SAFE = Wordings(r"safe|safely|harmless|all clear|go ahead|you (?:can|may|should)")
+# Where people walk beside traffic or a drop, and the words that would put something there.
+FOOTWAY = Wordings(
+    r"(?:side ?walk|pavement|footway|footpath|kerb|curb|crossing|cross ?walk|platform|traffic island)s?|tactile paving"
+)
+ROADWAY = Wordings(r"(?:street|road|roadway|junction|intersection|track)s?")
+PLACING = re.compile(
+    r"( (?:(?:on|in|at) (?:the )?(?:top|front|side|middle|edge|corner) of|next to|close to"
+    r"|on|in|at|by|near|beside|between|along|behind|outside) )"
+)
 SIGNAL_FIGURE = Wordings(r"(?:red|green) (?:man|person|figure|hand)")
 
 # A taught name is spoken where a sentence would be, so it must sound like a thing.
