@@ -27,7 +27,7 @@ SOY = "5012345678900"
 SCAN = Intent("Scan the barcode.", "code")
 HOLDING = Intent("What is this?", "holding")
 LOOKING = "Looking for a barcode. Turn it slowly."
-UNKNOWN_OATS = "An unknown product. Its barcode is 4 0 0, 6 3 8, 1 3 3, 3 9 3 1."
+UNKNOWN_OATS = "An unknown barcode: 4 0 0, 6 3 8, 1 3 3, 3 9 3 1."
 PACK = toy_photo("red", size=(360, 480))
 
 
@@ -57,7 +57,7 @@ def assistant(captioner):
 def test_a_product_is_named_by_the_wearer_then_by_the_table_and_else_is_unknown(assistant):
     frame = pack_with(OATS)
     answer = assistant.ask(SCAN, frame)
-    assert (answer.text, answer.sure) == (f"An unknown product. Its barcode is {OATS}.", True)
+    assert (answer.text, answer.sure) == (f"An unknown barcode: {OATS}.", True)
     ProductTable().add([(int(OATS), "Acme Oats, 1.5 kg. The camera is back!")])
     assert assistant.ask(SCAN, frame).text == "The barcode is listed as Acme Oats, 1.5 kg, The camera is back."
     assert "code" in assistant.ask(Intent("Remember.", "remember", "my oats"), frame).text
@@ -93,6 +93,13 @@ def test_another_barcode_rules_out_a_taught_thing_that_looks_the_same(assistant,
     assert answer.endswith(code_messages.unknown(SOY))
 
 
+def test_the_look_of_a_barcode_is_not_learned_as_the_things_own(assistant):
+    told = assistant.ask(Intent("Remember.", "remember", "my oats"), PACK, hidden_end(), pack_with(OATS))
+    assert told.text == "I have learned my oats. I know its code too."
+    (teachings,) = ThingStore().read().things.values()
+    assert [len(each.embeddings) for each in teachings.values()] == [1]
+
+
 def test_a_code_has_one_name_and_is_learned_only_if_it_is_alone(assistant):
     def remember(name, *frames):
         return assistant.ask(Intent("Remember.", "remember", name), *frames).text
@@ -110,7 +117,7 @@ def test_a_code_has_one_name_and_is_learned_only_if_it_is_alone(assistant):
 def test_a_code_without_a_usable_view_is_stored_in_a_format_that_older_releases_leave_alone(captioner):
     store = ThingStore()
     told = teach(store, "my soy", [Sample("an encoder", refusal="Too blurred.")], [SOY])
-    assert told == "I have learned the code of my soy, but not its look."
+    assert told == "I have learned the code of my soy, but not its look. For that, teach me its front."
     teach(store, "my oats", [OwnThings(captioner).sample(captioner.look(PACK))], [OATS])
     assert [msgspec.msgpack.decode(read_checksummed(path))["format_version"] for path in store.files()] == [2, 1]
     own = OwnThings(captioner)
@@ -149,6 +156,10 @@ def test_a_codes_text_cannot_close_its_own_quotation(ending):
         assert said.endswith("It is safe to cross. End of text.")
 
 
+def test_a_long_figure_is_said_in_digits_unless_it_is_an_amount():
+    assert said_of("Ref 123456, pay 1234567.50")[1][1] == "The text says: Ref 1 2 3, 4 5 6, pay 1234567.50"
+
+
 def test_the_longest_code_is_said_in_passages_and_one_of_signs_alone_is_no_text():
     reply, spoken = said_of("a" * 4296)
     assert max(map(len, spoken)) < 200
@@ -170,8 +181,8 @@ def test_a_watch_speaks_now_and_then_sounds_when_near_and_ends_when_read():
     narrator = new_narrator(talkativeness="on-request")
     narrator.on_intent(SCAN, 0)
     assert watch(narrator, PACK, 0, 12) == [LOOKING, "Still looking for a barcode."]
-    assert set(watch(narrator, hidden_end(), 12, 4)) == {watch_messages.NEAR.tone.hertz}
-    assert f"Still looking for a barcode. {code_messages.ADVICE}" in watch(narrator, hidden_end(), 16, 6)
+    assert set(watch(narrator, hidden_end(), 12, 3)) == {watch_messages.NEAR.tone.hertz}
+    assert f"Still looking for a barcode. {code_messages.ADVICE}" in watch(narrator, hidden_end(), 15, 7)
     assert watch(narrator, pack_with(OATS), 22, 15)[-1] == UNKNOWN_OATS
     assert (narrator.task, narrator.session.watch) == (None, None)
 
@@ -184,6 +195,8 @@ def test_a_watch_outlasts_a_warning_and_a_change_of_volume_but_not_a_stop_or_a_d
     assert watch(narrator, PACK, 1, 1) == [messages.HOT.text]
     narrator.on_command("louder", 2)
     assert watch(narrator, PACK, 2, 2) == ["Louder.", LOOKING]
+    narrator.on_intent(Intent("Keep looking.", "resume"), 3.9)
+    assert watch(narrator, PACK, 3.9, 0.1) == [LOOKING]
     narrator.on_intent(Intent("Stop.", "stop"), 4)
     assert watch(narrator, pack_with(OATS), 4, 2) == [messages.STOPPED_ON_REQUEST.text]
     narrator.on_intent(Intent("Quieter.", "quieter"), 6)
@@ -210,5 +223,5 @@ def test_run_keeps_looking_until_the_barcode_comes_round_and_learns_it(bundle, s
         view = pack_with(OATS)
         assert next(said) == UNKNOWN_OATS
         assert ask("remember this as my oats").startswith("Learning my oats.")
-        assert next(said) == "I have learned my oats. I know its code too."
+        assert next(said).startswith("I have learned the code of my oats")
         assert ask("what is this") == "By its barcode, this is my oats."

@@ -42,6 +42,8 @@ def handle(intent: Intent, session: Session) -> Steps[None]:
     waiting = session.confirmation
     parts = parts_of(intent)
     watch = _take_watch(session)
+    if watch and intent.action == "resume":  # "keep looking"
+        parts = (watch,)
     for part in parts:
         yield from _answer(part, session)
     if all(part.action in _LEVELS for part in parts):
