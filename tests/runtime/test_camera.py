@@ -172,3 +172,24 @@ def test_glare_is_never_blamed_on_a_dirty_lens(photo):
 
 def test_a_blurred_page_is_blurred_and_not_too_bright():
     assert assess(noisy(cv2.GaussianBlur(sign("EXIT", "WAY OUT"), (0, 0), 7))).flaw == "blurred"
+
+
+@pytest.mark.parametrize(("fourcc", "frozen_after_s"), [("mp4v", 30), ("MJPG", 0)])
+def test_only_a_video_codec_may_repeat_a_still_scene_and_not_for_ever(tmp_path, monkeypatch, fourcc, frozen_after_s):
+    """The stream is real, so that its codec is named as FFmpeg names it. Its pictures and the clock are made up."""
+    writer = cv2.VideoWriter(str(tmp_path / "still.avi"), cv2.VideoWriter_fourcc(*fourcc), 10, (128, 96))
+    writer.write(toy_photo("red"))
+    writer.release()
+    clock = SimpleNamespace(now=0.0)
+
+    def repeats(_):
+        while True:
+            clock.now += 0.5
+            yield toy_photo("red"), clock.now
+
+    monkeypatch.setattr(sources, "_read_all", repeats)
+    monkeypatch.setattr(sources, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    frames = sources.Camera(CameraSettings(f"file://{tmp_path}/still.avi")).frames(NO_WAIT)
+    live_at = [clock.now for frame in itertools.islice(frames, 80) if frame is not None]
+    assert live_at[-1] == pytest.approx(frozen_after_s, abs=0.5)
+    assert clock.now > frozen_after_s + 10  # it was opened again, and was still frozen

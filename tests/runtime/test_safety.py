@@ -162,7 +162,7 @@ def test_what_is_harmless_is_not_refused(text, action, target):
 
 @pytest.mark.parametrize("action", ["safety", "unseen", "describe", None])
 def test_whether_a_lamp_is_on_is_no_matter_of_traffic(action):
-    assert safety.screened(Intent("Is the light on?", action)).action == "open"
+    assert safety.screened(Intent("Is the light on?", action)).action == "light"
 
 
 def test_a_name_that_only_sounds_like_traffic_is_not_refused_on_a_guess():
