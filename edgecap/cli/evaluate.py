@@ -31,6 +31,8 @@ Report = Literal[
     "find",
     "small",
     "street",
+    "held",
+    "taught",
     "words",
     "sentences",
     "similarity",
@@ -65,7 +67,7 @@ def evaluate(
     """Score a model's captions, or measure what the wearer would hear."""
     from edgecap.data.boxes import boxes_of
     from edgecap.data.caption_sets import CaptionSet
-    from edgecap.evaluation import finding, narration, reading, retrieval, wearer
+    from edgecap.evaluation import finding, narration, own_things, reading, retrieval, wearer
     from edgecap_runtime.model.captioner import MANY_PHOTOS, Captioner
 
     if checkpoint and (model or backend != "cpu"):
@@ -114,6 +116,10 @@ def evaluate(
         print_scores(finding.small_things_report(captioner(), data, images), as_json)
     elif report == "street":
         print_scores(wearer.street_report(captioner(), data, images), as_json)
+    elif report == "held":
+        print_scores(own_things.held_report(captioner(), data, images), as_json)
+    elif report == "taught":
+        print_scores(own_things.taught_report(captioner(), data, images), as_json)
     elif report == "video":
         _print_transcript(captioner(), data, arrival or [], as_json)
     elif report == "ratings":

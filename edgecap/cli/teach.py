@@ -111,7 +111,7 @@ def teach_from(name: str, paths: Sequence[Path], model: str | None, threads: int
 def files_to_teach(paths: Sequence[Path]) -> Sequence[Path]:
     from edgecap.data.caption_sets import spread
     from edgecap_runtime.camera.photos import find_photos
-    from edgecap_runtime.scene.own_things import MOST_VIEWS
+    from edgecap_runtime.scene.resemblance import MOST_VIEWS
 
     files = [file for path in paths for file in (find_photos(path) if path.is_dir() else [path])]
     if missing := [file for file in files if not file.exists()]:
@@ -125,7 +125,7 @@ def frames_of(file: Path) -> Iterable[Pixels]:
     """A photo, or frames from all through a video, at the full size that a barcode needs."""
     from edgecap_runtime.camera.photos import read_photo
     from edgecap_runtime.camera.sources import VIDEO_SUFFIXES, Video
-    from edgecap_runtime.scene.own_things import MOST_VIEWS
+    from edgecap_runtime.scene.resemblance import MOST_VIEWS
 
     if file.suffix.lower() in VIDEO_SUFFIXES:
         return Video(file).spread_frames(MOST_VIEWS)

@@ -21,9 +21,10 @@ from torch import Tensor, nn
 from edgecap.progress import track
 from edgecap_runtime import Captioner, read_photo
 from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.captioner import View
 from edgecap_runtime.model.heads.windows import Window
-from edgecap_runtime.scene.held import FITS, locate, unit
-from edgecap_runtime.scene.own_things import NEAREST, Thresholds
+from edgecap_runtime.scene.held import FITS, closer_look, locate, unit
+from edgecap_runtime.scene.resemblance import NEAREST, Thresholds
 
 PORTABLE = {"bottle", "cup", "bowl", "wine glass", "knife", "spoon", "fork", "banana", "apple", "orange", "donut"}
 PORTABLE |= {"sandwich", "cake", "cell phone", "remote", "mouse", "keyboard", "laptop", "book", "teddy bear", "vase"}
@@ -35,7 +36,7 @@ ROOM_PHOTOS = 60
 RIDGE = 5.0  # times the mean variance of a feature
 GAIN = 5.0  # brings the votes near 1
 SHIFTS = ((1, 1), (0, 1), (2, 1), (1, 0), (1, 2))  # a region and its four neighbours, in a padded grid
-PERCENTILES = Thresholds(with_words=75, possible=95, sure_with_words=95, sure=99.5, whole_view=94)
+PERCENTILES = Thresholds(with_words=60, possible=90, sure_with_words=85, sure=99.5, whole_view=93)
 
 Example = tuple[Path, Window | None]
 
@@ -108,9 +109,12 @@ def between_cartons(embeddings: Floats) -> Floats:
 
 
 def fit_thresholds(captioner: Captioner, probe: dict[str, Floats], wearer: Path) -> Floats:
+    def embedding_of(view: View) -> Floats:
+        return closer_look(locate(view, probe), probe).embedding
+
     cartons = map(json.loads, (wearer / "own-things.jsonl").read_text().splitlines())
     views = [[captioner.look(read_photo(wearer / path)) for path in carton["teach"]] for carton in cartons]
-    of_things = between_cartons(np.array([[locate(view, probe).embedding for view in each] for each in views]))
+    of_things = between_cartons(np.array([[embedding_of(view) for view in each] for each in views]))
     of_views = between_cartons(np.array([[unit(view.features.mean(axis=0)) for view in each] for each in views]))
     return np.append(np.percentile(of_things, PERCENTILES[:-1]), np.percentile(of_views, PERCENTILES.whole_view))
 

@@ -66,6 +66,7 @@ class ModelClient(Worker):
         self._asked_at = time.monotonic()
         self.interval_s = 0.0  # between two looks
         self.query = self._answered = Query()
+        self._is_reading = False
         self._woken = threading.Event()
         self.frame_number = 0  # the newest that is accounted for
         self.is_down = False
@@ -129,14 +130,17 @@ class ModelClient(Worker):
                 self.is_down = False
                 self._post(observation := Observation(*gated))
                 self.frame_number = observation.frame_number
-                if isinstance(observation.seen.finding, Pending) or observation.seen.is_searching:
+                seen = observation.seen
+                if isinstance(seen.finding, Pending) or seen.is_searching or seen.is_reading:
                     self._motion_gate.reset()
         self._woken.wait(started + min(_POLL_S, self.interval_s or _POLL_S) - time.monotonic())
 
     def _infer(self, frame: Pixels) -> Seen:
         started = time.perf_counter()
-        seen = self._ask(frame if self._answered.looks_closely else preprocess(frame, self._size))
+        is_in_full = self._answered.looks_closely or self._is_reading
+        seen = self._ask(frame if is_in_full else preprocess(frame, self._size))
         assert seen
+        self._is_reading = seen.is_reading
         self.count += 1
         self.total_ms += (time.perf_counter() - started) * 1000
         return seen

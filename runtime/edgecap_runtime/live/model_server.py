@@ -2,15 +2,15 @@
 
 import queue
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.live.fallback import FallbackCaptioner
 from edgecap_runtime.live.model_client import ModelReply
+from edgecap_runtime.live.watched_things import WatchedThings
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.scene.answers import Answers
 from edgecap_runtime.scene.observation import Query
-from edgecap_runtime.scene.own_things import ThingRecogniser
 from edgecap_runtime.settings import Settings
 from edgecap_runtime.system.child import serve
 from edgecap_runtime.utterance import Utterance
@@ -19,8 +19,10 @@ from edgecap_runtime.utterance import Utterance
 @contextmanager
 def _open(bundle: Bundle, settings: Settings) -> Iterator[Callable[[Pixels | None, Query], ModelReply]]:
     notices: queue.SimpleQueue[Utterance] = queue.SimpleQueue()
-    with FallbackCaptioner(bundle, settings.model, notices.put) as captioner:
-        own = ThingRecogniser(captioner.on_cpu)
+    with (
+        FallbackCaptioner(bundle, settings.model, notices.put) as captioner,
+        closing(WatchedThings(captioner.on_cpu)) as own,
+    ):
         answers = Answers(captioner.on_cpu, settings.narrator.gendered_words, settings.find.targets, own)
         for warning in own.warnings:
             notices.put(Utterance("status", warning))

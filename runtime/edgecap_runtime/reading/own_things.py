@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from edgecap_runtime.reading.boxes import thickness_of
 from edgecap_runtime.reading.page import Line, Page
 from edgecap_runtime.scene.held import Label
-from edgecap_runtime.scene.own_things import Sample, ThingRecogniser, evenly_spaced, teach
+from edgecap_runtime.scene.own_things import Sample, ThingRecogniser, teach
+from edgecap_runtime.scene.resemblance import evenly_spaced
 from edgecap_runtime.scene.thing_store import ThingStore
 from edgecap_runtime.scene.thing_words import Words
 

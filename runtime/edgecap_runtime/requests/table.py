@@ -158,7 +158,7 @@ def _listen(intent: Intent, session: Session) -> Steps[None]:
 _LEVELS = ("louder", "quieter", "faster", "slower")
 _UNCLEAR = Row(everyday.not_understood, keeps_confirmation=True, keeps_place=True)
 TABLE: dict[Action, Row] = {
-    "describe": Row(view.describe, "view", echo=messages.UNDERSTOOD["describe"]),
+    "describe": Row(view.describe, "detail", echo=messages.UNDERSTOOD["describe"]),
     "more": Row(view.detail, "view"),
     "holding": Row(view.holding, "pixels", echo=messages.UNDERSTOOD["holding"]),
     "place": Row(view.place, "view", echo=messages.UNDERSTOOD["place"]),

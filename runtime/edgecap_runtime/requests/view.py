@@ -1,6 +1,8 @@
 """Questions about the view. The functions that take `answers` run in the model's process."""
 
 import itertools
+from collections.abc import Collection
+from functools import partial
 from typing import TYPE_CHECKING
 
 from edgecap_runtime.intent import Intent
@@ -11,25 +13,39 @@ from edgecap_runtime.requests.session import Offer, Session
 from edgecap_runtime.requests.steps import Steps, look, observe, say, start, take_frame
 from edgecap_runtime.scene import questions
 from edgecap_runtime.scene.describe import Description
+from edgecap_runtime.scene.describe import describe as describe_view
 from edgecap_runtime.scene.held import Label
 from edgecap_runtime.scene.light import light_in
-from edgecap_runtime.scene.own_things import Resemblance
+from edgecap_runtime.scene.resemblance import Recognition
 from edgecap_runtime.scene.thing_words import NO_WORDS
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import View
-    from edgecap_runtime.scene.answers import Answers
+    from edgecap_runtime.scene.answers import Answers, Unread
 
 _DETAIL_WITHIN_S = 3.0  # of the end of a description
 
 
 def describe(intent: Intent, session: Session) -> Steps[None]:
-    description = yield from look(_description)
+    description, unread = yield from look(_description, closely=True)
+    if own := (yield from _recognised(unread)):
+        description = yield from look(partial(_description_of, own))
     yield from _say_description(description, session)
 
 
-def _description(answers: "Answers", view: "View") -> Description:
-    return answers.describe(view)
+def _description(answers: "Answers", view: "View") -> tuple[Description, "Unread | None"]:
+    return describe_view(view, answers.gendered), answers.likely_own(view)
+
+
+def _description_of(own: Recognition, answers: "Answers", view: "View") -> Description:
+    return describe_view(view, answers.gendered, own)
+
+
+def _recognised(unread: "Unread | None", ruled_out: Collection[str] = ()) -> Steps[Recognition | None]:
+    if not unread:
+        return None
+    words = (yield from reading.words_on(unread.label)) if unread.resemblance.needs_words else NO_WORDS
+    return unread.resemblance.given(words, ruled_out)
 
 
 def describe_or_detail(intent: Intent, session: Session) -> Steps[None]:
@@ -40,7 +56,10 @@ def describe_or_detail(intent: Intent, session: Session) -> Steps[None]:
     else:
         session.offer = Offer("describe", session.now)
         observation = yield from observe()
-        yield from _say_description(observation.seen.description, session)
+        if observation.seen.names_own or observation.seen.is_reading:  # its label must be read afresh
+            yield from describe(intent, session)
+        else:
+            yield from _say_description(observation.seen.description, session)
 
 
 def _say_description(description: Description, session: Session) -> Steps[None]:
@@ -67,15 +86,13 @@ def _regions(answers: "Answers", view: "View") -> Reply:
 def holding(intent: Intent, session: Session) -> Steps[None]:
     """A barcode knows a product better than its look does."""
     yield from start(codes.SCANNER)
-    held, resemblance, label = yield from look(_held, closely=True)
+    held, unread, label = yield from look(_held, closely=True)
     code = yield from codes.held_code(session)
     if code and code.names_a_product:
         yield from say(code.reply)
         return
-    if resemblance and held.wants_label:
-        words = (yield from reading.words_on(label)) if resemblance.needs_words else NO_WORDS
-        if own := resemblance.given(words, code.ruled_out if code else ()):
-            held = questions.held_own(own)
+    if held.wants_label and (own := (yield from _recognised(unread, code.ruled_out if code else ()))):
+        held = questions.held_own(own)
     if held.is_money:
         yield from facts.value_of_note(held.reply)
     elif held.pack:
@@ -91,9 +108,9 @@ def holding(intent: Intent, session: Session) -> Steps[None]:
         yield from say(code.reply)
 
 
-def _held(answers: "Answers", view: "View") -> tuple[questions.Held, Resemblance | None, Label]:
+def _held(answers: "Answers", view: "View") -> tuple[questions.Held, "Unread | None", Label]:
     shown = answers.in_hand(view)
-    return questions.held(view, answers.gendered, shown.view), answers.resemblance(shown, view), shown.label
+    return questions.held(view, answers.gendered, shown.view), answers.likely_own(view, shown), shown.label
 
 
 def place(intent: Intent, session: Session) -> Steps[None]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from edgecap_runtime.camera.frame_filter import CRISP_FROM
 from edgecap_runtime.errors import PhraseError
@@ -12,11 +13,12 @@ from edgecap_runtime.model.captioner import Captioner, View
 from edgecap_runtime.model.heads.presence import LIKELY, Coverage
 from edgecap_runtime.scene.describe import Description, describe, describe_people
 from edgecap_runtime.scene.find import Finder, Target
-from edgecap_runtime.scene.held import Shown, fit_of, in_hand
+from edgecap_runtime.scene.held import Label, Shown, fit_of, in_hand
 from edgecap_runtime.scene.mostly_text import is_mostly_text
 from edgecap_runtime.scene.observation import UNRELATED, Finding, Pending, Query, Seen
-from edgecap_runtime.scene.own_things import Recognition, Resemblance, Sample, ThingRecogniser
+from edgecap_runtime.scene.own_things import Sample, ThingRecogniser
 from edgecap_runtime.scene.regions import RegionDescriber
+from edgecap_runtime.scene.resemblance import Resemblance
 from edgecap_runtime.scene.search import Search
 
 _log = logging.getLogger(__name__)
@@ -25,6 +27,11 @@ _SAME_VIEW = 0.8  # a similarity
 _WAS_THERE = 0.4  # the probability from which a thing is no news
 _TARGET_WAIT_S = 0.3
 _KEPT_TARGETS = 64
+
+
+class Unread(NamedTuple):
+    resemblance: Resemblance
+    label: Label
 
 
 class Answers:
@@ -66,26 +73,23 @@ class Answers:
         if self._own and self._own.refresh():
             self.target.cache_clear()
 
-    def recognise(self, view: View) -> Recognition | None:
-        return self._own.recognise(view) if self._own else None
-
-    def describe(self, view: View) -> Description:
-        """Afresh, where `to` may reuse an earlier view's sentence."""
-        return describe(view, self.gendered, self.recognise(view))
-
     def in_hand(self, view: View) -> Shown:
         return in_hand(view, fit_of(self.captioner.model.encoder_id))
 
-    def resemblance(self, shown: Shown, whole: View) -> Resemblance | None:
-        return self._own.resemblance(shown, whole) if self._own else None
+    def likely_own(self, view: View, held: Shown | None = None) -> Unread | None:
+        """The taught things that a view may show. `held` saves a look, if `in_hand` has been asked already."""
+        if not (self._own and self._own.names):
+            return None
+        shown = held if held and held.wider else self._own.shown_in(view)
+        resemblance = self._own.resemblance(shown, view)
+        return Unread(resemblance, shown.label) if resemblance.candidates else None
 
     def sample(self, view: View) -> Sample:
         return (self._own or ThingRecogniser(self.captioner)).sample(view)
 
     def to(self, query: Query, view: View) -> Seen:
         self.refresh()
-        own = self.recognise(view)
-        seen = replace(self._seen(view, describe(view, own=own) if own else None), query=query)
+        seen = replace(self._described(view), query=query)
         if query.target:
             seen = self._with_finding(seen, self.target(query.target, query.may_download), view)
         if query.job:
@@ -93,7 +97,15 @@ class Answers:
                 seen = replace(seen, result=query.job.function(self, view))
             except PhraseError as refusal:
                 seen = replace(seen, result=refusal)
-        return seen
+        return replace(seen, is_reading=True) if self._own and self._own.is_reading else seen
+
+    def _described(self, view: View) -> Seen:
+        if own := self._own and self._own.recognise(view):
+            return replace(self._seen(view, describe(view, own=own)), names_own=True)
+        if self._own and self._own.is_reading and not view.quality.flaw:
+            # Once the thing had been described in other words, its name would be no news.
+            return self._seen(view, describe_people(view.detections) or Description("silent"))
+        return self._seen(view, None)
 
     def _with_finding(self, seen: Seen, target: Future[Target], view: View) -> Seen:
         if not wait([target], _TARGET_WAIT_S).done:

@@ -16,7 +16,7 @@ from edgecap_runtime.model.lexicon import ANIMAL, MONEY, OWN_BODY, PEOPLE, PERSO
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import View
-    from edgecap_runtime.scene.own_things import Recognition
+    from edgecap_runtime.scene.resemblance import Recognition
 
 # All of these were chosen on validation photos.
 PLAIN_FROM = 0.81  # a sentence's confidence, from which it is said with no doubt

@@ -53,7 +53,7 @@ class Finder:
             raise PhraseError(messages.CANNOT_FIND, "Train it with [presence].")
         self._captioner = captioner
         self._gendered = gendered
-        self._own = own
+        self.own = own
         self._lexicon = captioner.lexicon
         self._presence = captioner.model.presence
         # A name with a row has learned from its narrower ones. Any other is found where one of those is.
@@ -72,7 +72,7 @@ class Finder:
         phrase = _sought_in(phrase)
         words = without_owner(tokenise(phrase))
         is_thing = bool(words and self._name_of(words))
-        if self._own and (taught := self._own.named_by(phrase, is_thing)):
+        if self.own and (taught := self.own.named_by(phrase, is_thing)):
             kind = None
             with suppress(PhraseError):
                 kind = self._target_in_general(phrase, may_download) if is_thing else None
@@ -172,7 +172,7 @@ class Finder:
         return Finding(target.name, score, where, box, main, target.is_hazard)
 
     def _find_own(self, target: Target, view: View) -> Finding:
-        sought = self._own.seek(target.name, view) if self._own else None
+        sought = self.own.seek(target.name, view) if self.own else None
         of_kind = self.find(target.kind, view) if target.kind else Finding(target.name)
         name = spoken_name(target.name)
         if not sought:

@@ -6,7 +6,7 @@ every fine-tuning of that encoder has them.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -31,7 +31,8 @@ _BLOB_FROM = 0.5  # of that
 _MARGIN = 0.05  # as a share of the view's side
 _LEAST_WIDTH = 0.3  # a tighter crop loses what tells a thing's size
 _LEAST_HEIGHT = 0.39
-_SMALL_BELOW = 0.25  # the share of the view. A closer look at a larger thing shows little more
+_SMALL_BELOW = 0.4  # the share of the view. A closer look at a larger thing shows little more
+_LIKENESS_WEIGHT = 0.7  # in logits, for each standard deviation of the regions' similarity with a sought thing
 _LABEL_GROWTH = 1.5  # so that no word is cut in two
 
 
@@ -49,18 +50,15 @@ class Shown:
     view: "View"
     cells: Floats  # [regions]: the probability that each is part of it
     window: Window
+    wider: "Shown | None" = None  # for a closer look: the same thing in the whole view
 
     @property
     def is_there(self) -> bool:
         return bool(self.cells.max() >= _THING_FROM)
 
     @property
-    def is_small(self) -> bool:
-        return self.window.area < _SMALL_BELOW
-
-    @property
-    def is_in_hand(self) -> bool:
-        return self.is_there and self.view.detections.probability(HAND) >= _HAND_FROM
+    def has_hand(self) -> bool:
+        return (self.wider or self).view.detections.probability(HAND) >= _HAND_FROM
 
     @property
     def embedding(self) -> Floats:
@@ -69,7 +67,9 @@ class Shown:
 
     @property
     def label(self) -> Label:
-        if not self.is_in_hand:
+        if self.wider:
+            return self.wider.label
+        if not (self.has_hand and self.is_there):
             return Label(self.view.frame, WHOLE)
         left, top, right, bottom = self.window
         outer = Window.around(self.window.middle, _LABEL_GROWTH * (right - left), _LABEL_GROWTH * (bottom - top))
@@ -90,8 +90,8 @@ def fit_of(encoder_id: str) -> dict[str, Floats]:
     return {key.removeprefix(prefix): each.astype(np.float32) for key, each in tensors if key.startswith(prefix)}
 
 
-def locate(view: "View", fit: dict[str, Floats]) -> Shown:
-    """With no probe that fits its features, the thing is the whole view."""
+def locate(view: "View", fit: dict[str, Floats], like: Floats | None = None) -> Shown:
+    """It prefers the regions that are `like` an embedding. With no probe that fits, the thing is the whole view."""
     regions, width = view.features.shape
     if not fit or (regions, width) != (fit["prior"].size, len(fit["probe"])):
         return Shown(view, np.ones(regions, np.float32), WHOLE)
@@ -101,17 +101,25 @@ def locate(view: "View", fit: dict[str, Floats]) -> Shown:
     padded = np.pad(votes, ((1, 1), (1, 1), (0, 0)), mode="edge")
     patches = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(0, 1))  # [grid, grid, votes, 3, 3]
     logits = np.tensordot(patches, fit["kernel"], axes=3) + fit["prior"]
+    if like is not None:
+        similarities = (view.features @ like).reshape(grid, grid)
+        logits += _LIKENESS_WEIGHT * (similarities - similarities.mean()) / max(similarities.std(), 1e-6)
     cells = (1 + np.tanh(logits / 2)) / 2 + 1e-6
     return Shown(view, cells.ravel(), _window_of(cells))
 
 
-def in_hand(view: "View", fit: dict[str, Floats]) -> Shown:
-    """As `locate`, from a closer look if a hand holds something small. Its `view` is then that of the crop."""
-    shown = locate(view, fit)
-    if view.quality.flaw or not (shown.is_in_hand and shown.is_small):
+def closer_look(shown: Shown, fit: dict[str, Floats]) -> Shown:
+    """The same thing in a crop around it, whose `view` is the crop's. A large thing is left as it is."""
+    if shown.view.quality.flaw or shown.window.area >= _SMALL_BELOW:
         return shown
-    closer = view.closer(shown.window)
-    return shown if closer.quality.flaw else locate(closer, fit)
+    closer = shown.view.closer(shown.window)
+    return shown if closer.quality.flaw else replace(locate(closer, fit), wider=shown)
+
+
+def in_hand(view: "View", fit: dict[str, Floats]) -> Shown:
+    """With no hand in view, the wearer may mean all of it."""
+    shown = locate(view, fit)
+    return closer_look(shown, fit) if shown.has_hand else shown
 
 
 def _window_of(cells: Floats) -> Window:

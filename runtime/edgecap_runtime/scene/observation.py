@@ -85,6 +85,8 @@ class Seen:
     query: Query = field(default_factory=Query)
     finding: Finding | Pending | PhraseError | None = None  # for the query's target
     is_searching: bool = False  # whether parts of this same view are yet to be searched for it
+    is_reading: bool = False  # whether a taught thing's label is yet to be read, from a full frame
+    names_own: bool = False  # whether the description is of a taught thing
     result: object = None  # what the query's job gave, or the PhraseError that it raised
 
     def similarity(self, other: "Seen") -> float:

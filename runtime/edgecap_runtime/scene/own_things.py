@@ -1,7 +1,7 @@
 """Learns the wearer's own things from a few views each, with no training, and recognises them."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,36 +13,21 @@ from edgecap_runtime.language.en.thing_names import BACKGROUND, BLANK, DEFINITE,
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.lexicon import MONEY, PERSON
 from edgecap_runtime.model.vocabulary import tokenise
-from edgecap_runtime.scene.held import Label, Shown, fit_of, in_hand, locate, unit
+from edgecap_runtime.scene.held import Label, Shown, closer_look, fit_of, locate, unit
+from edgecap_runtime.scene.resemblance import Classifier, Recognition, Resemblance, Thresholds, spread
 from edgecap_runtime.scene.thing_store import Teaching, ThingStore, checked_name, close_name, key_of
-from edgecap_runtime.scene.thing_words import Verdict, Words, compare, of_lesson
+from edgecap_runtime.scene.thing_words import NO_WORDS, Verdict, Words, compare
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import Captioner, View
 
-MOST_VIEWS = 20  # of one thing, that are used
-NEAREST = 2  # views, whose similarities are averaged
-_CLEAR_LEAD = 0.1  # in the classifier's scores, which run from 0 to about 1
-_RIDGE = 0.1
 _SAME_VIEW = 0.995
-_MOST_CANDIDATES = 3
 _SOMEONE_FROM = 0.2  # a probability. It is low, since a person who fills the view is easily missed
 _MOSTLY = 0.5  # the probability of being the view's subject
+_STILL_LIKE = 0.75  # a likeness. A hand may hide part of a thing that is followed
 _LEAST_AREA = 0.15  # of the view, for a thing that is not in a hand
-
-
-class Thresholds(NamedTuple):
-    """Cosine similarities, which are fitted for each encoder."""
-
-    with_words: float  # from which a thing whose words agree is named with a doubt
-    possible: float  # and any other
-    sure_with_words: float  # from which they are named plainly
-    sure: float
-    whole_view: float  # for a lesson of an earlier release, which is never sure
-
-
-# Nothing is known of how such an encoder tells things apart, so only all but the same view passes, and with a doubt.
-_UNFITTED = Thresholds(with_words=0.98, possible=0.98, sure_with_words=math.inf, sure=math.inf, whole_view=0.98)
+# Nothing is known of how such an encoder tells things apart, so these lie above those of every shipped one.
+_UNFITTED = Thresholds(with_words=0.9, possible=0.9, sure_with_words=0.9, sure=0.98, whole_view=0.9)
 
 
 class Sample(NamedTuple):
@@ -52,49 +37,7 @@ class Sample(NamedTuple):
     embedding: Floats | None = None
     refusal: str = ""
     label: Label | None = None  # for its words to be read. It is never stored
-    words: Words = Words()
-
-
-class Recognition(NamedTuple):
-    name: str
-    is_sure: bool
-
-
-class Candidate(NamedTuple):
-    name: str
-    similarity: float
-    score: float  # the classifier's
-    words: Words  # that it was taught with
-
-
-class Resemblance(NamedTuple):
-    """The taught things that a view looks like, the likeliest first. Its words have yet to be read."""
-
-    candidates: list[Candidate]
-    thresholds: Thresholds
-
-    @property
-    def needs_words(self) -> bool:
-        return any(each.words.main for each in self.candidates)
-
-    def given(self, seen: Words, ruled_out: Collection[str] = ()) -> Recognition | None:
-        """A thing that has words is never named plainly without them."""
-        verdicts = {each.name: compare(each.words, seen) for each in self.candidates if each.name not in ruled_out}
-        left = [each for each in self.candidates if verdicts.get(each.name, Verdict.OTHER) is not Verdict.OTHER]
-        if not left:
-            return None
-        best, *others = left
-        limits = self.thresholds
-        if verdicts[best.name] is Verdict.SAME:
-            least = limits.with_words
-            sure = limits.sure_with_words
-        else:
-            least = limits.possible
-            sure = math.inf if best.words.main else limits.sure
-        if best.similarity < least:
-            return None
-        is_clear = not others or best.score - others[0].score >= _CLEAR_LEAD
-        return Recognition(best.name, best.similarity >= sure and is_clear)
+    words: Words = NO_WORDS
 
 
 def teach(store: ThingStore, name: str, samples: Sequence[Sample], codes: Sequence[str] = ()) -> str:
@@ -111,55 +54,30 @@ def teach(store: ThingStore, name: str, samples: Sequence[Sample], codes: Sequen
     for embedding in (each.embedding for each in samples if each.embedding is not None):
         if all(embedding @ other < _SAME_VIEW for other in kept):
             kept.append(embedding)
-    words = of_lesson([each.words for each in samples if each.embedding is not None])
+    labels = [each.words for each in samples if each.embedding is not None and each.words.legible]
     if len(codes) == 1:
-        return _teach_with_code(store, name, samples[0].encoder_id, kept, codes[0], words)
+        return _teach_with_code(store, name, samples[0].encoder_id, kept, codes[0], labels)
     if not kept:
         raise PhraseError(max(reasons, key=reasons.count, default=thing_messages.NOTHING_TO_LEARN))
-    told = thing_messages.learned(name, store.add(name, samples[0].encoder_id, _spread(np.stack(kept)), words=words))
+    was_known = store.add(name, samples[0].encoder_id, spread(np.stack(kept)), labels=labels)
+    told = thing_messages.learned(name, was_known)
     return f"{told} {thing_messages.SEVERAL_CODES}" if codes else told
 
 
 def _teach_with_code(
-    store: ThingStore, name: str, encoder_id: str, views: list[Floats], code: str, words: Words
+    store: ThingStore, name: str, encoder_id: str, views: list[Floats], code: str, labels: list[Words]
 ) -> str:
     earlier_name = store.read().names_by_code.get(code)
-    embeddings = _spread(np.stack(views)) if views else np.empty((0, 1), np.float32)
-    was_known = store.add(name, encoder_id, embeddings, [code], words)
+    embeddings = spread(np.stack(views)) if views else np.empty((0, 1), np.float32)
+    was_known = store.add(name, encoder_id, embeddings, [code], labels)
     told = thing_messages.learned_with_code(name, was_known, has_views=bool(views))
     if earlier_name and key_of(earlier_name) != key_of(name):
         return f"{told} {thing_messages.code_moved_from(earlier_name)}"
     return told
 
 
-class _Classifier:
-    """Kernel ridge regression. It weighs what tells look-alikes apart, where a mean weighs what they share."""
-
-    def __init__(self, lessons: dict[str, list[Teaching]]) -> None:
-        """`lessons` are each thing's, by its name."""
-        self._names = list(lessons)
-        self._words = [_words_of(each) for each in lessons.values()]
-        views = [_spread(np.concatenate([lesson.embeddings for lesson in each])) for each in lessons.values()]
-        counts = [len(each) for each in views]
-        self._views = np.concatenate(views)  # [views, width]
-        self._starts = np.cumsum(counts)[:-1]
-        labels = np.eye(len(views), dtype=np.float32).repeat(counts, axis=0)  # [views, things]
-        self._weights = np.linalg.solve(self._views @ self._views.T + _RIDGE * np.eye(len(labels)), labels)
-
-    def candidates(self, embedding: Floats, least: float) -> list[Candidate]:
-        """None if the likeliest thing is less similar than `least`."""
-        similarities = self._views @ embedding
-        scores = similarities @ self._weights
-        by_thing = np.split(similarities, self._starts)
-        found = []
-        for index in np.argsort(-scores)[:_MOST_CANDIDATES]:
-            similarity = float(np.sort(by_thing[index])[-NEAREST:].mean())
-            found.append(Candidate(self._names[index], similarity, float(scores[index]), self._words[index]))
-        return found if found[0].similarity >= least else []
-
-
 class ThingRecogniser:
-    """By their look alone, as in the model's process. `OwnThings` also reads their words."""
+    """It cannot read, and so never names a thing that has words. `OwnThings` and `WatchedThings` can."""
 
     def __init__(self, captioner: "Captioner", store: ThingStore | None = None) -> None:
         self.store = store or ThingStore()
@@ -170,6 +88,11 @@ class ThingRecogniser:
         self._background = [*BACKGROUND, *(each.name for each in things if each.place and not each.broader)]
         self._stamp: object = None
         self.refresh()
+
+    @property
+    def is_reading(self) -> bool:
+        """Whether a name waits for a label to be read, for which the next frame is needed in full."""
+        return False
 
     def refresh(self) -> bool:
         """Take in whatever has been taught, forgotten or damaged since. Returns whether anything was."""
@@ -194,7 +117,7 @@ class ThingRecogniser:
             # A whole view holds the room too, so it serves only until the thing is taught again.
             for each in [each for each in own if not each.is_of_whole_views] or own:
                 lessons.setdefault((each.is_of_whole_views, each.width), {}).setdefault(name, []).append(each)
-        self._classifiers = {kind: _Classifier(each) for kind, each in lessons.items()}
+        self._classifiers = {kind: Classifier(each) for kind, each in lessons.items()}
         self.warnings = [thing_messages.taught_otherwise(self.unusable)] if self.unusable else []
         if contents.damaged:
             self.warnings.append(thing_messages.THINGS_DAMAGED)
@@ -203,45 +126,79 @@ class ThingRecogniser:
         return True
 
     def sample(self, view: "View") -> Sample:
-        """It takes a closer look at a small thing in a hand."""
+        """It takes a closer look at a small thing, which leaves most of the background out."""
         encoder_id = self._model.encoder_id
         if not (encoder_id and self._model.presence):
             return Sample(encoder_id, refusal=thing_messages.CANNOT_LEARN)
         if flaw := view.quality.flaw:
             hint = messages.as_sentence(messages.HINTS[flaw])
             return Sample(encoder_id, refusal=f"{thing_messages.NOT_LEARNED} {hint}")
-        shown = in_hand(view, self._fit)
+        located = self.locate(view)
+        shown = self._closely(located)
         for detections in (view.detections, shown.view.detections):
             if detections.probability(PERSON) >= _SOMEONE_FROM or detections.share(HAIR) >= _MOSTLY:
                 return Sample(encoder_id, refusal=thing_messages.NO_FACES)
             if detections.share(MONEY) >= _MOSTLY:  # notes of two values are too alike to be told apart
                 return Sample(encoder_id, refusal=Refusal.VALUE.value)
-        is_far = shown.view is view and shown.window.area < _LEAST_AREA
-        if is_far or self._is_background(shown):
+        is_lost_in_room = located.window.area < _LEAST_AREA or self._is_background(located)
+        if (is_lost_in_room and not located.has_hand) or self._is_background(shown):
             return Sample(encoder_id, refusal=thing_messages.NOTHING_TO_LEARN)
         return Sample(encoder_id, shown.embedding, label=shown.label)
 
+    def locate(self, view: "View") -> Shown:
+        return locate(view, self._fit)
+
+    def _closely(self, shown: Shown) -> Shown:
+        return closer_look(shown, self._fit) if shown.has_hand or not self._is_background(shown) else shown
+
+    def shown_in(self, view: "View") -> Shown:
+        """With the closer look that teaching takes."""
+        return self._closely(self.locate(view))
+
     def recognise(self, view: "View") -> Recognition | None:
-        """With no closer look. A thing that has words is not named if they cannot be checked."""
         if not self.names:
             return None
-        shown = locate(view, self._fit)
-        resemblance = self.resemblance(shown, view)
-        seen = self.words_on(shown.label) if resemblance.needs_words else Words()
-        return None if seen is None else resemblance.given(seen)
+        shown = self.shown_in(view)
+        return self._judged(self.resemblance(shown, view), shown)
 
     def seek(self, name: str, view: "View") -> tuple[Recognition, Shown] | None:
-        """For a search, which looks closer at a small thing, and may tell of unchecked words with a doubt."""
-        shown = locate(view, self._fit)
-        closest = shown
-        if shown.is_there and shown.is_small:
-            closest = locate(view.closer(shown.window), self._fit)
-        resemblance = self.resemblance(closest, view)
+        """In one look, for a search, which chooses its own closer ones."""
+        shown = self.locate(view)
+        resemblance = self.resemblance(shown, view)
         if all(each.name != name for each in resemblance.candidates):
             return None
-        seen = self.words_on(closest.label) if resemblance.needs_words else None
-        recognised = resemblance.given(seen or Words())
+        recognised = self._judged(resemblance, shown)
         return (recognised, shown) if recognised and recognised.name == name else None
+
+    def _judged(self, resemblance: Resemblance, shown: Shown) -> Recognition | None:
+        """A thing that has words is not named if they cannot be checked."""
+        seen = self.words_on(shown.label) if resemblance.needs_words else NO_WORDS
+        return None if seen is None else resemblance.given(seen)
+
+    def still_shows(self, name: str, view: "View") -> bool:
+        """For a thing that was recognised there a moment ago. Its words can only rule it out."""
+        classifier = self._classifier_of(name, view)
+        if not classifier or self.likeness(name, view) < _STILL_LIKE:
+            return False
+        labels = classifier.labels[name]
+        seen = self.words_on(self.locate(view).label) if labels else None
+        return seen is None or compare(labels, seen) is not Verdict.OTHER
+
+    def likeness(self, name: str, view: "View") -> float:
+        """How like the thing a view is, where 1 is enough to name it with a doubt."""
+        classifier = self._classifier_of(name, view)
+        if not classifier:
+            return 0.0
+        return classifier.similarity(name, self.locate(view).embedding) / self.thresholds.possible
+
+    def place(self, name: str, view: "View") -> Shown:
+        """Where in a view the thing would be."""
+        classifier = self._classifier_of(name, view)
+        return locate(view, self._fit, like=classifier.views[name].mean(axis=0) if classifier else None)
+
+    def _classifier_of(self, name: str, view: "View") -> Classifier | None:
+        width = view.features.shape[1]
+        return next((each for kind, each in self._classifiers.items() if kind[1] == width and name in each.views), None)
 
     def resemblance(self, shown: Shown, whole: "View") -> Resemblance:
         """`shown` is in the `whole` view, or in a crop of it."""
@@ -264,7 +221,7 @@ class ThingRecogniser:
 
     def _is_background(self, shown: Shown) -> bool:
         """A room or a surface is no thing, whatever lies in it, unless a hand holds that up."""
-        names = BLANK if shown.is_in_hand else self._background
+        names = BLANK if shown.has_hand else self._background
         return not shown.is_there or sum(map(shown.view.detections.share, names)) >= _MOSTLY
 
     def named_by(self, phrase: str, is_thing: bool) -> str | None:
@@ -274,17 +231,3 @@ class ThingRecogniser:
         if name := names.get(key_of(phrase)):
             return name if not is_thing or words == tokenise(name) or words[0] in DEFINITE else None
         return close_name(phrase, self.names) if not is_thing or words[0] in OWNERS else None
-
-
-def _words_of(lessons: list[Teaching]) -> Words:
-    legible = frozenset(word for each in lessons for word in each.words)
-    return Words(legible, frozenset(word for each in lessons for word in each.main_words))
-
-
-def evenly_spaced(count: int, most: int) -> list[int]:
-    positions: list[int] = np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
-    return positions
-
-
-def _spread(embeddings: Floats) -> Floats:
-    return embeddings[evenly_spaced(len(embeddings), MOST_VIEWS)]

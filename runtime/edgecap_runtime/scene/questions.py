@@ -15,8 +15,9 @@ from edgecap_runtime.reply import Reply, ReplyKind
 from edgecap_runtime.scene.blobs import blobs
 from edgecap_runtime.scene.colour import colour_of
 from edgecap_runtime.scene.describe import Description, describe, is_plain_subject, subject_of, with_doubt
+from edgecap_runtime.scene.held_name import held_name
 from edgecap_runtime.scene.observation import Finding
-from edgecap_runtime.scene.own_things import Recognition
+from edgecap_runtime.scene.resemblance import Recognition
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import View
@@ -56,24 +57,29 @@ def as_reply(description: Description) -> Reply:
 
 
 def held(view: "View", gendered: bool = False, closer: "View | None" = None) -> Held:
-    """`closer` is of the thing in the hand. That may be of its neighbour, so its name is never plain."""
+    """`closer` is of the thing in the hand. It may show a neighbour, so only the whole view makes a name plain."""
     if obstacle := _why_not(view):
         return Held(obstacle)
     closer = closer or view
-    detections = closer.detections
+    detections = view.detections
     if is_money(view) or is_money(closer):
         return Held(Reply("answer", messages.MONEY, is_hedged=True), is_money=True)
     if detections.coverage is not Coverage.OPEN:
         reply = as_reply(describe(view, gendered))
-    elif not (subject := subject_of(_among(detections, places=False))):
+    elif not (subject := _thing_in(view, closer)):
         reply = Reply("declined", messages.CANNOT_TELL)
     elif contents_of(subject):
         return Held(_looks_like(subject), wants_label=True, pack=subject)
-    elif closer is view and view.quality.sharpness >= CRISP_FROM and is_plain_subject(subject, detections):
+    elif view.quality.sharpness >= CRISP_FROM and is_plain_subject(subject, detections):
         reply = Reply("answer", messages.as_sentence(subject))
     else:
         reply = _looks_like(subject)
     return Held(reply, wants_label=True)
+
+
+def _thing_in(view: "View", closer: "View") -> str | None:
+    name = None if closer is view else held_name(view.detections, closer.detections)
+    return name or subject_of(_among(closer.detections, places=False))
 
 
 def held_own(own: Recognition) -> Held:

@@ -39,6 +39,10 @@ _SPENT = 0.8  # the share of a cell's claim to a look that a tile centred on it 
 _CANDIDATE_FROM = 0.25  # a tile's score, from which it gets the closer look
 _MARGIN = 1.5  # a followed thing's crop is at least this many times its size
 
+# A taught thing is recognised only where it fills a look, so the search closes in on it twice.
+_LIKENESS_TO_CLOSE_IN = (0.2, 0.45)
+_OWN_MARGIN = 1.2
+
 # The weights of the logits of the whole view, the best tile and the closer look. They were chosen on validation
 # photos, near those of a logistic regression, with the intercept at which about 0.5% of absent things are found.
 _INTERCEPT = 1.43
@@ -61,6 +65,8 @@ class Search:
         self.target = target
         self._finder = finder
         self._general = target.kind if target.is_own else target
+        self._own = finder.own if target.is_own else None
+        self._recognised: Finding | None = None  # the taught thing, in the step before
         self._steps = 0
         self._looked_at = dict.fromkeys(TILES, -(len(TILES) ** 2))  # the step of each tile's last look
         self._unseen: set[Window] = set()  # since the view last changed
@@ -86,6 +92,25 @@ class Search:
 
         With `needs_box`, a thing that the whole view shows but does not place is sought in the tiles too.
         """
+        finding = self._followed_own(view) or self._step(view, needs_box)
+        self._recognised = finding if self._own and finding.found else None
+        return finding
+
+    def _followed_own(self, view: View) -> Finding | None:
+        """A taught thing keeps its name for as long as a crop around it still shows it."""
+        last = self._recognised
+        if not (self._own and last and last.box) or view.quality.flaw:
+            return None
+        window = _tightly_around(last.box)
+        crop = view.closer(window)
+        if not self._own.still_shows(self.target.name, crop):
+            return None
+        # Only its middle moves, or else the crops would shrink to a part of it.
+        middle = self._own.place(self.target.name, crop).window.within(window).middle
+        box = Window.around(middle, last.box.right - last.box.left, last.box.bottom - last.box.top)
+        return replace(last, where=side_at(middle[0]), box=box)
+
+    def _step(self, view: View, needs_box: bool) -> Finding:
         whole = self._finder.find(self.target, view)
         followed = self._followed
         self._followed = None
@@ -119,8 +144,9 @@ class Search:
 
     def is_still_at(self, view: View, box: Window) -> bool:
         """Whether a thing that was found is where a tracker has put it."""
-        crop = self._look(view, view.closer, _crop_around(box))
-        return self._is_recognised(crop) or crop.score >= _CANDIDATE_FROM
+        if self._own:
+            return self._own.still_shows(self.target.name, view.closer(_tightly_around(box)))
+        return self._look(view, view.closer, _crop_around(box)).score >= _CANDIDATE_FROM
 
     def _is_worth_tiles(self, whole: Finding, view: View, needs_box: bool = False) -> bool:
         is_settled = whole.found and (whole.box or not needs_box)
@@ -166,12 +192,32 @@ class Search:
         best = max(tiles, key=lambda each: (self._is_recognised(each), each.score))
         if self._is_recognised(best):
             return self._placed(best.finding, best), best.score
+        nearer = self._closed_in(view, closer, tiles)
+        if nearer and self._is_recognised(nearer[-1]):
+            return self._placed(nearer[-1].finding, nearer[-1]), best.score
         if best.score < _CANDIDATE_FROM:
             return whole, best.score
+        if len(nearer) == len(_LIKENESS_TO_CLOSE_IN):  # the looks are spent, and were of something like it
+            return self._weighed(whole, view, best.score, nearer[0], nearer[0]), best.score
         peaks = self._map(best.view) ** 2
         window = max(CLOSE_TILES, key=lambda tile: _centrality(tile, best.window, len(peaks)) @ peaks)
         close = self._look(view, closer, window)
         return self._weighed(whole, view, best.score, close, close if close.score >= LINGERING else best), best.score
+
+    def _closed_in(self, view: View, closer: Closer, tiles: Sequence[_Sighting]) -> list[_Sighting]:
+        """Ever closer looks at what is most like the taught thing."""
+        own = self._own
+        if not own:
+            return []
+        name = self.target.name
+        looks: list[_Sighting] = []
+        last = max(tiles, key=lambda tile: own.likeness(name, tile.view))
+        for least in _LIKENESS_TO_CLOSE_IN:
+            if self._is_recognised(last) or own.likeness(name, last.view) < least:
+                break
+            last = self._look(view, closer, _tightly_around(own.place(name, last.view).window.within(last.window)))
+            looks.append(last)
+        return looks
 
     def _weighed(self, whole: Finding, view: View, tile_score: float, close: _Sighting, placing: _Sighting) -> Finding:
         """`placing` is the look that gives the box."""
@@ -202,11 +248,13 @@ class Search:
     def _map(self, view: View) -> Floats:
         """Flat, where there is no map of the thing."""
         cells = self._finder.map_of(self._general, view) if self._general else None
+        if cells is None and self._own:
+            return self._own.place(self.target.name, view).cells
         return np.ones(len(view.features), np.float32) if cells is None else cells
 
 
 def find_closely(finder: Finder, target: Target, view: View) -> Finding:
-    """As `Finder.find`, with up to five more looks at the frame that the view was made from."""
+    """As `Finder.find`, with up to five more looks at the view's frame, or six for a taught thing."""
     return Search(finder, target).photo(view)
 
 
@@ -219,6 +267,10 @@ def _combined(*scores: float) -> float:
 def _crop_around(box: Window) -> Window:
     side = max(_CLOSE_SIDE, _MARGIN * (box.right - box.left), _MARGIN * (box.bottom - box.top))
     return Window.around(box.middle, side, side)
+
+
+def _tightly_around(box: Window) -> Window:
+    return Window.around(box.middle, _OWN_MARGIN * (box.right - box.left), _OWN_MARGIN * (box.bottom - box.top))
 
 
 @cache

@@ -24,7 +24,7 @@ from edgecap_runtime.language.en import messages, thing_messages
 from edgecap_runtime.language.en.thing_names import is_telling, name_words
 from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.vocabulary import tokenise
-from edgecap_runtime.scene.thing_words import NO_WORDS, Words
+from edgecap_runtime.scene.thing_words import Words
 from edgecap_runtime.system import age
 from edgecap_runtime.system.files import data_folder
 from edgecap_runtime.system.storage import read_checksummed, sync, write_checksummed, writing
@@ -50,8 +50,7 @@ class Teaching(_Versioned, frozen=True):
     width: int
     halves: bytes
     codes: tuple[str, ...] = ()  # of the barcodes or QR codes that it bears
-    words: tuple[str, ...] = ()  # that were read on it
-    main_words: tuple[str, ...] = ()
+    labels: tuple[Words, ...] = ()  # the words on it, in each view that was read
 
     def __post_init__(self) -> None:
         if self.width < 1 or not (self.halves or self.codes) or len(self.halves) % (2 * self.width):
@@ -166,23 +165,14 @@ class ThingStore:
         return thing_messages.taught(contents.names, len(contents.damaged), len(contents.newer))
 
     def add(
-        self, name: str, encoder_id: str, embeddings: Floats, codes: Iterable[str] = (), words: Words = NO_WORDS
+        self, name: str, encoder_id: str, embeddings: Floats, codes: Iterable[str] = (), labels: Iterable[Words] = ()
     ) -> bool:
         """With a code, `embeddings` may have no rows. Returns whether the name was known before."""
         name = checked_name(name)
         known = self.read().things
         _check_room(known, key_of(name))
         halves = embeddings.astype("<f2").tobytes()
-        teaching = Teaching(
-            FORMAT_VERSION,
-            name,
-            encoder_id,
-            embeddings.shape[1],
-            halves,
-            tuple(codes),
-            tuple(sorted(words.legible)),
-            tuple(sorted(words.main)),
-        )
+        teaching = Teaching(FORMAT_VERSION, name, encoder_id, embeddings.shape[1], halves, tuple(codes), tuple(labels))
         with writing(self.folder):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_checksummed(self.folder / f"{_name_after(self.files())}{_SUFFIX}", msgspec.msgpack.encode(teaching))

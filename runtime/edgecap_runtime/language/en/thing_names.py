@@ -124,6 +124,25 @@ def _number_at(words: list[str], start: int) -> tuple[int, int]:
 
 
 # Names of the table. A view of one of these, or of a place, shows no thing to learn.
+_FITTINGS = ("stairs", "a sink", "a toilet", "a bath", "a shower")
 BLANK = ("a wall", "a floor", "a ceiling", "a surface", "the sky", "the ground")
-BACKGROUND = (*BLANK, "furniture", "bedding", "a building", "a window", "a rug", "curtains")
+BACKGROUND = (*BLANK, "furniture", "bedding", "a building", "a window", "a rug", "curtains", *_FITTINGS)
+# A hand is seldom asked about these, though it is often beside them.
+SELDOM_HELD = (
+    *_FITTINGS,
+    "furniture",
+    "an appliance",
+    "a door",
+    "a window",
+    "a building",
+    "a workbench",
+    "a dish rack",
+    "a vehicle",
+    "a machine",
+    "a control panel",
+    "a tap",
+    "grass",
+    "gloves",
+    "rubber gloves",
+)
 HAIR = "hair"  # the back of a head, at which no person may be seen
