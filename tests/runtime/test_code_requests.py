@@ -15,8 +15,9 @@ from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.reading.code import Code
 from edgecap_runtime.reading.code_names import NamedCode
 from edgecap_runtime.reading.code_replies import codes_reply
+from edgecap_runtime.reading.own_things import OwnThings
 from edgecap_runtime.reading.product_table import ProductTable
-from edgecap_runtime.scene.own_things import OwnThings, Sample, teach
+from edgecap_runtime.scene.own_things import Sample, teach
 from edgecap_runtime.scene.thing_store import ThingStore
 from edgecap_runtime.system.storage import read_checksummed
 from tests.helpers import in_process, json_lines, noisy, running, sign, toy_photo
@@ -119,7 +120,7 @@ def test_a_code_without_a_usable_view_is_stored_in_a_format_that_older_releases_
     told = teach(store, "my soy", [Sample("an encoder", refusal="Too blurred.")], [SOY])
     assert told == "I have learned the code of my soy, but not its look. For that, teach me its front."
     teach(store, "my oats", [OwnThings(captioner).sample(captioner.look(PACK))], [OATS])
-    assert [msgspec.msgpack.decode(read_checksummed(path))["format_version"] for path in store.files()] == [2, 1]
+    assert [msgspec.msgpack.decode(read_checksummed(path))["format_version"] for path in store.files()] == [2, 2]
     own = OwnThings(captioner)
     assert (own.names, own.warnings, store.names()) == (["my oats"], [], ["my soy", "my oats"])
 

@@ -15,7 +15,8 @@ from edgecap_runtime.language.en import thing_messages
 from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.model.bundle import BUNDLE, open_bundle
 from edgecap_runtime.scene import thing_store
-from edgecap_runtime.scene.own_things import Recognition, Sample, teach
+from edgecap_runtime.scene.own_things import Sample, teach
+from edgecap_runtime.scene.resemblance import Recognition
 from edgecap_runtime.scene.thing_store import ThingStore, close_name, key_of
 from edgecap_runtime.system.storage import read_checksummed, write_checksummed
 from tests.helpers import CHECKOUT, edgecap, json_lines, refusal, toy_photo, write_video

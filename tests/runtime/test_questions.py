@@ -13,16 +13,16 @@ from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.scene import questions
 from edgecap_runtime.scene.answers import Answers
 from edgecap_runtime.scene.observation import Query
-from edgecap_runtime.scene.own_things import Recognition
+from edgecap_runtime.scene.resemblance import Recognition
 from tests.helpers import toy_photo
 from tests.views import detections, on_columns, view
 
 
-def ask(question, present, subject=None, own=None, flaw=None):
+def ask(question, present, subject=None, flaw=None):
     shown = view("", 0, detections(present, subject), flaw=flaw)
     if question == "describe":
         return questions.as_reply(describe(shown))
-    return questions.held(shown, own=own).reply if question == "holding" else getattr(questions, question)(shown)
+    return questions.held(shown).reply if question == "holding" else getattr(questions, question)(shown)
 
 
 @pytest.mark.parametrize(
@@ -76,8 +76,8 @@ def test_the_label_overrules_the_look(look, label, said):
 
 
 def test_money_is_called_money_and_its_label_is_not_read():
-    note = questions.held(view("", 0, detections({}, {"a banknote": 0.99})), own=Recognition("my note", True))
-    mug = questions.held(view("", 0, detections({}, {"a mug": 0.99})), own=Recognition("my mug", False))
+    note = questions.held(view("", 0, detections({}, {"a banknote": 0.99})))
+    mug = questions.held_own(Recognition("my mug", False))
     assert (note.reply.text, note.wants_label, note.is_money) == (messages.MONEY, False, True)
     assert (mug.reply.text, mug.wants_label) == ("Maybe my mug.", True)
     assert describe(view("a coin on a table", 0.99, detections({"coins": 0.9}, {"coins": 0.99}))).spoken == "Money."

@@ -110,7 +110,7 @@ def holding(intent: Intent, session: Session) -> Steps[None]:
 
 def _held(answers: "Answers", view: "View") -> tuple[questions.Held, "Unread | None", Label]:
     shown = answers.in_hand(view)
-    return questions.held(view, answers.gendered, shown.view), answers.likely_own(view, shown), shown.label
+    return questions.held(view, answers.gendered, shown.view), answers.likely_own(view), shown.label
 
 
 def place(intent: Intent, session: Session) -> Steps[None]:

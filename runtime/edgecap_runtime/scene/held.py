@@ -31,7 +31,8 @@ _BLOB_FROM = 0.5  # of that
 _MARGIN = 0.05  # as a share of the view's side
 _LEAST_WIDTH = 0.3  # a tighter crop loses what tells a thing's size
 _LEAST_HEIGHT = 0.39
-_SMALL_BELOW = 0.4  # the share of the view. A closer look at a larger thing shows little more
+_SMALL_BELOW = 0.25  # the share of the view. A closer look at a larger thing shows little more
+_SMALL_TO_NAME_BELOW = 0.4
 _LIKENESS_WEIGHT = 0.7  # in logits, for each standard deviation of the regions' similarity with a sought thing
 _LABEL_GROWTH = 1.5  # so that no word is cut in two
 
@@ -108,9 +109,9 @@ def locate(view: "View", fit: dict[str, Floats], like: Floats | None = None) -> 
     return Shown(view, cells.ravel(), _window_of(cells))
 
 
-def closer_look(shown: Shown, fit: dict[str, Floats]) -> Shown:
+def closer_look(shown: Shown, fit: dict[str, Floats], small_below: float = _SMALL_BELOW) -> Shown:
     """The same thing in a crop around it, whose `view` is the crop's. A large thing is left as it is."""
-    if shown.view.quality.flaw or shown.window.area >= _SMALL_BELOW:
+    if shown.view.quality.flaw or shown.window.area >= small_below:
         return shown
     closer = shown.view.closer(shown.window)
     return shown if closer.quality.flaw else replace(locate(closer, fit), wider=shown)
@@ -119,7 +120,7 @@ def closer_look(shown: Shown, fit: dict[str, Floats]) -> Shown:
 def in_hand(view: "View", fit: dict[str, Floats]) -> Shown:
     """With no hand in view, the wearer may mean all of it."""
     shown = locate(view, fit)
-    return closer_look(shown, fit) if shown.has_hand else shown
+    return closer_look(shown, fit, _SMALL_TO_NAME_BELOW) if shown.has_hand else shown
 
 
 def _window_of(cells: Floats) -> Window:

@@ -151,7 +151,8 @@ def colour(view: "View", closer: "View | None" = None) -> Reply:
     seen = colour_of(closer.pixels, closer)
     if not seen.names:
         return _why_not(view) or Reply("declined", messages.CANNOT_TELL_COLOUR)
-    is_sure = seen.is_sure and view.quality.flaw != "bright"  # glare turns any colour white
+    # Glare turns any colour white, and a small thing may be outweighed by the fingers around it.
+    is_sure = seen.is_sure and view.quality.flaw != "bright" and closer is view
     return Reply("answer", messages.colour(seen.names, is_sure), is_hedged=not is_sure)
 
 

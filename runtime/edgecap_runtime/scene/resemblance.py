@@ -13,6 +13,7 @@ from edgecap_runtime.scene.thing_words import Verdict, Words, compare
 MOST_VIEWS = 20  # of one thing, that are used
 NEAREST = 2  # views, whose similarities are averaged
 _CLEAR_LEAD = 0.1  # in the classifier's scores, which run from 0 to about 1
+_AGREEING = {Verdict.SAME: 0.1, Verdict.UNKNOWN: 0.0}  # is added to those
 _RIDGE = 0.1
 _MOST_CANDIDATES = 3
 
@@ -55,11 +56,16 @@ class Resemblance(NamedTuple):
 
     def given(self, seen: Words, ruled_out: Collection[str] = ()) -> Recognition | None:
         """A thing that has words is never named plainly without them."""
-        judged = [(each, compare(each.labels, seen)) for each in self.candidates if each.name not in ruled_out]
-        left = [(each, verdict) for each, verdict in judged if verdict is not Verdict.OTHER]
+        verdicts = {each.name: compare(each.labels, seen) for each in self.candidates}
+        verdicts |= dict.fromkeys(ruled_out, Verdict.OTHER)
+        left = [each for each in self.candidates if verdicts[each.name] is not Verdict.OTHER]
         if not left:
             return None
-        best, verdict = left[0]
+        scores = {each.name: each.score + _AGREEING[verdicts[each.name]] for each in left}
+        best, *others = sorted(left, key=lambda each: -scores[each.name])
+        verdict = verdicts[best.name]
+        if verdict is not Verdict.SAME and verdicts[self.candidates[0].name] is Verdict.OTHER:
+            return None  # it is a look-alike of the likeliest thing, and so not of this one either
         limits = self.thresholds
         if verdict is Verdict.SAME:
             least = limits.with_words
@@ -69,7 +75,7 @@ class Resemblance(NamedTuple):
             sure = math.inf if best.has_words else limits.sure
         if best.similarity < least:
             return None
-        is_clear = all(best.score - other.score >= _CLEAR_LEAD for other, _ in left[1:])
+        is_clear = all(scores[best.name] - scores[other.name] >= _CLEAR_LEAD for other in others)
         return Recognition(best.name, best.similarity >= sure and is_clear)
 
 

@@ -40,7 +40,8 @@ _CANDIDATE_FROM = 0.25  # a tile's score, from which it gets the closer look
 _MARGIN = 1.5  # a followed thing's crop is at least this many times its size
 
 # A taught thing is recognised only where it fills a look, so the search closes in on it twice.
-_LIKENESS_TO_CLOSE_IN = (0.2, 0.45)
+_LIKENESS_TO_CLOSE_IN = (0.1, 0.4)
+_MOST_OF_A_LOOK = 0.6  # the share of its side that the next look may keep
 _OWN_MARGIN = 1.2
 
 # The weights of the logits of the whole view, the best tile and the closer look. They were chosen on validation
@@ -215,7 +216,12 @@ class Search:
         for least in _LIKENESS_TO_CLOSE_IN:
             if self._is_recognised(last) or own.likeness(name, last.view) < least:
                 break
-            last = self._look(view, closer, _tightly_around(own.place(name, last.view).window.within(last.window)))
+            place = own.place(name, last.view).window
+            width = min(place.right - place.left, _MOST_OF_A_LOOK)
+            height = min(place.bottom - place.top, _MOST_OF_A_LOOK)
+            last = self._look(
+                view, closer, _tightly_around(Window.around(place.middle, width, height).within(last.window))
+            )
             looks.append(last)
         return looks
 

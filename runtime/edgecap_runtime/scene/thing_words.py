@@ -1,7 +1,6 @@
 """Whether the words on a thing are those that it was taught with."""
 
 from collections.abc import Collection, Sequence
-from difflib import SequenceMatcher
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -9,8 +8,8 @@ from typing import NamedTuple
 _SAME_SIDE = 0.5  # of the most words that any taught view has in common with the seen one
 _EXPECTED = 0.7  # the share of a side's views in which a word was read
 _CLEAR_SIDE = 3  # words in common, from which a lone view of a side is trusted
-_MISREAD = 0.8  # how alike two readings of one word are
-_SHORTEST_WORD = 3  # letters. Fewer are often a speck, or what a finger has left of a word
+_MISREAD_FROM = 5  # letters, from which one may be wrong. "Beef" is no misreading of "beer"
+_SHORTEST_WORD = 3  # letters
 
 
 class Words(NamedTuple):
@@ -42,9 +41,10 @@ def compare(taught: Sequence[Words], seen: Words) -> Verdict:
     gone = [word for word in missing if not any(_is_part(each, word) for each in seen.legible)]
     known = {word for view in taught for word in view.legible}
     strange = [word for word in seen.main if _is_strange(word, known)]
-    if gone and strange and is_trusted:
+    # A letter or two may be a speck, or the end of a cut word. It counts only against another, as in "vitamin D".
+    if is_trusted and {*map(_is_short, gone)} & {*map(_is_short, strange)}:
         return Verdict.OTHER
-    return Verdict.SAME if most and not (missing or strange) else Verdict.UNKNOWN
+    return Verdict.SAME if most and not missing and all(map(_is_short, strange)) else Verdict.UNKNOWN
 
 
 def _expected_on(side: Sequence[Words]) -> list[str]:
@@ -54,9 +54,11 @@ def _expected_on(side: Sequence[Words]) -> list[str]:
 
 
 def _is_strange(word: str, known: Collection[str]) -> bool:
-    if word.isalpha() and len(word) < _SHORTEST_WORD:
-        return False
     return not _is_among(word, known) and not any(_is_part(word, other) for other in known)
+
+
+def _is_short(word: str) -> bool:
+    return word.isalpha() and len(word) < _SHORTEST_WORD
 
 
 def _is_among(word: str, others: Collection[str]) -> bool:
@@ -64,11 +66,13 @@ def _is_among(word: str, others: Collection[str]) -> bool:
 
 
 def _is_alike(word: str, other: str) -> bool:
-    """A figure must be exact. A word may have a letter wrong, but "prednisone" is not "prednisolone"."""
-    if not word.isalpha() or abs(len(word) - len(other)) > 1:
+    """A figure must be exact. A word may have one letter wrong, but "losartan" is not "valsartan"."""
+    shorter, longer = sorted((word, other), key=len)
+    if not word.isalpha() or len(longer) < _MISREAD_FROM or len(longer) - len(shorter) > 1:
         return False
-    matcher = SequenceMatcher(None, word, other)
-    return matcher.quick_ratio() >= _MISREAD and matcher.ratio() >= _MISREAD
+    if len(shorter) == len(longer):
+        return sum(first != second for first, second in zip(shorter, longer, strict=True)) <= 1
+    return any(longer[:index] + longer[index + 1 :] == shorter for index in range(len(longer)))
 
 
 def _is_part(part: str, word: str) -> bool:
