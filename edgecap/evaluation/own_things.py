@@ -48,7 +48,7 @@ def taught_report(captioner: Captioner, file: Path, images: Path | None) -> Figu
             views = [captioner.look(read_photo(root / path)) for path in thing.teach]
             lessons[thing.name] = own.with_words([own.sample(view) for view in views])
             for view in (captioner.look(read_photo(root / path)) for path in thing.test):
-                shown = own.shown_in(view)
+                shown = own.closely(own.locate(view))
                 trials.append(Trial(thing.name, view, shown, own.words_on(shown.label)))
     heard = _recognised(captioner, lessons, trials)
     untaught = []

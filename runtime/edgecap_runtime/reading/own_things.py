@@ -6,6 +6,9 @@ import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import cv2
+import numpy as np
+
 from edgecap_runtime.reading.boxes import thickness_of
 from edgecap_runtime.reading.page import Line, Page
 from edgecap_runtime.scene.held import Label
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
     from edgecap_runtime.reading.ocr import TextReader
 
 _MOST_READ = 5  # of a lesson's views
+_LEAST_SIDE = 544  # in pixels. The detector misses small print in a smaller crop
+_LONGEST_SIDE = 1280
 _FIRM = 0.95  # the mean probability of a line's characters
 _LARGE = 0.35  # of the height of the largest line. Smaller print holds dates and batches, which differ between packs
 _TOKEN = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+")
@@ -59,7 +64,12 @@ def labels_to_read(samples: Sequence[Sample]) -> dict[int, Label]:
 
 
 def read_words(label: Label, reader: "TextReader") -> Words:
-    return words_in(reader.page(label.pixels), label.thing)
+    pixels = label.pixels
+    shorter, longer = sorted(pixels.shape[:2])
+    scale = min(_LEAST_SIDE / shorter, _LONGEST_SIDE / longer)
+    if scale > 1:
+        pixels = np.asarray(cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC), np.uint8)
+    return words_in(reader.page(pixels), label.thing)
 
 
 def words_in(page: Page, thing: "Window") -> Words:

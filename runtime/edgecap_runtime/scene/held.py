@@ -31,8 +31,9 @@ _BLOB_FROM = 0.5  # of that
 _MARGIN = 0.05  # as a share of the view's side
 _LEAST_WIDTH = 0.3  # a tighter crop loses what tells a thing's size
 _LEAST_HEIGHT = 0.39
-_SMALL_BELOW = 0.25  # the share of the view. A closer look at a larger thing shows little more
-_SMALL_TO_NAME_BELOW = 0.4
+_SMALL_BELOW = 0.25  # the share of the view, under which the rest of it is mostly background
+_NAMED_WHOLE_FROM = 0.5  # a closer look at so large a thing does not name it better
+_LARGE_GROWTH = 1.15  # of a large thing's crop
 _LIKENESS_WEIGHT = 0.7  # in logits, for each standard deviation of the regions' similarity with a sought thing
 _LABEL_GROWTH = 1.5  # so that no word is cut in two
 
@@ -58,13 +59,18 @@ class Shown:
         return bool(self.cells.max() >= _THING_FROM)
 
     @property
+    def is_small(self) -> bool:
+        return self.window.area < _SMALL_BELOW
+
+    @property
     def has_hand(self) -> bool:
         return (self.wider or self).view.detections.probability(HAND) >= _HAND_FROM
 
     @property
     def embedding(self) -> Floats:
         """From the encoder alone, which no fine-tuning or new head changes."""
-        return unit(self.cells @ self.view.features)
+        embedding = unit(self.cells @ self.view.features)
+        return unit(embedding + self.wider.embedding) if self.wider and not self.wider.is_small else embedding
 
     @property
     def label(self) -> Label:
@@ -72,8 +78,7 @@ class Shown:
             return self.wider.label
         if not (self.has_hand and self.is_there):
             return Label(self.view.frame, WHOLE)
-        left, top, right, bottom = self.window
-        outer = Window.around(self.window.middle, _LABEL_GROWTH * (right - left), _LABEL_GROWTH * (bottom - top))
+        outer = self.window.grown(_LABEL_GROWTH)
         origin = np.array([outer.left, outer.top] * 2)
         size = np.array([outer.right, outer.bottom] * 2) - origin
         return Label(outer.crop(self.view.frame), Window(*((self.window - origin) / size).tolist()))
@@ -109,18 +114,18 @@ def locate(view: "View", fit: dict[str, Floats], like: Floats | None = None) -> 
     return Shown(view, cells.ravel(), _window_of(cells))
 
 
-def closer_look(shown: Shown, fit: dict[str, Floats], small_below: float = _SMALL_BELOW) -> Shown:
-    """The same thing in a crop around it, whose `view` is the crop's. A large thing is left as it is."""
-    if shown.view.quality.flaw or shown.window.area >= small_below:
+def closer_look(shown: Shown, fit: dict[str, Floats]) -> Shown:
+    """The same thing in a crop around it, whose `view` is the crop's."""
+    if shown.view.quality.flaw or shown.window == WHOLE:
         return shown
-    closer = shown.view.closer(shown.window)
+    closer = shown.view.closer(shown.window if shown.is_small else shown.window.grown(_LARGE_GROWTH))
     return shown if closer.quality.flaw else replace(locate(closer, fit), wider=shown)
 
 
 def in_hand(view: "View", fit: dict[str, Floats]) -> Shown:
-    """With no hand in view, the wearer may mean all of it."""
+    """For its name or its colour. With no hand in view, the wearer may mean all that is there."""
     shown = locate(view, fit)
-    return closer_look(shown, fit, _SMALL_TO_NAME_BELOW) if shown.has_hand else shown
+    return closer_look(shown, fit) if shown.has_hand and shown.window.area < _NAMED_WHOLE_FROM else shown
 
 
 def _window_of(cells: Floats) -> Window:

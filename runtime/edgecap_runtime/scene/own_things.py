@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _SAME_VIEW = 0.995
 _SOMEONE_FROM = 0.2  # a probability. It is low, since a person who fills the view is easily missed
 _MOSTLY = 0.5  # the probability of being the view's subject
+_WORTH_A_LOOK = 0.85  # of the least similarity that can give a name
 _STILL_LIKE = 0.75  # a likeness. A hand may hide part of a thing that is followed
 _LEAST_AREA = 0.15  # of the view, for a thing that is not in a hand
 # Nothing is known of how such an encoder tells things apart, so these lie above those of every shipped one.
@@ -126,7 +127,7 @@ class ThingRecogniser:
         return True
 
     def sample(self, view: "View") -> Sample:
-        """It takes a closer look at a small thing, which leaves most of the background out."""
+        """It takes a closer look, which leaves most of a small thing's background out."""
         encoder_id = self._model.encoder_id
         if not (encoder_id and self._model.presence):
             return Sample(encoder_id, refusal=thing_messages.CANNOT_LEARN)
@@ -134,7 +135,7 @@ class ThingRecogniser:
             hint = messages.as_sentence(messages.HINTS[flaw])
             return Sample(encoder_id, refusal=f"{thing_messages.NOT_LEARNED} {hint}")
         located = self.locate(view)
-        shown = self._closely(located)
+        shown = self.closely(located)
         for detections in (view.detections, shown.view.detections):
             if detections.probability(PERSON) >= _SOMEONE_FROM or detections.share(HAIR) >= _MOSTLY:
                 return Sample(encoder_id, refusal=thing_messages.NO_FACES)
@@ -148,12 +149,17 @@ class ThingRecogniser:
     def locate(self, view: "View") -> Shown:
         return locate(view, self._fit)
 
-    def _closely(self, shown: Shown) -> Shown:
+    def closely(self, shown: Shown) -> Shown:
+        """With a closer look, unless it is no thing."""
         return closer_look(shown, self._fit) if shown.has_hand or not self._is_background(shown) else shown
 
     def shown_in(self, view: "View") -> Shown:
-        """With the closer look that teaching takes."""
-        return self._closely(self.locate(view))
+        """With the closer look that teaching takes, unless a large thing is already unlike all that were taught."""
+        shown = self.locate(view)
+        classifier = self._classifiers.get((False, view.features.shape[1]))
+        least = _WORTH_A_LOOK * self.thresholds.with_words
+        is_worth_it = classifier and (shown.is_small or classifier.candidates(shown.embedding, least))
+        return self.closely(shown) if is_worth_it else shown
 
     def recognise(self, view: "View") -> Recognition | None:
         if not self.names:

@@ -102,7 +102,7 @@ class Search:
         last = self._recognised
         if not (self._own and last and last.box) or view.quality.flaw:
             return None
-        window = _tightly_around(last.box)
+        window = last.box.grown(_OWN_MARGIN)
         crop = view.closer(window)
         if not self._own.still_shows(self.target.name, crop):
             return None
@@ -146,7 +146,7 @@ class Search:
     def is_still_at(self, view: View, box: Window) -> bool:
         """Whether a thing that was found is where a tracker has put it."""
         if self._own:
-            return self._own.still_shows(self.target.name, view.closer(_tightly_around(box)))
+            return self._own.still_shows(self.target.name, view.closer(box.grown(_OWN_MARGIN)))
         return self._look(view, view.closer, _crop_around(box)).score >= _CANDIDATE_FROM
 
     def _is_worth_tiles(self, whole: Finding, view: View, needs_box: bool = False) -> bool:
@@ -219,9 +219,8 @@ class Search:
             place = own.place(name, last.view).window
             width = min(place.right - place.left, _MOST_OF_A_LOOK)
             height = min(place.bottom - place.top, _MOST_OF_A_LOOK)
-            last = self._look(
-                view, closer, _tightly_around(Window.around(place.middle, width, height).within(last.window))
-            )
+            window = Window.around(place.middle, width, height).within(last.window)
+            last = self._look(view, closer, window.grown(_OWN_MARGIN))
             looks.append(last)
         return looks
 
@@ -273,10 +272,6 @@ def _combined(*scores: float) -> float:
 def _crop_around(box: Window) -> Window:
     side = max(_CLOSE_SIDE, _MARGIN * (box.right - box.left), _MARGIN * (box.bottom - box.top))
     return Window.around(box.middle, side, side)
-
-
-def _tightly_around(box: Window) -> Window:
-    return Window.around(box.middle, _OWN_MARGIN * (box.right - box.left), _OWN_MARGIN * (box.bottom - box.top))
 
 
 @cache

@@ -145,4 +145,13 @@ SELDOM_HELD = (
     "gloves",
     "rubber gloves",
 )
+# What hands hold most, with the narrower names of each.
+OFTEN_HELD = (
+    "a phone, a tablet, a remote control, keys, a wallet, glasses, a card, paper, a book, a pen, a pencil, scissors, "
+    "a cup, a bowl, a plate, a drinking glass, a jug, a tray, a knife, a fork, a spoon, chopsticks, a spatula, a pan, "
+    "a cooking pot, a bottle, a jar, a can, a carton, a tub, a tube, a box, a packet, a bag, a bucket, a basket, "
+    "a dishcloth, a sponge, a towel, a broom, a mop, an iron, a vacuum cleaner, a hair dryer, a kettle, a paintbrush, "
+    "a hammer, a screwdriver, a spanner, pliers, a drill, a trowel, a cable, a rope, planks, bricks, knitting, "
+    "a toothbrush, medicine, fruit, vegetables"
+).split(", ")
 HAIR = "hair"  # the back of a head, at which no person may be seen

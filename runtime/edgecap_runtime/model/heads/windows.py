@@ -37,6 +37,10 @@ class Window(NamedTuple):
         top = min(max(middle[1] - height / 2, 0.0), 1 - height)
         return cls(left, top, left + width, top + height)
 
+    def grown(self, factor: float) -> "Window":
+        """About its middle, as far as the view allows."""
+        return Window.around(self.middle, factor * (self.right - self.left), factor * (self.bottom - self.top))
+
     def within(self, outer: "Window") -> "Window":
         """This window of a crop, in fractions of the view that the crop was cut from at `outer`."""
         width = outer.right - outer.left
