@@ -3,6 +3,7 @@
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -33,6 +34,8 @@ _RIVAL_MARGIN = 0.004  # by which a rival of a phrase may fit a view better. Cho
 _RIVAL_FROM = 0.2  # the probability of being the subject from which a like name counts
 _OF_A_RIVAL = 0.1  # the share of that which the name itself must then reach
 _RULED_OUT = FOUND_FROM / 2  # the highest score of a phrase that a rival has beaten
+
+Supervision = Literal["boxes", "captions", "zero-shot"]
 
 
 @dataclass(frozen=True)
@@ -142,6 +145,13 @@ class Finder:
         """A place is never small. A tile could leave out the person whom a phrase would name."""
         is_place = bool(target.things) and self._lexicon.things[target.things[0]].place
         return not is_place and _may_be_found(target, view)
+
+    def supervision_of(self, target: Target) -> Supervision:
+        """What the presence head learned the target's main thing from."""
+        main = target.things[0] if target.things else None
+        if self._captioner.coverage is Coverage.OPEN and (main is None or main in self._kinds):
+            return "zero-shot"
+        return "boxes" if main and self._lexicon.things[main].located else "captions"
 
     def map_of(self, target: Target, view: View) -> Floats | None:
         """[regions]: where the target is likeliest, even if it is not found."""

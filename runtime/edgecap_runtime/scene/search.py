@@ -19,7 +19,7 @@ from edgecap_runtime.model.captioner import View
 from edgecap_runtime.model.heads.presence import side_at
 from edgecap_runtime.model.heads.windows import WHOLE, Window
 from edgecap_runtime.scene.blobs import strongest_blob
-from edgecap_runtime.scene.find import Finder, Target
+from edgecap_runtime.scene.find import Finder, Supervision, Target
 from edgecap_runtime.scene.observation import LINGERING, Finding
 
 Closer = Callable[[Window], View]
@@ -36,13 +36,27 @@ TILES = _grid(1 / 2, 3)
 CLOSE_TILES = _grid(_CLOSE_SIDE, 4)
 _TILES_FOR_A_PHOTO = 4  # with the whole view and the closer look, a search costs six looks at most
 _SPENT = 0.8  # the share of a cell's claim to a look that a tile centred on it uses up
-_CANDIDATE_FROM = 0.25  # a tile's score, from which it gets the closer look
 _MARGIN = 1.5  # a followed thing's crop is at least this many times its size
 
-# The weights of the logits of the whole view, the best tile and the closer look. They were chosen on validation
-# photos, near those of a logistic regression, with the intercept at which about 0.5% of absent things are found.
-_INTERCEPT = 1.43
+# Of the logits of the whole view, the best tile and the closer look. They are near those of a logistic regression.
 _WEIGHTS = (0.2, 0.5, 0.3)
+
+
+class _Calibration(NamedTuple):
+    candidate_from: float  # a tile's score, from which it gets the closer look
+    intercept: float  # at which about 0.5% of absent things are found in validation photos
+
+    def combined(self, *scores: float) -> float:
+        clipped = np.clip(scores, 1e-4, 1 - 1e-4)
+        logit = self.intercept + np.log(clipped / (1 - clipped)) @ _WEIGHTS
+        return 1 / (1 + math.exp(-logit))
+
+
+_CALIBRATIONS: dict[Supervision, _Calibration] = {
+    "boxes": _Calibration(0.25, 1.43),
+    "captions": _Calibration(0.25, 2.3),  # they leave out what is small, so its scores run low
+    "zero-shot": _Calibration(0.7, -0.75),  # a bare crop is a little like any small thing, so its scores run high
+}
 
 
 class _Sighting(NamedTuple):
@@ -61,6 +75,7 @@ class Search:
         self.target = target
         self._finder = finder
         self._general = target.kind if target.is_own else target
+        self._calibration = _CALIBRATIONS[finder.supervision_of(self._general or target)]
         self._steps = 0
         self._looked_at = dict.fromkeys(TILES, -(len(TILES) ** 2))  # the step of each tile's last look
         self._unseen: set[Window] = set()  # since the view last changed
@@ -95,9 +110,7 @@ class Search:
         if followed:
             box, tile_score = followed
             crop = self._look(view, view.closer, _crop_around(box))
-            if (
-                self._is_recognised(crop) or crop.score >= _CANDIDATE_FROM
-            ):  # the tile's score must not outlive the thing
+            if self._is_candidate(crop):  # the tile's score must not outlive the thing
                 finding = self._weighed(whole, view, tile_score, crop, crop)
                 self._follow(finding, tile_score)
         if not (finding.found and finding.box):  # one of a taught thing's kind does not end the search for it
@@ -119,8 +132,10 @@ class Search:
 
     def is_still_at(self, view: View, box: Window) -> bool:
         """Whether a thing that was found is where a tracker has put it."""
-        crop = self._look(view, view.closer, _crop_around(box))
-        return self._is_recognised(crop) or crop.score >= _CANDIDATE_FROM
+        return self._is_candidate(self._look(view, view.closer, _crop_around(box)))
+
+    def _is_candidate(self, sighting: _Sighting) -> bool:
+        return self._is_recognised(sighting) or sighting.score >= self._calibration.candidate_from
 
     def _is_worth_tiles(self, whole: Finding, view: View, needs_box: bool = False) -> bool:
         is_settled = whole.found and (whole.box or not needs_box)
@@ -166,7 +181,7 @@ class Search:
         best = max(tiles, key=lambda each: (self._is_recognised(each), each.score))
         if self._is_recognised(best):
             return self._placed(best.finding, best), best.score
-        if best.score < _CANDIDATE_FROM:
+        if not self._is_candidate(best):
             return whole, best.score
         peaks = self._map(best.view) ** 2
         window = max(CLOSE_TILES, key=lambda tile: _centrality(tile, best.window, len(peaks)) @ peaks)
@@ -178,7 +193,8 @@ class Search:
         if self._is_recognised(close):
             return self._placed(close.finding, close)
         general = self._general_finding(whole, view)
-        combined = replace(general, score=max(general.score, _combined(general.score, tile_score, close.score)))
+        score = self._calibration.combined(general.score, tile_score, close.score)
+        combined = replace(general, score=max(general.score, score))
         if combined.found:
             combined = self._placed(combined, placing)
         if self.target.is_own:
@@ -208,12 +224,6 @@ class Search:
 def find_closely(finder: Finder, target: Target, view: View) -> Finding:
     """As `Finder.find`, with up to five more looks at the frame that the view was made from."""
     return Search(finder, target).photo(view)
-
-
-def _combined(*scores: float) -> float:
-    clipped = np.clip(scores, 1e-4, 1 - 1e-4)
-    logit = _INTERCEPT + np.log(clipped / (1 - clipped)) @ _WEIGHTS
-    return 1 / (1 + math.exp(-logit))
 
 
 def _crop_around(box: Window) -> Window:

@@ -118,7 +118,7 @@ UNDERSTOOD = {  # said ahead of an answer, so that a misheard question shows
 STOPPED_ON_REQUEST = Utterance("status", "Stopped.")
 HELP = (
     "You can ask: What am I holding? Where am I? What colour is this? Is anyone here? Read this. Describe the view.",
-    "Say find, and then a thing, as in: find my keys.",
+    "Say find, and then a thing, as in: find my keys. Then say: guide me to it, or where is it now.",
     "Say scan the barcode, or find the date, and turn the pack until I have read it.",
     "To teach me a thing, hold it up and say: remember this as my mug. You can also say: forget my mug, or undo.",
     "Within a reading you can say: pause, carry on, next, back, again, spell that, the start, or find the word total.",
