@@ -31,6 +31,7 @@ Report = Literal[
     "find",
     "small",
     "street",
+    "people",
     "words",
     "sentences",
     "similarity",
@@ -38,7 +39,7 @@ Report = Literal[
 ]
 _OPTIONS_OF: dict[str, tuple[Report, ...]] = {
     "--save-results": ("captions",),
-    "--boxes": ("narrator", "find"),
+    "--boxes": ("narrator", "find", "people"),
     "--arrival": ("video",),
     "--checkpoint": ("captions", "narrator", "video"),
 }
@@ -65,7 +66,7 @@ def evaluate(
     """Score a model's captions, or measure what the wearer would hear."""
     from edgecap.data.boxes import boxes_of
     from edgecap.data.caption_sets import CaptionSet
-    from edgecap.evaluation import finding, narration, reading, retrieval, wearer
+    from edgecap.evaluation import counting, finding, narration, reading, retrieval, wearer
     from edgecap_runtime.model.captioner import MANY_PHOTOS, Captioner
 
     if checkpoint and (model or backend != "cpu"):
@@ -76,8 +77,8 @@ def evaluate(
     if save_results and (not save_results.parent.is_dir() or save_results.resolve() == data.resolve()):
         raise EdgecapError(f"Cannot save results as {save_results}.", "Name a new file in a folder that exists.")
 
-    if report == "find" and not boxes:
-        raise EdgecapError("--report find is judged by boxes.", "Name them with --boxes.")
+    if report in ("find", "people") and not boxes:
+        raise EdgecapError(f"--report {report} is judged by boxes.", "Name them with --boxes.")
 
     def captioner() -> "Captioner":
         if checkpoint:
@@ -121,10 +122,12 @@ def evaluate(
     elif report == "retrieval":
         chosen = photos()
         print_scores(retrieval.retrieval_report(captioner(), chosen), as_json)
-    elif report in ("narrator", "find"):
+    elif report in ("narrator", "find", "people"):
         found = boxes_of([boxes] if boxes else [], chosen := photos())
         if report == "find":
             figures = finding.finding_report(captioner(), chosen, found)
+        elif report == "people":
+            figures = counting.counting_report(captioner(), chosen, found)
         else:
             figures = narration.narration_report(captioner(), chosen, found)
         print_scores(figures, as_json)

@@ -53,7 +53,33 @@ def test_people_on_both_sides_are_not_put_in_the_middle():
     assert questions.people(shown).text == "Several people, on your left and on your right."
 
 
-@pytest.mark.parametrize("question", ["holding", "place", "people", "colour", "describe"])
+def crowd(person, people):
+    """With the average photo's embedding, so that the count rests on the two probabilities."""
+    found = replace(detections({PERSON: person, PEOPLE: people}, {"a dog": 1}), embedding=np.zeros(768, np.float32))
+    return replace(view("", 0, found), features=np.zeros((49, 768)))
+
+
+@pytest.mark.parametrize(
+    ("person", "people", "expected"),
+    [
+        (0.99, 0.02, "One person, on your left."),
+        (0.99, 0.45, "Maybe one person, on your left."),
+        (0.999, 0.999, "Several people, on your left."),
+        (0.5, 0.02, "Maybe a person, on your left."),
+        (0.1, 0.02, messages.NOBODY),
+    ],
+)
+def test_people_are_counted_only_where_someone_is_surely_there(person, people, expected):
+    reply = questions.how_many_people(crowd(person, people))
+    assert reply.text == expected
+    assert reply.is_sure == expected.startswith(("One", "Several"))
+
+
+def test_a_model_that_cannot_count_gives_no_number():
+    assert ask("how_many_people", {PERSON: 0.9}).text == "A person, on your left."
+
+
+@pytest.mark.parametrize("question", ["holding", "place", "people", "how_many_people", "colour", "describe"])
 def test_a_dark_view_gets_the_hint_and_never_an_absence(question):
     assert ask(question, {}, flaw="dark").text.startswith("Too dark.")
 

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgecap.evaluation.requested import play
-from edgecap_runtime import find_closely, safety
+from edgecap_runtime import Finder, find_closely, safety
 from edgecap_runtime.intent import Intent
-from edgecap_runtime.language.en import guide_messages
+from edgecap_runtime.language.en import grammar, guide_messages
 from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.listening.matcher import match_exactly
 from edgecap_runtime.model.heads.presence import Coverage
@@ -21,6 +21,7 @@ from edgecap_runtime.model.heads.windows import WHOLE, Window
 from edgecap_runtime.model.lexicon import Lexicon
 from edgecap_runtime.requests import guiding
 from edgecap_runtime.scene.answers import Answers
+from edgecap_runtime.scene.find import Target
 from edgecap_runtime.scene.following import Track
 from edgecap_runtime.scene.light import light_in
 from edgecap_runtime.scene.observation import Query
@@ -114,6 +115,19 @@ def test_a_tile_that_the_closer_look_does_not_bear_out_is_no_find():
     tiles_only = replace(view, look=lambda crop: glimpse if crop.shape[1] == 320 else view)
     assert answers.finder.find(target := answers.finder.target("a cup"), glimpse).found
     assert find_closely(answers.finder, target, tiles_only).found is False
+
+
+def test_a_name_that_was_never_trained_on_needs_surer_tiles():
+    """Its scores run high in any bare crop."""
+    captioner = RedPatches()
+    captioner.coverage = Coverage.OPEN
+    captioner.model = SimpleNamespace(presence=SimpleNamespace(rows=1))  # the cup's
+    finder = Finder(captioner)
+    glimpse = views.detections(dict.fromkeys(THINGS, 0.85), lexicon=LEXICON)
+    whole = captioner.look(room())
+    view = replace(whole, look=lambda crop: replace(whole, detections=glimpse))
+    targets = [Target(name, [name], None, is_name=True, is_hazard=False) for name in THINGS]
+    assert [find_closely(finder, target, view).found for target in targets] == [True, False]
 
 
 def test_a_still_view_has_each_tile_searched_once_and_then_the_model_rests():
@@ -224,7 +238,7 @@ def test_the_light_is_told_as_dark_or_by_where_it_is_and_never_as_on_or_off():
     cv2.circle(lit, (100, 50), 15, (255, 255, 255), -1)
     paper = np.full_like(lit, 252)
     assert [light_in(frame).text for frame in (lit, room() // 10, room(), paper)] == [
-        "There is a bright light at 11 o'clock, high. It may be a lamp, or daylight.",
+        "It is very bright at 11 o'clock, high. That may be a lamp, daylight, or something white.",
         guide_messages.DARK,
         guide_messages.NO_LIGHT_IN_VIEW,
         guide_messages.NO_LIGHT_IN_VIEW,
@@ -240,6 +254,12 @@ def test_the_light_is_told_as_dark_or_by_where_it_is_and_never_as_on_or_off():
         ("Guide me to my keys", "find"),
         ("Where is it now?", "whereabouts"),
         ("Where did they go?", "whereabouts"),
+        ("Where's it gone?", "whereabouts"),
+        ("How do I get to it?", "guide"),
+        ("Help me reach the bottle", "find"),
+        ("Stop guiding", "stop"),
+        ("Take me to the station", "unable"),
+        ("Is there a light on in my room?", "light"),
         ("How many people?", "people"),
         ("Is the light on?", "light"),
         ("Are the lights on or off in here?", "light"),
@@ -251,6 +271,11 @@ def test_the_light_is_told_as_dark_or_by_where_it_is_and_never_as_on_or_off():
 )
 def test_wordings(text, action):
     assert match_exactly(text).action == action
+
+
+def test_people_are_counted_only_if_a_number_is_asked_for():
+    asked = ["How many people are here?", "Count the people", "Is anyone here?"]
+    assert [grammar.asks_how_many(text) for text in asked] == [True, True, False]
 
 
 @pytest.mark.parametrize(

@@ -113,8 +113,14 @@ def _colour(answers: "Answers", view: "View") -> Reply:
 
 
 def people(intent: Intent, session: Session) -> Steps[None]:
-    yield from say((yield from look(_people)))
+    from edgecap_runtime.language.en import grammar  # a program that only describes does without the grammar
+
+    yield from say((yield from look(_how_many_people if grammar.asks_how_many(intent.text) else _people)))
 
 
 def _people(answers: "Answers", view: "View") -> Reply:
     return questions.people(view)
+
+
+def _how_many_people(answers: "Answers", view: "View") -> Reply:
+    return questions.how_many_people(view)

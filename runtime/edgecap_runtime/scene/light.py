@@ -19,6 +19,7 @@ _BURNT_OUT = 248
 _DARK_BELOW = 40  # for nine tenths of the view
 _ROOM_BELOW = 190  # for half of it. Beside a paler view, white is only paper or paint
 _LEAST_AREA = 0.0005  # of the view. A glint is smaller
+_LOWEST = 2 / 3  # of the view. What is bright below this is mostly a plate, or paper
 
 
 def light_in(frame: Pixels) -> Reply:
@@ -34,7 +35,8 @@ def light_in(frame: Pixels) -> Reply:
 
 def _brightest(grey: np.ndarray) -> Window | None:
     """The largest patch that is too bright for the sensor."""
-    _, _, patches, _ = cv2.connectedComponentsWithStats((grey >= _BURNT_OUT).astype(np.uint8))
+    upper = grey[: round(_LOWEST * _SIZE)]
+    _, _, patches, _ = cv2.connectedComponentsWithStats((upper >= _BURNT_OUT).astype(np.uint8))
     left, top, width, height, area = max(patches[1:].tolist(), key=lambda patch: patch[-1], default=[0] * 5)
     if area < _LEAST_AREA * grey.size:
         return None

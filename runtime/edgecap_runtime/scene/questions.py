@@ -14,6 +14,7 @@ from edgecap_runtime.model.lexicon import MONEY, PEOPLE, PERSON
 from edgecap_runtime.reply import Reply, ReplyKind
 from edgecap_runtime.scene.blobs import blobs
 from edgecap_runtime.scene.colour import colour_of
+from edgecap_runtime.scene.counting import count_people
 from edgecap_runtime.scene.describe import Description, describe, is_plain_subject, subject_of, with_doubt
 from edgecap_runtime.scene.observation import Finding
 from edgecap_runtime.scene.own_things import Recognition
@@ -117,6 +118,15 @@ def people(view: "View") -> Reply:
     is_hedged = probability < PERSON_FROM
     sides = _sides_of_people(detections, are_several)
     return Reply("answer", messages.people(messages.maybe(who) if is_hedged else who, sides), is_hedged)
+
+
+def how_many_people(view: "View") -> Reply:
+    count = count_people(view)
+    if not count:
+        return people(view)
+    who = messages.NUMBERS_OF_PEOPLE[count.number] if count.number else PEOPLE
+    sides = _sides_of_people(view.detections, are_several=count.number != 1)
+    return Reply("answer", messages.people(who if count.is_sure else messages.maybe(who), sides), not count.is_sure)
 
 
 def _sides_of_people(detections: Detections, are_several: bool) -> set[Side]:

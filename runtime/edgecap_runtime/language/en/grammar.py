@@ -132,6 +132,10 @@ def asks_to_be_guided(text: str) -> bool:
     return fits(GRAMMAR.frames["guidance"], plain(text))
 
 
+def asks_how_many(text: str) -> bool:
+    return fits(GRAMMAR.frames["count"], plain(text))
+
+
 def asks_yes_or_no(text: str) -> bool:
     return fits(GRAMMAR.frames["yes_or_no"], core(text))
 

@@ -37,5 +37,5 @@ def last_seen(target: str, side: str, height: str) -> Utterance:
 
 
 def bright_light(side: str, height: str) -> str:
-    """A camera cannot tell a lamp from a window or from glare."""
-    return f"There is a bright light {_direction(side, height)}. It may be a lamp, or daylight."
+    """All three are beyond a sensor's range, so it cannot tell them apart."""
+    return f"It is very bright {_direction(side, height)}. That may be a lamp, daylight, or something white."
