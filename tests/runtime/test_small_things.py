@@ -164,18 +164,18 @@ def test_guidance_warns_once_follows_the_thing_and_tells_which_way_it_went():
 
 def test_guidance_goes_on_after_where_is_it_now_and_after_louder():
     said = heard(turning((20, 640)), {0: "guide me to the cup", 10: "where is it now", 14: "louder"})
-    assert words(said)[1:] == ["A cup, at 12 o'clock, low.", "A cup, at 12 o'clock, low.", "Loudest."]
+    assert words(said)[1:] == ["The cup, at 12 o'clock, low."] * 2 + ["Louder."]
     assert said[-1].tone
 
 
 def test_guidance_to_what_is_never_seen_ends_and_says_so():
     said = words(heard([room()] * 70 * FPS, {0: "guide me to the cup"}))
-    assert (said[1], said[-1]) == ("Looking for a cup.", guide_messages.NO_LONGER_GUIDING.text)
+    assert (said[1], said[-1]) == ("Looking for the cup.", guide_messages.NO_LONGER_GUIDING.text)
 
 
 def test_a_knife_is_found_but_not_guided_to():
     said = words(heard(turning((12, 640)), {0: "guide me to the knife"}))
-    assert said == [Refusal.NOT_GUIDED.value, "A knife, ahead."]
+    assert said == [Refusal.NOT_GUIDED.value, "The knife, ahead."]
 
 
 @pytest.mark.parametrize("request_", ["guide me to it", "where is it now"])
