@@ -80,14 +80,18 @@ def share_of_a_core(bundle: Path, video: Path, seconds: float = 8) -> float:
     command = [*EDGECAP, "run", "--model", bundle, "--video", video, "--audio-device", "null", "--json"]
     with psutil.Popen(command, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        started = time.monotonic()
-        before = processor_seconds(process)
-        time.sleep(seconds)
-        share = (processor_seconds(process) - before) / (time.monotonic() - started)
-        if process.poll() is not None:
-            raise RuntimeError(f"`run` ended within {seconds} s of its first sentence.")
+        share = share_over(process, seconds)
         process.communicate()
     return share
+
+
+def share_over(process: psutil.Process, seconds: float) -> float:
+    started = time.monotonic()
+    before = processor_seconds(process)
+    time.sleep(seconds)
+    if process.poll() is not None:
+        raise RuntimeError(f"`run` ended within the {seconds} s that it was timed for.")
+    return (processor_seconds(process) - before) / (time.monotonic() - started)
 
 
 def api_rows(bundle: Path, small: list[Path], large: list[Path], scratch: Path) -> dict[str, float]:
@@ -95,7 +99,7 @@ def api_rows(bundle: Path, small: list[Path], large: list[Path], scratch: Path) 
     reader = TextReader(1)
     frames = list(map(read_photo, small[:_TIMED]))
     own = OwnThings(captioner)
-    answers = Answers(captioner, False, ["a bench"], own)
+    answers = Answers(captioner, False, own=own)
     (library := scratch / "library").mkdir()
     for number in range(_INDEXED):  # a search reads the files' names and times, and no pixels
         (library / f"{number}.jpg").touch()
@@ -117,7 +121,6 @@ def api_rows(bundle: Path, small: list[Path], large: list[Path], scratch: Path) 
             ),
             "`look`": lambda turn: captioner.look(frames[turn]),
             "`look` and `describe`": lambda turn: describe(captioner.look(frames[turn])),
-            'A frame of `run`, finding "a bench"': partial(frame_with, Query("a bench")),
             "A frame of `run`, with its regions": partial(frame_with, Query(job=_REGIONS)),
             "A frame of `run`, with its colour": partial(frame_with, Query(job=_COLOUR)),
             "`TextReader.read`": lambda turn: reader.read(frames[turn]),
@@ -134,9 +137,9 @@ def commands(
     ours = ["--model", bundle]
     folder = small[0].parent
     signs = find_photos(data / "scenetext")
-    for name in (["caption"], ["find", "a bench"], ["ask", "where am I"]):
-        yield f"`{name[0]}`, one photo", 1, [*name, *ours, small[0]]
-        yield f"`{name[0]}`, {len(small)} photos", len(small), [*name, *ours, folder]
+    for name, words in {"caption": [], "find --quick": ["a bench"], "ask": ["where am I"]}.items():
+        yield f"`{name}`, one photo", 1, [*name.split(), *words, *ours, small[0]]
+        yield f"`{name}`, {len(small)} photos", len(small), [*name.split(), *words, *ours, folder]
     yield f"`caption --spoken`, {len(small)} photos", len(small), ["caption", "--spoken", *ours, folder]
     yield f"`caption`, {len(large)} of 12 megapixels", len(large), ["caption", *ours, *large]
     for state in ("new", "indexed"):

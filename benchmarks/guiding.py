@@ -1,12 +1,17 @@
 """Finding and guiding on videos that pan and zoom over photos, and what a search costs.
 
-python benchmarks/guiding.py small/test.jsonl --model BUNDLE
+python -m benchmarks.guiding small/test.jsonl [--live] [--model BUNDLE]
 
 Each video is of a small thing that is alone of its class, that may be touched, and that the search of the photo finds.
+The videos are played to the narrator on their own clock. With --live, the first is played by `edgecap run` instead.
 """
 
 import argparse
+import itertools
+import json
 import math
+import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from functools import cache
@@ -15,7 +20,10 @@ from statistics import median
 
 import cv2
 import numpy as np
+import psutil
 
+from benchmarks.commands import EDGECAP, share_over
+from edgecap.bundles import find_bundle
 from edgecap.data.boxes import Box
 from edgecap.data.json_lines import read_json_lines
 from edgecap.evaluation.finding import BoxedPhoto
@@ -31,7 +39,9 @@ from edgecap_runtime.scene.search import Search, find_closely
 FPS = 15
 SEARCH_S = 4
 GUIDE_S = 16
-SIZE = (1280, 720)
+LIVE_S = 60
+TIMED_S = 10
+SIZE = (1920, 1080)
 
 
 def camera(box: Box, t: float) -> Window:
@@ -44,7 +54,7 @@ def camera(box: Box, t: float) -> Window:
 
 
 def frames(photo: Pixels, box: Box, seconds: float) -> Iterator[Pixels]:
-    large = cv2.resize(photo, (1920, 1080), interpolation=cv2.INTER_CUBIC)
+    large = cv2.resize(photo, SIZE, interpolation=cv2.INTER_CUBIC)
     for index in range(round(seconds * FPS)):
         yield cv2.resize(camera(box, index / FPS).crop(large), SIZE)
 
@@ -72,7 +82,7 @@ def cases(answers: Answers, file: Path) -> Iterator[tuple[Pixels, Box]]:
 
 def looks_per_search(answers: Answers, photo: Pixels, box: Box) -> float:
     """By processor time, for a 1080p frame."""
-    frame = cv2.resize(photo, (1920, 1080))
+    frame = cv2.resize(photo, SIZE)
     started = time.process_time()
     view = answers.captioner.look(frame)
     looked = time.process_time()
@@ -80,18 +90,54 @@ def looks_per_search(answers: Answers, photo: Pixels, box: Box) -> float:
     return (time.process_time() - started) / (looked - started)
 
 
+def time_live(bundle: Path, photo: Pixels, box: Box) -> None:
+    """The camera sways, forwards and then backwards in time, so that the view never rests."""
+    swaying = list(frames(photo, box, SEARCH_S))
+    with tempfile.TemporaryDirectory() as folder:
+        video = Path(folder) / "swaying.mp4"
+        writer = cv2.VideoWriter(str(video), cv2.VideoWriter.fourcc(*"mp4v"), FPS, SIZE)
+        for frame in itertools.islice(itertools.cycle([*swaying, *swaying[::-1]]), LIVE_S * FPS):
+            writer.write(frame)
+        writer.release()
+        command = [*EDGECAP, "run", "--model", bundle, "--video", video, "--audio-device", "null", "--json"]
+        with psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
+            run.stdout.readline()
+            seconds_until(run, "find a giraffe", "Looking for")
+            print(f"Searching in vain: {share_over(run, TIMED_S):.0%} of a core")
+            print(f"Told of {box.label} after {seconds_until(run, f'find the {box.label}', f'{box.label}, '):.1f} s")
+            seconds_until(run, "guide me to it", "o'clock")
+            print(f"Following: {share_over(run, TIMED_S):.0%} of a core")
+            run.terminate()
+
+
+def seconds_until(run: psutil.Popen, request: str, words: str) -> float:
+    """From a request until the start of a sentence with those words."""
+    started = time.monotonic()
+    print(request, file=run.stdin, flush=True)
+    for line in run.stdout:
+        if words in json.loads(line).get("text", ""):
+            return time.monotonic() - started
+    raise RuntimeError(f'"{request}" never got "{words}".')
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--model")
+    parser.add_argument("--live", action="store_true")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
-    captioner = Captioner.load(arguments.model, threads=1)
+    bundle = find_bundle(arguments.model)
+    captioner = Captioner.load(bundle, threads=1)
+    found = cases(Answers(captioner, gendered=False), arguments.photos)
+    if arguments.live:
+        time_live(bundle.folder, *next(found))
+        return
     delays = []
     ratios = []
     sides = []
     heights = []
-    for photo, box in cases(Answers(captioner, gendered=False), arguments.photos):
+    for photo, box in found:
         answers = Answers(captioner, gendered=False)
         ratios.append(looks_per_search(answers, photo, box))
         requests = {0: Intent("find it", "find", box.label), SEARCH_S * FPS: Intent("guide me to it", "guide")}

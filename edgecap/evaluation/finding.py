@@ -79,7 +79,7 @@ def small_things_report(captioner: Captioner, file: Path, images: Path | None) -
 
     cases = []
     searched = captioner.map(search, ((images or file.parent) / photo.image for photo in photos), closely=True)
-    for photo, (_, findings) in track_with(photos, searched, "Searching"):
+    for photo, findings in track_with(photos, searched, "Searching"):
         for label, (quick, close) in zip(targets, findings, strict=True):
             cases.append(_Case([box for box in photo.boxes if box.label.lower() == label], quick, close))
     small = [case for case in cases if _SMALL_FROM <= case.area <= _SMALL_UP_TO]

@@ -108,7 +108,7 @@ def street_report(captioner: Captioner, file: Path, images: Path | None) -> Figu
         return {name for name, target in targets.items() if Search(finder, target).photo(view, closer).found}
 
     searched = captioner.map(search, ((images or file.parent) / photo.image for photo in photos), closely=True)
-    found = [(photo, names) for photo, (_, names) in track_with(photos, searched, "Searching")]
+    found = list(track_with(photos, searched, "Searching"))
     return {"photos": len(photos), **_street_figures(found)}
 
 
