@@ -45,11 +45,18 @@ SIZE = (1920, 1080)
 
 
 def camera(box: Box, t: float) -> Window:
-    """It sways over the whole photo during the search, and then turns to the thing and closes in, still swaying."""
+    """It sways over the whole photo during the search, and then turns to the thing and closes in, still swaying.
+
+    The thing stays whole in the view.
+    """
     progress = float(np.interp(t, (SEARCH_S + 6, SEARCH_S + GUIDE_S), (0, 1)))
     side = 0.95 - 0.55 * progress
     across = 0.5 + (box.x - 0.5) * progress + 0.025 * math.sin(1.5 * t)
     down = 0.5 + (box.y - 0.5) * progress + 0.02 * math.sin(1.1 * t)
+    spare_across = max(side - box.width, 0) / 2
+    spare_down = max(side - box.height, 0) / 2
+    across = min(max(across, box.x - spare_across), box.x + spare_across)
+    down = min(max(down, box.y - spare_down), box.y + spare_down)
     return Window.around((across, down), side, side)
 
 
@@ -137,6 +144,7 @@ def main() -> None:
     ratios = []
     sides = []
     heights = []
+    shares = []
     for photo, box in found:
         answers = Answers(captioner, gendered=False)
         ratios.append(looks_per_search(answers, photo, box))
@@ -151,11 +159,14 @@ def main() -> None:
             heights.append(each.bearing is not None and each.bearing.height == truth.height)
         heard = [each.utterance.text for each in moments if each.utterance and each.utterance.text]
         guided = len(moments) - first
-        print(f"{box.label}: {sum(sides[len(sides) - guided :])} of {guided} frames.", *heard, flush=True)
+        right = sum(sides[len(sides) - guided :])
+        shares.append(right / max(guided, 1))
+        print(f"{box.label}: {right} of {guided} frames.", *heard, flush=True)
     print(
         f"Told within {SEARCH_S} s: {sum(map(math.isfinite, delays))} of {len(delays)}; median {median(delays):.1f} s"
     )
     print(f"Guided frames with the right clock direction: {np.mean(sides):.1%}; height: {np.mean(heights):.1%}")
+    print(f"The clock direction in the median video: {median(shares):.1%}")
     print(f"A search of a 1080p photo, in looks: median {median(ratios):.1f}, most {max(ratios):.1f}")
 
 

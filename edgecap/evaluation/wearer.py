@@ -19,11 +19,13 @@ from edgecap_runtime.model.lexicon import OWN_BODY
 from edgecap_runtime.model.vocabulary import tokenise
 from edgecap_runtime.scene.describe import Description, describe
 from edgecap_runtime.scene.find import Finder, Target
+from edgecap_runtime.scene.observation import FOUND_FROM
 from edgecap_runtime.scene.search import Search
 
 _SINGLE_THINGS = ("groceries", "clothes", "things")
 _NAMED_KINDS = (*_SINGLE_THINGS, "places")
 _SOUGHT_KINDS = ("groceries", "things")
+_PRECISION = 95  # in percent
 _IN_THE_STREET = {
     "stairs": {"stairs"},
     "a crossing": {"crosswalk", "pedestrian crossing"},
@@ -102,14 +104,20 @@ def street_report(captioner: Captioner, file: Path, images: Path | None) -> Figu
     photos = [photo for photo in read_json_lines(file, WearerPhoto) if photo.kind == "street"]
     finder, targets = _targets(captioner, list(_IN_THE_STREET))
 
-    def search(frame: Pixels) -> set[str]:
+    def search(frame: Pixels) -> dict[str, float]:
         view = captioner.look(frame)
         closer = cache(view.closer)
-        return {name for name, target in targets.items() if Search(finder, target).photo(view, closer).found}
+        return {name: Search(finder, target).photo(view, closer).score for name, target in targets.items()}
 
     searched = captioner.map(search, ((images or file.parent) / photo.image for photo in photos), closely=True)
-    found = list(track_with(photos, searched, "Searching"))
-    return {"photos": len(photos), **_street_figures(found)}
+    scored = list(track_with(photos, searched, "Searching"))
+
+    def figures_from(least: float) -> Figures:
+        return _street_figures([(photo, {name for name in each if each[name] >= least}) for photo, each in scored])
+
+    curve = map(figures_from, {score for _, each in scored for score in each.values()})
+    recalls = [each["street_recall"] or 0 for each in curve if (each["street_precision"] or 0) >= _PRECISION]
+    return {"photos": len(photos), **figures_from(FOUND_FROM), "street_recall_at_95": max(recalls, default=0)}
 
 
 def _street_figures(found: Sequence[tuple[WearerPhoto, set[str]]]) -> Figures:

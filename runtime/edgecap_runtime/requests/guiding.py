@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _FOLLOW_EVERY_S = 0.1
 _CHECK_EVERY_S = 1.5
-_MISSES_TO_LOSE = 2  # checks in a row. A hand may pass in front of the thing
+_MISSES_TO_LOSE = 3  # checks in a row. A hand may pass in front of the thing
 _MOVED_FOR_S = 0.2  # before a new direction is told
 _SEARCH_REST_S = 0.15
 _REMIND_EVERY_S = 15.0
@@ -196,8 +196,11 @@ def _search_step(sought: Sought) -> Steps[_Sight]:
 
 def _sight(phrase: str, may_download: bool, answers: "Answers", view: "View") -> _Sight:
     target = answers.target(phrase, may_download).result()
-    finding = answers.search(target).step(view, needs_box=True)
-    track = Track.start(view.frame, finding.box) if finding.found and finding.box else None
+    search = answers.search(target)
+    finding = search.step(view, needs_box=True)
+    track = None
+    if finding.found and finding.box:
+        track = Track.start(view.frame, search.recentred(view, finding.box) or finding.box)
     hint = questions.hint(view.quality.flaw) if view.quality.flaw else None
     return _Sight(finding, track, hint, safety.guide_refusal(tokenise(target.name), target.is_own))
 
@@ -207,4 +210,6 @@ def _check(
 ) -> tuple[Track | None, bool]:
     moved = track.moved_to(view.frame)
     search = answers.search(answers.target(phrase, may_download).result())
-    return moved, moved is not None and search.is_still_at(view, moved.box)
+    if moved and moved.is_in_view and (box := search.recentred(view, moved.box)):
+        return replace(moved, box=box), True
+    return moved, False

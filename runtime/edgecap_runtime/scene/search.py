@@ -130,9 +130,15 @@ class Search:
         self._unseen.clear()
         return finding
 
-    def is_still_at(self, view: View, box: Window) -> bool:
-        """Whether a thing that was found is where a tracker has put it."""
-        return self._is_candidate(self._look(view, view.closer, _crop_around(box)))
+    def recentred(self, view: View, box: Window) -> Window | None:
+        """The box of a thing that was found, moved to where a crop around it shows the thing. None if it has gone."""
+        crop = self._look(view, view.closer, _crop_around(box))
+        if not self._is_candidate(crop):
+            return None
+        if self.target.is_own or crop.score < LINGERING:  # the map may be of another thing
+            return box
+        middle = strongest_blob(self._map(crop.view) ** 2)[1].within(crop.window).middle
+        return Window.around(middle, box.right - box.left, box.bottom - box.top)
 
     def _is_candidate(self, sighting: _Sighting) -> bool:
         return self._is_recognised(sighting) or sighting.score >= self._calibration.candidate_from
