@@ -33,6 +33,7 @@ Report = Literal[
     "street",
     "held",
     "taught",
+    "people",
     "words",
     "sentences",
     "similarity",
@@ -40,7 +41,7 @@ Report = Literal[
 ]
 _OPTIONS_OF: dict[str, tuple[Report, ...]] = {
     "--save-results": ("captions",),
-    "--boxes": ("narrator", "find"),
+    "--boxes": ("narrator", "find", "people"),
     "--arrival": ("video",),
     "--checkpoint": ("captions", "narrator", "video"),
 }
@@ -67,7 +68,7 @@ def evaluate(
     """Score a model's captions, or measure what the wearer would hear."""
     from edgecap.data.boxes import boxes_of
     from edgecap.data.caption_sets import CaptionSet
-    from edgecap.evaluation import finding, narration, own_things, reading, retrieval, wearer
+    from edgecap.evaluation import counting, finding, narration, own_things, reading, retrieval, wearer
     from edgecap_runtime.model.captioner import MANY_PHOTOS, Captioner
 
     if checkpoint and (model or backend != "cpu"):
@@ -78,8 +79,8 @@ def evaluate(
     if save_results and (not save_results.parent.is_dir() or save_results.resolve() == data.resolve()):
         raise EdgecapError(f"Cannot save results as {save_results}.", "Name a new file in a folder that exists.")
 
-    if report == "find" and not boxes:
-        raise EdgecapError("--report find is judged by boxes.", "Name them with --boxes.")
+    if report in ("find", "people") and not boxes:
+        raise EdgecapError(f"--report {report} is judged by boxes.", "Name them with --boxes.")
 
     def captioner() -> "Captioner":
         if checkpoint:
@@ -127,10 +128,12 @@ def evaluate(
     elif report == "retrieval":
         chosen = photos()
         print_scores(retrieval.retrieval_report(captioner(), chosen), as_json)
-    elif report in ("narrator", "find"):
+    elif report in ("narrator", "find", "people"):
         found = boxes_of([boxes] if boxes else [], chosen := photos())
         if report == "find":
             figures = finding.finding_report(captioner(), chosen, found)
+        elif report == "people":
+            figures = counting.counting_report(captioner(), chosen, found)
         else:
             figures = narration.narration_report(captioner(), chosen, found)
         print_scores(figures, as_json)
@@ -179,6 +182,8 @@ def _print_transcript(captioner: "Captioner", video: Path, arrivals: list[float]
         print_json({"utterances": len(said), "delays_s": delays, "transcript": [each._asdict() for each in said]})
         return
     for each in said:
-        print(f"{each.t:7.1f}  {each.kind:<8}{each.text}{' (cut short)' * each.cut_short}")
+        remark = " (cut short)" if each.cut_short else ""
+        print(f"{each.t:7.1f}  {each.kind:<8}{each.text}{remark}")
     waits = ", ".join("never" if delay is None else f"{delay:+.1f} s" for delay in delays)
-    print(f"Utterances: {len(said)}." + f" Delay in mentioning each person: {waits}." * bool(delays))
+    of_people = f" Delay in mentioning each person: {waits}." if delays else ""
+    print(f"Utterances: {len(said)}.{of_people}")

@@ -5,6 +5,7 @@ looks agree, since the best of several scores alone is too often wrong.
 """
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -19,7 +20,7 @@ from edgecap_runtime.model.captioner import View
 from edgecap_runtime.model.heads.presence import side_at
 from edgecap_runtime.model.heads.windows import WHOLE, Window
 from edgecap_runtime.scene.blobs import strongest_blob
-from edgecap_runtime.scene.find import Finder, Target
+from edgecap_runtime.scene.find import Finder, Supervision, Target
 from edgecap_runtime.scene.observation import LINGERING, Finding
 
 Closer = Callable[[Window], View]
@@ -36,18 +37,33 @@ TILES = _grid(1 / 2, 3)
 CLOSE_TILES = _grid(_CLOSE_SIDE, 4)
 _TILES_FOR_A_PHOTO = 4  # with the whole view and the closer look, a search costs six looks at most
 _SPENT = 0.8  # the share of a cell's claim to a look that a tile centred on it uses up
-_CANDIDATE_FROM = 0.25  # a tile's score, from which it gets the closer look
 _MARGIN = 1.5  # a followed thing's crop is at least this many times its size
 
 # A taught thing is recognised only where it fills a look, so the search closes in on it twice.
 _LIKENESS_TO_CLOSE_IN = (0.1, 0.4)
 _MOST_OF_A_LOOK = 0.6  # the share of its side that the next look may keep
 _OWN_MARGIN = 1.2
+_FOLLOWED_WITHIN_S = 2.0
 
-# The weights of the logits of the whole view, the best tile and the closer look. They were chosen on validation
-# photos, near those of a logistic regression, with the intercept at which about 0.5% of absent things are found.
-_INTERCEPT = 1.43
+# Of the logits of the whole view, the best tile and the closer look. They are near those of a logistic regression.
 _WEIGHTS = (0.2, 0.5, 0.3)
+
+
+class _Calibration(NamedTuple):
+    candidate_from: float  # a tile's score, from which it gets the closer look
+    intercept: float  # at which about 0.5% of absent things are found in validation photos
+
+    def combined(self, *scores: float) -> float:
+        clipped = np.clip(scores, 1e-4, 1 - 1e-4)
+        logit = self.intercept + np.log(clipped / (1 - clipped)) @ _WEIGHTS
+        return 1 / (1 + math.exp(-logit))
+
+
+_CALIBRATIONS: dict[Supervision, _Calibration] = {
+    "boxes": _Calibration(0.25, 1.43),
+    "captions": _Calibration(0.25, 2.3),  # they leave out what is small, so its scores run low
+    "zero-shot": _Calibration(0.7, -0.75),  # a bare crop is a little like any small thing, so its scores run high
+}
 
 
 class _Sighting(NamedTuple):
@@ -68,6 +84,8 @@ class Search:
         self._general = target.kind if target.is_own else target
         self._own = finder.own if target.is_own else None
         self._recognised: Finding | None = None  # the taught thing, in the step before
+        self._recognised_at = -math.inf
+        self._calibration = _CALIBRATIONS[finder.supervision_of(self._general or target)]
         self._steps = 0
         self._looked_at = dict.fromkeys(TILES, -(len(TILES) ** 2))  # the step of each tile's last look
         self._unseen: set[Window] = set()  # since the view last changed
@@ -95,12 +113,15 @@ class Search:
         """
         finding = self._followed_own(view) or self._step(view, needs_box)
         self._recognised = finding if self._own and finding.found else None
+        self._recognised_at = time.monotonic()
         return finding
 
     def _followed_own(self, view: View) -> Finding | None:
         """A taught thing keeps its name for as long as a crop around it still shows it."""
         last = self._recognised
         if not (self._own and last and last.box) or view.quality.flaw:
+            return None
+        if time.monotonic() - self._recognised_at > _FOLLOWED_WITHIN_S:  # a look-alike may have taken its place
             return None
         window = last.box.grown(_OWN_MARGIN)
         crop = view.closer(window)
@@ -121,9 +142,7 @@ class Search:
         if followed:
             box, tile_score = followed
             crop = self._look(view, view.closer, _crop_around(box))
-            if (
-                self._is_recognised(crop) or crop.score >= _CANDIDATE_FROM
-            ):  # the tile's score must not outlive the thing
+            if self._is_candidate(crop):  # the tile's score must not outlive the thing
                 finding = self._weighed(whole, view, tile_score, crop, crop)
                 self._follow(finding, tile_score)
         if not (finding.found and finding.box):  # one of a taught thing's kind does not end the search for it
@@ -143,11 +162,20 @@ class Search:
         self._unseen.clear()
         return finding
 
-    def is_still_at(self, view: View, box: Window) -> bool:
-        """Whether a thing that was found is where a tracker has put it."""
+    def recentred(self, view: View, box: Window) -> Window | None:
+        """The box of a thing that was found, moved to where a crop around it shows the thing. None if it has gone."""
         if self._own:
-            return self._own.still_shows(self.target.name, view.closer(box.grown(_OWN_MARGIN)))
-        return self._look(view, view.closer, _crop_around(box)).score >= _CANDIDATE_FROM
+            return box if self._own.still_shows(self.target.name, view.closer(box.grown(_OWN_MARGIN))) else None
+        crop = self._look(view, view.closer, _crop_around(box))
+        if not self._is_candidate(crop):
+            return None
+        if crop.score < LINGERING:  # the map may be of another thing
+            return box
+        middle = strongest_blob(self._map(crop.view) ** 2)[1].within(crop.window).middle
+        return Window.around(middle, box.right - box.left, box.bottom - box.top)
+
+    def _is_candidate(self, sighting: _Sighting) -> bool:
+        return self._is_recognised(sighting) or sighting.score >= self._calibration.candidate_from
 
     def _is_worth_tiles(self, whole: Finding, view: View, needs_box: bool = False) -> bool:
         is_settled = whole.found and (whole.box or not needs_box)
@@ -196,7 +224,7 @@ class Search:
         nearer = self._closed_in(view, closer, tiles)
         if nearer and self._is_recognised(nearer[-1]):
             return self._placed(nearer[-1].finding, nearer[-1]), best.score
-        if best.score < _CANDIDATE_FROM:
+        if not self._is_candidate(best):
             return whole, best.score
         if len(nearer) == len(_LIKENESS_TO_CLOSE_IN):  # the looks are spent, and were of something like it
             return self._weighed(whole, view, best.score, nearer[0], nearer[0]), best.score
@@ -229,7 +257,8 @@ class Search:
         if self._is_recognised(close):
             return self._placed(close.finding, close)
         general = self._general_finding(whole, view)
-        combined = replace(general, score=max(general.score, _combined(general.score, tile_score, close.score)))
+        score = self._calibration.combined(general.score, tile_score, close.score)
+        combined = replace(general, score=max(general.score, score))
         if combined.found:
             combined = self._placed(combined, placing)
         if self.target.is_own:
@@ -261,12 +290,6 @@ class Search:
 def find_closely(finder: Finder, target: Target, view: View) -> Finding:
     """As `Finder.find`, with up to five more looks at the view's frame, or six for a taught thing."""
     return Search(finder, target).photo(view)
-
-
-def _combined(*scores: float) -> float:
-    clipped = np.clip(scores, 1e-4, 1 - 1e-4)
-    logit = _INTERCEPT + np.log(clipped / (1 - clipped)) @ _WEIGHTS
-    return 1 / (1 + math.exp(-logit))
 
 
 def _crop_around(box: Window) -> Window:

@@ -123,35 +123,26 @@ def _number_at(words: list[str], start: int) -> tuple[int, int]:
     return thousands + value, index
 
 
-# Names of the table. A view of one of these, or of a place, shows no thing to learn.
-_FITTINGS = ("stairs", "a sink", "a toilet", "a bath", "a shower")
-BLANK = ("a wall", "a floor", "a ceiling", "a surface", "the sky", "the ground")
-BACKGROUND = (*BLANK, "furniture", "bedding", "a building", "a window", "a rug", "curtains", *_FITTINGS)
-# A hand is seldom asked about these, though it is often beside them.
-SELDOM_HELD = (
-    *_FITTINGS,
-    "furniture",
-    "an appliance",
-    "a door",
-    "a window",
-    "a building",
-    "a workbench",
-    "a dish rack",
-    "a vehicle",
-    "a machine",
-    "a control panel",
-    "a tap",
-    "grass",
-    "gloves",
-    "rubber gloves",
-)
-# What hands hold most, with the narrower names of each.
-OFTEN_HELD = (
-    "a phone, a tablet, a remote control, keys, a wallet, glasses, a card, paper, a book, a pen, a pencil, scissors, "
-    "a cup, a bowl, a plate, a drinking glass, a jug, a tray, a knife, a fork, a spoon, chopsticks, a spatula, a pan, "
-    "a cooking pot, a bottle, a jar, a can, a carton, a tub, a tube, a box, a packet, a bag, a bucket, a basket, "
-    "a dishcloth, a sponge, a towel, a broom, a mop, an iron, a vacuum cleaner, a hair dryer, a kettle, a paintbrush, "
-    "a hammer, a screwdriver, a spanner, pliers, a drill, a trowel, a cable, a rope, planks, bricks, knitting, "
-    "a toothbrush, medicine, fruit, vegetables"
-).split(", ")
+def _names(listed: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in listed.split(","))
+
+
+# Names of the table, each of which stands for its narrower ones too.
+# A view of one of these, or of a place, shows no thing to learn.
+BLANK = _names("a wall, a floor, a ceiling, a surface, the sky, the ground")
+_FITTINGS = _names("furniture, a building, a window, stairs, a sink, a toilet, a bath, a shower")
+BACKGROUND = BLANK + _FITTINGS + _names("bedding, a rug, curtains")
 HAIR = "hair"  # the back of a head, at which no person may be seen
+# These are often beside a hand, or on it, and seldom in it.
+SELDOM_HELD = _FITTINGS + _names("""
+    an appliance, a door, a workbench, a dish rack, a vehicle, a machine, a control panel, a tap, grass, gloves,
+    rubber gloves
+""")
+OFTEN_HELD = _names("""
+    a phone, a tablet, a remote control, keys, a wallet, glasses, a card, paper, a book, a pen, a pencil, scissors,
+    a cup, a bowl, a plate, a drinking glass, a jug, a tray, a knife, a fork, a spoon, chopsticks, a spatula, a pan,
+    a cooking pot, a bottle, a jar, a can, a carton, a tub, a tube, a box, a packet, a bag, a bucket, a basket,
+    a dishcloth, a sponge, a towel, a broom, a mop, an iron, a vacuum cleaner, a hair dryer, a kettle, a paintbrush,
+    a hammer, a screwdriver, a spanner, pliers, a drill, a trowel, a cable, a rope, planks, bricks, knitting,
+    a toothbrush, medicine, fruit, vegetables
+""")
