@@ -166,7 +166,7 @@ def test_past_the_limit_a_new_name_is_refused_and_a_known_one_is_not(store, monk
         (unit(2, 1), Recognition("my milk", True)),
         (unit(2, 0, 1), Recognition("my cream", True)),
         (unit(2, 0.52, 0.48), Recognition("my milk", False)),  # between the two
-        (unit(2, 1, 0, 2), Recognition("my milk", False)),
+        (unit(2, 1, 0, 0.8), Recognition("my milk", False)),
         (unit(1, 0, 0, 2), None),
     ],
 )

@@ -18,11 +18,13 @@ from edgecap_runtime import Assistant, Captioner, EdgecapError, safety
 from edgecap_runtime.errors import DownloadNeededError, PhraseError
 from edgecap_runtime.intent import Action, Intent
 from edgecap_runtime.language.en import messages, thing_messages
+from edgecap_runtime.model.heads.windows import WHOLE
 from edgecap_runtime.narration.faults import Health
 from edgecap_runtime.reply import Reply
 from edgecap_runtime.requests import everyday
 from edgecap_runtime.requests.steps import Listen, Work
 from edgecap_runtime.requests.table import BUTTONS, TABLE
+from edgecap_runtime.scene.held import Label
 from edgecap_runtime.scene.observation import Finding, Observation, Pending, Query
 from edgecap_runtime.scene.own_things import Sample
 from edgecap_runtime.scene.questions import Held
@@ -118,7 +120,7 @@ def test_the_end_of_a_video_is_no_fault_and_its_last_frame_still_answers():
 def test_a_question_waits_for_its_own_view_says_what_was_understood_and_then_reads_the_label():
     narrator = new_narrator()
     assert request(narrator, 0, "holding", seen=DOG) is None
-    held = Held(Reply("answer", "A carton."), wants_label=True)
+    held = Held(Reply("answer", "A carton."), wants_label=True), None, Label(toy_photo("red"), WHOLE)
     assert hear(narrator, 0.1, answered(narrator, held)) is None  # until it has looked for a barcode
     assert hear(narrator, 0.1, None) == "What you are holding. A carton."
     assert hear(narrator, 0.2, CAT) is None

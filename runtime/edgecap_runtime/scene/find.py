@@ -182,16 +182,17 @@ class Finder:
         return Finding(target.name, score, where, box, main, target.is_hazard)
 
     def _find_own(self, target: Target, view: View) -> Finding:
-        sought = self.own.seek(target.name, view) if self.own else None
+        assert self.own
+        recognised, window, is_look_alike = self.own.seek(target.name, view)
         of_kind = self.find(target.kind, view) if target.kind else Finding(target.name)
         name = spoken_name(target.name)
-        if not sought:
-            return Finding(name, is_hazard=target.is_hazard, instead=of_kind if of_kind.found else None)
-        recognised, shown = sought
+        if not recognised:
+            instead = of_kind if of_kind.found else None
+            return Finding(name, is_hazard=target.is_hazard, instead=instead, is_look_alike=is_look_alike)
         score = 1.0 if recognised.is_sure else FOUND_FROM
-        if shown.window == WHOLE:  # the encoder has no probe
+        if window == WHOLE:  # it fills the view, or the encoder has no probe
             return Finding(name, score, of_kind.where, of_kind.box, target.name, target.is_hazard)
-        return Finding(name, score, side_at(shown.window.middle[0]), shown.window, target.name, target.is_hazard)
+        return Finding(name, score, side_at(window.middle[0]), window, target.name, target.is_hazard)
 
     def _probability(self, name: str, detections: Detections) -> float:
         if self._is_mistaken_for(name, detections):

@@ -27,6 +27,7 @@ class Finding:
     thing: str | None = None  # the main one, if the presence head knows it
     is_hazard: bool = True  # unless the thing is known to be harmless and the view was usable
     instead: "Finding | None" = None  # for a taught thing that was not recognised: one of its kind that is in view
+    is_look_alike: bool = False  # for a taught thing: what is in view looks like it, but bears other words
 
     @property
     def found(self) -> bool | None:

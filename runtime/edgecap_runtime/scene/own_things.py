@@ -11,6 +11,7 @@ from edgecap_runtime.language.en import messages, thing_messages
 from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.language.en.thing_names import BACKGROUND, BLANK, DEFINITE, HAIR, OWNERS
 from edgecap_runtime.model.backends import Floats
+from edgecap_runtime.model.heads.windows import Window
 from edgecap_runtime.model.lexicon import MONEY, PERSON
 from edgecap_runtime.model.vocabulary import tokenise
 from edgecap_runtime.scene.held import Label, Shown, closer_look, fit_of, locate, unit
@@ -39,6 +40,12 @@ class Sample(NamedTuple):
     refusal: str = ""
     label: Label | None = None  # for its words to be read. It is never stored
     words: Words = NO_WORDS
+
+
+class Sighted(NamedTuple):
+    recognition: Recognition | None
+    window: Window
+    is_look_alike: bool = False
 
 
 def teach(store: ThingStore, name: str, samples: Sequence[Sample], codes: Sequence[str] = ()) -> str:
@@ -165,21 +172,26 @@ class ThingRecogniser:
         if not self.names:
             return None
         shown = self.shown_in(view)
-        return self._judged(self.resemblance(shown, view), shown)
+        resemblance = self.resemblance(shown, view)
+        seen = self._words_for(resemblance, shown)
+        return None if seen is None else resemblance.given(seen)
 
-    def seek(self, name: str, view: "View") -> tuple[Recognition, Shown] | None:
+    def seek(self, name: str, view: "View") -> Sighted:
         """In one look, for a search, which chooses its own closer ones."""
         shown = self.locate(view)
         resemblance = self.resemblance(shown, view)
-        if all(each.name != name for each in resemblance.candidates):
-            return None
-        recognised = self._judged(resemblance, shown)
-        return (recognised, shown) if recognised and recognised.name == name else None
+        candidate = next((each for each in resemblance.candidates if each.name == name), None)
+        seen = self._words_for(resemblance, shown) if candidate else None
+        if not candidate or seen is None:
+            return Sighted(None, shown.window)
+        recognised = resemblance.given(seen)
+        if recognised and recognised.name == name:
+            return Sighted(recognised, shown.window)
+        return Sighted(None, shown.window, is_look_alike=compare(candidate.labels, seen) is Verdict.OTHER)
 
-    def _judged(self, resemblance: Resemblance, shown: Shown) -> Recognition | None:
-        """A thing that has words is not named if they cannot be checked."""
-        seen = self.words_on(shown.label) if resemblance.needs_words else NO_WORDS
-        return None if seen is None else resemblance.given(seen)
+    def _words_for(self, resemblance: Resemblance, shown: Shown) -> Words | None:
+        """None if they are needed and cannot be checked, when no name may be given."""
+        return self.words_on(shown.label) if resemblance.needs_words else NO_WORDS
 
     def still_shows(self, name: str, view: "View") -> bool:
         """For a thing that was recognised there a moment ago. Its words can only rule it out."""

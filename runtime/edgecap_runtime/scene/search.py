@@ -44,6 +44,7 @@ _LIKENESS_TO_CLOSE_IN = (0.1, 0.4)
 _MOST_OF_A_LOOK = 0.6  # the share of its side that the next look may keep
 _OWN_MARGIN = 1.2
 _FOLLOWED_WITHIN_S = 2.0
+_WARY_FOR_S = 30.0
 
 # Of the logits of the whole view, the best tile and the closer look. They are near those of a logistic regression.
 _WEIGHTS = (0.2, 0.5, 0.3)
@@ -85,6 +86,7 @@ class Search:
         self._own = finder.own if target.is_own else None
         self._recognised: Finding | None = None  # the taught thing, in the step before
         self._recognised_at = -math.inf
+        self._look_alike_at = -math.inf
         self._calibration = _CALIBRATIONS[finder.supervision_of(self._general or target)]
         self._steps = 0
         self._looked_at = dict.fromkeys(TILES, -(len(TILES) ** 2))  # the step of each tile's last look
@@ -99,7 +101,7 @@ class Search:
 
     def photo(self, view: View, closer: Closer | None = None) -> Finding:
         """`closer` stands in for the view's own, so that a caller can keep the looks."""
-        whole = self._finder.find(self.target, view)
+        whole = self._find(view)
         if not self._is_worth_tiles(whole, view):
             return whole
         closer = closer or view.closer
@@ -133,7 +135,7 @@ class Search:
         return replace(last, where=side_at(middle[0]), box=box)
 
     def _step(self, view: View, needs_box: bool) -> Finding:
-        whole = self._finder.find(self.target, view)
+        whole = self._find(view)
         followed = self._followed
         self._followed = None
         if not self._is_worth_tiles(whole, view, needs_box):
@@ -207,11 +209,17 @@ class Search:
         self._unseen.discard(tile)
         return tile
 
+    def _find(self, view: View) -> Finding:
+        finding = self._finder.find(self.target, view)
+        if finding.is_look_alike:
+            self._look_alike_at = time.monotonic()
+        return finding
+
     def _look(self, whole: View, closer: Closer, window: Window) -> _Sighting:
         view = closer(window)
         if view.quality.flaw == "blurred":  # it has been enlarged, and the frame itself is sharp enough
             view = replace(view, quality=whole.quality)
-        finding = self._finder.find(self.target, view)
+        finding = self._find(view)
         return _Sighting(window, view, finding, self._general_finding(finding, view).score)
 
     def _confirmed(
@@ -266,7 +274,12 @@ class Search:
         return combined
 
     def _is_recognised(self, sighting: _Sighting) -> bool:
-        """A taught thing has thresholds of its own, and needs no second look."""
+        """A taught thing has thresholds of its own, and needs no second look.
+
+        Near a look-alike its words must agree, since a tile may show a part of that one which has none.
+        """
+        if time.monotonic() - self._look_alike_at < _WARY_FOR_S:
+            return sighting.finding.is_sure
         return self.target.is_own and bool(sighting.finding.found)
 
     def _general_finding(self, finding: Finding, view: View) -> Finding:
