@@ -54,7 +54,7 @@ class _Calibration(NamedTuple):
 
 _CALIBRATIONS: dict[Supervision, _Calibration] = {
     "boxes": _Calibration(0.25, 1.43),
-    "captions": _Calibration(0.25, 2.3),  # they leave out what is small, so its scores run low
+    "captions": _Calibration(0.25, 1.9),  # they leave out what is small, so its scores run low
     "zero-shot": _Calibration(0.7, -0.75),  # a bare crop is a little like any small thing, so its scores run high
 }
 
