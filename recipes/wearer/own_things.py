@@ -2,9 +2,10 @@
 
     python recipes/wearer/own_things.py PHOTOS DATA MODEL...
 
-PHOTOS holds the photos of held.tsv, whose boxes around the held thing are model-labelled. DATA holds coco/ and
-wearer/. The probe also learns from COCO's training photos of one portable thing, and of rooms with none. The
-thresholds are percentiles of the similarity between different cartons, on their teaching photos alone.
+PHOTOS holds the photos of held.tsv, at most 320 pixels a side. Their boxes around the held thing are model-labelled.
+DATA holds coco/ and wearer/. The probe also learns from COCO's training photos of one portable thing, and of rooms with
+none. The thresholds are percentiles of the similarity between different cartons, on their teaching photos alone. Each
+MODEL is an INT8 bundle, as the wearer's is.
 """
 
 import csv

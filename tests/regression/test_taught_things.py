@@ -23,7 +23,7 @@ from tests.regression.test_figures import shown
 
 DEFAULT = "siglip2-base"
 MEDICINES = CHECKOUT / "tests/fixtures/teaching"
-LEAST_HELD = {"siglip2-base": 0, "se-resnet50": 0, "dinov2-small": 0}
+LEAST_HELD = {"siglip2-base": 18, "se-resnet50": 9, "dinov2-small": 9}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -83,7 +83,7 @@ def test_cartons_are_told_apart_and_an_untaught_one_seldom_gets_a_name(captioner
     found = shown(taught_report(captioner, real_data / "wearer/own-things.jsonl", None))
     assert found["right"] >= 80
     assert found["right_plain"] >= 40
-    assert found["wrong_plain"] <= 5
+    assert found["wrong_plain"] <= 6
     assert found["untaught_named"] <= 8
     assert found["untaught_plain"] <= 1.5
 

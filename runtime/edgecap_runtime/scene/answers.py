@@ -101,7 +101,10 @@ class Answers:
 
     def _described(self, view: View) -> Seen:
         if own := self._own and self._own.recognise(view):
-            return replace(self._seen(view, describe(view, own=own)), names_own=True)
+            seen = self._seen(view, describe(view, own=own))
+            # So that it is news even where its look-alike has just been described.
+            surely = {own.name: 1.0} if own.is_sure else {}
+            return replace(seen, probabilities=seen.probabilities | surely, names_own=True)
         if self._own and self._own.is_reading and not view.quality.flaw:
             # Once the thing had been described in other words, its name would be no news.
             return self._seen(view, describe_people(view.detections) or Description("silent"))

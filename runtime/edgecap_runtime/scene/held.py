@@ -85,7 +85,7 @@ class Shown:
 
 
 def unit(vector: Floats) -> Floats:
-    return vector / max(np.linalg.norm(vector), 1e-9)
+    return vector / max(float(np.linalg.norm(vector)), 1e-9)
 
 
 @cache
