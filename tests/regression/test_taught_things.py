@@ -94,7 +94,7 @@ def test_the_other_models_seldom_name_an_untaught_carton(name, exported, cartons
     (tmp_path / "some.jsonl").write_text("\n".join(map(json.dumps, cartons[::4])))
     found = shown(taught_report(Captioner.load(exported(name)[0], threads=1), tmp_path / "some.jsonl", None))
     assert found["untaught_named"] <= 8
-    assert found["right"] >= 50
+    assert found["right"] >= {"se-resnet50": 70, "dinov2-small": 52}[name]
 
 
 def test_warfarin_is_never_the_paracetamol(each_model):
@@ -136,7 +136,7 @@ def test_a_small_taught_thing_is_found_and_its_room_is_not_named(captioner, cart
         found["found"] += bool(find_closely(finder, target, view).found)
         found["absent"] += bool(find_closely(finder, target, captioner.look(room)).found)
     print(found, file=sys.stderr)
-    assert found["found"] >= 10
+    assert found["found"] >= 16
     assert found["absent"] == 0
 
 
@@ -151,7 +151,7 @@ def test_lessons_of_format_1_are_still_recognised_with_a_doubt_and_not_in_other_
     heard = [(each["name"], own.recognise(view)) for each in cartons for view in looks(captioner, each["test"])]
     right = sum(said == (name, False) for name, said in heard) / len(heard)
     print(right, file=sys.stderr)
-    assert right >= 0.7
+    assert right >= 0.8
     assert not any(said and said.is_sure for _, said in heard)
     scenes = [photo.path for photo in CaptionSet(real_data / "coco/test.json").photos("test")[::8]]
     assert not any(map(own.recognise, looks(captioner, scenes)))

@@ -148,10 +148,10 @@ def test_the_narrator_has_a_label_read_only_once_its_thing_is_in_view(own, bundl
     with running(bundle, "--camera", stream.url, "--mute") as (process, events):
         assert next(events)["text"].startswith("Too dark")
         (model,) = children_running("model_server", process.pid)
-        assert not children_running("on_demand", model)
+        assert not children_running("on_demand", model.pid)
         stream.edit = lambda _: noisy(ASPIRIN)
         assert next(events)["text"] == "My aspirin."
-        assert children_running("on_demand", model)
+        assert children_running("on_demand", model.pid)
 
 
 def test_a_look_alike_is_neither_narrated_nor_found_until_the_thing_itself_is_shown(own, bundle, stream):

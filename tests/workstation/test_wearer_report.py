@@ -1,8 +1,13 @@
 """The measures of `eval --report wearer`, on cases that are small enough to score by hand."""
 
+import json
+
+import cv2
 import pytest
 
 from edgecap.evaluation.wearer import Heard, WearerPhoto, naming_figures
+from edgecap_runtime.scene.thing_store import ThingStore
+from tests.helpers import in_process, json_lines, toy_photo
 
 
 def heard(text, names=(), kind="groceries", is_plain=True, **facts):
@@ -62,3 +67,13 @@ def test_the_figures_match_sums_done_by_hand():
 
 def test_a_measure_with_no_photos_has_no_figure():
     assert set(naming_figures([heard("a car", kind="street")]).values()) == {1, None}
+
+
+def test_the_taught_report_counts_a_twin_as_an_untaught_thing_that_is_named(bundle, tmp_path):
+    cv2.imwrite(str(tmp_path / "box.png"), toy_photo("red"))
+    lines = [json.dumps({"name": name, "teach": ["box.png"], "test": ["box.png"]}) for name in ("my tin", "my jar")]
+    (tmp_path / "things.jsonl").write_text("\n".join(lines))
+    options = "--report", "taught", "--data", tmp_path / "things.jsonl", "--model", bundle, "--threads", 1, "--json"
+    (figures,) = json_lines(in_process("eval", *options))
+    assert [figures[name] for name in ("right", "wrong", "right_plain", "untaught_named")] == [50, 50, 0, 100]
+    assert ThingStore().names() == []
