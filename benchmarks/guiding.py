@@ -1,6 +1,6 @@
 """Finding and guiding on videos that pan and zoom over photos, and what a search costs.
 
-python -m benchmarks.guiding small/test.jsonl [--live] [--model BUNDLE]
+python benchmarks/guiding.py small/test.jsonl [--live] [--model BUNDLE]
 
 Each video is of a small thing that is alone of its class, that may be touched, and that the search of the photo finds.
 The videos are played to the narrator on their own clock. With --live, the first is played by `edgecap run` instead.
@@ -21,8 +21,8 @@ from statistics import median
 import cv2
 import numpy as np
 import psutil
+from commands import EDGECAP, share_over
 
-from benchmarks.commands import EDGECAP, share_over
 from edgecap.bundles import find_bundle
 from edgecap.data.boxes import Box
 from edgecap.data.json_lines import read_json_lines

@@ -196,6 +196,11 @@ def _bare(words: Sequence[str]) -> Sequence[str]:
     return words[1:] if words and words[0] in known.DETERMINERS else words
 
 
+def bears_on_crossing(name: str) -> bool:
+    """Whether the wearer might step into a road on hearing of it."""
+    return any(each.street or each.signal for each in names.lineage(name))
+
+
 # What the wearer may be guided to.
 
 

@@ -8,6 +8,7 @@ import pytest
 from edgecap.data.boxes import boxes_of
 from edgecap.data.caption_sets import CaptionSet
 from edgecap.evaluation.correlation import area_under_curve
+from edgecap.evaluation.counting import counting_report
 from edgecap.evaluation.finding import finding_report
 from edgecap.evaluation.intervals import Scored
 from edgecap.evaluation.narration import narration_report, read_labels
@@ -28,6 +29,7 @@ LEAST_CIDER = {"siglip2-base": 116, "se-resnet50": 96, "dinov2-small": 103}
 LEAST_ON_VIZWIZ = {"siglip2-base": 54, "se-resnet50": 33, "dinov2-small": 41}
 LEAST_PLAIN = {"siglip2-base": 60, "se-resnet50": 45, "dinov2-small": 50}
 LEAST_SIDES_FOUND = {"siglip2-base": 85, "se-resnet50": 80, "dinov2-small": 82}
+LEAST_COUNTED_RIGHT = {"siglip2-base": 79, "se-resnet50": 67, "dinov2-small": 70}
 # The least and the most of each figure.
 WEARER = {
     "siglip2-base": (
@@ -130,6 +132,12 @@ def test_things_are_found_on_the_right_side(model, coco):
     assert found["precision"] >= 85
     assert found["recall"] >= 60
     assert found["side_right"] >= LEAST_SIDES_FOUND[model.name]
+
+
+def test_people_are_counted(model, coco):
+    found = shown(counting_report(model, *coco))
+    assert found["right"] >= LEAST_COUNTED_RIGHT[model.name]
+    assert found["plain_right"] >= 87
 
 
 def test_regions_name_what_is_there_from_left_to_right(model, coco):

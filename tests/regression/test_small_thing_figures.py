@@ -1,16 +1,17 @@
 """Small things, on real photos, with the default model. docs/model-card.md has the figures."""
 
 import sys
+import time
 from functools import cache
 
+import cv2
 import pytest
 
-from benchmarks import guiding
+from benchmarks import commands
 from edgecap.data.json_lines import read_json_lines
 from edgecap.evaluation.finding import BoxedPhoto, small_things_report
 from edgecap.evaluation.wearer import street_report
-from edgecap_runtime import Captioner, Finder, describe, read_photo
-from edgecap_runtime.scene.answers import Answers
+from edgecap_runtime import Captioner, Finder, describe, find_closely, read_photo
 from edgecap_runtime.scene.search import Search
 
 
@@ -34,12 +35,12 @@ def test_street_things_are_found(captioner, real_data, tmp_path):
     (tmp_path / "some.jsonl").write_text("\n".join(lines[::6]))
     found = street_report(captioner, tmp_path / "some.jsonl", real_data / "wearer")
     print(found, file=sys.stderr)
-    assert found["street_precision"] >= 0
-    assert found["street_recall"] >= 0
+    assert found["street_precision"] >= 86
+    assert found["street_recall"] >= 64
 
 
 def test_names_that_were_never_trained_on_are_not_found_in_bare_crops(captioner, real_data):
-    """With the calibration of trained names, nine of these are found. None is there, by model-labelling."""
+    """None of these is there, by model-labelling. With the calibration of trained names, many are found."""
     finder = Finder(captioner)
     targets = [finder.target(name) for name in ("keys", "a hearing aid", "a torch", "a walking stick")]
     found = 0
@@ -52,10 +53,16 @@ def test_names_that_were_never_trained_on_are_not_found_in_bare_crops(captioner,
 
 @pytest.mark.timing
 def test_a_search_of_a_1080p_photo_takes_the_time_of_seven_looks_at_most(captioner, real_data):
-    answers = Answers(captioner, gendered=False)
-    photo, box = next(guiding.cases(answers, real_data / "small/val.jsonl"))
-    ratios = sorted(guiding.looks_per_search(answers, photo, box) for _ in range(5))
-    assert 5 <= ratios[2] <= 7
+    frame = cv2.resize(read_photo(real_data / "wearer/photos/8b5a077b0c04.webp"), (1920, 1080))
+    finder = Finder(captioner)
+    target = finder.target("a giraffe")
+    jobs = {
+        "look": lambda _: captioner.look(frame),
+        "search": lambda _: find_closely(finder, target, captioner.look(frame)),
+    }
+    ms = commands.medians_ms(jobs, 5, time.process_time)
+    print(ms, file=sys.stderr)
+    assert 4 <= ms["search"] / ms["look"] <= 7
 
 
 def test_someone_in_the_roadway_is_not_put_on_the_sidewalk(captioner, real_data):

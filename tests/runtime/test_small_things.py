@@ -130,6 +130,17 @@ def test_a_name_that_was_never_trained_on_needs_surer_tiles():
     assert [find_closely(finder, target, view).found for target in targets] == [True, False]
 
 
+def test_a_crossing_that_only_the_tiles_show_is_never_told_plainly():
+    captioner = RedPatches()
+    captioner.lexicon = views.LEXICON
+    finder = Finder(captioner)
+    whole = replace(captioner.look(room()), detections=views.detections({}))
+    glimpse = replace(whole, detections=views.detections({"a crossing": 0.999, "a bench": 0.999}))
+    view = replace(whole, look=lambda crop: glimpse)
+    findings = [find_closely(finder, finder.target(name), view) for name in ("a crossing", "a bench")]
+    assert [(each.found, each.is_sure) for each in findings] == [(True, False), (True, True)]
+
+
 def test_a_still_view_has_each_tile_searched_once_and_then_the_model_rests():
     answers = Answers(RedPatches(), gendered=False)
     list(play(answers, [room()] * 15 * FPS, FPS, {0: Intent("", "find", "a cup")}))

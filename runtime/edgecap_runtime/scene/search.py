@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgecap_runtime import safety
 from edgecap_runtime.camera.frame_filter import has_changed, thumbnail_of
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.model.backends import Floats
@@ -36,6 +37,7 @@ TILES = _grid(1 / 2, 3)
 CLOSE_TILES = _grid(_CLOSE_SIDE, 4)
 _TILES_FOR_A_PHOTO = 4  # with the whole view and the closer look, a search costs six looks at most
 _SPENT = 0.8  # the share of a cell's claim to a look that a tile centred on it uses up
+_MOST_WHEN_HEDGED = 0.89  # just short of the score from which a find is told plainly
 _MARGIN = 1.5  # a followed thing's crop is at least this many times its size
 
 # Of the logits of the whole view, the best tile and the closer look. They are near those of a logistic regression.
@@ -200,6 +202,8 @@ class Search:
             return self._placed(close.finding, close)
         general = self._general_finding(whole, view)
         score = self._calibration.combined(general.score, tile_score, close.score)
+        if any(map(safety.bears_on_crossing, self.target.things)):  # any stripes pass for a crossing in a crop
+            score = min(score, _MOST_WHEN_HEDGED)
         combined = replace(general, score=max(general.score, score))
         if combined.found:
             combined = self._placed(combined, placing)
