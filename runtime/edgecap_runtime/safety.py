@@ -197,8 +197,8 @@ def _bare(words: Sequence[str]) -> Sequence[str]:
 
 
 def bears_on_crossing(name: str) -> bool:
-    """Whether the wearer might step into a road on hearing of it."""
-    return any(each.street or each.signal for each in names.lineage(name))
+    """Whether the wearer might step into a road on hearing of it. A model may have names that the table lacks."""
+    return name in names.entries() and any(each.street or each.signal for each in names.lineage(name))
 
 
 # What the wearer may be guided to.

@@ -131,6 +131,8 @@ class ModelClient(Worker):
                 self.frame_number = observation.frame_number
                 if isinstance(observation.seen.finding, Pending) or observation.seen.is_searching:
                     self._motion_gate.reset()
+                if self._answered.job:  # the owner will now ask for something else, so a look at once would be wasted
+                    started = time.monotonic()
         self._woken.wait(started + min(_POLL_S, self.interval_s or _POLL_S) - time.monotonic())
 
     def _infer(self, frame: Pixels) -> Seen:
