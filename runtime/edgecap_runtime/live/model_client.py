@@ -133,6 +133,8 @@ class ModelClient(Worker):
                 seen = observation.seen
                 if isinstance(seen.finding, Pending) or seen.is_searching or seen.is_reading:
                     self._motion_gate.reset()
+                if self._answered.job:  # the owner will now ask for something else, so a look at once would be wasted
+                    started = time.monotonic()
         self._woken.wait(started + min(_POLL_S, self.interval_s or _POLL_S) - time.monotonic())
 
     def _infer(self, frame: Pixels) -> Seen:
