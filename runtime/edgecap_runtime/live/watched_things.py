@@ -7,6 +7,7 @@ from collections import deque
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from edgecap_runtime.camera.frame_filter import has_changed, thumbnail_of
 from edgecap_runtime.camera.preprocess import Pixels
@@ -38,12 +39,20 @@ class _Watched:
     read_at: float | None = None
 
 
+class _Late(NamedTuple):
+    """A search's reading that outlasted its frame."""
+
+    thumbnail: Pixels  # of the label
+    reading: Future[Words]
+    begun_at: float
+
+
 class WatchedThings(ThingRecogniser):
     def __init__(self, captioner: Captioner) -> None:
         super().__init__(captioner)
         self._reader = OnDemand(READER.name, partial(READER.open, 1), _KEPT_S)
         self._watched: _Watched | None = None
-        self._sought: deque[tuple[Pixels, Future[Words]]] = deque(maxlen=_KEPT_LABELS)  # labels, as thumbnails
+        self._late: deque[_Late] = deque(maxlen=_KEPT_LABELS)
         self._sought_until = -math.inf  # for which the search goes on, to come back to a label that it left unread
         self._waits_until = -math.inf
 
@@ -94,16 +103,19 @@ class WatchedThings(ThingRecogniser):
         self._watched = None
 
     def words_on(self, label: Label) -> Words | None:
-        """For a search. Look-alikes may lie side by side, so a reading serves only for the same pixels."""
+        """For a search. Look-alikes may lie side by side, so a late reading serves only for the same pixels."""
+        now = time.monotonic()
         thumbnail = thumbnail_of(label.pixels)
-        reading = next((each for earlier, each in self._sought if not has_changed(thumbnail, earlier)), None)
+        recent = [each for each in self._late if now - each.begun_at < _DEADLINE_S]
+        reading = next((each.reading for each in recent if not has_changed(thumbnail, each.thumbnail)), None)
         if not reading:
-            if not all(each.done() for _, each in self._sought):
+            if not all(each.reading.done() for each in self._late):
                 return None
             reading = self._submit(label)
-            self._sought.append((thumbnail, reading))
-        if not wait([reading], max(self._waits_until - time.monotonic(), 0)).done:
-            self._sought_until = time.monotonic() + _DEADLINE_S
+            if not wait([reading], max(self._waits_until - now, 0)).done:
+                self._late.append(_Late(thumbnail, reading, now))
+                self._sought_until = now + _DEADLINE_S
+        if not reading.done():
             return None
         self._sought_until = -math.inf
         return _result(reading)
