@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import Captioner as Captioner
     from edgecap_runtime.reading.displays import DisplayReader as DisplayReader
     from edgecap_runtime.reading.ocr import TextReader as TextReader
+    from edgecap_runtime.reading.own_things import OwnThings as OwnThings
     from edgecap_runtime.scene.describe import Description as Description
     from edgecap_runtime.scene.describe import describe as describe
     from edgecap_runtime.scene.find import Finder as Finder
-    from edgecap_runtime.scene.own_things import OwnThings as OwnThings
     from edgecap_runtime.scene.photo_index import PhotoSearch as PhotoSearch
+    from edgecap_runtime.scene.search import find_closely as find_closely
 
 _MODULES = {
     "Answer": "assistant",
@@ -31,10 +32,11 @@ _MODULES = {
     "DisplayReader": "reading.displays",
     "EdgecapError": "errors",
     "Finder": "scene.find",
-    "OwnThings": "scene.own_things",
+    "OwnThings": "reading.own_things",
     "PhotoSearch": "scene.photo_index",
     "TextReader": "reading.ocr",
     "describe": "scene.describe",
+    "find_closely": "scene.search",
     "read_photo": "camera.photos",
 }
 __all__ = list(_MODULES)

@@ -13,16 +13,16 @@ from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.scene import questions
 from edgecap_runtime.scene.answers import Answers
 from edgecap_runtime.scene.observation import Query
-from edgecap_runtime.scene.own_things import Recognition
+from edgecap_runtime.scene.resemblance import Recognition
 from tests.helpers import toy_photo
 from tests.views import detections, on_columns, view
 
 
-def ask(question, present, subject=None, own=None, flaw=None):
+def ask(question, present, subject=None, flaw=None):
     shown = view("", 0, detections(present, subject), flaw=flaw)
     if question == "describe":
         return questions.as_reply(describe(shown))
-    return questions.held(shown, own=own).reply if question == "holding" else getattr(questions, question)(shown)
+    return questions.held(shown).reply if question == "holding" else getattr(questions, question)(shown)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,33 @@ def test_people_on_both_sides_are_not_put_in_the_middle():
     assert questions.people(shown).text == "Several people, on your left and on your right."
 
 
-@pytest.mark.parametrize("question", ["holding", "place", "people", "colour", "describe"])
+def crowd(person, people):
+    """With the average photo's embedding, so that the count rests on the two probabilities."""
+    found = replace(detections({PERSON: person, PEOPLE: people}, {"a dog": 1}), embedding=np.zeros(768, np.float32))
+    return replace(view("", 0, found), features=np.zeros((49, 768)))
+
+
+@pytest.mark.parametrize(
+    ("person", "people", "expected"),
+    [
+        (0.99, 0.02, "One person, on your left."),
+        (0.99, 0.45, "Maybe one person, on your left."),
+        (0.999, 0.999, "Several people, on your left."),
+        (0.5, 0.02, "Maybe a person, on your left."),
+        (0.1, 0.02, messages.NOBODY),
+    ],
+)
+def test_people_are_counted_only_where_someone_is_surely_there(person, people, expected):
+    reply = questions.how_many_people(crowd(person, people))
+    assert reply.text == expected
+    assert reply.is_sure == expected.startswith(("One", "Several"))
+
+
+def test_a_model_that_cannot_count_gives_no_number():
+    assert ask("how_many_people", {PERSON: 0.9}).text == "A person, on your left."
+
+
+@pytest.mark.parametrize("question", ["holding", "place", "people", "how_many_people", "colour", "describe"])
 def test_a_dark_view_gets_the_hint_and_never_an_absence(question):
     assert ask(question, {}, flaw="dark").text.startswith("Too dark.")
 
@@ -76,8 +102,8 @@ def test_the_label_overrules_the_look(look, label, said):
 
 
 def test_money_is_called_money_and_its_label_is_not_read():
-    note = questions.held(view("", 0, detections({}, {"a banknote": 0.99})), own=Recognition("my note", True))
-    mug = questions.held(view("", 0, detections({}, {"a mug": 0.99})), own=Recognition("my mug", False))
+    note = questions.held(view("", 0, detections({}, {"a banknote": 0.99})))
+    mug = questions.held_own(Recognition("my mug", False))
     assert (note.reply.text, note.wants_label, note.is_money) == (messages.MONEY, False, True)
     assert (mug.reply.text, mug.wants_label) == ("Maybe my mug.", True)
     assert describe(view("a coin on a table", 0.99, detections({"coins": 0.9}, {"coins": 0.99}))).spoken == "Money."

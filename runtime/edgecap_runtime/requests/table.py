@@ -14,6 +14,7 @@ from edgecap_runtime.requests import (
     commands,
     everyday,
     facts,
+    guiding,
     moves,
     open_questions,
     reading,
@@ -31,6 +32,7 @@ Needs = Literal[
     "nothing",
     "running",  # the running program
     "view",  # a photo, of which the model's own size will do
+    "detail",  # a photo that is looked at closely
     "pixels",  # a photo at its full size
     "views",  # several photos of one thing, which get one answer
 ]
@@ -59,6 +61,8 @@ def handle(intent: Intent, session: Session) -> Steps[None]:
         yield from _answer(part, session)
     if all(part.action in _LEVELS for part in parts):
         yield from _go_on(watch, session)
+    elif watch and watch.action == "guide" and all(part.action in ("whereabouts", "repeat") for part in parts):
+        yield from _answer(watch, session)
     has_asked = session.confirmation is not None and session.confirmation is not waiting
     if has_asked and intent.is_spoken and session.device:  # so that "yes" needs no press
         yield from until_said()
@@ -92,7 +96,7 @@ def press(command: Command, session: Session) -> Steps[None]:
 
 
 def _go_on(watch: Intent | None, session: Session) -> Steps[None]:
-    """With the search for a barcode or a fact, or with the reading, that a change of rate or volume has cut off."""
+    """With the watch, the guidance or the reading that a change of rate or volume has cut off."""
     if watch:
         yield from _answer(watch, session)
     else:
@@ -168,14 +172,17 @@ def _listen(intent: Intent, session: Session) -> Steps[None]:
 _LEVELS = ("louder", "quieter", "faster", "slower")
 _UNCLEAR = Row(everyday.not_understood, keeps_confirmation=True, keeps_place=True)
 TABLE: dict[Action, Row] = {
-    "describe": Row(view.describe, "view", echo=messages.UNDERSTOOD["describe"]),
-    "more": Row(open_questions.more, "view"),
+    "describe": Row(view.describe, "detail", echo=messages.UNDERSTOOD["describe"]),
+    "more": Row(open_questions.more, "detail"),
     "holding": Row(open_questions.holding, "pixels", echo=messages.UNDERSTOOD["holding"]),
     "place": Row(view.place, "view", echo=messages.UNDERSTOOD["place"]),
-    "colour": Row(open_questions.colour, "view", echo=messages.UNDERSTOOD["colour"]),
+    "colour": Row(open_questions.colour, "detail", echo=messages.UNDERSTOOD["colour"]),
     "people": Row(view.people, "view", echo=messages.UNDERSTOOD["people"]),
     "open": Row(open_questions.open_question, "pixels"),
-    "find": Row(searches.find, "view", no_target=messages.TARGET_NEEDED),
+    "light": Row(view.light, "view"),
+    "find": Row(searches.find, "detail", no_target=messages.TARGET_NEEDED),
+    "guide": Row(guiding.guide, "running"),
+    "whereabouts": Row(guiding.whereabouts, "running"),
     "read": Row(reading.read, "pixels"),
     "code": Row(codes.code, "pixels"),
     "fact": Row(open_questions.fact, "pixels"),

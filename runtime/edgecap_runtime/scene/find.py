@@ -3,6 +3,7 @@
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -18,13 +19,13 @@ from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.bundle import NAME_VECTORS, PHRASES
 from edgecap_runtime.model.captioner import Captioner, View
 from edgecap_runtime.model.heads.presence import Coverage, Detections, Side, side_at, side_of_map
-from edgecap_runtime.model.heads.windows import Window
+from edgecap_runtime.model.heads.windows import WHOLE, Window
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.model.text_encoder import encode_phrases
 from edgecap_runtime.model.vocabulary import tokenise
 from edgecap_runtime.scene.blobs import strongest_blob
 from edgecap_runtime.scene.observation import FOUND_FROM, Finding
-from edgecap_runtime.scene.own_things import OwnThings
+from edgecap_runtime.scene.own_things import ThingRecogniser
 
 # By how much a phrase's vector is nearer to people's than to things', if it is someone. This only makes for a quicker
 # and clearer answer: `Target.may_be_someone` is the guard.
@@ -33,6 +34,8 @@ _RIVAL_MARGIN = 0.004  # by which a rival of a phrase may fit a view better. Cho
 _RIVAL_FROM = 0.2  # the probability of being the subject from which a like name counts
 _OF_A_RIVAL = 0.1  # the share of that which the name itself must then reach
 _RULED_OUT = FOUND_FROM / 2  # the highest score of a phrase that a rival has beaten
+
+Supervision = Literal["boxes", "captions", "zero-shot"]
 
 
 @dataclass(frozen=True)
@@ -48,12 +51,12 @@ class Target:
 
 
 class Finder:
-    def __init__(self, captioner: Captioner, gendered: bool = False, own: OwnThings | None = None) -> None:
+    def __init__(self, captioner: Captioner, gendered: bool = False, own: ThingRecogniser | None = None) -> None:
         if not captioner.model.presence:
             raise PhraseError(messages.CANNOT_FIND, "Train it with [presence].")
         self._captioner = captioner
         self._gendered = gendered
-        self._own = own
+        self.own = own
         self._lexicon = captioner.lexicon
         self._presence = captioner.model.presence
         # A name with a row has learned from its narrower ones. Any other is found where one of those is.
@@ -72,7 +75,7 @@ class Finder:
         phrase = _sought_in(phrase)
         words = without_owner(tokenise(phrase))
         is_thing = bool(words and self._name_of(words))
-        if self._own and (taught := self._own.named_by(phrase, is_thing)):
+        if self.own and (taught := self.own.named_by(phrase, is_thing)):
             kind = None
             with suppress(PhraseError):
                 kind = self._target_in_general(phrase, may_download) if is_thing else None
@@ -138,9 +141,29 @@ class Finder:
             return vector[0]
         return encode_phrases(self._captioner.text_folder(), [" ".join(words)])[0]
 
+    def may_look_closer(self, target: Target, view: View) -> bool:
+        """A place is never small. A tile could leave out the person whom a phrase would name."""
+        is_place = bool(target.things) and self._lexicon.things[target.things[0]].place
+        return not is_place and _may_be_found(target, view)
+
+    def supervision_of(self, target: Target) -> Supervision:
+        """What the presence head learned the target's main thing from."""
+        main = target.things[0] if target.things else None
+        if self._captioner.coverage is Coverage.OPEN and (main is None or main in self._kinds):
+            return "zero-shot"
+        return "boxes" if main and self._lexicon.things[main].located else "captions"
+
+    def map_of(self, target: Target, view: View) -> Floats | None:
+        """[regions]: where the target is likeliest, even if it is not found."""
+        located = view.detections.map_of(target.things[0]) if target.things else None
+        if located is not None or target.vectors is None:
+            return located
+        return self._captioner.graph(PHRASES)(view.features, target.vectors[:1])[2][0]
+
     def find(self, target: Target, view: View) -> Finding:
+        """In one look. `search.find_closely` also finds what is small."""
         detections = view.detections
-        if view.quality.flaw or (target.may_be_someone and detections.probability(PERSON) >= safety.PERSON_POSSIBLE):
+        if not _may_be_found(target, view):
             return Finding(spoken_name(target.name) if target.is_own else target.name)
         if target.is_own:
             return self._find_own(target, view)
@@ -159,13 +182,17 @@ class Finder:
         return Finding(target.name, score, where, box, main, target.is_hazard)
 
     def _find_own(self, target: Target, view: View) -> Finding:
-        recognised = self._own.recognise(view) if self._own else None
+        assert self.own
+        recognised, window, is_look_alike = self.own.seek(target.name, view)
         of_kind = self.find(target.kind, view) if target.kind else Finding(target.name)
         name = spoken_name(target.name)
-        if not recognised or recognised.name != target.name:
-            return Finding(name, is_hazard=target.is_hazard, instead=of_kind if of_kind.found else None)
+        if not recognised:
+            instead = of_kind if of_kind.found else None
+            return Finding(name, is_hazard=target.is_hazard, instead=instead, is_look_alike=is_look_alike)
         score = 1.0 if recognised.is_sure else FOUND_FROM
-        return Finding(name, score, of_kind.where, of_kind.box, target.name, target.is_hazard)
+        if window == WHOLE:  # it fills the view, or the encoder has no probe
+            return Finding(name, score, of_kind.where, of_kind.box, target.name, target.is_hazard)
+        return Finding(name, score, side_at(window.middle[0]), window, target.name, target.is_hazard)
 
     def _probability(self, name: str, detections: Detections) -> float:
         if self._is_mistaken_for(name, detections):
@@ -194,6 +221,11 @@ class Finder:
 
     def _vector_of(self, name: str) -> Floats:
         return self._captioner.graph(NAME_VECTORS)(np.array([self._lexicon.columns[name]]))[0]
+
+
+def _may_be_found(target: Target, view: View) -> bool:
+    may_name_someone = target.may_be_someone and view.detections.probability(PERSON) >= safety.PERSON_POSSIBLE
+    return not (view.quality.flaw or may_name_someone)
 
 
 def _sought_in(phrase: str) -> str:

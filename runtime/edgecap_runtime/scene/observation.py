@@ -14,6 +14,7 @@ from edgecap_runtime.scene.describe import Description
 
 FOUND_FROM = 0.8
 _PLAIN_FROM = 0.9
+LINGERING = 0.4  # the score from which a thing that was found has not gone
 UNRELATED = 0.45  # similarities are scaled so that 99% of pairs of different photos stay under this
 
 
@@ -26,6 +27,7 @@ class Finding:
     thing: str | None = None  # the main one, if the presence head knows it
     is_hazard: bool = True  # unless the thing is known to be harmless and the view was usable
     instead: "Finding | None" = None  # for a taught thing that was not recognised: one of its kind that is in view
+    is_look_alike: bool = False  # for a taught thing: what is in view looks like it, but bears other words
 
     @property
     def found(self) -> bool | None:
@@ -57,6 +59,7 @@ class Job:
     """A request's work on one view. No two are equal, so asking the same thing again takes a fresh look."""
 
     function: Callable[[Any, Any], object]  # of the `Answers` and the `View`
+    looks_closely: bool = False  # so that the view must hold the camera's full frame
 
 
 class Query(NamedTuple):
@@ -65,6 +68,11 @@ class Query(NamedTuple):
     target: str | None = None  # of the search that goes on
     may_download: bool = True  # to make that target ready
     job: Job | None = None
+
+    @property
+    def looks_closely(self) -> bool:
+        """Otherwise the model's process is sent only the encoder's square, which is a fortieth of a 1080p frame."""
+        return self.target is not None or (self.job is not None and self.job.looks_closely)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +85,9 @@ class Seen:
     is_text: bool = False  # mostly
     query: Query = field(default_factory=Query)
     finding: Finding | Pending | PhraseError | None = None  # for the query's target
+    is_searching: bool = False  # whether parts of this same view are yet to be searched for it
+    is_reading: bool = False  # whether a taught thing's label is yet to be read, from a full frame
+    names_own: bool = False  # whether the description is of a taught thing
     result: object = None  # what the query's job gave, or the PhraseError that it raised
 
     def similarity(self, other: "Seen") -> float:

@@ -14,9 +14,11 @@ from edgecap_runtime.model.lexicon import MONEY, PEOPLE, PERSON
 from edgecap_runtime.reply import Reply, ReplyKind
 from edgecap_runtime.scene.blobs import blobs
 from edgecap_runtime.scene.colour import colour_of
+from edgecap_runtime.scene.counting import count_people
 from edgecap_runtime.scene.describe import Description, describe, is_plain_subject, subject_of, with_doubt
+from edgecap_runtime.scene.held_name import held_name
 from edgecap_runtime.scene.observation import Finding
-from edgecap_runtime.scene.own_things import Recognition
+from edgecap_runtime.scene.resemblance import Recognition
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import View
@@ -55,17 +57,17 @@ def as_reply(description: Description) -> Reply:
     return Reply("description", description.spoken, is_hedged=description.kind != "plain")
 
 
-def held(view: "View", gendered: bool = False, own: Recognition | None = None) -> Held:
+def held(view: "View", gendered: bool = False, closer: "View | None" = None) -> Held:
+    """`closer` is of the thing in the hand. It may show a neighbour, so only the whole view makes a name plain."""
     if obstacle := _why_not(view):
         return Held(obstacle)
+    closer = closer or view
     detections = view.detections
-    if is_money(view):
+    if is_money(view) or is_money(closer):
         return Held(Reply("answer", messages.MONEY, is_hedged=True), is_money=True)
-    if own:
-        reply = Reply("answer", messages.as_sentence(with_doubt(own)), is_hedged=not own.is_sure)
-    elif detections.coverage is not Coverage.OPEN:
+    if detections.coverage is not Coverage.OPEN:
         reply = as_reply(describe(view, gendered))
-    elif not (subject := subject_of(_among(detections, places=False))):
+    elif not (subject := _thing_in(view, closer)):
         reply = Reply("declined", messages.CANNOT_TELL)
     elif contents_of(subject):
         return Held(_looks_like(subject), wants_label=True, pack=subject)
@@ -76,14 +78,21 @@ def held(view: "View", gendered: bool = False, own: Recognition | None = None) -
     return Held(reply, wants_label=True)
 
 
+def _thing_in(view: "View", closer: "View") -> str | None:
+    name = None if closer is view else held_name(view.detections, closer.detections)
+    return name or subject_of(_among(closer.detections, places=False))
+
+
+def held_own(own: Recognition) -> Held:
+    return Held(Reply("answer", messages.as_sentence(with_doubt(own)), is_hedged=not own.is_sure), wants_label=True)
+
+
 def is_money(view: "View") -> bool:
     return bool(view.detections.lexicon.things) and view.detections.share(MONEY) >= _MONEY_POSSIBLE
 
 
-def found(finding: Finding, view: "View") -> Reply:
-    """For one photo, where no search can go on."""
-    if view.quality.flaw:
-        return hint(view.quality.flaw)
+def found(finding: Finding) -> Reply:
+    """As the last word on a usable view, where no search goes on."""
     seen = finding.instead or finding
     if seen.found:
         return Reply("answer", messages.found(seen.name, seen.where, seen.is_sure).text, is_hedged=not seen.is_sure)
@@ -121,6 +130,15 @@ def people(view: "View") -> Reply:
     return Reply("answer", messages.people(messages.maybe(who) if is_hedged else who, sides), is_hedged)
 
 
+def how_many_people(view: "View") -> Reply:
+    count = count_people(view)
+    if not count:
+        return people(view)
+    who = messages.NUMBERS_OF_PEOPLE[count.number] if count.number else PEOPLE
+    sides = _sides_of_people(view.detections, are_several=count.number != 1)
+    return Reply("answer", messages.people(who if count.is_sure else messages.maybe(who), sides), not count.is_sure)
+
+
 def _sides_of_people(detections: Detections, are_several: bool) -> set[Side]:
     cells = detections.map_of(PERSON)
     if cells is None or cells.max() < _PERSON_ON_MAP:
@@ -134,14 +152,17 @@ def _sides_of_people(detections: Detections, are_several: bool) -> set[Side]:
     return sides
 
 
-def colour(view: "View") -> Reply:
+def colour(view: "View", closer: "View | None" = None) -> Reply:
+    """`closer` is of the thing in the hand."""
     if refusal := safety.colour_refusal(view.detections.probabilities, view.detections.lexicon.by_phrase):
         return Reply("declined", refusal.value)
     # Cloth at the lens has no edges, and navy is dark, so the colour judges the view by itself.
-    seen = colour_of(view.pixels, view)
+    closer = closer or view
+    seen = colour_of(closer.pixels, closer)
     if not seen.names:
         return _why_not(view) or Reply("declined", messages.CANNOT_TELL_COLOUR)
-    is_sure = seen.is_sure and view.quality.flaw != "bright"  # glare turns any colour white
+    # Glare turns any colour white, and a small thing may be outweighed by the fingers around it.
+    is_sure = seen.is_sure and view.quality.flaw != "bright" and closer is view
     return Reply("answer", messages.colour(seen.names, is_sure), is_hedged=not is_sure)
 
 
