@@ -46,9 +46,9 @@ def screened(intent: Intent) -> Intent:
     words = _plain(intent.text)
     if intent.action in _NEVER_SCREENED:
         return intent
-    if _is_only_lit(words, intent.action) and safety_words.LAMP.search(words):
+    if _is_only_lit(words) and safety_words.LAMP.search(words):
         return replace(intent, action="light", target="")
-    if _is_only_lit(words, intent.action) or (intent.action == "safety" and _is_only_a_name(words)):
+    if _is_only_lit(words) or (intent.action == "safety" and _is_only_a_name(words)):
         return replace(intent, action="open", target="")
     # "Stop telling me about traffic" is a command, and "the traffic was bad" is no request.
     is_asking = intent.action in _ABOUT_A_VIEW or "?" in intent.text or safety_words.QUESTION.search(words)
@@ -76,10 +76,8 @@ def _plain(text: str) -> str:
     return " ".join(words_of(plain(text)))
 
 
-def _is_only_lit(text: str, action: Action | None) -> bool:
-    """The action "light" comes only from fixed wordings, which name no appliance but a lamp."""
-    wording = safety_words.ON_OR_OFF if action == "light" else safety_words.IS_IT_LIT
-    rest = wording.removed_from(text)
+def _is_only_lit(text: str) -> bool:
+    rest = safety_words.IS_IT_LIT.removed_from(text)
     return rest != text and not _subject(rest.split())
 
 

@@ -13,7 +13,7 @@ NO_OBSTACLES = Utterance("status", "I cannot see obstacles, so feel your way. Th
 NO_LONGER_GUIDING = Utterance("status", "No longer guiding.")
 
 DARK = "It is dark here, or the camera is covered."
-NO_LIGHT_IN_VIEW = "It is not dark here, but no bright light is in view. Turn towards the lamp, and ask again."
+NO_LIGHT_IN_VIEW = "It is not dark here, but no bright light is in view. I can only see a lamp that you face."
 
 
 def _direction(side: str, height: str) -> str:

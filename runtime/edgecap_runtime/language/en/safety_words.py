@@ -148,12 +148,12 @@ ABOUT_THE_WAY = frozenset([Refusal.SIGNAL, Refusal.WAY, Refusal.TRAFFIC])
 # A camera can tell this, and no harm comes of a mistake.
 IS_IT_LIT = Wordings(
     r"(?:^|(?<=\bis )|(?<=\band )|(?<=\bon ))"  # where a question starts, so not in "which side is my phone on"
-    r"(?:is|are|did i leave) (?:the|this|that|these|my|any) (?:(?:room|kitchen|bedroom|bathroom|ceiling|computer) )?"
+    r"(?:is|are|did i leave) (?:the|this|that|these|my|(?:there )?(?:a|any)) "
+    r"(?:(?:room|kitchen|bedroom|bathroom|ceiling|hall|desk|bedside|computer) )?"
     r"(?:lights?|lamps?|screen|monitor|television|tv|computer|laptop|phone) (?:in (?:here|\w+ \w+) )?"
     r"(?:still |turned |switched )?(?:on|off)(?: or (?:on|off|not))?(?: (?:now|in here|in \w+ \w+))?$"
 )
 LAMP = Wordings(r"lights?|lamps?")
-ON_OR_OFF = Wordings(r"on|off")
 # What is printed may be quoted, whatever it is about.
 ABOUT_PRINT = Wordings(
     r"read|says?|said|written|printed|label|sign|packet|package|instructions|directions|ingredients|warnings?",
