@@ -20,6 +20,7 @@ from statistics import median
 
 import cv2
 import numpy as np
+import numpy as np
 import psutil
 from commands import EDGECAP, share_over
 
@@ -61,9 +62,9 @@ def camera(box: Box, t: float) -> Window:
 
 
 def frames(photo: Pixels, box: Box, seconds: float) -> Iterator[Pixels]:
-    large = cv2.resize(photo, SIZE, interpolation=cv2.INTER_CUBIC)
+    large = np.asarray(cv2.resize(photo, SIZE, interpolation=cv2.INTER_CUBIC), np.uint8)
     for index in range(round(seconds * FPS)):
-        yield cv2.resize(camera(box, index / FPS).crop(large), SIZE)
+        yield np.asarray(cv2.resize(camera(box, index / FPS).crop(large), SIZE), np.uint8)
 
 
 def true_bearing(box: Box, t: float) -> Bearing:
@@ -89,7 +90,7 @@ def cases(answers: Answers, file: Path) -> Iterator[tuple[Pixels, Box]]:
 
 def looks_per_search(answers: Answers, photo: Pixels, box: Box) -> float:
     """By processor time, for a 1080p frame."""
-    frame = cv2.resize(photo, SIZE)
+    frame = np.asarray(cv2.resize(photo, SIZE), np.uint8)
     started = time.process_time()
     view = answers.captioner.look(frame)
     looked = time.process_time()

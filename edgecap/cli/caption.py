@@ -54,7 +54,8 @@ def caption(
             image.save(path)
 
     captioner = (photos := PhotoList(paths)).load(model, threads, backend, beam)
-    own, describer = open_own_things(captioner), RegionDescriber(captioner, gendered) if regions or draw else None
+    own = open_own_things(captioner)
+    describer = RegionDescriber(captioner, gendered) if regions or draw else None
 
     def work(frame: "Pixels") -> tuple["Pixels", "Caption", str, "Description | None"]:
         result = captioner.caption(frame)

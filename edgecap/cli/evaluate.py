@@ -90,7 +90,8 @@ def evaluate(
             from edgecap.models.backend import load_torch_captioner
 
             return load_torch_captioner(folder, beam or DEFAULT_BEAM, threads)
-        bundle, count = find_bundle(model), 1 if report in ("video", "questions") else MANY_PHOTOS
+        bundle = find_bundle(model)
+        count = 1 if report in ("video", "questions") else MANY_PHOTOS
         return Captioner.load(bundle, beam=beam or DEFAULT_BEAM, threads=threads, backend=backend, photos=count)
 
     def photos() -> Sequence["CaptionedPhoto"]:

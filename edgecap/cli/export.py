@@ -67,7 +67,8 @@ def export(
         raise EdgecapError("An accuracy budget needs all of --int8, --max-drop POINTS and --data CAPTIONS.")
     if fp16 and target == "cpu":
         raise EdgecapError("A CPU gains nothing from --fp16.", "Use --int8, --fp32 or --target tensorrt.")
-    source, folder = find_checkpoint(checkpoint), output or default_bundle_folder()
+    source = find_checkpoint(checkpoint)
+    folder = output or default_bundle_folder()
     has_gpu = target != "cpu" and gpu.is_usable()
     from edgecap.data.caption_sets import CaptionSet
     from edgecap.evaluation.scores import check_can_score

@@ -45,7 +45,8 @@ class PhotoList:
         from edgecap.bundles import find_bundle
         from edgecap_runtime.model.captioner import Captioner
 
-        bundle, count = find_bundle(model), len(self.paths) if side_by_side else 1
+        bundle = find_bundle(model)
+        count = len(self.paths) if side_by_side else 1
         return Captioner.load(bundle, beam=beam or DEFAULT_BEAM, threads=threads, backend=backend, photos=count)
 
     def map(

@@ -23,7 +23,8 @@ from edgecap_runtime.system.storage import sha256_of, write_file
 
 _FRAME_INTERVAL_S = 0.5
 _BATCH_PHOTOS = 32
-_YES, _NO = ("yes", "true", "1"), ("", "no", "false", "0")
+_YES = ("yes", "true", "1")
+_NO = ("", "no", "false", "0")
 
 
 def locate(path: Path) -> Path:
@@ -95,7 +96,9 @@ def save_frames(video: Path, captions: Path) -> tuple[Path, list[Path]]:
     if not folder.exists():
         draft = folder.with_name(f".{folder.name}.draft")
         shutil.rmtree(draft, ignore_errors=True)
-        views, due_s, is_readable = Deduplicator(), 0.0, False
+        views = Deduplicator()
+        due_s = 0.0
+        is_readable = False
         for pixels, time_s in source.timed_frames():
             is_readable = True
             if time_s >= due_s and assess(pixels).flaw is None:

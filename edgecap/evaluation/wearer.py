@@ -77,7 +77,8 @@ def wearer_report(captioner: Captioner, file: Path, images: Path | None) -> Figu
     photos = read_json_lines(file, WearerPhoto)
     sought = {photo.names[0]: photo.kind for photo in photos if photo.kind in _SOUGHT_KINDS and photo.names}
     finder, targets = _targets(captioner, [*sought, *_IN_THE_STREET])
-    heard, found = [], []
+    heard = []
+    found = []
 
     def speak(frame: Pixels) -> tuple[View, Description]:
         return (view := captioner.look(frame)), describe(view)
@@ -152,7 +153,8 @@ def naming_figures(heard: Sequence[Heard]) -> Figures:
 
 def _targets(captioner: Captioner, phrases: Sequence[str]) -> tuple[Finder, dict[str, Target]]:
     """A phrase that is refused counts as never found."""
-    finder, targets = Finder(captioner), {}
+    finder = Finder(captioner)
+    targets = {}
     for phrase in phrases:
         try:
             targets[phrase] = finder.target(phrase)

@@ -104,7 +104,10 @@ def export(
     files = {bundle.ENCODER: encoder, bundle.DECODER_STEP: step}
     for head in model.heads.values():
         files |= _head_graphs(writer, head, torch.from_numpy(backend.features()), cpu_precision)
-    for_gpu, gpu_files, build_s, fp16_peak = None, {}, {}, 0.0
+    for_gpu = None
+    gpu_files = {}
+    build_s = {}
+    fp16_peak = 0.0
     if tensorrt:
         if precision == "int8" and not writer.int8_parts(for_tensorrt=True):
             precision = "fp16"

@@ -66,7 +66,8 @@ class CaptionerGraphs:
         if for_tensorrt:
             step = with_plain_division(step)
         if for_tensorrt and precision != "fp32":
-            start, step = to_fp16(start), to_fp16(step, _FP32_INPUTS)
+            start = to_fp16(start)
+            step = to_fp16(step, _FP32_INPUTS)
         elif precision == "int8":
             start = to_int8(start, lambda _: "decoder.init_state" not in float_parts)
             step = to_int8(step, lambda module: _part_of_step(module) not in float_parts)
@@ -95,7 +96,8 @@ class CaptionerGraphs:
         return to_int8(traced, lambda module: f"{module}.".startswith(parts), encoder.per_token_int8)
 
     def _traced_encoder(self, merging: Merging) -> onnx.ModelProto:
-        encoder, size = self._model.encoder.traceable(), self._model.config.image_size
+        encoder = self._model.encoder.traceable()
+        size = self._model.config.image_size
         example = {"pixels": self._model.example_features().new_zeros((1, size, size, 3), dtype=torch.uint8)}
         forward = encoder if merging == "none" else partial(encoder, merging=merging)
         return trace(encoder, Graph(lambda pixels: {name: each[0] for name, each in forward(pixels).items()}, example))
@@ -153,7 +155,8 @@ def append_graph(model: onnx.ModelProto, other: onnx.ModelProto, prefix: str, pu
         model.graph.node.append(original)
         node = model.graph.node[-1]
         node.name = prefix + node.name
-        node.input[:], node.output[:] = map(renamed, original.input), map(renamed, original.output)
+        node.input[:] = map(renamed, original.input)
+        node.output[:] = map(renamed, original.output)
 
 
 class Int8Features:
@@ -163,10 +166,13 @@ class Int8Features:
     """
 
     def __init__(self, model: CaptionModel) -> None:
-        self._model, self._lock, encoder = model, threading.Lock(), model.encoder
+        self._model = model
+        self._lock = threading.Lock()
+        encoder = model.encoder
         self._session: InferenceSession | None = None
         self.scale, self.zero_point = uint8_grid(*model.calibration.ranges[FEATURES])
-        self.image_size, self.shape = model.config.image_size, (encoder.grid**2, encoder.feature_width)
+        self.image_size = model.config.image_size
+        self.shape = (encoder.grid**2, encoder.feature_width)
         facts = [version("edgecap"), model.config.encoder, model.trunk_sha256, self.image_size, model.calibration]
         facts += [SCHEDULES["light"]] * encoder.merges_tokens
         digest = hashlib.sha256(msgspec.json.encode(facts))

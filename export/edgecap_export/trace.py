@@ -13,13 +13,15 @@ from torch import Tensor, nn
 from edgecap.models.graph import Graph
 
 # TensorRT 10.3 reads no later opset, and onnxruntime 1.23, the last for a Jetson's Python 3.10, no IR past 11.
-OPSET, IR_VERSION = 20, 9
+OPSET = 20
+IR_VERSION = 9
 
 
 class _Traced(nn.Module):
     def __init__(self, module: nn.Module, graph: Graph) -> None:
         super().__init__()
-        self.root, self._graph = module, graph
+        self.root = module
+        self._graph = graph
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         return tuple(self._graph.function(*inputs).values())

@@ -21,7 +21,8 @@ class Reply:
     text: str  # as it would be written, with its figures in digits
     is_hedged: bool = False
     spoken: tuple[Utterance, ...] = ()  # where it is not simply `text`, said in one breath
-    source: Literal["own", "model", "server"] = "own"  # our own heads and print, or a vision-language model
+    # Our own heads and print, what the wearer taught, or a vision-language model.
+    source: Literal["own", "taught", "model", "server"] = "own"
 
     @property
     def answers(self) -> bool:

@@ -44,7 +44,9 @@ class Mlp(nn.Module):
     def __init__(self, width: int, gelu: str) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width, _NORM_EPSILON)
-        self.fc1, self.gelu, self.fc2 = nn.Linear(width, 4 * width), nn.GELU(gelu), nn.Linear(4 * width, width)
+        self.fc1 = nn.Linear(width, 4 * width)
+        self.gelu = nn.GELU(gelu)
+        self.fc2 = nn.Linear(4 * width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.fc2(self.gelu(self.fc1(self.norm(x))))
@@ -65,7 +67,8 @@ class TransformerBlock(nn.Module):
 
     def forward(self, x: Tensor, log_sizes: Tensor | None = None) -> Tensor:  # [photos, tokens, width]
         """A merged token draws the attention of all its patches, by `log_sizes`, [photos, 1, tokens]."""
-        (photos, tokens, width), normed = x.shape, self.norm(x)
+        (photos, tokens, width) = x.shape
+        normed = self.norm(x)
 
         def by_head(linear: nn.Linear) -> Tensor:
             # Heads and photos share one axis, which ONNX Runtime's matrix product reads in place, with no copy.
@@ -123,11 +126,16 @@ class VisionTransformer(Encoder):
 
     def __init__(self, config: ModelConfig, blocks: nn.Sequential) -> None:
         super().__init__(config)
-        width, patch = config.trunk_width, self.region_pixels // 2
-        self.feature_width, self.whole_width, self.patch, self.side = 2 * width, width, patch, 2 * self.grid
+        width = config.trunk_width
+        patch = self.region_pixels // 2
+        self.feature_width = 2 * width
+        self.whole_width = width
+        self.patch = patch
+        self.side = 2 * self.grid
         self.stem = nn.Linear(3 * patch**2, width)  # patches do not overlap, so their convolution is a matrix product
         self.position = nn.Parameter(torch.zeros(self.side**2, width))
-        self.blocks, self.norm = blocks, nn.LayerNorm(width, _NORM_EPSILON)
+        self.blocks = blocks
+        self.norm = nn.LayerNorm(width, _NORM_EPSILON)
 
     def parts(self) -> list[str]:
         return ["stem", *(f"blocks.{index}" for index in range(len(self.blocks)))]
@@ -185,7 +193,9 @@ class AttentionPool(nn.Module):
         super().__init__()
         self.heads = max(1, width // _HEAD_WIDTH)
         self.scores = nn.Linear(width, self.heads, bias=False)
-        self.values, self.proj, self.mlp = nn.Linear(width, width), nn.Linear(width, width), Mlp(width, "tanh")
+        self.values = nn.Linear(width, width)
+        self.proj = nn.Linear(width, width)
+        self.mlp = Mlp(width, "tanh")
 
     def forward(self, x: Tensor) -> Tensor:  # [photos, patches, width] to [photos, 1, width]
         means = self.scores(x).mT.softmax(dim=2) @ x  # [photos, heads, width]: a mean commutes with `values`
@@ -221,7 +231,8 @@ class Siglip2(VisionTransformer):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config, siglip_blocks(config.trunk_blocks[0], config.trunk_width))
-        self.pool, self.embedding_width = AttentionPool(config.trunk_width), config.trunk_width
+        self.pool = AttentionPool(config.trunk_width)
+        self.embedding_width = config.trunk_width
         # A few channels are tens of times larger than the rest, which would cost the others their 8 bits.
         self.register_buffer("feature_mean", torch.zeros(self.feature_width))
         self.register_buffer("feature_std", torch.ones(self.feature_width))

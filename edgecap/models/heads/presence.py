@@ -49,14 +49,16 @@ class Scores(NamedTuple):
 
 
 class PresenceHead(Head):
-    name, config_type = "presence", PresenceConfig
+    name = "presence"
+    config_type = PresenceConfig
     config: PresenceConfig
     centre: Tensor
     held_prior: Tensor
 
     def __init__(self, config: PresenceConfig, encoder: Encoder, vocabulary: Vocabulary) -> None:
         super().__init__(config, encoder, vocabulary)
-        rows, width = len(config.things), config.width
+        rows = len(config.things)
+        width = config.width
         self.project = nn.Linear(encoder.feature_width, width)
         self.surroundings = nn.Linear(width, width, bias=False)
         self.norm = nn.LayerNorm(width)
@@ -65,9 +67,11 @@ class PresenceHead(Head):
         # How often one caption names a thing that is there, as a logit. Only training uses it.
         self.mention_rate = nn.Parameter(torch.zeros(rows))
         self.register_buffer("centre", torch.zeros(encoder.feature_width))  # the average photo's mean feature
-        self.feature_dropout, self.dropout = ChannelDropout(0.2), nn.Dropout(0.1)
+        self.feature_dropout = ChannelDropout(0.2)
+        self.dropout = nn.Dropout(0.1)
         nn.init.constant_(self.locate.bias, _FIRST_BIAS)
-        self.things, self.open = config.things, None
+        self.things = config.things
+        self.open = None
         if config.open_vocabulary:
             table = standard_lexicon().things
             own = {each.name: replace(table.get(each.name, each), located=each.located) for each in config.things}

@@ -18,13 +18,18 @@ from edgecap_runtime.settings import CameraSettings
 from edgecap_runtime.system.worker import Worker
 from edgecap_runtime.utterance import Utterance
 
-_FPS, _WIDTH, _LINE_HEIGHT, _LINES, _LINE_LENGTH = 10, 640, 22, 4, 68
+_FPS = 10
+_WIDTH = 640
+_LINE_HEIGHT = 22
+_LINES = 4
+_LINE_LENGTH = 68
 _BITS_PER_S = 2_000_000
 # A plain MP4 is unreadable without the index at its end. This one is written a second at a time, each with its own
 # index, and becomes a plain one when it is closed.
 _SURVIVES_A_KILL = {"movflags": "hybrid_fragmented", "frag_duration": "1000000", "flush_packets": "1"}
 _COLOURS = {"fault": (255, 90, 90), "hint": (255, 210, 80)}
-_SPEAKING, _SAID = (255, 255, 255), (140, 140, 140)
+_SPEAKING = (255, 255, 255)
+_SAID = (140, 140, 140)
 
 
 def check_not_the_source(path: Path, video: Path | None, camera: CameraSettings) -> None:
@@ -46,7 +51,9 @@ class Annotator(Worker):
 
     def __init__(self, path: Path, capture: Capture, is_speaking: Callable[[], bool]) -> None:
         super().__init__()
-        self._path, self._capture, self._is_speaking = path, capture, is_speaking
+        self._path = path
+        self._capture = capture
+        self._is_speaking = is_speaking
         self._said: tuple[Utterance, float] | None = None
 
     def show(self, utterance: Utterance, t: float) -> None:
@@ -85,7 +92,8 @@ class Annotator(Worker):
 
     def _banner(self, t: float) -> Pixels:
         banner = Image.new("RGB", (_WIDTH, _LINES * _LINE_HEIGHT))
-        draw, font = ImageDraw.Draw(banner), ImageFont.load_default(_LINE_HEIGHT - 5)
+        draw = ImageDraw.Draw(banner)
+        font = ImageFont.load_default(_LINE_HEIGHT - 5)
         draw.text((_WIDTH - 6, 1), f"{t:.1f} s", _SAID, font, "ra")
         if self._said:
             utterance, said_at = self._said

@@ -16,7 +16,8 @@ from edgecap_runtime.system.worker import Worker
 _log = logging.getLogger(__name__)
 _RESCAN_S = 1.0
 _POLL_S = 0.05
-_RELEASED, _PRESSED = 0, 1  # 2 is auto-repeat
+_RELEASED = 0
+_PRESSED = 1  # 2 is auto-repeat
 _BUS_CEC = 0x1E  # each HDMI port of a Raspberry Pi has a television remote's keys, with or without a television
 NO_DEVICE = "No input device has the keys in [controls.keys].", "Plug it in, and join the input group."
 

@@ -29,7 +29,9 @@ _POLL_S = 0.05
 class FallbackCaptioner(Worker):
     def __init__(self, bundle: Bundle, settings: ModelSettings, announce: Callable[[Utterance], None]) -> None:
         super().__init__()
-        self._bundle, self._settings, self._announce = bundle, settings, announce
+        self._bundle = bundle
+        self._settings = settings
+        self._announce = announce
         self.on_cpu = Captioner.load(bundle, beam=settings.beam, threads=settings.threads)
         self._on_gpu: Captioner | None = None
         builder = "edgecap_runtime.model.backends.tensorrt"

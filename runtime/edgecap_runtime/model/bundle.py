@@ -16,13 +16,19 @@ from edgecap_runtime.system.storage import FolderFormat
 # Earlier versions are read as they are. Version 1 has no open vocabulary. Before version 3, TensorRT's encoder has
 # no heads, and its step does not rule out repeats.
 FORMAT_VERSION = 3
-MANIFEST, ENCODER, DECODER_STEP = "manifest.json", "encoder.onnx", "decoder_step.onnx"
-TENSORRT_ENCODER, TENSORRT_DECODER_STEP = f"tensorrt/{ENCODER}", f"tensorrt/{DECODER_STEP}"
+MANIFEST = "manifest.json"
+ENCODER = "encoder.onnx"
+DECODER_STEP = "decoder_step.onnx"
+TENSORRT_ENCODER = f"tensorrt/{ENCODER}"
+TENSORRT_DECODER_STEP = f"tensorrt/{DECODER_STEP}"
 TENSORRT_REFERENCE = "tensorrt/reference.npz"
 PRESENCE = "presence.onnx"
-ALIGN_REGIONS, ALIGN_WORDS = "alignment/regions.onnx", "alignment/words.onnx"
-REGION_ENCODER, REGION_STEP = f"alignment/{ENCODER}", f"alignment/{DECODER_STEP}"
-PHRASES, NAME_VECTORS = "phrases.onnx", "names.onnx"
+ALIGN_REGIONS = "alignment/regions.onnx"
+ALIGN_WORDS = "alignment/words.onnx"
+REGION_ENCODER = f"alignment/{ENCODER}"
+REGION_STEP = f"alignment/{DECODER_STEP}"
+PHRASES = "phrases.onnx"
+NAME_VECTORS = "names.onnx"
 TEXT_GRAPH, TEXT_TOKENISER = TEXT_FILES = "text/encoder.onnx", "text/tokenizer.model"
 _CPU_FILES = (ENCODER, DECODER_STEP)
 HEAD_FILES = (PRESENCE, ALIGN_REGIONS, ALIGN_WORDS, REGION_ENCODER, REGION_STEP)

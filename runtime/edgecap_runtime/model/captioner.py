@@ -105,11 +105,16 @@ class Captioner:
         """Use `load`. `open_graph` gives a head's graph by its path in a bundle."""
         if not 1 <= beam <= MAX_BEAM:
             raise EdgecapError(f"There is no beam width {beam}.", f"The beam width must be from 1 to {MAX_BEAM}.")
-        self._backend, self.model, self._graphs, self._beam = backend, model, cache(open_graph), beam
+        self._backend = backend
+        self.model = model
+        self._graphs = cache(open_graph)
+        self._beam = beam
         self._opening = threading.Lock()
         self._idle: queue.SimpleQueue[Backend] = queue.SimpleQueue()
         self._idle.put(backend)
-        self._vocabulary, self._size, presence = Vocabulary(model.vocabulary), model.preprocessing.size, model.presence
+        self._vocabulary = Vocabulary(model.vocabulary)
+        self._size = model.preprocessing.size
+        presence = model.presence
         self.lexicon = Lexicon(presence.things if presence else ())
         self.coverage = Coverage.NONE
         self._curve = Curve()
@@ -145,7 +150,8 @@ class Captioner:
         opened = bundle if isinstance(bundle, Bundle) else _find_bundle(os.fspath(bundle) if bundle else None)
         runner = _open_backend(opened, backend, threads) if isinstance(backend, str) else backend
         captioner = cls(runner, opened.model, lambda name: open_graph(opened.folder / name), beam)
-        captioner.bundle, captioner._workers = opened, workers
+        captioner.bundle = opened
+        captioner._workers = workers
         return captioner
 
     def graph(self, name: str) -> GraphFunction:
@@ -214,7 +220,8 @@ class Captioner:
             if self.lexicon.breaks_a_name([self._vocabulary.words[each] for each in best.words]):
                 backend.restart()
                 best = self._caption_without_products(backend, bias)
-        text, raw = self._vocabulary.decode(best.words), self._judge(best, view.detections, quality)
+        text = self._vocabulary.decode(best.words)
+        raw = self._judge(best, view.detections, quality)
         ended = time.perf_counter()
         stages = {"resize": resized - started, "encoder": encoded - resized, "decoder": ended - encoded}
         return Caption(
@@ -263,8 +270,10 @@ class Captioner:
     def _encode(self, backend: Backend, frame: Pixels, pixels: Pixels, quality: Quality) -> tuple[View, Encoding]:
         self._encoded = None
         backend.encode(pixels)
-        self._encoded, features = pixels, backend.features()
-        encoding, detections = backend.encoding if isinstance(backend, GraphBackend) else {}, NO_DETECTIONS
+        self._encoded = pixels
+        features = backend.features()
+        encoding = backend.encoding if isinstance(backend, GraphBackend) else {}
+        detections = NO_DETECTIONS
         if self._detector:
             detections = self._detector.detect(features, head_outputs(encoding, PRESENCE))
 

@@ -17,6 +17,7 @@ from edgecap_runtime.requests import codes, facts, reading, view, vlm
 from edgecap_runtime.requests.session import Session, Sight
 from edgecap_runtime.requests.steps import Steps, decline, do, look, replies_of, say, start, work
 from edgecap_runtime.scene import questions
+from edgecap_runtime.scene.describe import describe
 from edgecap_runtime.vlm import checks
 from edgecap_runtime.vlm.confidence import Evidence
 from edgecap_runtime.vlm.more import lacking_a_colour, news_in
@@ -74,7 +75,7 @@ def _answer_openly(question: str, session: Session) -> Steps[None]:
     else:
         yield from decline(_why_not(question, sight))
         if open_questions.asks_for_a_kind(question):
-            yield from reading.say_label((yield from reading.label_words()))
+            yield from reading.say_label((yield from reading.label_words(sight.frame)))
 
 
 def _follow_up(question: str, sight: Sight, session: Session, may_send: bool) -> Steps[None]:
@@ -97,7 +98,7 @@ def colour(intent: Intent, session: Session) -> Steps[None]:
         yield from _follow_up(intent.text, last, session, may_send=False)
     elif is_asked and open_questions.names_a_thing(intent.text):
         frame = yield from vlm.frame_to_ask_about(session)
-        own, evidence = yield from look(_own_colour)
+        own, evidence = yield from look(_own_colour, closely=True)
         reply = yield from vlm.answer(intent.text, vlm.keep_sight(session, frame, evidence), session)
         if not reply and own.answers and not open_questions.points_at_it(intent.text):
             reply = Reply("declined", open_messages.NOT_SURE)  # the middle of the view may be something else
@@ -107,7 +108,7 @@ def colour(intent: Intent, session: Session) -> Steps[None]:
 
 
 def _own_colour(answers: "Answers", view: "View") -> tuple[Reply, Evidence]:
-    return questions.colour(view), vlm.evidence_of(answers, view)
+    return questions.colour(view, answers.in_hand(view).view), vlm.evidence_of(answers, view)
 
 
 def holding(intent: Intent, session: Session) -> Steps[None]:
@@ -141,10 +142,11 @@ def _with_model_behind(
         return
 
     frame = yield from vlm.frame_to_ask_about(session)
-    is_taught, evidence = yield from look(_is_taught)
+    evidence = yield from look(vlm.evidence_of)
     sight = vlm.keep_sight(session, frame, evidence)
     replies = yield from replies_of(handler(intent, session), holds_back=True)
     answers = [each for each in replies if each.answers]
+    is_taught = any(each.source == "taught" for each in answers)
     if intent.action == "fact":
         is_settled = any(each.is_sure for each in answers)
     else:
@@ -164,10 +166,6 @@ def _lacks_the_name(question: str, answers: list[Reply], is_taught: bool) -> boo
     """A thing's own name alone would pass for the answer to "what brand is this jacket"."""
     has_print = any(each.kind == "quotation" for each in answers)
     return open_questions.form_of(question) == "name" and not (has_print or is_taught)
-
-
-def _is_taught(answers: "Answers", view: "View") -> tuple[bool, Evidence]:
-    return answers.recognise(view) is not None, vlm.evidence_of(answers, view)
 
 
 def _has_named_code(session: Session) -> Steps[bool]:
@@ -209,7 +207,7 @@ def _more_from_model(folder: Path, session: Session) -> Steps[int]:
 
 
 def _caption(answers: "Answers", view: "View") -> tuple[str, Evidence]:
-    return answers.describe(view).spoken or "", vlm.evidence_of(answers, view)
+    return describe(view, answers.gendered).spoken or "", vlm.evidence_of(answers, view)
 
 
 def _sentence(frame: Pixels, prompt: open_questions.Prompt, answerer: "Answerer") -> str:

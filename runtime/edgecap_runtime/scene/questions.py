@@ -84,7 +84,8 @@ def _thing_in(view: "View", closer: "View") -> str | None:
 
 
 def held_own(own: Recognition) -> Held:
-    return Held(Reply("answer", messages.as_sentence(with_doubt(own)), is_hedged=not own.is_sure), wants_label=True)
+    reply = Reply("answer", messages.as_sentence(with_doubt(own)), is_hedged=not own.is_sure, source="taught")
+    return Held(reply, wants_label=True)
 
 
 def is_money(view: "View") -> bool:

@@ -39,7 +39,9 @@ class RegionDescriber:
             bundle and bundle.model.alignment and bundle.model.alignment.region_vocabulary and bundle.model.presence
         ):
             raise PhraseError(messages.CANNOT_DETAIL, "Train it with [presence] and [regions].")
-        self._aligner, self._constraints, self._gendered = captioner.aligner, captioner.constraints, gendered
+        self._aligner = captioner.aligner
+        self._constraints = captioner.constraints
+        self._gendered = gendered
         self._vocabulary = Vocabulary(bundle.model.alignment.region_vocabulary)
         self._generator = OnnxRuntimeBackend(bundle.folder / REGION_ENCODER, bundle.folder / REGION_STEP, threads=1)
 
@@ -62,7 +64,9 @@ class RegionDescriber:
         return [each.region for each in sorted(kept[:_MOST_REGIONS], key=lambda each: each.middle)]
 
     def _check(self, words: list[str], window: int, view: View) -> _Candidate | None:
-        detections, grid, lexicon = view.detections, self._aligner.grid, view.detections.lexicon
+        detections = view.detections
+        grid = self._aligner.grid
+        lexicon = view.detections.lexicon
         spans = list(lexicon.spans(words))
         if not spans or lexicon.things[spans[0][2]].place or spans[0][2] in OWN_BODY:
             return None
@@ -86,7 +90,8 @@ class RegionDescriber:
 
 def _map_of(name: str, detections: Detections) -> Floats | None:
     """A map that captions alone have taught is rough, but enough to confirm a window that the generator chose."""
-    cells, column = detections.map_of(name), detections.lexicon.columns[name]
+    cells = detections.map_of(name)
+    column = detections.lexicon.columns[name]
     return detections.maps[:, column] if cells is None and column < detections.maps.shape[1] else cells
 
 

@@ -20,7 +20,9 @@ ALSA_CARDS = Path("/proc/asound")
 _POLL_S = 0.01
 _PLAYER_GRACE_S = 5.0  # a Bluetooth headset can take seconds to wake
 _LONGEST_RECORDING_H = 24  # a WAV file's 4 GB last 27, in mono
-_PCM_PLAYBACK, _PCM_NONBLOCK = 0, 1  # in ALSA's pcm.h
+# In ALSA's pcm.h.
+_PCM_PLAYBACK = 0
+_PCM_NONBLOCK = 1
 _IGNORE_ALSA_ERROR = ctypes.CFUNCTYPE(None)(lambda: None)
 
 

@@ -142,7 +142,8 @@ GESTURES = {
     "quadruple": "Tap {} four times",
 }
 BUTTONS = {"KEY_PLAYPAUSE": "play", "KEY_VOLUMEUP": "volume up", "KEY_VOLUMEDOWN": "volume down"}
-OTHER_KEY, OTHER_PIN = "the {} key", "button {}"
+OTHER_KEY = "the {} key"
+OTHER_PIN = "button {}"
 # In the order in which they are told.
 PURPOSES: dict[str, str] = {
     "listen": "ask me something",

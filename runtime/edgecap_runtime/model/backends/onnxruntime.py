@@ -94,14 +94,17 @@ class OnnxRuntimeBackend(GraphBackend):
         for name, values in (self._first_slots | {name: encoding[name] for name in changed}).items():
             self._shared[name][:] = values
         self.set_logit_bias(np.zeros(1, np.float32))
-        self.encoding, self._turn, self._beams = encoding, 0, 1
+        self.encoding = encoding
+        self._turn = 0
+        self._beams = 1
 
     def set_logit_bias(self, bias: Floats) -> None:
         if "penalties" in self._shared:  # an early bundle with no heads takes none
             self._shared["penalties"][:] = bias
 
     def step(self, width: int) -> Step:
-        beams, buffers = self._beams, self._advance(width)
+        beams = self._beams
+        buffers = self._advance(width)
         words, parents, scores = (buffers[name][:width].tolist() for name in ("next_words", "parents", "next_scores"))
         return Step(words, parents, scores, buffers["end_scores"][:beams].tolist(), buffers["attention"][:beams].copy())
 
@@ -117,15 +120,19 @@ class OnnxRuntimeBackend(GraphBackend):
         second = first | {name: first[f"next_{name}"] for name in _CARRIED}
         self._turns = (first, second | {f"next_{name}": first[name] for name in _CARRIED})
         self._steps: dict[tuple[int, int, int], onnxruntime.IOBinding] = {}
-        self.encoding, self._turn, self._beams = {}, 0, 1
+        self.encoding = {}
+        self._turn = 0
+        self._beams = 1
 
     def _advance(self, width: int) -> Buffers:
-        buffers, key = self._turns[self._turn], (self._turn, self._beams, width)
+        buffers = self._turns[self._turn]
+        key = (self._turn, self._beams, width)
         if key not in self._steps:
             self._steps[key] = _bind(self._decoder_step, buffers, {"beams": self._beams, "width": width})
         self._set_width(width)
         self._decoder_step.run_with_iobinding(self._steps[key])
-        self._turn, self._beams = 1 - self._turn, width
+        self._turn = 1 - self._turn
+        self._beams = width
         return buffers
 
     def _set_width(self, width: int) -> None:
@@ -156,7 +163,8 @@ def _bind(session: onnxruntime.InferenceSession, buffers: Buffers, sides: dict[s
     binding = session.io_binding()
     for bind, tensors in ((binding.bind_input, session.get_inputs()), (binding.bind_output, session.get_outputs())):
         for tensor in tensors:
-            buffer, shape = buffers[tensor.name], [sides.get(side, side) for side in tensor.shape]
+            buffer = buffers[tensor.name]
+            shape = [sides.get(side, side) for side in tensor.shape]
             if math.prod(shape) > buffer.size:
                 raise EdgecapError(f"The graphs disagree on the size of {tensor.name}.", "Export the bundle again.")
             bind(tensor.name, "cpu", 0, buffer.dtype.type, shape, buffer.ctypes.data)
