@@ -20,7 +20,6 @@ from statistics import median
 
 import cv2
 import numpy as np
-import numpy as np
 import psutil
 from commands import EDGECAP, share_over
 
