@@ -74,9 +74,9 @@ def _outcome(case: Case, data: Path, folder: Path, model: str | None, threads: i
     if not path.exists():
         captioner, answerer, reader = _models(model, threads)
         frame = _edited(read_photo(data / case.image), case.edit)
-        view = captioner.look(frame)
+        evidence = Evidence.of(captioner.look(frame), captioner.model.encoder_id)
         printed = reader.read(frame) if form_of(case.question) in ("thing", "name") else []
-        parts = answerer.guess(frame, case.question), Evidence(view.quality, view.detections), printed
+        parts = answerer.guess(evidence.picture_for(case.question, frame), case.question), evidence, printed
         path.write_bytes(pickle.dumps(parts))
     return Outcome(*pickle.loads(path.read_bytes()))
 

@@ -1,5 +1,6 @@
 """What a vision-language model is asked, and which of its words are spoken."""
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +9,8 @@ from edgecap_runtime import safety
 from edgecap_runtime.camera.frame_filter import Quality
 from edgecap_runtime.language.en import open_questions
 from edgecap_runtime.language.en.refusal_messages import Refusal
+from edgecap_runtime.model.heads.presence import NO_DETECTIONS
+from edgecap_runtime.model.heads.windows import Window
 from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.reply import Reply
 from edgecap_runtime.vlm import checks
@@ -226,3 +229,12 @@ def test_more_asks_the_colour_only_of_things_that_have_none_yet():
 def test_the_model_neither_repeats_our_head_nor_overrules_it_when_it_is_sure(own, model, adds):
     answers = [Reply("answer", own, is_hedged=own.startswith("Looks"))]
     assert checks.adds_to(answers, Reply("answer", model, source="model"), MUG.detections) == adds
+
+
+def test_only_a_question_about_the_held_thing_is_asked_of_its_crop():
+    frame = np.zeros((100, 200, 3), np.uint8)
+    seen = Evidence(Quality(None, 1.0), NO_DETECTIONS, held=Window(0.5, 0.5, 1.0, 1.0))
+    for question in ("What colour is the thing in my left hand?", "What am I holding?"):
+        assert seen.picture_for(question, frame).shape == (50, 100, 3)
+    for question in ("What colour is the wall?", "What am I doing with my hands?"):
+        assert seen.picture_for(question, frame) is frame

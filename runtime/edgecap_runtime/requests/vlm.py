@@ -109,7 +109,7 @@ def _will_do_for(early: Pixels, now: Pixels) -> bool:
 
 
 def evidence_of(answers: "Answers", view: "View") -> Evidence:
-    return Evidence(view.quality, view.detections)
+    return Evidence.of(view, answers.captioner.model.encoder_id)
 
 
 def keep_sight(session: Session, frame: Pixels, evidence: Evidence) -> Sight:
@@ -139,7 +139,8 @@ def answer(question: str, sight: Sight, session: Session, may_send: bool = False
     if not session.vlm.folder or safety.model_refusal(question, form):
         return None
     session.vlm.asked_at = session.now
-    guess = yield from work(model_service(session.vlm.folder), partial(_guess, sight.frame, question))
+    picture = sight.evidence.picture_for(question, sight.frame)
+    guess = yield from work(model_service(session.vlm.folder), partial(_guess, picture, question))
     printed = (yield from _lines_in(sight)) if checks.needs_print(question, guess, sight.evidence) else []
     reply = checks.checked_answer(question, guess, sight.evidence, printed, gendered)
     if reply and form == "thing":

@@ -73,6 +73,12 @@ class Shown:
         return unit(embedding + self.wider.embedding) if self.wider and not self.wider.is_small else embedding
 
     @property
+    def surroundings(self) -> Window:
+        """A small thing in a hand with what is around it, or else the whole view."""
+        is_held = self.has_hand and self.is_there
+        return self.window.grown(_LABEL_GROWTH) if is_held and self.is_small else WHOLE
+
+    @property
     def label(self) -> Label:
         if self.wider:
             return self.wider.label

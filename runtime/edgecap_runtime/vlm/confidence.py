@@ -3,16 +3,22 @@
 import difflib
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from edgecap_runtime.camera.frame_filter import Quality
+from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.language.en import open_questions
 from edgecap_runtime.language.en.spelling import words_of
 from edgecap_runtime.model.heads.presence import Curve, Detections
+from edgecap_runtime.model.heads.windows import WHOLE, Window
 from edgecap_runtime.model.lexicon import OWN_BODY
+from edgecap_runtime.scene.held import fit_of, locate
+
+if TYPE_CHECKING:
+    from edgecap_runtime.model.captioner import View
 
 # `benchmarks/question_confidence.py` gives the weights, and what these thresholds let through.
-CURVE = Curve((0.29, 0.75, -0.74, -0.47, -0.08, -0.13, 0.02, -0.5, -1.27, 2.51, -0.14))
+CURVE = Curve((0.32, 0.8, -0.73, -0.58, -0.07, 0.02, -0.43, -0.57, -0.95, 2.77, -0.4))
 PLAIN_FROM = 0.96
 _HEDGED_FROM = 0.68
 # Lower, since the wearer has just heard our own name for the thing and its label, and can weigh a guess against those.
@@ -34,6 +40,15 @@ class Evidence(NamedTuple):
 
     quality: Quality
     detections: Detections
+    held: Window = WHOLE  # around a small thing in a hand
+
+    @classmethod
+    def of(cls, view: "View", encoder_id: str) -> "Evidence":
+        return cls(view.quality, view.detections, locate(view, fit_of(encoder_id)).surroundings)
+
+    def picture_for(self, question: str, frame: Pixels) -> Pixels:
+        """What the model is shown. In the whole view it often answers of something larger than the held thing."""
+        return self.held.crop(frame) if open_questions.is_about_the_held_thing(question) else frame
 
     @property
     def shows_a_pack(self) -> bool:

@@ -64,6 +64,7 @@ _POINTS_BACK = Wordings(r"it|its|they|them|their")
 _POINTS_HERE = Wordings(r"this|these|now|here|i|my|me")
 _POINTS_AT_IT = Wordings(r"this|these|that|those")
 _ABOUT_A_HAND = Wordings(r"hands?|holding|touching")
+_ABOUT_THE_HELD_THING = Wordings(r"holding|touching|(?:in|with) my (?:left |right )?hands?")
 
 _MORE_HUES = "beige tan cream gold maroon navy teal turquoise khaki olive burgundy violet lavender peach light dark"
 _LOOKS = """stripes striped plaid checkered checked floral flowers polka dots dot solid plain camouflage wood wooden
@@ -142,6 +143,11 @@ def mentions_a_colour(question: str) -> bool:
 
 def is_about_a_hand(question: str) -> bool:
     return _ABOUT_A_HAND.search(grammar.plain(question))
+
+
+def is_about_the_held_thing(question: str) -> bool:
+    """What the wearer is doing with it shows only in the whole view."""
+    return _ABOUT_THE_HELD_THING.search(grammar.plain(question)) and form_of(question) != "activity"
 
 
 def is_follow_up(question: str) -> bool:
