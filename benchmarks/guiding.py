@@ -60,10 +60,14 @@ def camera(box: Box, t: float) -> Window:
     return Window.around((across, down), side, side)
 
 
+def at_full_size(pixels: Pixels, interpolation: int = cv2.INTER_CUBIC) -> Pixels:
+    return np.asarray(cv2.resize(pixels, SIZE, interpolation=interpolation), np.uint8)
+
+
 def frames(photo: Pixels, box: Box, seconds: float) -> Iterator[Pixels]:
-    large = cv2.resize(photo, SIZE, interpolation=cv2.INTER_CUBIC)
+    large = at_full_size(photo)
     for index in range(round(seconds * FPS)):
-        yield cv2.resize(camera(box, index / FPS).crop(large), SIZE)
+        yield at_full_size(camera(box, index / FPS).crop(large), cv2.INTER_LINEAR)
 
 
 def true_bearing(box: Box, t: float) -> Bearing:
@@ -89,7 +93,7 @@ def cases(answers: Answers, file: Path) -> Iterator[tuple[Pixels, Box]]:
 
 def looks_per_search(answers: Answers, photo: Pixels, box: Box) -> float:
     """By processor time, for a 1080p frame."""
-    frame = cv2.resize(photo, SIZE)
+    frame = at_full_size(photo)
     started = time.process_time()
     view = answers.captioner.look(frame)
     looked = time.process_time()

@@ -151,7 +151,8 @@ IS_IT_LIT = Wordings(
     r"(?:is|are|did i leave) (?:the|this|that|these|my|(?:there )?(?:a|any)) "
     r"(?:(?:room|kitchen|bedroom|bathroom|ceiling|hall|desk|bedside|computer) )?"
     r"(?:lights?|lamps?|screen|monitor|television|tv|computer|laptop|phone) (?:in (?:here|\w+ \w+) )?"
-    r"(?:still |turned |switched )?(?:on|off)(?: or (?:on|off|not))?(?: (?:now|in here|in \w+ \w+))?$"
+    r"(?:still |turned |switched )?(?:on|off)(?: or (?:on|off|not))?(?: (?:now|in here|in \w+ \w+))?"
+    r"(?:$| and (?=i |what ))"
 )
 LAMP = Wordings(r"lights?|lamps?")
 # What is printed may be quoted, whatever it is about.
