@@ -83,7 +83,7 @@ def test_cartons_are_told_apart_and_an_untaught_one_seldom_gets_a_name(captioner
     found = shown(taught_report(captioner, real_data / "wearer/own-things.jsonl", None))
     assert found["right"] >= 80
     assert found["right_plain"] >= 40
-    assert found["wrong_plain"] <= 6
+    assert found["wrong_plain"] <= 5
     assert found["untaught_named"] <= 8
     assert found["untaught_plain"] <= 1.5
 

@@ -12,8 +12,9 @@ from edgecap_runtime.scene.thing_words import Verdict, Words, compare
 
 MOST_VIEWS = 20  # of one thing, that are used
 NEAREST = 2  # views, whose similarities are averaged
-_CLEAR_LEAD = 0.1  # in the classifier's scores, which run from 0 to about 1
-_AGREEING = {Verdict.SAME: 0.05, Verdict.UNKNOWN: 0.0}  # is added to those
+# In the classifier's scores, which run from 0 to about 1. With less, validation cartons got a wrong name plainly.
+_CLEAR_LEAD = 0.2
+_AGREEING = {Verdict.SAME: 0.05, Verdict.UNKNOWN: 0.0}  # is added to a score
 _RIDGE = 0.02
 _MOST_CANDIDATES = 3
 
