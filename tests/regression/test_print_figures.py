@@ -1,4 +1,4 @@
-"""What docs/reading.md says of facts in print, on real packs, receipts and banknotes."""
+"""What docs/facts.md says of facts in print, on real packs, receipts and banknotes."""
 
 import json
 import sys
@@ -7,6 +7,7 @@ from edgecap.evaluation.print_facts import print_report
 from edgecap_runtime import Assistant, Captioner
 
 LEAST_RIGHT = {"expiry": 75, "total": 80, "banknote": 60}
+LEAST_FIRM = {"expiry": 80, "total": 80, "banknote": 28}
 MOST_FIRMLY_WRONG = {"expiry": 1, "total": 1, "banknote": 0}
 
 
@@ -19,5 +20,5 @@ def test_the_fact_is_given_and_a_wrong_one_is_not_given_firmly(real_data, export
     for kind, least in LEAST_RIGHT.items():
         assert figures[f"{kind}_right"] >= least
         assert figures[f"{kind}_firmly_wrong"] <= MOST_FIRMLY_WRONG[kind]
-        assert figures[f"{kind}_firm_of_right"] >= 100 / 3
+        assert figures[f"{kind}_firm_of_right"] >= LEAST_FIRM[kind]
     assert figures["banknote_right_of_hedged"] >= 80

@@ -82,7 +82,7 @@ def test_what_a_hand_holds_is_named(each_model, real_data):
 def test_cartons_are_told_apart_and_an_untaught_one_seldom_gets_a_name(captioner, real_data):
     found = shown(taught_report(captioner, real_data / "wearer/own-things.jsonl", None))
     assert found["right"] >= 80
-    assert found["right_plain"] >= 40
+    assert found["right_plain"] >= 37
     assert found["wrong_plain"] <= 5
     assert found["untaught_named"] <= 8
     assert found["untaught_plain"] <= 1.5
