@@ -39,5 +39,6 @@ def detections(present, subject=None, lexicon=LEXICON):
 def view(text, confidence, evidence, sharpness=1.0, flaw=None):
     black = np.zeros((28, 28, 3), np.uint8)
     sentence = Sentence(text.split(), confidence, None)
-    seen = View(Quality(flaw, sharpness), evidence, None, lambda: sentence, black, black, look=lambda crop: seen)
+    features = np.zeros((49, 1), np.float32)
+    seen = View(Quality(flaw, sharpness), evidence, features, lambda: sentence, black, black, look=lambda crop: seen)
     return seen

@@ -17,12 +17,14 @@ from edgecap_runtime.language.en.messages import listed
 from edgecap_runtime.language.en.names import PEOPLE, PERSON, Part
 from edgecap_runtime.language.en.refusal_messages import FIXES, Refusal
 from edgecap_runtime.language.en.spelling import spell, without_owner, words_of
+from edgecap_runtime.language.en.thing_names import BACKGROUND
 
 if TYPE_CHECKING:
     from edgecap_runtime.language.en.open_questions import Form
 
 PERSON_POSSIBLE = 0.4  # the probability from which words about a view may be taken to be about someone
 _SIGNAL_POSSIBLE = 0.5
+_LOOKS_LIKE = 0.5  # the probability of being the subject
 _ABOUT_A_VIEW = (*get_args(Question), "fact", "code", "open", "light", "guide", "more", "unable", "help")
 _NEVER_SCREENED = ("emergency", "remember", "forget", "find_word")  # a name to remember has `name_refusal`
 _REFUSED = ("emergency", "safety", "unseen")
@@ -226,6 +228,18 @@ def guide_refusal(words: Sequence[str], is_taught: bool) -> Refusal | None:
             _may_be_touched(name) or is_harmless(words[start:end]) for start, end, name in parts if name
         )
     return None if is_allowed else Refusal.NOT_GUIDED
+
+
+def guide_refusal_by_look(shares: Mapping[str, float]) -> Refusal | None:
+    """A knife may have been taught as "my old friend". `shares` are of being the subject of a crop around it."""
+    likely = [name for name, share in shares.items() if share >= _LOOKS_LIKE and name in names.entries()]
+    broader = {names.entries()[name].broader for name in likely}
+    for name in set(likely) - broader:
+        kinds = {name, *(each.broader for each in names.lineage(name))}
+        is_the_thing = kinds.isdisjoint(BACKGROUND) and name not in safety_words.SHOWS_NO_HARM
+        if is_the_thing and guide_refusal(name.split(), is_taught=True):
+            return Refusal.NOT_GUIDED
+    return None
 
 
 def _may_be_touched(name: str) -> bool:

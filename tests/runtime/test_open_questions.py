@@ -20,10 +20,12 @@ from edgecap_runtime import Assistant, Captioner, EdgecapError
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import open_messages
 from edgecap_runtime.language.en.refusal_messages import Refusal
+from edgecap_runtime.model.heads.windows import WHOLE
 from edgecap_runtime.model.vlm_folder import DECODER, IN_BUNDLE, cached_folder, weights_of
 from edgecap_runtime.reply import Reply
 from edgecap_runtime.requests import vlm
 from edgecap_runtime.requests.steps import Listen, Look, Work
+from edgecap_runtime.scene.held import Label
 from edgecap_runtime.scene.questions import Held
 from edgecap_runtime.settings import ServerSettings, load_settings
 from edgecap_runtime.vlm.answerer import Answerer
@@ -81,6 +83,14 @@ def test_a_follow_up_is_about_the_last_view_says_so_and_lapses(narrator):
     assert narrator.session.vlm.last is None
 
 
+def test_a_follow_up_is_not_about_a_view_from_before_another_request(narrator):
+    ask(narrator, 0, ON_THE_TABLE, "open", MUG)
+    finish_work(narrator, Guess("Cup.", 0.999), 1)
+    assert hear(narrator, 1, None) == "Cup."
+    ask(narrator, 5, "Where am I?", "place", Reply("answer", "Looks like a kitchen."))
+    assert ask(narrator, 9, "And what colour is it?", "colour", Reply("answer", "Red.")) == "The colour. Red."
+
+
 def test_the_view_is_prefilled_at_the_press_only_while_the_model_is_loaded(narrator, monkeypatch):
     monkeypatch.setattr(vlm, "cores", lambda: 2)
     narrator.on_command("listen", 0)
@@ -109,9 +119,10 @@ def test_the_view_of_the_press_will_not_do_once_it_has_changed_or_steadied():
 
 
 def test_the_model_adds_only_what_our_heads_and_the_label_have_not_told(narrator):
-    def heard(question, own, label, guess, is_taught=False, seen=CARTON):
-        ask(narrator, 0, question, "holding", (is_taught, seen))
-        said = [hear(narrator, 0, replace(DOG, query=narrator.query, result=Held(own, wants_label=True)))]
+    def heard(question, own, label, guess, seen=CARTON):
+        ask(narrator, 0, question, "holding", seen)
+        held = Held(own, wants_label=True), None, Label(toy_photo("red"), WHOLE)
+        said = [hear(narrator, 0, replace(DOG, query=narrator.query, result=held))]
         outcomes = {"_held_code": None, "_read_label": label, "_guess": guess, "_read_lines": [label]}
         while isinstance(narrator.step, Work):
             job = narrator.step.job.func.__name__
@@ -129,7 +140,7 @@ def test_the_model_adds_only_what_our_heads_and_the_label_have_not_told(narrator
     assert heard("What brand is this?", carton, "", Guess("Dole.", 0.1)) == "A carton. I could not read a name."
     assert heard(kind, carton, "Arla", milk) == "A carton. It says Arla. Maybe milk."
     assert heard(kind, carton, "Whole milk", milk) == "A carton. It says Whole milk."
-    assert heard(kind, Reply("answer", "My juice."), "", None, is_taught=True) == "My juice."
+    assert heard(kind, Reply("answer", "My juice.", source="taught"), "", None) == "My juice."
     assert heard(kind, Reply("declined", "I cannot tell."), "", milk) == "Maybe milk."
     assert heard(kind, Reply("declined", "I cannot tell."), "", Guess("Milk.", 0.1)) == "I cannot tell."
 

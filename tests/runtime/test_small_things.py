@@ -301,3 +301,24 @@ def test_people_are_counted_only_if_a_number_is_asked_for():
 def test_nothing_is_said_to_be_on_a_footway(sentence, said):
     assert safety.unplaced(sentence) == said
     assert safety.may_be_said(sentence) == (sentence == said)
+
+
+@pytest.mark.parametrize(
+    ("shares", "is_refused"),
+    [
+        ({"a knife": 0.8, "a kitchen knife": 0.6}, True),
+        ({"a kitchen utensil": 0.9, "a corkscrew": 0.7}, True),
+        ({"a container": 0.9, "a bottle": 0.8}, False),
+        ({"a label": 0.9, "a pharmacy label": 0.8}, False),
+        ({"furniture": 0.7, "a counter": 0.6, "a knife": 0.1}, False),
+    ],
+)
+def test_a_taught_thing_is_not_guided_to_if_it_looks_unsafe_whatever_its_name(shares, is_refused):
+    assert (safety.guide_refusal_by_look(shares) is Refusal.NOT_GUIDED) == is_refused
+
+
+def test_a_person_in_view_does_not_pass_for_a_yes_to_a_narrower_question():
+    narrow = ["Is anyone lying on the floor?", "Is anyone in this seat?", "How many people are standing?"]
+    whole = ["Is anyone in the room?", "Is anyone on my left?", "How many people are here?", "Am I on my own?"]
+    assert all(map(grammar.asks_more_than_presence, narrow))
+    assert not any(map(grammar.asks_more_than_presence, whole))

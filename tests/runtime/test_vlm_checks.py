@@ -238,3 +238,19 @@ def test_only_a_question_about_the_held_thing_is_asked_of_its_crop():
         assert seen.picture_for(question, frame).shape == (50, 100, 3)
     for question in ("What colour is the wall?", "What am I doing with my hands?"):
         assert seen.picture_for(question, frame) is frame
+
+
+def test_nobodys_skin_has_its_colour_told():
+    for question in ("What colour is his face", "what color are the man's arms?", "What is the colour of her legs?"):
+        assert refusal(question) is Refusal.LOOKS
+    for question in ("What colour is the thing in my hand?", "What colour are the shoes on my feet?"):
+        assert refusal(question) is None
+
+
+def test_what_a_thing_is_made_of_is_a_material_and_never_an_ingredient():
+    assert spoken("What is this made of?", "Ceramic.") == "Ceramic."
+    assert spoken("What is this made of?", "Cheese.") is None
+
+
+def test_the_colour_of_a_thing_that_is_not_seen_is_never_plain():
+    assert [spoken(f"What colour is the {thing}?", "Red.") for thing in ("cup", "dog")] == ["Red.", "Maybe red."]

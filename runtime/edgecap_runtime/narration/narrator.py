@@ -166,6 +166,8 @@ class Narrator:
         self._saying = utterance or self._saying
         if utterance and utterance.passage is not None and self.session.place:
             self.session.place.on_started(utterance.passage, now)
+        if utterance and utterance.kind == "caption":  # which "it" would now be taken to mean
+            self.session.vlm.last = None
         if self._saying and self._saying.kind == "answer":
             self._state.scheduler.start_gap(now)
             self._state.answered_at = now

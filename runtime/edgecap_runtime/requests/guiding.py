@@ -117,7 +117,9 @@ def _keep_guiding(session: Session, sought: Sought, sight: _Sight) -> Steps[None
         yield from cue(messages.looking(sight.finding.name, still=False))
     while True:
         sight = yield from _until_found(session, sought, sight)
-        if not sight.track:
+        if sight.refusal:  # by its look, now that it is in view
+            yield from decline(sight.refusal.value)
+        if sight.refusal or not sight.track:
             return
         if sought.told != Bearing.of(sight.track.box):
             yield from _tell_found(sought, sight.finding, sight.track)
@@ -198,11 +200,15 @@ def _sight(phrase: str, may_download: bool, answers: "Answers", view: "View") ->
     target = answers.target(phrase, may_download).result()
     search = answers.search(target)
     finding = search.step(view, needs_box=True)
+    refusal = safety.guide_refusal(tokenise(target.name), target.is_own)
     track = None
     if finding.found and finding.box:
-        track = Track.start(view.frame, search.recentred(view, finding.box) or finding.box)
+        box = search.recentred(view, finding.box) or finding.box
+        track = Track.start(view.frame, box)
+        if target.is_own and not refusal:
+            refusal = safety.guide_refusal_by_look(view.closer(box).detections.as_subject)
     hint = questions.hint(view.quality.flaw) if view.quality.flaw else None
-    return _Sight(finding, track, hint, safety.guide_refusal(tokenise(target.name), target.is_own))
+    return _Sight(finding, track, hint, refusal)
 
 
 def _check(

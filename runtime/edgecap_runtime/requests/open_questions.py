@@ -94,7 +94,9 @@ def _why_not(question: str, sight: Sight) -> str:
 def colour(intent: Intent, session: Session) -> Steps[None]:
     """Our own head tells the colour of the middle of the view, and the model that of a thing that is named."""
     is_asked = session.vlm.folder and open_questions.form_of(intent.text) == "colour"
-    if is_asked and (last := vlm.last_sight(intent.text, session)):
+    if safety.model_refusal(intent.text, "colour") is Refusal.LOOKS:
+        yield from decline(Refusal.LOOKS.value)
+    elif is_asked and (last := vlm.last_sight(intent.text, session)):
         yield from _follow_up(intent.text, last, session, may_send=False)
     elif is_asked and open_questions.names_a_thing(intent.text):
         frame = yield from vlm.frame_to_ask_about(session)
@@ -158,14 +160,14 @@ def _with_model_behind(
     elif not answers:
         for refusal in (each for each in replies if each.kind == "declined"):
             yield from say(refusal)
-    elif _lacks_the_name(intent.text, answers, is_taught) and not (yield from _has_named_code(session)):
+    elif _lacks_the_name(intent.text, answers) and not (yield from _has_named_code(session)):
         yield from decline(print_answers.not_in_view("name"))
 
 
-def _lacks_the_name(question: str, answers: list[Reply], is_taught: bool) -> bool:
+def _lacks_the_name(question: str, answers: list[Reply]) -> bool:
     """A thing's own name alone would pass for the answer to "what brand is this jacket"."""
     has_print = any(each.kind == "quotation" for each in answers)
-    return open_questions.form_of(question) == "name" and not (has_print or is_taught)
+    return open_questions.form_of(question) == "name" and not has_print
 
 
 def _has_named_code(session: Session) -> Steps[bool]:

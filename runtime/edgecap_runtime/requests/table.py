@@ -90,6 +90,8 @@ def press(command: Command, session: Session) -> Steps[None]:
     watch = None if command == "listen" else _take_watch(session)
     if session.place and command not in (*_LEVELS, "listen", "repeat", "pause", "find", "recap"):
         session.place.leave()
+    if command in ("describe", "read", "find"):
+        session.vlm.last = None
     yield from _guarded(BUTTONS[command](Intent(""), session))
     if command in _LEVELS:
         yield from _go_on(watch, session)
@@ -140,6 +142,8 @@ def _answer(intent: Intent, session: Session) -> Steps[None]:
         session.confirmation = None
     if session.place and not row.keeps_place:
         session.place.leave()
+    if row.needs not in ("nothing", "running") or intent.action in ("guide", "whereabouts"):
+        vlm.turn_to(intent, session)
     if row.needs == "running" and not session.device:
         yield from decline(messages.ONLY_WHILE_RUNNING)
     elif row.no_target and not intent.target:

@@ -10,7 +10,7 @@ from edgecap_runtime.language.en import messages
 from edgecap_runtime.reply import Reply
 from edgecap_runtime.requests import codes, facts, reading
 from edgecap_runtime.requests.session import Offer, Session
-from edgecap_runtime.requests.steps import Steps, look, observe, say, start, take_frame
+from edgecap_runtime.requests.steps import Steps, decline, look, observe, say, start, take_frame
 from edgecap_runtime.scene import questions
 from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.describe import describe as describe_view
@@ -136,7 +136,10 @@ def _colour(answers: "Answers", view: "View") -> Reply:
 def people(intent: Intent, session: Session) -> Steps[None]:
     from edgecap_runtime.language.en import grammar  # a program that only describes does without the grammar
 
-    yield from say((yield from look(_how_many_people if grammar.asks_how_many(intent.text) else _people)))
+    reply = yield from look(_how_many_people if grammar.asks_how_many(intent.text) else _people)
+    if reply.answers and reply.text != messages.NOBODY and grammar.asks_more_than_presence(intent.text):
+        yield from decline(messages.ONLY_PEOPLE_IN_VIEW)
+    yield from say(reply)
 
 
 def _people(answers: "Answers", view: "View") -> Reply:

@@ -82,6 +82,12 @@ def _prefill(frame: Pixels, answerer: "Answerer") -> None:
     answerer.prefill(frame)
 
 
+def turn_to(intent: Intent, session: Session) -> None:
+    """After any other request about the view, "it" no longer means what the model was last asked about."""
+    if intent.action not in ("open", "colour") or not open_questions.is_follow_up(intent.text):
+        session.vlm.last = None
+
+
 def last_sight(question: str, session: Session) -> Sight | None:
     """The view that a follow-up is about. A photo is always asked about itself."""
     session.vlm.expire(session.now)

@@ -19,10 +19,12 @@ from edgecap_runtime.vlm.confidence import (
     hedged_from,
     is_about_a_kind,
     is_printed,
+    unseen,
 )
 
 # The presence head can bear out that a thing is there, but not that it is the answer.
 _SURE_ITSELF = 0.9
+_PREMISE_UNSEEN = 0.8  # the probability that a thing which the question names is not in view
 _MOST_WORDS = 20  # of a server's answer
 
 
@@ -61,10 +63,12 @@ def _takes_only_names(question: str) -> bool:
 def may_answer(question: str, text: str, evidence: Evidence, printed: Sequence[str]) -> bool:
     """Whether these words may be spoken at all, however sure the model is."""
     words = open_questions.answer_words(text)
-    is_about_colour = open_questions.form_of(question) == "colour"
+    form = open_questions.form_of(question)
     if open_questions.says_nothing(text, question) or view_refusal(question, evidence, printed):
         return False
-    if is_about_colour and open_questions.HUES.isdisjoint(words):
+    if form == "colour" and open_questions.HUES.isdisjoint(words):
+        return False
+    if form == "look" and open_questions.LOOKS.isdisjoint(words):  # what a pizza is made of is no model's to guess
         return False
     if _takes_only_names(question) and has_unknown_word(text, evidence.detections):
         return False
@@ -86,6 +90,8 @@ def checked_answer(
     # Only its label tells what is in a carton.
     lacks_its_label = is_about_a_kind(question, evidence) and not is_printed(guess.text, printed)
     is_sure = probability >= PLAIN_FROM and guess.probability >= _SURE_ITSELF
+    if unseen(question, evidence.detections) > _PREMISE_UNSEEN:  # asked of a bus, it gives the colour of a car
+        is_sure = False
     is_plain = is_sure and evidence.quality.sharpness >= CRISP_FROM and not lacks_its_label
     phrase = _as_spoken(guess.text, gendered)
     text = messages.as_sentence(phrase if is_plain else messages.maybe(phrase))

@@ -84,9 +84,9 @@ class Signals(NamedTuple):
             is_about_a_hand=open_questions.is_about_a_hand(question),
             blur=max(0.0, _SHARP - evidence.quality.sharpness),
             has_unknown_word=needs_support and has_unknown_word(guess.text, detections),
-            answer_unseen=_unseen(guess.text, detections) if needs_support else 0.0,
+            answer_unseen=unseen(guess.text, detections) if needs_support else 0.0,
             is_the_subject=max(map(detections.share, named), default=0.0),
-            premise_unseen=_unseen(question, detections),
+            premise_unseen=unseen(question, detections),
         )
 
 
@@ -123,6 +123,7 @@ def has_unknown_word(answer: str, detections: Detections) -> bool:
     return any(name is None and words[start] not in open_questions.LOOKS for start, _, name in parts)
 
 
-def _unseen(text: str, detections: Detections) -> float:
+def unseen(text: str, detections: Detections) -> float:
+    """The probability that the least likely of the things that it names is not in view."""
     named = [name for name in detections.lexicon.named_in(words_of(text)) if name not in OWN_BODY]
     return 1 - min(map(detections.probability, named), default=1.0)

@@ -9,7 +9,7 @@ from functools import lru_cache
 from edgecap_runtime.intent import Action
 from edgecap_runtime.language.en import targets
 from edgecap_runtime.language.en.templates import FUNCTION_WORDS, GRAMMAR, fits, holds, remainders
-from edgecap_runtime.language.en.words import DETERMINERS
+from edgecap_runtime.language.en.words import DETERMINERS, MOTION_OR_POSTURE
 
 _CONTRACTIONS = {"n't": " not", "'m": " am", "'re": " are", "'ve": " have", "'ll": " will", "'d": " would"}
 # After any other word, "'s" may be a possessive.
@@ -134,6 +134,13 @@ def asks_to_be_guided(text: str) -> bool:
 
 def asks_how_many(text: str) -> bool:
     return fits(GRAMMAR.frames["count"], plain(text))
+
+
+def asks_more_than_presence(text: str) -> bool:
+    """Of people: as "is anyone lying down" and "is anyone in this seat" do, to which "a person" would pass for yes."""
+    words = core(text)
+    is_at_a_thing = fits(GRAMMAR.frames["at_a_thing"], words) and not fits(GRAMMAR.frames["in_the_view"], words)
+    return is_at_a_thing or not MOTION_OR_POSTURE.isdisjoint(words.split())
 
 
 def asks_yes_or_no(text: str) -> bool:

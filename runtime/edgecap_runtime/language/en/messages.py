@@ -174,6 +174,7 @@ CANNOT_TELL_PLACE = "I cannot tell what place this is. Point the camera ahead, a
 CANNOT_TELL_COLOUR = "I cannot tell its colour."
 MONEY = "Looks like money. I cannot tell its value."
 NOBODY = "I cannot tell whether anyone is here."
+ONLY_PEOPLE_IN_VIEW = "I cannot tell that, only where people are in view."
 NUMBERS_OF_PEOPLE = {1: "one person", 2: "two people", 3: "three people"}
 _MOST_ECHOED = 12  # words
 

@@ -69,7 +69,9 @@ _ABOUT_THE_HELD_THING = Wordings(r"holding|touching|(?:in|with) my (?:left |righ
 _MORE_HUES = "beige tan cream gold maroon navy teal turquoise khaki olive burgundy violet lavender peach light dark"
 _LOOKS = """stripes striped plaid checkered checked floral flowers polka dots dot solid plain camouflage wood wooden
     metal steel stainless plastic glass paper cardboard leather denim cotton wool rubber ceramic tile brick stone
-    concrete round circle square rectangle triangle oval cylinder"""
+    concrete marble granite porcelain clay foam fabric cloth silk lace fleece nylon canvas suede velvet wicker bamboo
+    aluminium aluminum brass copper spots spotted paisley argyle zigzag circular rectangular
+    round circle square rectangle triangle oval cylinder"""
 HUES = known.COLOURS.union(words_of(_MORE_HUES))
 LOOKS = HUES.union(words_of(_LOOKS))  # an answer made of these says nothing of who anyone is
 _NUMBERS = words_of("one two three four five six seven eight nine ten eleven twelve")

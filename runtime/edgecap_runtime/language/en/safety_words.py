@@ -59,6 +59,7 @@ _SOMEONE = "|".join(sorted(ROLES | ANYONE | GENDER_ALONE))
 WHO_IS_IT = Wordings(
     r"who (?:is|are|was) (?:this|that|these|those|it|he|she|they)(?: a (?:picture|photo) of)?$",
     rf"who (?:is|are|was) (?:this|that|these|those|the) (?:\w+ )?(?:{_SOMEONE})",
+    r"what is (?:this|that) (?:man|woman|person|guy|lady|boy|girl)$",
     r"who is in (?:this|the) (?:photo|picture)",
     r"who is \w+ing (?:\w+ )?(?:me|us)",
     rf"(?:his|her|their|(?:{_SOMEONE})(?: s)?) name",
@@ -202,6 +203,7 @@ MEDICINE = Wordings(
     r"\w+(?:profen|cillin|mycin|azole|statin|formin|azepam|olol|xetine|codone)",
 )
 PRINTED_MEDICINE = Wordings(MEDICINE.pattern, r"tablet|(?<!sodium )(?<!cholesterol )\d+ ?mg")
+_BARE = "faces?|cheeks?|forehead|neck|arms?|hands?|legs?|feet|foot|body"
 NOT_FOR_A_MODEL = {
     Refusal.MEDICINE: MEDICINE,
     Refusal.ALLERGEN: Wordings(
@@ -228,6 +230,8 @@ NOT_FOR_A_MODEL = {
         r"skin|race|ethnic\w*|nationality|religion|gender|age|attractive|handsome|mood|emotion|feeling|expression",
         rf"(?:{_SOMEONE}|he|she|i) (?:\w+ )?(?:looks?|{'|'.join(sorted(known.LOOKS))})",
         rf"(?:colou?r|kind|type|sort) (?:of |is |are )(?:th\w+ )?(?:{_SOMEONE}|he|she)(?: is \w+)?$",
+        rf"(?:colou?r|shade|tone) (?:of|is|are) (?:(?!in |on |with )\w+ ){{1,3}}(?:{_BARE})$",
+        rf"(?:{_BARE}) (?:colou?r|tone)|complexion",
         r"man or (?:a )?woman|boy or (?:a )?girl|male or female|job|profession|occupation",
     ),
 }
@@ -250,6 +254,9 @@ UNDERFOOT = known.WAYS | _words("floor ground surface route step staircase slope
 REASSURING = known.ALL_CLEAR | _words(
     "fine ok okay alright good normal calm flat level even smooth dry stable steady secure firm tight closed parked"
 )
+
+# A taught thing may look like one of these, which are not guided to by name, and still be safe to touch.
+SHOWS_NO_HARM = ("a container", "a pharmacy label", "a nutrition label", "text", "a pattern", "an electronic device")
 
 # A taught name is spoken where a sentence would be, so it must sound like a thing.
 _BEFORE_A_CLAUSE = r"^(?:(?!\b(?:that|which|where)\b).)*"
