@@ -189,6 +189,8 @@ def _intent(clause: _Clause, whole: str) -> Intent:
     """A clause with only an "it" takes its target from the `whole` request: "This is my pill box, remember it"."""
     text = clause.text
     action = clause.action
+    if action in ("whereabouts", "guide") and grammar.target_of("find", whole):  # "Keys, where are they?"
+        action = "find"
     if not action or not grammar.takes_target(action):
         return safety.screened(Intent(text, action))
     is_withdrawn = action == "forget" and grammar.is_withdrawn(whole)
