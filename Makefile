@@ -1,5 +1,6 @@
 PYTHON ?= python3
 ARGS ?=
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # COMMAND:PACKAGE, or :PACKAGE for one that has no command. The device installer is tested on Debian's own OpenCV.
@@ -10,7 +11,7 @@ SHIPPED := --model siglip2-base --model se-resnet50 --model dinov2-small
 COCO_TEST = --data "$(EDGECAP_DATA)/coco/test.json"
 EXPERIMENTS := sweep mogrifier lstm show-and-tell multimodal-rnn se-mogrifier se-mogrifier-self-critical siglip2
 
-.PHONY: run setup test test-slow lint bench baseline peers accuracy scaling commands listening soak arm experiments meaning needs-data speech-packages test-packages
+.PHONY: run setup test test-slow lint bench baseline peers accuracy scaling commands listening questions llama-server soak arm experiments meaning needs-data speech-packages test-packages
 
 # Set-up reports on stderr, so that `make run ARGS=--json` prints only JSON.
 run: setup
@@ -61,6 +62,16 @@ listening: .venv/installed-dev
 	$(BIN)/python benchmarks/listening.py accuracy $(ARGS)
 	$(BIN)/python benchmarks/listening.py timing
 
+# Open questions: their speed beside llama.cpp's and PyTorch's. The first run builds llama.cpp, which needs CMake.
+questions: .venv/installed-dev
+	scripts/build-llama-cpp.sh $(BIN)/python runs/llama.cpp
+	$(BIN)/python benchmarks/open_questions.py timing runs/llama.cpp $(ARGS)
+
+# The client for a larger model, against a real llama-server on loopback.
+llama-server: .venv/installed-dev
+	scripts/build-llama-cpp.sh $(BIN)/python runs/llama.cpp
+	$(BIN)/python benchmarks/open_questions.py server runs/llama.cpp $(ARGS)
+
 # ARGS is the minutes: 120 by default.
 soak: needs-data .venv/installed-dev
 	$(BIN)/python benchmarks/soak.py "$(EDGECAP_DATA)/videos/room_people_one_by_one.mp4" $(ARGS)
@@ -92,10 +103,17 @@ test-packages:
 	@PYTHON='$(PYTHON)' scripts/system-packages.sh $(TEST_PACKAGES)
 
 $(BIN)/pip: | speech-packages
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 15))' || \
+		{ echo "edgecap needs Python 3.10 to 3.14: name one, as in make PYTHON=python3.12." >&2; exit 1; }
 	@$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing edgecap into .venv. PyTorch is large, so this takes a few minutes." >&2
+ifeq ($(shell uname -m),aarch64)
+	@# On Arm, PyPI's PyTorch brings gigabytes of CUDA packages, which are for servers and not for boards.
+	@$(INSTALL) --no-deps --index-url $(TORCH_INDEX) torch >&2 || \
+		{ echo "Cannot install PyTorch's CPU build from $(TORCH_INDEX): connect, or set TORCH_INDEX." >&2; exit 1; }
+endif
 	@$(INSTALL) --editable . >&2
 	@touch $@
 

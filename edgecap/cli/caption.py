@@ -54,7 +54,8 @@ def caption(
             image.save(path)
 
     captioner = (photos := PhotoList(paths)).load(model, threads, backend, beam)
-    own, describer = open_own_things(captioner), RegionDescriber(captioner, gendered) if regions or draw else None
+    own = open_own_things(captioner)
+    describer = RegionDescriber(captioner, gendered) if regions or draw else None
 
     def work(frame: "Pixels") -> tuple["Pixels", "Caption", str, "Description | None"]:
         result = captioner.caption(frame)
@@ -63,7 +64,7 @@ def caption(
         heard = describe(result, gendered, recognised) if is_needed else None
         return frame, result, with_doubt(recognised) if recognised else result.text, heard
 
-    for photo, (frame, result, text, heard) in photos.map(captioner, work):
+    for photo, (frame, result, text, heard) in photos.map(captioner, work, closely=bool(own.names)):
         parts = describer.describe(result) if describer else []
         if as_json and heard:
             line = {"image": str(photo), "caption": text, "spoken": heard.spoken, "kind": heard.kind}

@@ -13,6 +13,7 @@ from edgecap.progress import note, track_with
 from edgecap.weights import find_checkpoint
 from edgecap_runtime.errors import EdgecapError
 from edgecap_runtime.settings import DEFAULT_BEAM
+from edgecap_runtime.system.files import printable
 
 if TYPE_CHECKING:
     from edgecap.data.caption_sets import CaptionedPhoto
@@ -26,11 +27,14 @@ Report = Literal[
     "reading",
     "print",
     "requests",
+    "questions",
     "retrieval",
     "ratings",
     "find",
     "small",
     "street",
+    "held",
+    "taught",
     "people",
     "words",
     "sentences",
@@ -66,7 +70,7 @@ def evaluate(
     """Score a model's captions, or measure what the wearer would hear."""
     from edgecap.data.boxes import boxes_of
     from edgecap.data.caption_sets import CaptionSet
-    from edgecap.evaluation import counting, finding, narration, reading, retrieval, wearer
+    from edgecap.evaluation import counting, finding, narration, own_things, reading, retrieval, wearer
     from edgecap_runtime.model.captioner import MANY_PHOTOS, Captioner
 
     if checkpoint and (model or backend != "cpu"):
@@ -86,7 +90,8 @@ def evaluate(
             from edgecap.models.backend import load_torch_captioner
 
             return load_torch_captioner(folder, beam or DEFAULT_BEAM, threads)
-        bundle, count = find_bundle(model), 1 if report == "video" else MANY_PHOTOS
+        bundle = find_bundle(model)
+        count = 1 if report in ("video", "questions") else MANY_PHOTOS
         return Captioner.load(bundle, beam=beam or DEFAULT_BEAM, threads=threads, backend=backend, photos=count)
 
     def photos() -> Sequence["CaptionedPhoto"]:
@@ -102,6 +107,8 @@ def evaluate(
         print_scores(reading.reading_report(data, images, threads), as_json)
     elif report == "requests":
         _print_routing(data, as_json)
+    elif report == "questions":
+        _print_questions(captioner(), data, images, threads, as_json)
     elif report == "print":
         from edgecap.evaluation.print_facts import print_report
         from edgecap.speech_models import find_speech_model
@@ -115,6 +122,10 @@ def evaluate(
         print_scores(finding.small_things_report(captioner(), data, images), as_json)
     elif report == "street":
         print_scores(wearer.street_report(captioner(), data, images), as_json)
+    elif report == "held":
+        print_scores(own_things.held_report(captioner(), data, images), as_json)
+    elif report == "taught":
+        print_scores(own_things.taught_report(captioner(), data, images), as_json)
     elif report == "video":
         _print_transcript(captioner(), data, arrival or [], as_json)
     elif report == "ratings":
@@ -164,6 +175,22 @@ def _print_routing(data: Path, as_json: bool) -> None:
         else:
             print(f"{wordings.capitalize()} wordings")
             print_scores(figures, as_json)
+
+
+def _print_questions(
+    captioner: "Captioner", data: Path, images: Path | None, threads: int | None, as_json: bool
+) -> None:
+    from edgecap.evaluation.questions import ask_all, questions_report
+    from edgecap.speech_models import find_speech_model
+    from edgecap_runtime.assistant import Assistant
+
+    assistant = Assistant(captioner, threads=threads, find_model=find_speech_model)
+    for kind, counts in questions_report(ask_all(assistant, data, images)).items():
+        if as_json:
+            print_json({"kind": kind, **counts})
+        else:
+            print(printable(kind))
+            print_scores(counts, as_json)
 
 
 def _print_transcript(captioner: "Captioner", video: Path, arrivals: list[float], as_json: bool) -> None:

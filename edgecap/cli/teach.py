@@ -15,7 +15,7 @@ from edgecap_runtime.language.en import thing_messages
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import Captioner
-    from edgecap_runtime.scene.own_things import OwnThings
+    from edgecap_runtime.reading.own_things import OwnThings
     from edgecap_runtime.scene.thing_store import ThingStore
 
 
@@ -89,18 +89,18 @@ def teach_from(name: str, paths: Sequence[Path], model: str | None, threads: int
     from edgecap_runtime.model.captioner import Captioner
     from edgecap_runtime.reading.code_lessons import teach_with_codes
     from edgecap_runtime.reading.codes import scan
-    from edgecap_runtime.scene import own_things
+    from edgecap_runtime.reading.own_things import OwnThings
 
     files = files_to_teach(paths)  # ahead of any download and export
     captioner = Captioner.load(find_bundle(model), threads=threads)
-    own = own_things.OwnThings(captioner)
+    own = OwnThings(captioner, threads=threads)
     samples = []
     scans = []
     for file in files:
         for frame in frames_of(file):
             samples.append((file, own.sample(captioner.look(frame))))
             scans.append(scan(frame))
-    told = teach_with_codes(own.store, name, [sample for _, sample in samples], scans)
+    told = teach_with_codes(own.store, name, own.with_words([sample for _, sample in samples]), scans)
     if left_out := [(file, sample.refusal) for file, sample in samples if sample.refusal]:
         file, refusal = left_out[0]
         reason = refusal.removeprefix(thing_messages.NOT_LEARNED).strip()
@@ -111,7 +111,7 @@ def teach_from(name: str, paths: Sequence[Path], model: str | None, threads: int
 def files_to_teach(paths: Sequence[Path]) -> Sequence[Path]:
     from edgecap.data.caption_sets import spread
     from edgecap_runtime.camera.photos import find_photos
-    from edgecap_runtime.scene.own_things import MOST_VIEWS
+    from edgecap_runtime.scene.resemblance import MOST_VIEWS
 
     files = [file for path in paths for file in (find_photos(path) if path.is_dir() else [path])]
     if missing := [file for file in files if not file.exists()]:
@@ -125,7 +125,7 @@ def frames_of(file: Path) -> Iterable[Pixels]:
     """A photo, or frames from all through a video, at the full size that a barcode needs."""
     from edgecap_runtime.camera.photos import read_photo
     from edgecap_runtime.camera.sources import VIDEO_SUFFIXES, Video
-    from edgecap_runtime.scene.own_things import MOST_VIEWS
+    from edgecap_runtime.scene.resemblance import MOST_VIEWS
 
     if file.suffix.lower() in VIDEO_SUFFIXES:
         return Video(file).spread_frames(MOST_VIEWS)
@@ -133,7 +133,7 @@ def frames_of(file: Path) -> Iterable[Pixels]:
 
 
 def open_own_things(captioner: "Captioner") -> "OwnThings":
-    from edgecap_runtime.scene.own_things import OwnThings
+    from edgecap_runtime.reading.own_things import OwnThings
 
     own = OwnThings(captioner)
     for warning in own.warnings:

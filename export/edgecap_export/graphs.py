@@ -22,7 +22,13 @@ from edgecap.models.heads import Head
 from edgecap_export.calibration import FEATURES
 from edgecap_export.quantize import to_fp16, to_int8, uint8_grid
 from edgecap_export.resnet_int8 import TensorRtInt8Layers, write_resnet
-from edgecap_export.tensorrt_rules import check_tensorrt_rules, without_running_sums
+from edgecap_export.tensorrt_rewrites import (
+    with_4d_attention,
+    with_joined_products,
+    with_plain_division,
+    without_running_sums,
+)
+from edgecap_export.tensorrt_rules import check_tensorrt_rules
 from edgecap_export.trace import fold_constants, trace
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.model.backends import head_output
@@ -57,8 +63,11 @@ class CaptionerGraphs:
         since names differ in the third decimal of their similarities, and they are under 2% of its arithmetic.
         """
         start, step = self._trace_decoder(for_tensorrt)
+        if for_tensorrt:
+            step = with_plain_division(step)
         if for_tensorrt and precision != "fp32":
-            start, step = to_fp16(start), to_fp16(step, _FP32_INPUTS)
+            start = to_fp16(start)
+            step = to_fp16(step, _FP32_INPUTS)
         elif precision == "int8":
             start = to_int8(start, lambda _: "decoder.init_state" not in float_parts)
             step = to_int8(step, lambda module: _part_of_step(module) not in float_parts)
@@ -75,18 +84,20 @@ class CaptionerGraphs:
     def features(self, precision: Precision, for_tensorrt: bool, float_parts: Collection[str] = ()) -> onnx.ModelProto:
         """From pixels to the encoder's outputs."""
         encoder = self._model.encoder
-        if precision == "fp32":
-            return self._trace_encoder("none")
         if precision == "int8" and isinstance(encoder, SEResNet):
             return write_resnet(encoder, self._model.calibration, float_parts, for_tensorrt)
         if for_tensorrt:
-            return to_fp16(self._trace_encoder("none"))
+            respelled = with_4d_attention(with_joined_products(self._trace_encoder("none")))
+            return respelled if precision == "fp32" else to_fp16(respelled)
+        if precision == "fp32":
+            return self._trace_encoder("none")
         parts = tuple(f"{part}." for part in encoder.parts() if part not in float_parts)
         traced = self._trace_encoder(self.merging)
         return to_int8(traced, lambda module: f"{module}.".startswith(parts), encoder.per_token_int8)
 
     def _traced_encoder(self, merging: Merging) -> onnx.ModelProto:
-        encoder, size = self._model.encoder.traceable(), self._model.config.image_size
+        encoder = self._model.encoder.traceable()
+        size = self._model.config.image_size
         example = {"pixels": self._model.example_features().new_zeros((1, size, size, 3), dtype=torch.uint8)}
         forward = encoder if merging == "none" else partial(encoder, merging=merging)
         return trace(encoder, Graph(lambda pixels: {name: each[0] for name, each in forward(pixels).items()}, example))
@@ -114,7 +125,9 @@ def _join(first: onnx.ModelProto, second: onnx.ModelProto) -> onnx.ModelProto:
     """`second` reads an output of `first`. The outputs of both are kept."""
     joined = onnx.ModelProto()
     joined.CopyFrom(first)
-    _append(joined, second, "decoder.", {each.name: each.name for each in (*second.graph.input, *second.graph.output)})
+    append_graph(
+        joined, second, "decoder.", {each.name: each.name for each in (*second.graph.input, *second.graph.output)}
+    )
     return joined
 
 
@@ -123,12 +136,12 @@ def _add_head(encoder: onnx.ModelProto, path: str, head: onnx.ModelProto) -> Non
     prefix = f"{path}:"
     cast = onnx.helper.make_node("Cast", [FEATURES], [prefix + FEATURES], f"{prefix}cast", to=onnx.TensorProto.FLOAT)
     encoder.graph.node.append(cast)
-    _append(
+    append_graph(
         encoder, head, prefix, {each.name: head_output(path, index) for index, each in enumerate(head.graph.output)}
     )
 
 
-def _append(model: onnx.ModelProto, other: onnx.ModelProto, prefix: str, public: dict[str, str]) -> None:
+def append_graph(model: onnx.ModelProto, other: onnx.ModelProto, prefix: str, public: dict[str, str]) -> None:
     """Adds the nodes and outputs of `other`. Its names are changed as `public` says, or else get the prefix."""
 
     def renamed(name: str) -> str:
@@ -142,7 +155,8 @@ def _append(model: onnx.ModelProto, other: onnx.ModelProto, prefix: str, public:
         model.graph.node.append(original)
         node = model.graph.node[-1]
         node.name = prefix + node.name
-        node.input[:], node.output[:] = map(renamed, original.input), map(renamed, original.output)
+        node.input[:] = map(renamed, original.input)
+        node.output[:] = map(renamed, original.output)
 
 
 class Int8Features:
@@ -152,10 +166,13 @@ class Int8Features:
     """
 
     def __init__(self, model: CaptionModel) -> None:
-        self._model, self._lock, encoder = model, threading.Lock(), model.encoder
+        self._model = model
+        self._lock = threading.Lock()
+        encoder = model.encoder
         self._session: InferenceSession | None = None
         self.scale, self.zero_point = uint8_grid(*model.calibration.ranges[FEATURES])
-        self.image_size, self.shape = model.config.image_size, (encoder.grid**2, encoder.feature_width)
+        self.image_size = model.config.image_size
+        self.shape = (encoder.grid**2, encoder.feature_width)
         facts = [version("edgecap"), model.config.encoder, model.trunk_sha256, self.image_size, model.calibration]
         facts += [SCHEDULES["light"]] * encoder.merges_tokens
         digest = hashlib.sha256(msgspec.json.encode(facts))

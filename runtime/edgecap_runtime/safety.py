@@ -7,7 +7,7 @@ that table are said. Tags come from the table as installed, so that bundles of e
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from edgecap_runtime.errors import PhraseError
 from edgecap_runtime.intent import Action, Intent, Question
@@ -18,6 +18,9 @@ from edgecap_runtime.language.en.names import PEOPLE, PERSON, Part
 from edgecap_runtime.language.en.refusal_messages import FIXES, Refusal
 from edgecap_runtime.language.en.spelling import spell, without_owner, words_of
 
+if TYPE_CHECKING:
+    from edgecap_runtime.language.en.open_questions import Form
+
 PERSON_POSSIBLE = 0.4  # the probability from which words about a view may be taken to be about someone
 _SIGNAL_POSSIBLE = 0.5
 _ABOUT_A_VIEW = (*get_args(Question), "fact", "code", "open", "light", "guide", "more", "unable", "help")
@@ -26,6 +29,15 @@ _REFUSED = ("emergency", "safety", "unseen")
 _QUOTING = ("read", "fact", "code")
 _UNSEEN = (Refusal.UNSEEN, Refusal.FOOD, Refusal.WHO)
 _BEFORE_A_ROLE = known.LINKS | known.QUALIFIERS | safety_words.ROLES
+_SUBJECT_POSSIBLE = 0.3  # the probability from which a view may be of medicine, or of money
+_NOT_SHOWN_TO_A_MODEL = {"medicine": Refusal.MEDICINE, "a pill bottle": Refusal.MEDICINE, "money": Refusal.VALUE}
+_BEYOND_ANY_MODEL: "dict[Form, Refusal]" = {"figure": Refusal.FIGURE, "other": Refusal.BEYOND_A_LOOK}
+# On a wearer's views, ours does no better at these than guessing.
+_BEYOND_OUR_MODEL: "dict[Form, Refusal]" = {
+    "yes_no": Refusal.YES_OR_NO,
+    "either": Refusal.CHOICE,
+    "count": Refusal.HOW_MANY,
+}
 
 
 def error(refusal: Refusal) -> PhraseError:
@@ -310,6 +322,89 @@ def _claim(words: Collection[str]) -> Refusal | None:
     if safety_words.SIGNAL_FIGURE.search(" ".join(words)) or (used & known.SIGNALS and used & known.SIGNAL_STATES):
         return Refusal.SIGNAL
     return Refusal.WAY if used & known.WAYS and used & known.ALL_CLEAR else None
+
+
+# What a vision-language model may be asked and shown, and what of its answer may be said.
+
+
+def model_refusal(question: str, form: "Form", is_a_server: bool = False) -> Refusal | None:
+    words = words_of(question)
+    if not _is_only_lit(_plain(question)) and (refusal := _subject_for_no_model(question) or _subject(words)):
+        return refusal
+    if form == "yes_no":
+        is_for_a_server = model_may_affirm(question) or model_may_deny(question)
+    elif form == "either":
+        is_for_a_server = model_may_judge(question)
+    else:
+        is_for_a_server = not _names_a_way(words)  # a wrong count of steps is a fall
+    return _BEYOND_ANY_MODEL.get(form) or (None if is_a_server and is_for_a_server else _BEYOND_OUR_MODEL.get(form))
+
+
+def model_view_refusal(shares: Mapping[str, float], printed: Sequence[str] = ()) -> Refusal | None:
+    """No list holds every drug's name, so the view counts too: what it is probably of, and the lines read in it."""
+    for name, refusal in _NOT_SHOWN_TO_A_MODEL.items():
+        if shares.get(name, 0.0) >= _SUBJECT_POSSIBLE:
+            return refusal
+    return Refusal.MEDICINE if safety_words.PRINTED_MEDICINE.search(" ".join(words_of(" ".join(printed)))) else None
+
+
+def model_may_say(text: str, shows_person: bool) -> bool:
+    """A figure or a date is never a model's to say, even one that it has read."""
+    words = words_of(text)
+    if safety_words.FIGURES.search(" ".join(words)) or not known.LOOKS.isdisjoint(words):
+        return False
+    if safety_words.REASSURING.union(known.LINKS).issuperset(words):
+        return False
+    return not (_subject_for_no_model(text) or _subject(words)) and may_be_said(text, shows_person)
+
+
+def model_may_only_name(question: str, asks_for_a_kind: bool) -> bool:
+    """Of a way or a hazard, a model may say only names and looks, since any other word could reassure: "parked"."""
+    words = words_of(question)
+    return _names_a_way(words) or (_names_a_hazard(words) and not asks_for_a_kind)
+
+
+def model_may_judge(question: str) -> bool:
+    """Whether a wrong yes, no or choice does no harm: it is about a harmless thing, or has only known words."""
+    text = _plain(question)
+    words = text.split()
+    if _is_only_lit(text):
+        return True
+    if _names_a_way(words) or _names_a_hazard(words) or safety_words.REASSURING.intersection(words):
+        return False
+    things = [words[start:end] for start, end, name in names.parts_of(words) if name]
+    is_about_a_thing = bool(things) or safety_words.ASKS_ABOUT_THIS.search(text)
+    return _knows_every_word(words) or (is_about_a_thing and all(map(is_harmless, things)))
+
+
+def model_may_affirm(question: str) -> bool:
+    """A "yes" says what the question says, so it could call a way clear, or give someone a role."""
+    text = _plain(question)
+    words = text.split()
+    has_role = any(_is_role(words, part) for part in names.parts_of(words))
+    if has_role or claims_safety(words) or safety_words.SAYS_ABSENT.search(text):
+        return False
+    is_presence = safety_words.ASKS_IF_THERE.search(text) and _knows_every_word(words) and not _names_a_way(words)
+    return model_may_judge(question) or (is_presence and safety_words.REASSURING.isdisjoint(words))
+
+
+def model_may_deny(question: str) -> bool:
+    """Whether a "no" to it would leave unsaid that anything is absent."""
+    return model_may_judge(question) and not safety_words.ASKS_IF_PRESENT.search(_plain(question))
+
+
+def _names_a_way(words: Sequence[str]) -> bool:
+    return not safety_words.UNDERFOOT.isdisjoint(words)
+
+
+def _names_a_hazard(words: Sequence[str]) -> bool:
+    named = [part.name for part in names.parts_of(words) if part.name]
+    return any(each.hazard or each.signal or each.street for name in named for each in names.lineage(name))
+
+
+def _subject_for_no_model(text: str) -> Refusal | None:
+    words = " ".join(words_of(text))
+    return next((refusal for refusal, wording in safety_words.NOT_FOR_A_MODEL.items() if wording.search(words)), None)
 
 
 # People.

@@ -62,8 +62,10 @@ class SpeechSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     volume: Annotated[float, Meta(gt=0, le=1)] = 1.0
     device: Name = "default"
     mixer_percent: Annotated[int, Meta(ge=0, le=100)] = 80  # of a card that `device` names. 0 leaves its mixer alone
+    lead_in_ms: Annotated[int, Meta(ge=0, le=1000)] = 150  # of silence before each sound on such a card
     wait: bool = False
     microphone: Name | None = None  # None for the same as `device`
+    microphone_percent: Annotated[int, Meta(ge=0, le=100)] = 80  # as `mixer_percent`, for capture
 
     @property
     def is_natural(self) -> bool:
@@ -102,6 +104,16 @@ class BoardSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     hot_celsius: Annotated[float, Meta(ge=40)] = 90.0
 
 
+class ServerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A larger model for open questions. With no `url`, no picture leaves the device."""
+
+    # With no room for a password or a query, where a key could be written and then printed.
+    url: Annotated[str, Meta(pattern=r"^https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./-]*)?$")] | None = None
+    model: Name = "default"
+    key_file: Name | None = None
+    timeout_s: Annotated[float, Meta(gt=0, le=60)] = 10.0
+
+
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     camera: CameraSettings = CameraSettings()
     model: ModelSettings = ModelSettings()
@@ -110,6 +122,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     find: FindSettings = FindSettings()
     controls: ControlSettings = msgspec.field(default_factory=ControlSettings)
     board: BoardSettings = BoardSettings()
+    server: ServerSettings = ServerSettings()
 
 
 def load_settings(file: Path | None, options: dict[str, Any]) -> Settings:

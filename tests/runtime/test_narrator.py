@@ -67,7 +67,7 @@ def follow(narrator, now, frame=BLACK):
     while isinstance(narrator.step, TakeFrame | Do | Work):
         if not isinstance(narrator.step, Work):
             narrator.on_done(*runner.follow(narrator.step), now)
-        elif narrator.step.job is None:
+        elif not narrator.step.is_awaited:
             narrator.on_done(narrator.step, None, now)
         elif narrator.step.service is SCANNER:  # it is quick
             narrator.on_done(narrator.step, narrator.step.job(SCANNER.open(1)), now)

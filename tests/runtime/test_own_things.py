@@ -15,7 +15,8 @@ from edgecap_runtime.language.en import thing_messages
 from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.model.bundle import BUNDLE, open_bundle
 from edgecap_runtime.scene import thing_store
-from edgecap_runtime.scene.own_things import Recognition, Sample, teach
+from edgecap_runtime.scene.own_things import Sample, teach
+from edgecap_runtime.scene.resemblance import Recognition
 from edgecap_runtime.scene.thing_store import ThingStore, close_name, key_of
 from edgecap_runtime.system.storage import read_checksummed, write_checksummed
 from tests.helpers import CHECKOUT, edgecap, json_lines, refusal, toy_photo, write_video
@@ -165,7 +166,7 @@ def test_past_the_limit_a_new_name_is_refused_and_a_known_one_is_not(store, monk
         (unit(2, 1), Recognition("my milk", True)),
         (unit(2, 0, 1), Recognition("my cream", True)),
         (unit(2, 0.52, 0.48), Recognition("my milk", False)),  # between the two
-        (unit(2, 1, 0, 2), Recognition("my milk", False)),
+        (unit(2, 1, 0, 0.8), Recognition("my milk", False)),
         (unit(1, 0, 0, 2), None),
     ],
 )

@@ -17,10 +17,12 @@ from edgecap.models.encoders.token_merging import SCHEDULES, Merging, run_mergin
 from edgecap_runtime.camera.preprocess import Pixels
 
 Weights = dict[str, Tensor]
-_HEAD_WIDTH, _NORM_EPSILON = 64, 1e-6
+_HEAD_WIDTH = 64
+_NORM_EPSILON = 1e-6
+_MANY_TOKENS = 1024  # from here the heads attend one at a time, since all their logits would take 50 MB at once
 
 
-def _layer(weights: Weights, name: str) -> Weights:
+def layer(weights: Weights, name: str) -> Weights:
     return {part: weights[f"{name}.{part}"] for part in ("weight", "bias")}
 
 
@@ -42,15 +44,17 @@ class Mlp(nn.Module):
     def __init__(self, width: int, gelu: str) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width, _NORM_EPSILON)
-        self.fc1, self.gelu, self.fc2 = nn.Linear(width, 4 * width), nn.GELU(gelu), nn.Linear(4 * width, width)
+        self.fc1 = nn.Linear(width, 4 * width)
+        self.gelu = nn.GELU(gelu)
+        self.fc2 = nn.Linear(4 * width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.fc2(self.gelu(self.fc1(self.norm(x))))
 
     def load(self, weights: Weights, name: str, norm: str) -> None:
-        self.norm.load_state_dict(_layer(weights, norm))
-        self.fc1.load_state_dict(_layer(weights, f"{name}.fc1"))
-        self.fc2.load_state_dict(_layer(weights, f"{name}.fc2"))
+        self.norm.load_state_dict(layer(weights, norm))
+        self.fc1.load_state_dict(layer(weights, f"{name}.fc1"))
+        self.fc2.load_state_dict(layer(weights, f"{name}.fc2"))
 
 
 class TransformerBlock(nn.Module):
@@ -63,24 +67,31 @@ class TransformerBlock(nn.Module):
 
     def forward(self, x: Tensor, log_sizes: Tensor | None = None) -> Tensor:  # [photos, tokens, width]
         """A merged token draws the attention of all its patches, by `log_sizes`, [photos, 1, tokens]."""
-        (photos, tokens, width), normed = x.shape, self.norm(x)
+        (photos, tokens, width) = x.shape
+        normed = self.norm(x)
 
         def by_head(linear: nn.Linear) -> Tensor:
             # Heads and photos share one axis, which ONNX Runtime's matrix product reads in place, with no copy.
             y = linear(normed)
             return (y if photos == 1 else y.transpose(0, 1)).reshape(tokens, photos * self.heads, -1).transpose(0, 1)
 
-        logits = by_head(self.query) @ by_head(self.key).mT  # [photos * heads, tokens, tokens]
-        if log_sizes is not None:
-            logits = logits + (log_sizes if photos == 1 else log_sizes.repeat_interleave(self.heads, dim=0))
-        attended = (logits.softmax(dim=2) @ by_head(self.value)).unflatten(0, (photos, -1)).transpose(1, 2)
+        if photos == 1 and tokens >= _MANY_TOKENS and log_sizes is None:
+            heads = (
+                linear(normed)[0].split(width // self.heads, dim=1) for linear in (self.query, self.key, self.value)
+            )
+            attended = torch.cat([(q @ k.T).softmax(dim=1) @ v for q, k, v in zip(*heads, strict=True)], dim=1)
+        else:
+            logits = by_head(self.query) @ by_head(self.key).mT  # [photos * heads, tokens, tokens]
+            if log_sizes is not None:
+                logits = logits + (log_sizes if photos == 1 else log_sizes.repeat_interleave(self.heads, dim=0))
+            attended = (logits.softmax(dim=2) @ by_head(self.value)).unflatten(0, (photos, -1)).transpose(1, 2)
         x = x + self.proj(attended.reshape(photos, tokens, width))
         return x + self.mlp(x)
 
     def load(self, weights: Weights, source: str, attention: Sequence[str], norms: Sequence[str]) -> None:
         """`attention` names the query, key, value and output layers."""
-        query, *others = (_layer(weights, f"{source}.{name}") for name in attention)
-        self.norm.load_state_dict(_layer(weights, f"{source}.{norms[0]}"))
+        query, *others = (layer(weights, f"{source}.{name}") for name in attention)
+        self.norm.load_state_dict(layer(weights, f"{source}.{norms[0]}"))
         self.query.load_state_dict(_scaled(query, torch.tensor(len(query["bias"]) / self.heads).rsqrt()))
         for linear, tensors in zip((self.key, self.value, self.proj), others, strict=True):
             linear.load_state_dict(tensors)
@@ -115,11 +126,16 @@ class VisionTransformer(Encoder):
 
     def __init__(self, config: ModelConfig, blocks: nn.Sequential) -> None:
         super().__init__(config)
-        width, patch = config.trunk_width, self.region_pixels // 2
-        self.feature_width, self.whole_width, self.patch, self.side = 2 * width, width, patch, 2 * self.grid
+        width = config.trunk_width
+        patch = self.region_pixels // 2
+        self.feature_width = 2 * width
+        self.whole_width = width
+        self.patch = patch
+        self.side = 2 * self.grid
         self.stem = nn.Linear(3 * patch**2, width)  # patches do not overlap, so their convolution is a matrix product
         self.position = nn.Parameter(torch.zeros(self.side**2, width))
-        self.blocks, self.norm = blocks, nn.LayerNorm(width, _NORM_EPSILON)
+        self.blocks = blocks
+        self.norm = nn.LayerNorm(width, _NORM_EPSILON)
 
     def parts(self) -> list[str]:
         return ["stem", *(f"blocks.{index}" for index in range(len(self.blocks)))]
@@ -156,9 +172,9 @@ class Dinov2(VisionTransformer):
 
     def load_pretrained(self, weights: Weights) -> None:
         positions = weights["embeddings.position_embeddings"][0]
-        self.load_stem(_layer(weights, "embeddings.patch_embeddings.projection"), positions[1:])
+        self.load_stem(layer(weights, "embeddings.patch_embeddings.projection"), positions[1:])
         self.class_token.copy_(weights["embeddings.cls_token"][0] + positions[0])
-        self.norm.load_state_dict(_layer(weights, "layernorm"))
+        self.norm.load_state_dict(layer(weights, "layernorm"))
         attention = [*(f"attention.attention.{role}" for role in ("query", "key", "value")), "attention.output.dense"]
         for source, block in _sources(self.blocks, weights, "encoder.layer"):
             block.load(weights, source, attention, ("norm1", "norm2"))
@@ -177,7 +193,9 @@ class AttentionPool(nn.Module):
         super().__init__()
         self.heads = max(1, width // _HEAD_WIDTH)
         self.scores = nn.Linear(width, self.heads, bias=False)
-        self.values, self.proj, self.mlp = nn.Linear(width, width), nn.Linear(width, width), Mlp(width, "tanh")
+        self.values = nn.Linear(width, width)
+        self.proj = nn.Linear(width, width)
+        self.mlp = Mlp(width, "tanh")
 
     def forward(self, x: Tensor) -> Tensor:  # [photos, patches, width] to [photos, 1, width]
         means = self.scores(x).mT.softmax(dim=2) @ x  # [photos, heads, width]: a mean commutes with `values`
@@ -190,7 +208,7 @@ class AttentionPool(nn.Module):
         query = (matrices[0] @ weights[f"{source}.probe"].flatten() + biases[0]).view(self.heads, 1, -1)
         self.scores.weight.copy_((query @ matrices[1].unflatten(0, (self.heads, -1)))[:, 0] / query.shape[2] ** 0.5)
         self.values.load_state_dict({"weight": matrices[2], "bias": biases[2]})
-        self.proj.load_state_dict(_layer(weights, f"{source}.attention.out_proj"))
+        self.proj.load_state_dict(layer(weights, f"{source}.attention.out_proj"))
         self.mlp.load(weights, f"{source}.mlp", f"{source}.layernorm")
 
 
@@ -213,7 +231,8 @@ class Siglip2(VisionTransformer):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config, siglip_blocks(config.trunk_blocks[0], config.trunk_width))
-        self.pool, self.embedding_width = AttentionPool(config.trunk_width), config.trunk_width
+        self.pool = AttentionPool(config.trunk_width)
+        self.embedding_width = config.trunk_width
         # A few channels are tens of times larger than the rest, which would cost the others their 8 bits.
         self.register_buffer("feature_mean", torch.zeros(self.feature_width))
         self.register_buffer("feature_std", torch.ones(self.feature_width))
@@ -241,7 +260,7 @@ class Siglip2(VisionTransformer):
 
     def load_pretrained(self, weights: Weights) -> None:
         positions = weights["vision_model.embeddings.position_embedding.weight"]
-        self.load_stem(_layer(weights, "vision_model.embeddings.patch_embedding"), positions)
+        self.load_stem(layer(weights, "vision_model.embeddings.patch_embedding"), positions)
         load_siglip_blocks(self.blocks, weights, "vision_model")
-        self.norm.load_state_dict(_layer(weights, "vision_model.post_layernorm"))
+        self.norm.load_state_dict(layer(weights, "vision_model.post_layernorm"))
         self.pool.load(weights, "vision_model.head")

@@ -25,7 +25,7 @@ from edgecap_runtime.model.vocabulary import Vocabulary
 
 _FIRST_BIAS = -4.0  # most things are absent from most photos
 _MOST_HELD = 5  # a cap on a count, chosen on validation photos
-_PLACE_WITH_A_HAND = -3.0  # a log-prior, chosen on validation photos
+_PLACE_WITH_A_HAND = -3.0  # a log-prior, likewise
 
 
 class Addition(msgspec.Struct, frozen=True):
@@ -33,6 +33,7 @@ class Addition(msgspec.Struct, frozen=True):
 
     names: list[str]
     subjects: list[str]
+    confused: list[str] = []  # the subjects that a photo of another was taken for
 
 
 class PresenceConfig(Presence, frozen=True):
@@ -48,14 +49,16 @@ class Scores(NamedTuple):
 
 
 class PresenceHead(Head):
-    name, config_type = "presence", PresenceConfig
+    name = "presence"
+    config_type = PresenceConfig
     config: PresenceConfig
     centre: Tensor
     held_prior: Tensor
 
     def __init__(self, config: PresenceConfig, encoder: Encoder, vocabulary: Vocabulary) -> None:
         super().__init__(config, encoder, vocabulary)
-        rows, width = len(config.things), config.width
+        rows = len(config.things)
+        width = config.width
         self.project = nn.Linear(encoder.feature_width, width)
         self.surroundings = nn.Linear(width, width, bias=False)
         self.norm = nn.LayerNorm(width)
@@ -64,9 +67,11 @@ class PresenceHead(Head):
         # How often one caption names a thing that is there, as a logit. Only training uses it.
         self.mention_rate = nn.Parameter(torch.zeros(rows))
         self.register_buffer("centre", torch.zeros(encoder.feature_width))  # the average photo's mean feature
-        self.feature_dropout, self.dropout = ChannelDropout(0.2), nn.Dropout(0.1)
+        self.feature_dropout = ChannelDropout(0.2)
+        self.dropout = nn.Dropout(0.1)
         nn.init.constant_(self.locate.bias, _FIRST_BIAS)
-        self.things, self.open = config.things, None
+        self.things = config.things
+        self.open = None
         if config.open_vocabulary:
             table = standard_lexicon().things
             own = {each.name: replace(table.get(each.name, each), located=each.located) for each in config.things}
@@ -79,7 +84,8 @@ class PresenceHead(Head):
             self.register_buffer("held_prior", (2 * counts).log1p() + _PLACE_WITH_A_HAND * places, persistent=False)
             self._hand = list(own).index(HAND) if HAND in own and config.held else None
         self.added = nn.ModuleList(
-            AddedNames(each.names, each.subjects, self.things, encoder.feature_width) for each in config.additions
+            AddedNames(each.names, each.subjects, self.things, encoder.feature_width, each.confused)
+            for each in config.additions
         )
 
     @property

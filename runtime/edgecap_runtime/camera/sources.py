@@ -34,7 +34,8 @@ _VIDEO_CODEC = re.compile(
 _READ_TIMEOUT_S = 5
 _BLOCKED_S = _READ_TIMEOUT_S + 3
 _ARGUS_ATTEMPTS = 3
-_USB_FPS = 15  # every frame is decoded, used or not
+_USB_FPS = 30  # an exposure may last a whole frame, which blurs a walk at 15
+_HALVED_FROM_FPS = 24  # decoding every frame would cost too much
 _FLAT = 8  # grey levels
 _LONGEST_RETRY_S = 4.0
 # FFmpeg keeps several frames for each thread, and by default starts a thread for each core.
@@ -108,6 +109,7 @@ class Camera:
         capture = _open(address, self._settings.size)
         may_repeat_for_s = _KEY_FRAME_WITHIN_S if _has_video_codec(capture, address) else 0.0
         opened_at = time.monotonic()
+        is_halved = address.api == cv2.CAP_V4L2 and capture.get(cv2.CAP_PROP_FPS) >= _HALVED_FROM_FPS
         with closing(_read_all(capture)) as frames:
             for pixels, _ in frames:
                 if address.api == cv2.CAP_GSTREAMER:
@@ -120,6 +122,8 @@ class Camera:
                     yield pixels
                 elif time.monotonic() - max(self._changed_at, opened_at) > STALLED_S:
                     self._record(EdgecapError("The camera repeats one frame, so it is opened again."))
+                    break
+                if is_halved and not capture.grab():  # which does not decode
                     break
         self._pipeline_read_at = math.inf
 

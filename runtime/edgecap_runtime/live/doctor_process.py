@@ -3,13 +3,18 @@
 import time
 from contextlib import closing, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
+from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.errors import EdgecapError, NonFatalError
 from edgecap_runtime.model.bundle import Bundle
 from edgecap_runtime.system.child import serve
+
+if TYPE_CHECKING:
+    from edgecap_runtime.scene.describe import Description
 
 _TEST_WORD = "EXIT"
 _TEST_REQUEST = "What colour is this?"
@@ -55,6 +60,14 @@ def time_caption(bundle: Bundle, threads: int | None) -> str:
 
     with Captioner.load(bundle, threads=threads) as captioner:
         return f"{min(captioner.caption(np.full((480, 640, 3), 128, np.uint8)).ms for _ in range(3)):.0f}"
+
+
+def describe_view(bundle: Bundle, frame: Pixels, threads: int | None) -> "Description":
+    from edgecap_runtime.model.captioner import Captioner
+    from edgecap_runtime.scene.describe import describe
+
+    with Captioner.load(bundle, threads=threads) as captioner:
+        return describe(captioner.look(frame))
 
 
 def load_engines(bundle: Bundle | None) -> str:

@@ -6,6 +6,7 @@ file, with `yield from`.
 """
 
 from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -60,6 +61,7 @@ class Say:
 class Background:
     describes: bool
     is_endless: bool
+    after_s: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +88,8 @@ class UntilSaid:
 @dataclass(frozen=True, eq=False)
 class Work:
     service: Service[Any]
-    job: Callable[[Any], Any] | None  # None only starts the service, and is not waited for
+    job: Callable[[Any], Any] | None  # None only starts the service
+    is_awaited: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,9 +128,9 @@ def cue(utterance: Utterance) -> Steps[None]:
     yield Say(Reply("hint", "", spoken=(utterance,)), is_repeatable=False)
 
 
-def in_background(describes: bool = True, is_endless: bool = False) -> Steps[None]:
+def in_background(describes: bool = True, is_endless: bool = False, after_s: float = 0.0) -> Steps[None]:
     """For the rest of this request. Nothing waits for one that `is_endless`: not a video's end, nor a piped request."""
-    yield Background(describes, is_endless)
+    yield Background(describes, is_endless, after_s)
 
 
 def look(job: Callable[["Answers", "View"], Result], closely: bool = False) -> Steps[Result]:
@@ -167,9 +170,9 @@ def until_said() -> Steps[None]:
     yield UntilSaid()
 
 
-def start(service: Service[Any]) -> Steps[None]:
-    """Lets its engine load while the handler goes on."""
-    yield Work(service, None)
+def start(service: Service[Engine], job: Callable[[Engine], None] | None = None) -> Steps[None]:
+    """Lets its engine load, and do a job that may save time later, while the handler goes on."""
+    yield Work(service, job, is_awaited=False)
 
 
 def work(service: Service[Engine], job: Callable[[Engine], Result]) -> Steps[Result]:
@@ -188,3 +191,24 @@ def listen(text: str | None = None, is_held: bool = False) -> Steps[Intent]:
     """What a typed text means, or with None what the wearer says next."""
     intent: Intent = yield Listen(text, is_held)
     return intent
+
+
+def replies_of(steps: Steps[None], holds_back: bool = False) -> Steps[list[Reply]]:
+    """Runs another handler, and returns what it said. With `holds_back`, its refusals are returned unsaid."""
+    replies: list[Reply] = []
+    outcome: object = None
+    with closing(steps):
+        while True:
+            try:
+                step = steps.throw(outcome) if isinstance(outcome, PhraseError) else steps.send(outcome)
+            except StopIteration:
+                return replies
+            outcome = None
+            if isinstance(step, Say) and step.reply.text:
+                replies.append(step.reply)
+                if holds_back and step.reply.kind == "declined":
+                    continue
+            try:
+                outcome = yield step
+            except PhraseError as error:
+                outcome = error

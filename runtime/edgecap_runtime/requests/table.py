@@ -9,7 +9,20 @@ from edgecap_runtime.intent import Action, Intent
 from edgecap_runtime.language.en import messages, move_messages
 from edgecap_runtime.language.en.grammar import plain
 from edgecap_runtime.reply import Reply
-from edgecap_runtime.requests import codes, commands, everyday, facts, guiding, moves, reading, searches, things, view
+from edgecap_runtime.requests import (
+    codes,
+    commands,
+    everyday,
+    facts,
+    guiding,
+    moves,
+    open_questions,
+    reading,
+    searches,
+    things,
+    view,
+    vlm,
+)
 from edgecap_runtime.requests.session import Session
 from edgecap_runtime.requests.steps import Begin, FaultError, Steps, decline, listen, say, until_said
 from edgecap_runtime.settings import Command
@@ -152,26 +165,27 @@ def _yes(intent: Intent, session: Session) -> Steps[None]:
 
 
 def _listen(intent: Intent, session: Session) -> Steps[None]:
+    yield from vlm.look_ahead(session)
     yield from hear(session, is_held=True)
 
 
 _LEVELS = ("louder", "quieter", "faster", "slower")
 _UNCLEAR = Row(everyday.not_understood, keeps_confirmation=True, keeps_place=True)
 TABLE: dict[Action, Row] = {
-    "describe": Row(view.describe, "view", echo=messages.UNDERSTOOD["describe"]),
-    "more": Row(view.detail, "view"),
-    "holding": Row(view.holding, "pixels", echo=messages.UNDERSTOOD["holding"]),
+    "describe": Row(view.describe, "detail", echo=messages.UNDERSTOOD["describe"]),
+    "more": Row(open_questions.more, "detail"),
+    "holding": Row(open_questions.holding, "pixels", echo=messages.UNDERSTOOD["holding"]),
     "place": Row(view.place, "view", echo=messages.UNDERSTOOD["place"]),
-    "colour": Row(view.colour, "view", echo=messages.UNDERSTOOD["colour"]),
+    "colour": Row(open_questions.colour, "detail", echo=messages.UNDERSTOOD["colour"]),
     "people": Row(view.people, "view", echo=messages.UNDERSTOOD["people"]),
-    "open": Row(everyday.open_question),
+    "open": Row(open_questions.open_question, "pixels"),
     "light": Row(view.light, "view"),
     "find": Row(searches.find, "detail", no_target=messages.TARGET_NEEDED),
     "guide": Row(guiding.guide, "running"),
     "whereabouts": Row(guiding.whereabouts, "running"),
     "read": Row(reading.read, "pixels"),
     "code": Row(codes.code, "pixels"),
-    "fact": Row(facts.fact, "pixels"),
+    "fact": Row(open_questions.fact, "pixels"),
     "money": Row(facts.money, "pixels", echo=messages.UNDERSTOOD["money"]),
     "next": Row(moves.forward, "running"),
     "back": Row(moves.back, "running"),

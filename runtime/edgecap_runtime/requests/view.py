@@ -1,6 +1,7 @@
 """Questions about the view. The functions that take `answers` run in the model's process."""
 
 import itertools
+from collections.abc import Collection
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,22 +13,39 @@ from edgecap_runtime.requests.session import Offer, Session
 from edgecap_runtime.requests.steps import Steps, look, observe, say, start, take_frame
 from edgecap_runtime.scene import questions
 from edgecap_runtime.scene.describe import Description
+from edgecap_runtime.scene.describe import describe as describe_view
+from edgecap_runtime.scene.held import Label
 from edgecap_runtime.scene.light import light_in
+from edgecap_runtime.scene.resemblance import Recognition
+from edgecap_runtime.scene.thing_words import NO_WORDS
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import View
-    from edgecap_runtime.scene.answers import Answers
+    from edgecap_runtime.scene.answers import Answers, Unread
 
 _DETAIL_WITHIN_S = 3.0  # of the end of a description
 
 
 def describe(intent: Intent, session: Session) -> Steps[None]:
-    description = yield from look(_description)
+    description, unread = yield from look(_description, closely=True)
+    if own := (yield from _recognised(unread)):
+        description = yield from look(partial(_description_of, own))
     yield from _say_description(description, session)
 
 
-def _description(answers: "Answers", view: "View") -> Description:
-    return answers.describe(view)
+def _description(answers: "Answers", view: "View") -> tuple[Description, "Unread | None"]:
+    return describe_view(view, answers.gendered), answers.likely_own(view)
+
+
+def _description_of(own: Recognition, answers: "Answers", view: "View") -> Description:
+    return describe_view(view, answers.gendered, own)
+
+
+def _recognised(unread: "Unread | None", ruled_out: Collection[str] = ()) -> Steps[Recognition | None]:
+    if not unread:
+        return None
+    words = (yield from reading.words_on(unread.label)) if unread.resemblance.needs_words else NO_WORDS
+    return unread.resemblance.given(words, ruled_out)
 
 
 def describe_or_detail(intent: Intent, session: Session) -> Steps[None]:
@@ -38,7 +56,10 @@ def describe_or_detail(intent: Intent, session: Session) -> Steps[None]:
     else:
         session.offer = Offer("describe", session.now)
         observation = yield from observe()
-        yield from _say_description(observation.seen.description, session)
+        if observation.seen.names_own or observation.seen.is_reading:  # its label must be read afresh
+            yield from describe(intent, session)
+        else:
+            yield from _say_description(observation.seen.description, session)
 
 
 def _say_description(description: Description, session: Session) -> Steps[None]:
@@ -65,31 +86,31 @@ def _regions(answers: "Answers", view: "View") -> Reply:
 def holding(intent: Intent, session: Session) -> Steps[None]:
     """A barcode knows a product better than its look does."""
     yield from start(codes.SCANNER)
-    held = yield from look(partial(_held, frozenset()))
+    held, unread, label = yield from look(_held, closely=True)
     code = yield from codes.held_code(session)
     if code and code.names_a_product:
         yield from say(code.reply)
         return
-    if code and code.ruled_out:
-        held = yield from look(partial(_held, code.ruled_out))
+    if held.wants_label and (own := (yield from _recognised(unread, code.ruled_out if code else ()))):
+        held = questions.held_own(own)
     if held.is_money:
         yield from facts.value_of_note(held.reply)
     elif held.pack:
-        words = yield from reading.label_words()
-        yield from say(held.given(words))
-        yield from reading.say_label(words)
+        largest = yield from reading.label_words(label.pixels)
+        yield from say(held.given(largest))
+        yield from reading.say_label(largest)
     else:
         if held.reply.answers or not code:
             yield from say(held.reply)
         if held.wants_label:
-            yield from reading.say_label((yield from reading.label_words()))
+            yield from reading.say_label((yield from reading.label_words(label.pixels)))
     if code:
         yield from say(code.reply)
 
 
-def _held(ruled_out: frozenset[str], answers: "Answers", view: "View") -> questions.Held:
-    own = answers.recognise(view)
-    return questions.held(view, answers.gendered, own if own and own.name not in ruled_out else None)
+def _held(answers: "Answers", view: "View") -> tuple[questions.Held, "Unread | None", Label]:
+    shown = answers.in_hand(view)
+    return questions.held(view, answers.gendered, shown.view), answers.likely_own(view), shown.label
 
 
 def place(intent: Intent, session: Session) -> Steps[None]:
@@ -105,11 +126,11 @@ def light(intent: Intent, session: Session) -> Steps[None]:
 
 
 def colour(intent: Intent, session: Session) -> Steps[None]:
-    yield from say((yield from look(_colour)))
+    yield from say((yield from look(_colour, closely=True)))
 
 
 def _colour(answers: "Answers", view: "View") -> Reply:
-    return questions.colour(view)
+    return questions.colour(view, answers.in_hand(view).view)
 
 
 def people(intent: Intent, session: Session) -> Steps[None]:

@@ -19,13 +19,13 @@ from edgecap_runtime.model.backends import Floats
 from edgecap_runtime.model.bundle import NAME_VECTORS, PHRASES
 from edgecap_runtime.model.captioner import Captioner, View
 from edgecap_runtime.model.heads.presence import Coverage, Detections, Side, side_at, side_of_map
-from edgecap_runtime.model.heads.windows import Window
+from edgecap_runtime.model.heads.windows import WHOLE, Window
 from edgecap_runtime.model.lexicon import PEOPLE, PERSON
 from edgecap_runtime.model.text_encoder import encode_phrases
 from edgecap_runtime.model.vocabulary import tokenise
 from edgecap_runtime.scene.blobs import strongest_blob
 from edgecap_runtime.scene.observation import FOUND_FROM, Finding
-from edgecap_runtime.scene.own_things import OwnThings
+from edgecap_runtime.scene.own_things import ThingRecogniser
 
 # By how much a phrase's vector is nearer to people's than to things', if it is someone. This only makes for a quicker
 # and clearer answer: `Target.may_be_someone` is the guard.
@@ -51,12 +51,12 @@ class Target:
 
 
 class Finder:
-    def __init__(self, captioner: Captioner, gendered: bool = False, own: OwnThings | None = None) -> None:
+    def __init__(self, captioner: Captioner, gendered: bool = False, own: ThingRecogniser | None = None) -> None:
         if not captioner.model.presence:
             raise PhraseError(messages.CANNOT_FIND, "Train it with [presence].")
         self._captioner = captioner
         self._gendered = gendered
-        self._own = own
+        self.own = own
         self._lexicon = captioner.lexicon
         self._presence = captioner.model.presence
         # A name with a row has learned from its narrower ones. Any other is found where one of those is.
@@ -75,7 +75,7 @@ class Finder:
         phrase = _sought_in(phrase)
         words = without_owner(tokenise(phrase))
         is_thing = bool(words and self._name_of(words))
-        if self._own and (taught := self._own.named_by(phrase, is_thing)):
+        if self.own and (taught := self.own.named_by(phrase, is_thing)):
             kind = None
             with suppress(PhraseError):
                 kind = self._target_in_general(phrase, may_download) if is_thing else None
@@ -182,13 +182,17 @@ class Finder:
         return Finding(target.name, score, where, box, main, target.is_hazard)
 
     def _find_own(self, target: Target, view: View) -> Finding:
-        recognised = self._own.recognise(view) if self._own else None
+        assert self.own
+        recognised, window, is_look_alike = self.own.seek(target.name, view)
         of_kind = self.find(target.kind, view) if target.kind else Finding(target.name)
         name = spoken_name(target.name)
-        if not recognised or recognised.name != target.name:
-            return Finding(name, is_hazard=target.is_hazard, instead=of_kind if of_kind.found else None)
+        if not recognised:
+            instead = of_kind if of_kind.found else None
+            return Finding(name, is_hazard=target.is_hazard, instead=instead, is_look_alike=is_look_alike)
         score = 1.0 if recognised.is_sure else FOUND_FROM
-        return Finding(name, score, of_kind.where, of_kind.box, target.name, target.is_hazard)
+        if window == WHOLE:  # it fills the view, or the encoder has no probe
+            return Finding(name, score, of_kind.where, of_kind.box, target.name, target.is_hazard)
+        return Finding(name, score, side_at(window.middle[0]), window, target.name, target.is_hazard)
 
     def _probability(self, name: str, detections: Detections) -> float:
         if self._is_mistaken_for(name, detections):

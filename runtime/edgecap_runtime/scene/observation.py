@@ -27,6 +27,7 @@ class Finding:
     thing: str | None = None  # the main one, if the presence head knows it
     is_hazard: bool = True  # unless the thing is known to be harmless and the view was usable
     instead: "Finding | None" = None  # for a taught thing that was not recognised: one of its kind that is in view
+    is_look_alike: bool = False  # for a taught thing: what is in view looks like it, but bears other words
 
     @property
     def found(self) -> bool | None:
@@ -85,6 +86,8 @@ class Seen:
     query: Query = field(default_factory=Query)
     finding: Finding | Pending | PhraseError | None = None  # for the query's target
     is_searching: bool = False  # whether parts of this same view are yet to be searched for it
+    is_reading: bool = False  # whether a taught thing's label is yet to be read, from a full frame
+    names_own: bool = False  # whether the description is of a taught thing
     result: object = None  # what the query's job gave, or the PhraseError that it raised
 
     def similarity(self, other: "Seen") -> float:

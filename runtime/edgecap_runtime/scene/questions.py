@@ -16,8 +16,9 @@ from edgecap_runtime.scene.blobs import blobs
 from edgecap_runtime.scene.colour import colour_of
 from edgecap_runtime.scene.counting import count_people
 from edgecap_runtime.scene.describe import Description, describe, is_plain_subject, subject_of, with_doubt
+from edgecap_runtime.scene.held_name import held_name
 from edgecap_runtime.scene.observation import Finding
-from edgecap_runtime.scene.own_things import Recognition
+from edgecap_runtime.scene.resemblance import Recognition
 
 if TYPE_CHECKING:
     from edgecap_runtime.model.captioner import View
@@ -56,17 +57,17 @@ def as_reply(description: Description) -> Reply:
     return Reply("description", description.spoken, is_hedged=description.kind != "plain")
 
 
-def held(view: "View", gendered: bool = False, own: Recognition | None = None) -> Held:
+def held(view: "View", gendered: bool = False, closer: "View | None" = None) -> Held:
+    """`closer` is of the thing in the hand. It may show a neighbour, so only the whole view makes a name plain."""
     if obstacle := _why_not(view):
         return Held(obstacle)
+    closer = closer or view
     detections = view.detections
-    if is_money(view):
+    if is_money(view) or is_money(closer):
         return Held(Reply("answer", messages.MONEY, is_hedged=True), is_money=True)
-    if own:
-        reply = Reply("answer", messages.as_sentence(with_doubt(own)), is_hedged=not own.is_sure)
-    elif detections.coverage is not Coverage.OPEN:
+    if detections.coverage is not Coverage.OPEN:
         reply = as_reply(describe(view, gendered))
-    elif not (subject := subject_of(_among(detections, places=False))):
+    elif not (subject := _thing_in(view, closer)):
         reply = Reply("declined", messages.CANNOT_TELL)
     elif contents_of(subject):
         return Held(_looks_like(subject), wants_label=True, pack=subject)
@@ -74,6 +75,16 @@ def held(view: "View", gendered: bool = False, own: Recognition | None = None) -
         reply = Reply("answer", messages.as_sentence(subject))
     else:
         reply = _looks_like(subject)
+    return Held(reply, wants_label=True)
+
+
+def _thing_in(view: "View", closer: "View") -> str | None:
+    name = None if closer is view else held_name(view.detections, closer.detections)
+    return name or subject_of(_among(closer.detections, places=False))
+
+
+def held_own(own: Recognition) -> Held:
+    reply = Reply("answer", messages.as_sentence(with_doubt(own)), is_hedged=not own.is_sure, source="taught")
     return Held(reply, wants_label=True)
 
 
@@ -142,14 +153,17 @@ def _sides_of_people(detections: Detections, are_several: bool) -> set[Side]:
     return sides
 
 
-def colour(view: "View") -> Reply:
+def colour(view: "View", closer: "View | None" = None) -> Reply:
+    """`closer` is of the thing in the hand."""
     if refusal := safety.colour_refusal(view.detections.probabilities, view.detections.lexicon.by_phrase):
         return Reply("declined", refusal.value)
     # Cloth at the lens has no edges, and navy is dark, so the colour judges the view by itself.
-    seen = colour_of(view.pixels, view)
+    closer = closer or view
+    seen = colour_of(closer.pixels, closer)
     if not seen.names:
         return _why_not(view) or Reply("declined", messages.CANNOT_TELL_COLOUR)
-    is_sure = seen.is_sure and view.quality.flaw != "bright"  # glare turns any colour white
+    # Glare turns any colour white, and a small thing may be outweighed by the fingers around it.
+    is_sure = seen.is_sure and view.quality.flaw != "bright" and closer is view
     return Reply("answer", messages.colour(seen.names, is_sure), is_hedged=not is_sure)
 
 

@@ -5,6 +5,7 @@ looks agree, since the best of several scores alone is too often wrong.
 """
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -39,6 +40,13 @@ _TILES_FOR_A_PHOTO = 4  # with the whole view and the closer look, a search cost
 _SPENT = 0.8  # the share of a cell's claim to a look that a tile centred on it uses up
 _MOST_WHEN_HEDGED = 0.89  # just short of the score from which a find is told plainly
 _MARGIN = 1.5  # a followed thing's crop is at least this many times its size
+
+# A taught thing is recognised only where it fills a look, so the search closes in on it twice.
+_LIKENESS_TO_CLOSE_IN = (0.1, 0.4)
+_MOST_OF_A_LOOK = 0.6  # the share of its side that the next look may keep
+_OWN_MARGIN = 1.2
+_FOLLOWED_WITHIN_S = 2.0
+_WARY_FOR_S = 30.0
 
 # Of the logits of the whole view, the best tile and the closer look. They are near those of a logistic regression.
 _WEIGHTS = (0.2, 0.5, 0.3)
@@ -77,6 +85,10 @@ class Search:
         self.target = target
         self._finder = finder
         self._general = target.kind if target.is_own else target
+        self._own = finder.own if target.is_own else None
+        self._recognised: Finding | None = None  # the taught thing, in the step before
+        self._recognised_at = -math.inf
+        self._look_alike_at = -math.inf
         self._calibration = _CALIBRATIONS[finder.supervision_of(self._general or target)]
         self._steps = 0
         self._looked_at = dict.fromkeys(TILES, -(len(TILES) ** 2))  # the step of each tile's last look
@@ -91,7 +103,7 @@ class Search:
 
     def photo(self, view: View, closer: Closer | None = None) -> Finding:
         """`closer` stands in for the view's own, so that a caller can keep the looks."""
-        whole = self._finder.find(self.target, view)
+        whole = self._find(view)
         if not self._is_worth_tiles(whole, view):
             return whole
         closer = closer or view.closer
@@ -103,7 +115,29 @@ class Search:
 
         With `needs_box`, a thing that the whole view shows but does not place is sought in the tiles too.
         """
-        whole = self._finder.find(self.target, view)
+        finding = self._followed_own(view) or self._step(view, needs_box)
+        self._recognised = finding if self._own and finding.found else None
+        self._recognised_at = time.monotonic()
+        return finding
+
+    def _followed_own(self, view: View) -> Finding | None:
+        """A taught thing keeps its name for as long as a crop around it still shows it."""
+        last = self._recognised
+        if not (self._own and last and last.box) or view.quality.flaw:
+            return None
+        if time.monotonic() - self._recognised_at > _FOLLOWED_WITHIN_S:  # a look-alike may have taken its place
+            return None
+        window = last.box.grown(_OWN_MARGIN)
+        crop = view.closer(window)
+        if not self._own.still_shows(self.target.name, crop):
+            return None
+        # Only its middle moves, or else the crops would shrink to a part of it.
+        middle = self._own.place(self.target.name, crop).window.within(window).middle
+        box = Window.around(middle, last.box.right - last.box.left, last.box.bottom - last.box.top)
+        return replace(last, where=side_at(middle[0]), box=box)
+
+    def _step(self, view: View, needs_box: bool) -> Finding:
+        whole = self._find(view)
         followed = self._followed
         self._followed = None
         if not self._is_worth_tiles(whole, view, needs_box):
@@ -134,10 +168,12 @@ class Search:
 
     def recentred(self, view: View, box: Window) -> Window | None:
         """The box of a thing that was found, moved to where a crop around it shows the thing. None if it has gone."""
+        if self._own:
+            return box if self._own.still_shows(self.target.name, view.closer(box.grown(_OWN_MARGIN))) else None
         crop = self._look(view, view.closer, _crop_around(box))
         if not self._is_candidate(crop):
             return None
-        if self.target.is_own or crop.score < LINGERING:  # the map may be of another thing
+        if crop.score < LINGERING:  # the map may be of another thing
             return box
         middle = strongest_blob(self._map(crop.view) ** 2)[1].within(crop.window).middle
         return Window.around(middle, box.right - box.left, box.bottom - box.top)
@@ -175,11 +211,17 @@ class Search:
         self._unseen.discard(tile)
         return tile
 
+    def _find(self, view: View) -> Finding:
+        finding = self._finder.find(self.target, view)
+        if finding.is_look_alike:
+            self._look_alike_at = time.monotonic()
+        return finding
+
     def _look(self, whole: View, closer: Closer, window: Window) -> _Sighting:
         view = closer(window)
         if view.quality.flaw == "blurred":  # it has been enlarged, and the frame itself is sharp enough
             view = replace(view, quality=whole.quality)
-        finding = self._finder.find(self.target, view)
+        finding = self._find(view)
         return _Sighting(window, view, finding, self._general_finding(finding, view).score)
 
     def _confirmed(
@@ -189,12 +231,36 @@ class Search:
         best = max(tiles, key=lambda each: (self._is_recognised(each), each.score))
         if self._is_recognised(best):
             return self._placed(best.finding, best), best.score
+        nearer = self._closed_in(view, closer, tiles)
+        if nearer and self._is_recognised(nearer[-1]):
+            return self._placed(nearer[-1].finding, nearer[-1]), best.score
         if not self._is_candidate(best):
             return whole, best.score
+        if len(nearer) == len(_LIKENESS_TO_CLOSE_IN):  # the looks are spent, and were of something like it
+            return self._weighed(whole, view, best.score, nearer[0], nearer[0]), best.score
         peaks = self._map(best.view) ** 2
         window = max(CLOSE_TILES, key=lambda tile: _centrality(tile, best.window, len(peaks)) @ peaks)
         close = self._look(view, closer, window)
         return self._weighed(whole, view, best.score, close, close if close.score >= LINGERING else best), best.score
+
+    def _closed_in(self, view: View, closer: Closer, tiles: Sequence[_Sighting]) -> list[_Sighting]:
+        """Ever closer looks at what is most like the taught thing."""
+        own = self._own
+        if not own:
+            return []
+        name = self.target.name
+        looks: list[_Sighting] = []
+        last = max(tiles, key=lambda tile: own.likeness(name, tile.view))
+        for least in _LIKENESS_TO_CLOSE_IN:
+            if self._is_recognised(last) or own.likeness(name, last.view) < least:
+                break
+            place = own.place(name, last.view).window
+            width = min(place.right - place.left, _MOST_OF_A_LOOK)
+            height = min(place.bottom - place.top, _MOST_OF_A_LOOK)
+            window = Window.around(place.middle, width, height).within(last.window)
+            last = self._look(view, closer, window.grown(_OWN_MARGIN))
+            looks.append(last)
+        return looks
 
     def _weighed(self, whole: Finding, view: View, tile_score: float, close: _Sighting, placing: _Sighting) -> Finding:
         """`placing` is the look that gives the box."""
@@ -212,7 +278,12 @@ class Search:
         return combined
 
     def _is_recognised(self, sighting: _Sighting) -> bool:
-        """A taught thing has thresholds of its own, and needs no second look."""
+        """A taught thing has thresholds of its own, and needs no second look.
+
+        Near a look-alike its words must agree, since a tile may show a part of that one which has none.
+        """
+        if time.monotonic() - self._look_alike_at < _WARY_FOR_S:
+            return sighting.finding.is_sure
         return self.target.is_own and bool(sighting.finding.found)
 
     def _general_finding(self, finding: Finding, view: View) -> Finding:
@@ -228,11 +299,13 @@ class Search:
     def _map(self, view: View) -> Floats:
         """Flat, where there is no map of the thing."""
         cells = self._finder.map_of(self._general, view) if self._general else None
+        if cells is None and self._own:
+            return self._own.place(self.target.name, view).cells
         return np.ones(len(view.features), np.float32) if cells is None else cells
 
 
 def find_closely(finder: Finder, target: Target, view: View) -> Finding:
-    """As `Finder.find`, with up to five more looks at the frame that the view was made from."""
+    """As `Finder.find`, with up to five more looks at the view's frame, or six for a taught thing."""
     return Search(finder, target).photo(view)
 
 

@@ -34,10 +34,17 @@ READY = Utterance("status", "Edgecap is ready.")
 CAMERA_BACK = Utterance("status", "The camera is back.")
 MODEL_BACK = Utterance("status", "Descriptions are back.")
 BUTTONS_BACK = Utterance("status", "The buttons are back.")
+PREFERENCES_NEWER = Utterance("status", "Your saved speed and volume need a newer edgecap. Nothing was deleted.")
 HOT = Utterance("status", "The device is hot. Describing less often.")
 COOL = Utterance("status", "The device has cooled down.")
 SPEECH_TEST = "This is edgecap. Speech works."
 MADE_UP = "A made-up story."
+
+
+def aim_advice(description: str | None) -> str:
+    """For someone who aims the camera with no screen, once its picture is clear."""
+    seen = f"The camera sees this. {description}" if description else CANNOT_TELL
+    return f"{seen} Face a thing that you know. If I do not name it, tilt or turn the camera, and run this again."
 
 
 def low_battery(percent: int) -> Utterance:
@@ -70,6 +77,7 @@ CANNOT_LISTEN = Utterance("status", "Speech recognition is not installed. The bu
 PREPARING_TO_LISTEN = Utterance("status", "Downloading speech recognition. This happens once. Ask again in a minute.")
 HEARD_NOTHING = Utterance("status", "I heard nothing. Please ask again.")
 HEARD_NO_WORDS = Utterance("status", "I could not make out any words. Please ask again.")
+LET_GO_FIRST = Utterance("status", "I heard no words. Let go of the button at the tone, and then ask.")
 REQUEST_TOO_LONG = Utterance("status", "That was too long. Please ask again, in a few words.")
 
 # Describing. A phrase has no capital and no full stop, so that it can be part of another.
@@ -134,7 +142,8 @@ GESTURES = {
     "quadruple": "Tap {} four times",
 }
 BUTTONS = {"KEY_PLAYPAUSE": "play", "KEY_VOLUMEUP": "volume up", "KEY_VOLUMEDOWN": "volume down"}
-OTHER_KEY, OTHER_PIN = "the {} key", "button {}"
+OTHER_KEY = "the {} key"
+OTHER_PIN = "button {}"
 # In the order in which they are told.
 PURPOSES: dict[str, str] = {
     "listen": "ask me something",
@@ -155,8 +164,6 @@ PURPOSES: dict[str, str] = {
 NOT_FINISHED = Utterance("answer", "I could not finish your request.")
 VIDEO_ENDED = Utterance("answer", "The video has ended.")
 UNABLE = "I cannot do that. Say help to hear what I can do."
-NO_OPEN_QUESTIONS = "I cannot answer that kind of question. I can say what a thing is, tell its colour, or read it."
-
 TARGET_NEEDED = "That needs a thing to look for, as in: find my keys."
 NAME_TO_FORGET_NEEDED = "That needs a name, as in: forget my mug."
 NOTHING_TO_CONFIRM = "I am not waiting for a yes or a no."
