@@ -230,12 +230,13 @@ def test_fp16_values_must_keep_clear_of_overflow_in_any_view(last, gain, peak):
             check_fp16_range(model.SerializeToString(), dim_photo)
 
 
-def test_most_convolutions_are_int8_and_the_heads_alone_are_fp32(bundle):
+def test_most_convolutions_are_int8_and_the_heads_and_layer_norms_alone_are_fp32(bundle):
     model = onnx.load(bundle / "tensorrt/encoder.onnx")
     assert np.mean([conv.input[0].startswith("Dequantize") for conv in nodes(model, "Conv")]) > 0.5
+    of_norms = {name for norm in nodes(model, "LayerNormalization") for name in norm.input}
     for tensors, in_head in ((onnx.TensorProto.FLOAT, True), (onnx.TensorProto.FLOAT16, False)):
         names = [each.name for each in model.graph.initializer if each.data_type == tensors]
-        assert {name.startswith(ENGINE_HEADS) for name in names} == {in_head}
+        assert {name.startswith(ENGINE_HEADS) or name in of_norms for name in names} == {in_head}
 
 
 @needs_rtx
