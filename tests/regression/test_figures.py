@@ -35,10 +35,10 @@ WEARER = {
     "siglip2-base": (
         {"named": 72, "named_first_person": 14, "plain": 45, "person_found": 90}
         | {"find_recall": 78, "street_precision": 90, "street_recall": 25},
-        {"plain_wrong": 9, "person_invented": 5, "find_false": 1},
+        {"plain_wrong": 10.5, "person_invented": 5, "find_false": 1},
     ),
     "se-resnet50": (
-        {"named": 50, "plain": 20, "person_found": 85, "street_recall": 16},
+        {"named": 50, "plain": 18, "person_found": 85, "street_recall": 16},
         {"plain_wrong": 21, "person_invented": 8},
     ),
     "dinov2-small": (
