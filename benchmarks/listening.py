@@ -1,4 +1,4 @@
-"""How well synthetic spoken requests are understood, and how soon they and Piper are heard. docs/listening.md has more.
+"""How well synthetic spoken requests are understood, and how soon they and Piper are heard. docs/asking.md has more.
 
 The test set is only ever scored: this prints none of its sentences.
 """

@@ -1,4 +1,4 @@
-"""Trains the task that a recipe names. docs/meaning.md and docs/stories.md explain each task's keys."""
+"""Trains the task that a recipe names. docs/research.md explains each task's keys."""
 
 from collections.abc import Callable
 from pathlib import Path

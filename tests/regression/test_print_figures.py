@@ -1,4 +1,4 @@
-"""What docs/facts.md says of facts in print, on real packs, receipts and banknotes."""
+"""What docs/model-card.md says of facts in print, on real packs, receipts and banknotes."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""From sound or typed text to an Intent. docs/listening.md describes the steps."""
+"""From sound or typed text to an Intent. docs/asking.md describes the steps."""
 
 # Their names for a FindSpeechModel.
 MATCHER = "matcher"
