@@ -54,7 +54,7 @@ def test_a_caption_is_near_the_yardstick_and_well_ahead_of_an_eager_resnet(ms):
 
 
 def test_a_phones_photo_takes_little_longer_than_a_small_one(ms):
-    assert ms["large"] / ms["small"] <= 2.5
+    assert ms["large"] / ms["small"] <= 2.3
 
 
 def test_a_folder_takes_little_more_work_than_its_captions(exported, small, ms):
@@ -63,10 +63,10 @@ def test_a_folder_takes_little_more_work_than_its_captions(exported, small, ms):
     assert edgecap("caption", "--model", exported("siglip2-base")[0], "--threads", 2, small[0].parent).returncode == 0
     each_ms = 1000 * (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before) / len(small)
     print(each_ms, file=sys.stderr)
-    assert each_ms / ms["siglip2-base"] <= 1.35
+    assert each_ms / ms["siglip2-base"] <= 1.3
 
 
 def test_run_rests_for_most_of_a_walk(real_data, exported):
     share = commands.share_of_a_core(exported("siglip2-base")[0], real_data / "videos/sidewalk_dog_handheld.mp4", 7)
     print(share, file=sys.stderr)
-    assert share <= 0.5
+    assert share <= 0.33
