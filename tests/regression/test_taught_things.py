@@ -160,5 +160,7 @@ def test_lessons_of_format_1_are_still_recognised_with_a_doubt_and_not_in_other_
 def test_a_cup_is_known_again_by_other_graphs(exported, captioner):
     unmerged = Captioner.load(exported(DEFAULT)[0], backend="tensorrt-on-cpu", threads=1)
     cup = read_photo(SAMPLES / "coffee.jpg")
-    OwnThings(unmerged, threads=1).teach("my cup", [unmerged.look(cup)])
+    OwnThings(unmerged, threads=1).teach(
+        "my cup", [unmerged.look(each) for each in (cup, cup[:, 60:], cup[:-40, :-60])]
+    )
     assert OwnThings(captioner, threads=1).recognise(captioner.look(cup[20:-20, 30:-10])) == ("my cup", True)
