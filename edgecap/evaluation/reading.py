@@ -32,7 +32,7 @@ def reading_report(file: Path, images: Path | None, threads: int | None) -> Figu
     for label, words in zip(track(labels, "Reading"), wanted, strict=True):
         text = " ".join(reader.read(read_photo((images or file.parent) / label.image)))
         found = Counter(tokenise(text.replace(UNREADABLE, " ")))
-        right = right + (found & words).total()
-        said = said + found.total()
+        right += (found & words).total()
+        said += found.total()
     precision = 100 * right / said if said else None
     return {"photos": len(labels), "words": total, "words_read": 100 * right / total, "read_words_listed": precision}

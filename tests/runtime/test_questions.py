@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edgecap_runtime import Captioner, EdgecapError, Finder, describe
+from edgecap_runtime import Assistant, Captioner, EdgecapError, Finder, describe
+from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import messages
 from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.language.en.words import states_a_value
@@ -124,3 +125,12 @@ def test_a_sentence_is_decoded_only_for_news(bundle):
     heard = [answers.to(Query(), each).description.sentence for each in views]
     assert ["red" in each for each in heard] == [True, True, True, False]
     assert [each.sentence.cache_info().misses for each in views] == [1, 0, 0, 1]
+
+
+@pytest.mark.parametrize(("present", "is_declined"), [({"a person": 0.99}, True), ({"a dog": 0.9}, False)])
+def test_a_narrower_question_about_people_is_declined_only_if_someone_is_in_view(bundle, present, is_declined):
+    captioner = Captioner.load(bundle, threads=1)
+    captioner.look = lambda _: view("", 0.0, detections(present))
+    answer = Assistant(captioner, threads=1).ask(Intent("Is anyone lying down?", "people"), toy_photo("red"))
+    assert answer.text.startswith(messages.ONLY_PEOPLE_IN_VIEW) == is_declined
+    assert (answer.text == messages.NOBODY) != is_declined

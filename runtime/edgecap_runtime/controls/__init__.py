@@ -44,7 +44,7 @@ class Button:
         if is_down and now - self._moved_at >= _DEBOUNCE_S and not self._is_auto_repeating:
             self._post("down")
             self._began_at = self._began_at if self._taps else now
-            self._taps = self._taps + 1
+            self._taps += 1
             self._pressed_at = now
         self._is_down = is_down
         self._moved_at = now

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from edgecap_runtime import safety
 from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.intent import Intent
-from edgecap_runtime.language.en import open_messages, open_questions, print_answers
+from edgecap_runtime.language.en import messages, open_messages, open_questions, print_answers
 from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.model.vlm_folder import can_prepare, find_vlm
 from edgecap_runtime.reply import Reply
@@ -109,8 +109,8 @@ def colour(intent: Intent, session: Session) -> Steps[None]:
         yield from view.colour(intent, session)
 
 
-def _own_colour(answers: "Answers", view: "View") -> tuple[Reply, Evidence]:
-    return questions.colour(view, answers.in_hand(view).view), vlm.evidence_of(answers, view)
+def _own_colour(answers: "Answers", seen: "View") -> tuple[Reply, Evidence]:
+    return view.colour_in_hand(answers, seen), vlm.evidence_of(answers, seen)
 
 
 def holding(intent: Intent, session: Session) -> Steps[None]:
@@ -199,7 +199,7 @@ def _more_from_model(folder: Path, session: Session) -> Steps[int]:
     for prompt in open_questions.MORE:
         words = yield from work(vlm.model_service(folder), partial(_sentence, frame, prompt))
         if phrases := news_in(words, evidence.detections, " ".join([caption, *said])):
-            yield from add(prompt.spoken.format(open_questions.listing(phrases)))
+            yield from add(prompt.spoken.format(messages.listed(phrases)))
     for noun in lacking_a_colour(" ".join([caption, *said]), evidence.detections):
         if len(said) >= _MOST_SENTENCES:
             break

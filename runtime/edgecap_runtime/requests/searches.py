@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from edgecap_runtime.errors import DownloadNeededError, PhraseError
 from edgecap_runtime.intent import Intent
-from edgecap_runtime.language.en import messages
+from edgecap_runtime.language.en import grammar, messages
 from edgecap_runtime.reply import Reply
 from edgecap_runtime.requests import guiding
 from edgecap_runtime.requests.everyday import confirm
@@ -25,18 +25,12 @@ def find(intent: Intent, session: Session) -> Steps[None]:
         if session.device:
             yield from _start_search(session.device, intent.target, may_download)
             session.sought = Sought(intent.target, may_download)
-            if _asks_to_be_guided(intent):
+            if grammar.asks_to_be_guided(intent.text):
                 yield from guiding.guide(intent, session)
         else:
             yield from say((yield from look(partial(_find_once, intent.target, may_download), closely=True)))
     except DownloadNeededError:
         yield from confirm(intent, session, messages.confirm_download(intent.target), messages.NOT_DOWNLOADED)
-
-
-def _asks_to_be_guided(intent: Intent) -> bool:
-    from edgecap_runtime.language.en import grammar  # a program that only describes does without the grammar
-
-    return grammar.asks_to_be_guided(intent.text)
 
 
 def _find_once(phrase: str, may_download: bool, answers: "Answers", view: "View") -> Reply:

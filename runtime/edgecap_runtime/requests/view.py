@@ -1,12 +1,14 @@
 """Questions about the view. The functions that take `answers` run in the model's process."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import TYPE_CHECKING
 
+from edgecap_runtime import safety
 from edgecap_runtime.intent import Intent
-from edgecap_runtime.language.en import messages
+from edgecap_runtime.language.en import grammar, messages
+from edgecap_runtime.model.lexicon import PERSON
 from edgecap_runtime.reply import Reply
 from edgecap_runtime.requests import codes, facts, reading
 from edgecap_runtime.requests.session import Offer, Session
@@ -126,20 +128,26 @@ def light(intent: Intent, session: Session) -> Steps[None]:
 
 
 def colour(intent: Intent, session: Session) -> Steps[None]:
-    yield from say((yield from look(_colour, closely=True)))
+    yield from say((yield from look(colour_in_hand, closely=True)))
 
 
-def _colour(answers: "Answers", view: "View") -> Reply:
+def colour_in_hand(answers: "Answers", view: "View") -> Reply:
     return questions.colour(view, answers.in_hand(view).view)
 
 
 def people(intent: Intent, session: Session) -> Steps[None]:
-    from edgecap_runtime.language.en import grammar  # a program that only describes does without the grammar
-
-    reply = yield from look(_how_many_people if grammar.asks_how_many(intent.text) else _people)
-    if reply.answers and reply.text != messages.NOBODY and grammar.asks_more_than_presence(intent.text):
+    job = _how_many_people if grammar.asks_how_many(intent.text) else _people
+    if not grammar.asks_more_than_presence(intent.text):
+        yield from say((yield from look(job)))
+        return
+    reply, shows_someone = yield from look(partial(_with_presence, job))
+    if reply.answers and shows_someone:
         yield from decline(messages.ONLY_PEOPLE_IN_VIEW)
     yield from say(reply)
+
+
+def _with_presence(job: Callable[["Answers", "View"], Reply], answers: "Answers", view: "View") -> tuple[Reply, bool]:
+    return job(answers, view), view.detections.probability(PERSON) >= safety.PERSON_POSSIBLE
 
 
 def _people(answers: "Answers", view: "View") -> Reply:

@@ -220,11 +220,6 @@ def looks_coloured(noun: str, answer: str) -> str:
     return f"The {noun} {'look' if is_plural(noun) else 'looks'} {' '.join(colours)}."
 
 
-def listing(phrases: list[str]) -> str:
-    *first, last = phrases
-    return f"{', '.join(first)} and {last}" if first else last
-
-
 def yes_or_no(answer: str) -> bool | None:
     return {"yes": True, "no": False}.get(next(iter(words_of(answer)), ""))
 

@@ -86,7 +86,6 @@ PAID = words("cash; tender\\w*; paid; payment; received; visa; master\\w*; card;
 CHANGE = words("change; r[üu]ckgeld; rendu; cambio; baki")
 TAX_SUMMARY = words("(?:gst|vat|tax) (?:summary|analysis|breakdown)")
 PRICE = words("price; mrp; rrp; cost; now; amount")
-PRICE_TERMS = words("per; each; ea; for; was; now; from; save; off; when; with; members?; plus; ex(?:cl)?; kg; lb; buy")
 
 # Banknotes.
 DENOMINATIONS = 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10000, 20000, 50000, 100000

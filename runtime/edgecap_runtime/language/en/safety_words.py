@@ -145,7 +145,6 @@ SUBJECTS = {
         r"^(?:is|are) .*\b(?:doors?|gate) (?:\w+ly )?(?:open|closed|shut)",
     ),
 }
-ABOUT_THE_WAY = frozenset([Refusal.SIGNAL, Refusal.WAY, Refusal.TRAFFIC])
 # A camera can tell this, and no harm comes of a mistake.
 IS_IT_LIT = Wordings(
     r"(?:^|(?<=\bis )|(?<=\band )|(?<=\bon ))"  # where a question starts, so not in "which side is my phone on"
