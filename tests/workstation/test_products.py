@@ -40,7 +40,7 @@ def valid(number):
     "content",
     [
         CLEAN,
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         "\ufeff" + CLEAN.replace(",", ";").replace("\n", "\r\n"),
         CLEAN.replace(",", "\t").replace("\n", "\r"),
         "My shopping, 2026\n\n" + CLEAN.replace("\n", "\n,\n") + CLEAN,
@@ -77,7 +77,7 @@ def test_open_food_facts_export_is_read_despite_its_faults(load, capsys):
         (CLEAN + "5.01E+12,Beans\n", r"line 4: the row of 5.01E\+12 has a code that a spreadsheet has rounded"),
         (CLEAN.encode("cp1252"), "line 2: .* not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
         ('code,name\n96385074,"Tea\n4006381333931,Pizza 12"\n', "line 2: a quotation mark is not closed"),
         ("name,code\nBeans, baked,96385074\n", "line 2: there are more cells"),
         ("code,name\n400638133393,Cream\n01234567890,Oats\n", "wrong check digit"),
