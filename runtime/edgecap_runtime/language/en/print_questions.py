@@ -4,7 +4,6 @@ import re
 from typing import Literal, NamedTuple
 
 from edgecap_runtime.intent import Action
-from edgecap_runtime.language.en.print_cues import ALLERGENS, DIETS
 
 FactKind = Literal[
     "expiry",
@@ -46,6 +45,26 @@ class FactQuestion(NamedTuple):
     is_choice: bool = False  # whether any one of them answers it, as in "is this diet or regular"
 
 
+# What an allergen may be printed as. The first is the name that people ask by.
+ALLERGENS = (
+    "milk dairy lactose whey casein caseinate butter buttermilk cream cheese yogurt yoghurt ghee",
+    "egg albumen albumin mayonnaise",
+    "gluten wheat barley rye oat spelt semolina malt durum coeliac celiac",
+    "nut peanut groundnut almond hazelnut walnut cashew pecan pistachio macadamia",
+    "soy soya soybean tofu",
+    "fish anchovy anchovies cod salmon tuna",
+    "shellfish crustacean mollusc shrimp prawn crab lobster",
+    "sesame tahini",
+    "sulphite sulfite",
+    "celery celeriac",
+    "mustard",
+    "lupin",
+    "meat pork beef chicken gelatin gelatine lard",
+    "sugar sucrose glucose fructose dextrose syrup",
+    "caffeine decaf decaffeinated",
+    "alcohol alcoholic ethanol",
+)
+DIETS = "vegan", "vegetarian", "halal", "kosher"
 NUTRIENTS = {  # as asked, and as printed
     "calories": r"calories?|energy|kcal",
     "sodium": "sodium|salt",
@@ -84,7 +103,7 @@ _MEDICINE = r"medic\w+|pills?|tablets?|capsules?|drugs?|prescription|supplement|
 _APPLIANCE = r"oven|stove|thermostat|thermometer|microwave|timer|clock|watch|scales?|meter|treadmill|dryer|washer|pump"
 _MONEY = r"money|note|bills?|cash|dollars?|euros?|rupees?"
 _MAIL = r"letter|mail|envelope|parcel|package|card|note|bill|this|it"
-# The first that fits decides.
+# The first that fits decides. They are left to `re` to compile at their first use, so that no start waits for that.
 _KINDS: list[tuple[FactKind, str]] = [
     ("code", r"\b(?:bar ?code|qr|upc)\b"),
     ("number", r"\b(?:lot|batch) (?:number|code)"),
@@ -163,20 +182,19 @@ _KINDS: list[tuple[FactKind, str]] = [
         rf"\b(?:what|which) (?:(?:kind|type|sort) of \w+|book|cd|dvd|album|movie|film|game|magazine|{_MEDICINE})\b",
     ),
 ]
-_PATTERNS = [(kind, re.compile(pattern)) for kind, pattern in _KINDS]
 # The words for these seldom mean anything else. A name, a date or directions may well be asked of the scene.
 _ONLY_PRINT_TELLS: tuple[FactKind, ...] = (
     *("expiry", "made", "due", "total", "sender", "recipient", "telephone"),
     *("dose", "strength", "cooking", "nutrient", "flavour"),
 )
-_NARROWED: dict[FactKind, re.Pattern[str]] = {  # and for these, only some of the words
-    "contains": re.compile(r"\bfree$|\bmay contain|^any .* in (?:it|this|these)$"),
-    "ingredients": re.compile(r"\ballerg"),
-    "display": re.compile(r"\b(?:what|is this)\b.*\btemperature\b|\bset (?:to|at)$|^how (?:much|many|hot|warm|cold)\b"),
-    "size": re.compile(r"\bwhat size\b|\bhow many (?:ounces|grams|litres|liters|pounds)\b"),
-    "number": re.compile(r"\b(?:serial|model|lot|batch) number"),
-    "code": re.compile(r"\bwhat\b.*\b(?:in|on) (?:this|the) (?:bar ?code|qr)|\bupc\b"),
-    "money": re.compile(r"\b(?:is|s) this (?:money|currency|bank ?note)|^how many \w+ (?:is|are) (?:this|these)$"),
+_NARROWED: dict[FactKind, str] = {  # and for these, only some of the words
+    "contains": r"\bfree$|\bmay contain|^any .* in (?:it|this|these)$",
+    "ingredients": r"\ballerg",
+    "display": r"\b(?:what|is this)\b.*\btemperature\b|\bset (?:to|at)$|^how (?:much|many|hot|warm|cold)\b",
+    "size": r"\bwhat size\b|\bhow many (?:ounces|grams|litres|liters|pounds)\b",
+    "number": r"\b(?:serial|model|lot|batch) number",
+    "code": r"\bwhat\b.*\b(?:in|on) (?:this|the) (?:bar ?code|qr)|\bupc\b",
+    "money": r"\b(?:is|s) this (?:money|currency|bank ?note)|^how many \w+ (?:is|are) (?:this|these)$",
 }
 _FILLER = frozenset(
     """a about all also am an and any anyone anything are as at be been but by can could did do does for from get give
@@ -192,7 +210,7 @@ _FILLER = frozenset(
 def action_for_fact(words: str) -> Action | None:
     """For words that plainly name a fact which only print can give."""
     kind = parse_question(words).kind
-    if kind in _ONLY_PRINT_TELLS or (kind in _NARROWED and _NARROWED[kind].search(_bare(words))):
+    if kind in _ONLY_PRINT_TELLS or (kind in _NARROWED and re.search(_NARROWED[kind], _bare(words))):
         return kind if kind == "money" or kind == "code" else "fact"
     return None
 
@@ -203,7 +221,7 @@ def _bare(words: str) -> str:
 
 def parse_question(words: str) -> FactQuestion:
     text = _bare(words)
-    kind: FactKind = next((kind for kind, pattern in _PATTERNS if pattern.search(text)), "other")
+    kind: FactKind = next((kind for kind, pattern in _KINDS if re.search(pattern, text)), "other")
     content = tuple(dict.fromkeys(word for word in text.split() if word not in _FILLER))
     if kind == "contains":
         named = tuple(word for word in content if re.fullmatch(rf"(?:{_ALLERGEN}|{'|'.join(DIETS)})(?:e?s)?", word))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from edgecap_runtime.language.en import print_cues as cues
 from edgecap_runtime.language.en.print_messages import UNREADABLE
-from edgecap_runtime.language.en.print_questions import other_names, term_pattern
+from edgecap_runtime.language.en.print_questions import ALLERGENS, other_names, term_pattern
 from edgecap_runtime.reading.facts.quote import Quote, Sentence, quote_of, sentences
 from edgecap_runtime.reading.page import Page
 
@@ -23,7 +23,7 @@ class _Topic(NamedTuple):
     bearing: tuple[re.Pattern[str], ...]  # on it, under any heading
 
 
-_ALLERGEN = cues.words("; ".join(f"{word}s?" for group in cues.ALLERGENS for word in group.split() if word != "sugar"))
+_ALLERGEN = cues.words("; ".join(f"{word}s?" for group in ALLERGENS for word in group.split() if word != "sugar"))
 _DOSE = _Topic(
     (cues.DIRECTIONS, cues.WARNINGS, cues.COOKING),
     (cues.DIRECTIONS, cues.DOSE_VERBS),
