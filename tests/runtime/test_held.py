@@ -108,6 +108,17 @@ def test_a_small_thing_in_a_hand_gets_one_closer_look_and_its_label_is_cut_from_
     assert (shown.label.pixels == RED).all(axis=2).sum() == (frame == RED).all(axis=2).sum()
 
 
+def test_one_closer_look_serves_to_name_a_held_thing_and_to_recognise_it(tmp_path):
+    answers = taught(tmp_path)
+    captioner = Patches({HAND: 0.9})
+    view = captioner.look(room(RED))
+    shared = answers.likely_own(view, held.in_hand(view, FIT))
+    assert captioner.looks == 2
+    (candidate,) = shared.resemblance.candidates
+    (alone,) = answers.likely_own(view).resemblance.candidates
+    assert (candidate.name, candidate.similarity) == ("my zork", alone.similarity)
+
+
 def test_with_no_hand_or_no_probe_the_whole_view_is_meant():
     view = Patches().look(room(RED))
     assert held.in_hand(view, FIT).view is view

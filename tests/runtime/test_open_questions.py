@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,8 +24,9 @@ from edgecap_runtime.language.en.refusal_messages import Refusal
 from edgecap_runtime.model.heads.windows import WHOLE
 from edgecap_runtime.model.vlm_folder import DECODER, IN_BUNDLE, cached_folder, weights_of
 from edgecap_runtime.reply import Reply
-from edgecap_runtime.requests import vlm
-from edgecap_runtime.requests.steps import Listen, Look, Work
+from edgecap_runtime.requests import table, vlm
+from edgecap_runtime.requests.codes import Told
+from edgecap_runtime.requests.steps import Listen, Look, Say, TakeFrame, Work
 from edgecap_runtime.scene.held import Label
 from edgecap_runtime.scene.questions import Held
 from edgecap_runtime.settings import ServerSettings, load_settings
@@ -120,10 +122,9 @@ def test_the_view_of_the_press_will_not_do_once_it_has_changed_or_steadied():
 
 def test_the_model_adds_only_what_our_heads_and_the_label_have_not_told(narrator):
     def heard(question, own, label, guess, seen=CARTON):
-        ask(narrator, 0, question, "holding", seen)
         held = Held(own, wants_label=True), None, Label(toy_photo("red"), WHOLE)
-        said = [hear(narrator, 0, replace(DOG, query=narrator.query, result=held))]
-        outcomes = {"_held_code": None, "_read_label": label, "_guess": guess, "_read_lines": [label]}
+        said = [ask(narrator, 0, question, "holding", (held, seen))]
+        outcomes = {"_read_label": label, "_guess": guess, "_read_lines": [label]}
         while isinstance(narrator.step, Work):
             job = narrator.step.job.func.__name__
             assert guess or job != "_guess"
@@ -143,6 +144,35 @@ def test_the_model_adds_only_what_our_heads_and_the_label_have_not_told(narrator
     assert heard(kind, Reply("answer", "My juice.", source="taught"), "", None) == "My juice."
     assert heard(kind, Reply("declined", "I cannot tell."), "", milk) == "Maybe milk."
     assert heard(kind, Reply("declined", "I cannot tell."), "", Guess("Milk.", 0.1)) == "I cannot tell."
+
+
+@pytest.mark.parametrize(
+    ("names_a_product", "jobs", "said"),
+    [
+        (False, ["_own_name", "_held_code", "_guess"], ["A carton.", "Code.", "Maybe milk."]),
+        (True, ["_own_name", "_held_code"], ["Code."]),
+    ],
+)
+def test_what_is_this_looks_and_scans_once_and_a_named_barcode_spares_the_model(narrator, names_a_product, jobs, said):
+    held = Held(Reply("answer", "A carton.")), None, Label(toy_photo("red"), WHOLE)
+    outcomes = {
+        "_own_name": (held, CARTON),
+        "_held_code": Told(Reply("answer", "Code."), names_a_product, frozenset()),
+        "_guess": Guess("Milk.", 0.99),
+    }
+    steps = table.handle(Intent("What is this?", "holding"), narrator.session)
+    done = []
+    heard = []
+    outcome = None
+    with suppress(StopIteration):
+        while step := steps.send(outcome):
+            outcome = toy_photo("red") if isinstance(step, TakeFrame) else None
+            if isinstance(step, Say):
+                heard.append(step.reply.text)
+            elif isinstance(step, Look | Work) and step.job:
+                done.append((step.job.function if isinstance(step, Look) else step.job.func).__name__)
+                outcome = outcomes[done[-1]]
+    assert (done, heard) == (jobs, said)
 
 
 def test_each_sentence_of_more_is_spoken_while_the_next_is_made(narrator):

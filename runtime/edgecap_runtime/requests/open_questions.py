@@ -117,51 +117,86 @@ def holding(intent: Intent, session: Session) -> Steps[None]:
     if open_questions.form_of(intent.text) in ("look", "activity"):  # a thing's name would answer another question
         yield from open_question(intent, session)
     else:
-        yield from _with_model_behind(view.holding, intent, session)
+        yield from _with_model_if_any(view.holding, _holding_with_model, intent, session)
 
 
 def fact(intent: Intent, session: Session) -> Steps[None]:
     """The model reads a stylised title or flavour that OCR misses. No other fact is its to tell."""
     if open_questions.form_of(intent.text) == "name":
-        yield from _with_model_behind(facts.fact, intent, session)
+        yield from _with_model_if_any(facts.fact, _fact_with_model, intent, session)
     else:
         yield from facts.fact(intent, session)
 
 
-def _with_model_behind(
-    handler: Callable[[Intent, Session], Steps[None]], intent: Intent, session: Session
+def _with_model_if_any(
+    alone: Callable[[Intent, Session], Steps[None]],
+    with_model: Callable[[Intent, Session], Steps[None]],
+    intent: Intent,
+    session: Session,
 ) -> Steps[None]:
-    """`handler` answers first, as it would alone. The model adds only what that has not told."""
+    """`with_model` first answers as `alone` would. The model adds only what that has not told."""
     if intent.is_confirmed and not (yield from _has_model(intent, session)):
         return
-    wants_kind = open_questions.asks_for_a_kind(intent.text)
-    may_send = wants_kind and session.settings.server.url is not None
-    if not (session.vlm.folder or may_send):
-        replies = yield from replies_of(handler(intent, session))
-        is_in_doubt = not any(each.is_sure or each.kind in ("quotation", "hint") for each in replies)
-        if wants_kind and is_in_doubt and not session.vlm.has_offered and can_prepare():
-            yield from vlm.offer_download(intent, session)
+    if session.vlm.folder or _may_send(intent, session):
+        yield from with_model(intent, session)
         return
+    replies = yield from replies_of(alone(intent, session))
+    is_in_doubt = not any(each.is_sure or each.kind in ("quotation", "hint") for each in replies)
+    if open_questions.asks_for_a_kind(intent.text) and is_in_doubt and not session.vlm.has_offered and can_prepare():
+        yield from vlm.offer_download(intent, session)
 
+
+def _may_send(intent: Intent, session: Session) -> bool:
+    return open_questions.asks_for_a_kind(intent.text) and session.settings.server.url is not None
+
+
+def _holding_with_model(intent: Intent, session: Session) -> Steps[None]:
+    yield from start(codes.SCANNER)
     frame = yield from vlm.frame_to_ask_about(session)
-    evidence = yield from look(vlm.evidence_of)
+    thing, evidence = yield from look(_own_name, closely=True)
     sight = vlm.keep_sight(session, frame, evidence)
-    replies = yield from replies_of(handler(intent, session), holds_back=True)
+    code = yield from codes.held_code(session)
+    replies = yield from replies_of(view.say_held(thing, code), holds_back=True)
+    if code and code.names_a_product:
+        return
     answers = [each for each in replies if each.answers]
     is_taught = any(each.source == "taught" for each in answers)
-    if intent.action == "fact":
-        is_settled = any(each.is_sure for each in answers)
-    else:
-        is_named = any(each.is_sure for each in answers[:1] if each.kind == "answer")
-        is_settled = is_taught or (is_named and not wants_kind and not evidence.shows_a_pack)
-    reply = None if is_settled else (yield from vlm.answer(intent.text, sight, session, may_send))
-    if reply and checks.adds_to(answers, reply, evidence.detections) and not (yield from _has_named_code(session)):
+    is_named = any(each.is_sure for each in answers[:1] if each.kind == "answer")
+    wants_kind = open_questions.asks_for_a_kind(intent.text)
+    is_settled = is_taught or (is_named and not wants_kind and not evidence.shows_a_pack)
+    if not is_settled and (reply := (yield from _addition(answers, sight, intent, session))):
         yield from say(reply)
     elif not answers:
-        for refusal in (each for each in replies if each.kind == "declined"):
-            yield from say(refusal)
-    elif _lacks_the_name(intent.text, answers) and not (yield from _has_named_code(session)):
+        yield from _say_refusals(replies)
+    elif _lacks_the_name(intent.text, answers):
         yield from decline(print_answers.not_in_view("name"))
+
+
+def _own_name(answers: "Answers", seen: "View") -> tuple[view.InHand, Evidence]:
+    return view.thing_in_hand(answers, seen), vlm.evidence_of(answers, seen)
+
+
+def _fact_with_model(intent: Intent, session: Session) -> Steps[None]:
+    sight = yield from vlm.take_sight(session)
+    replies = yield from replies_of(facts.fact(intent, session), holds_back=True)
+    answers = [each for each in replies if each.answers]
+    if any(each.is_sure for each in answers):
+        return
+    reply = yield from _addition(answers, sight, intent, session)
+    if reply and not (yield from _has_named_code(session)):
+        yield from say(reply)
+    elif not answers:
+        yield from _say_refusals(replies)
+
+
+def _addition(answers: list[Reply], sight: Sight, intent: Intent, session: Session) -> Steps[Reply | None]:
+    reply = yield from vlm.answer(intent.text, sight, session, _may_send(intent, session))
+    return reply if reply and checks.adds_to(answers, reply, sight.evidence.detections) else None
+
+
+def _say_refusals(held_back: list[Reply]) -> Steps[None]:
+    for refusal in (each for each in held_back if each.kind == "declined"):
+        yield from say(refusal)
 
 
 def _lacks_the_name(question: str, answers: list[Reply]) -> bool:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from edgecap_runtime import safety
 from edgecap_runtime.intent import Intent
@@ -26,6 +26,14 @@ if TYPE_CHECKING:
     from edgecap_runtime.scene.answers import Answers, Unread
 
 _DETAIL_WITHIN_S = 3.0  # of the end of a description
+
+
+class InHand(NamedTuple):
+    """What one look tells of the thing that is held."""
+
+    held: questions.Held
+    unread: "Unread | None"
+    label: Label
 
 
 def describe(intent: Intent, session: Session) -> Steps[None]:
@@ -86,10 +94,14 @@ def _regions(answers: "Answers", view: "View") -> Reply:
 
 
 def holding(intent: Intent, session: Session) -> Steps[None]:
-    """A barcode knows a product better than its look does."""
     yield from start(codes.SCANNER)
-    held, unread, label = yield from look(_held, closely=True)
-    code = yield from codes.held_code(session)
+    thing = yield from look(thing_in_hand, closely=True)
+    yield from say_held(thing, (yield from codes.held_code(session)))
+
+
+def say_held(thing: InHand, code: codes.Told | None) -> Steps[None]:
+    """A barcode knows a product better than its look does."""
+    held, unread, label = thing
     if code and code.names_a_product:
         yield from say(code.reply)
         return
@@ -110,9 +122,9 @@ def holding(intent: Intent, session: Session) -> Steps[None]:
         yield from say(code.reply)
 
 
-def _held(answers: "Answers", view: "View") -> tuple[questions.Held, "Unread | None", Label]:
+def thing_in_hand(answers: "Answers", view: "View") -> InHand:
     shown = answers.in_hand(view)
-    return questions.held(view, answers.gendered, shown.view), answers.likely_own(view), shown.label
+    return InHand(questions.held(view, answers.gendered, shown.view), answers.likely_own(view, shown), shown.label)
 
 
 def place(intent: Intent, session: Session) -> Steps[None]:

@@ -76,11 +76,11 @@ class Answers:
     def in_hand(self, view: View) -> Shown:
         return in_hand(view, fit_of(self.captioner.model.encoder_id))
 
-    def likely_own(self, view: View) -> Unread | None:
-        """The taught things that a view may show."""
+    def likely_own(self, view: View, held: Shown | None = None) -> Unread | None:
+        """The taught things that a view may show. `held` is what `in_hand` gave for it, if that has been called."""
         if not (self._own and self._own.names):
             return None
-        shown = self._own.shown_in(view)
+        shown = self._own.shown_in(view, held)
         resemblance = self._own.resemblance(shown, view)
         return Unread(resemblance, shown.label) if resemblance.candidates else None
 

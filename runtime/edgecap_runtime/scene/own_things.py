@@ -160,13 +160,18 @@ class ThingRecogniser:
         """With a closer look, unless it is no thing."""
         return closer_look(shown, self._fit) if shown.has_hand or not self._is_background(shown) else shown
 
-    def shown_in(self, view: "View") -> Shown:
-        """With the closer look that teaching takes, unless a large thing is already unlike all that were taught."""
+    def shown_in(self, view: "View", held: Shown | None = None) -> Shown:
+        """With the closer look that teaching takes, unless a large thing is already unlike all that were taught.
+
+        `held` is from `in_hand`, whose closer look, if it took one, is that same look.
+        """
         shown = self.locate(view)
         classifier = self._classifiers.get((False, view.features.shape[1]))
         least = _WORTH_A_LOOK * self.thresholds.with_words
         is_worth_it = classifier and (shown.is_small or classifier.candidates(shown.embedding, least))
-        return self.closely(shown) if is_worth_it else shown
+        if not is_worth_it:
+            return shown
+        return held if held and held.wider else self.closely(shown)
 
     def recognise(self, view: "View") -> Recognition | None:
         if not self.names:
