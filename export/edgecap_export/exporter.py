@@ -20,7 +20,7 @@ from edgecap_export.budget import Budget, BudgetReport, meet_budget
 from edgecap_export.calibration import calibrate
 from edgecap_export.graphs import CaptionerGraphs
 from edgecap_export.parity import check_graph, check_parity, engine_tolerance, record_references, sample_frames
-from edgecap_export.quantize import to_int8
+from edgecap_export.quantize import EVERY_MODULE, to_int8
 from edgecap_export.tensorrt_build import build_graphs
 from edgecap_export.tensorrt_rules import check_fp16_range
 from edgecap_export.trace import trace
@@ -153,7 +153,7 @@ def export_text_encoder(folder: Path) -> None:
     encoder = TextEncoder()
     graph = encoder.graph()
     exported = to_int8(
-        trace(encoder, graph), lambda module: module.startswith(graph.int8), per_token=True
+        trace(encoder, graph), lambda module: module.startswith(graph.int8), per_token=EVERY_MODULE
     ).SerializeToString()
     check_graph("text encoder", exported, graph)
     bundle.TEXT_ENCODER.write(

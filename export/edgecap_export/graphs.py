@@ -17,11 +17,13 @@ from edgecap.models.captioner import CaptionModel
 from edgecap.models.decoder import AttentionDecoder
 from edgecap.models.encoders.se_resnet import SEResNet
 from edgecap.models.encoders.token_merging import SCHEDULES, Merging
+from edgecap.models.encoders.vit import Siglip2
 from edgecap.models.graph import Graph
 from edgecap.models.heads import Head
 from edgecap_export.calibration import FEATURES
-from edgecap_export.quantize import to_fp16, to_int8, uint8_grid
+from edgecap_export.quantize import EVERY_MODULE, to_fp16, to_int8, uint8_grid
 from edgecap_export.resnet_int8 import TensorRtInt8Layers, write_resnet
+from edgecap_export.smoothing import NOT_SMOOTHED, smoothed
 from edgecap_export.tensorrt_rewrites import (
     with_4d_attention,
     with_joined_products,
@@ -92,12 +94,17 @@ class CaptionerGraphs:
         if precision == "fp32":
             return self._trace_encoder("none")
         parts = tuple(f"{part}." for part in encoder.parts() if part not in float_parts)
-        traced = self._trace_encoder(self.merging)
-        return to_int8(traced, lambda module: f"{module}.".startswith(parts), encoder.per_token_int8)
+        per_token = EVERY_MODULE if encoder.per_token_int8 else ()
+        if isinstance(encoder, Siglip2):
+            per_token = NOT_SMOOTHED
+        traced = self._trace_encoder(self.merging, for_int8=True)
+        return to_int8(traced, lambda module: f"{module}.".startswith(parts), per_token)
 
-    def _traced_encoder(self, merging: Merging) -> onnx.ModelProto:
+    def _traced_encoder(self, merging: Merging, for_int8: bool = False) -> onnx.ModelProto:
         encoder = self._model.encoder.traceable()
         size = self._model.config.image_size
+        if for_int8 and isinstance(encoder, Siglip2):
+            encoder = smoothed(encoder)
         example = {"pixels": self._model.example_features().new_zeros((1, size, size, 3), dtype=torch.uint8)}
         forward = encoder if merging == "none" else partial(encoder, merging=merging)
         return trace(encoder, Graph(lambda pixels: {name: each[0] for name, each in forward(pixels).items()}, example))

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from edgecap_export.trace import IR_VERSION, OPSET
 
 Operand = str | Tensor | NDArray[Any]  # a value's name, or a constant
+EVERY_MODULE = ("",)  # as `per_token`
 SMALLEST_SCALE = 1e-8  # a dead channel or activation has no range, and a scale must not be zero
 # A GELU never falls below -0.17, so most of the 256 levels can go to its positive side.
 _GELU_FLOOR = 0.17
@@ -90,18 +91,22 @@ def attribute(node: NodeProto, name: str, default: int) -> Any:
     return next((helper.get_attribute_value(each) for each in node.attribute if each.name == name), default)
 
 
-def to_int8(model: onnx.ModelProto, is_chosen: Callable[[str], bool], per_token: bool = False) -> onnx.ModelProto:
+def to_int8(
+    model: onnx.ModelProto, is_chosen: Callable[[str], bool], per_token: tuple[str, ...] = ()
+) -> onnx.ModelProto:
     """Quantises the linear layers and embedding tables whose modules `is_chosen` accepts.
 
     Weights are int8 with a scale for each output channel. Activations are uint8, with scales that are measured as
-    the graph runs, so nothing is calibrated.
+    the graph runs, so nothing is calibrated. A module whose name ends as one of `per_token` does gets a scale for
+    each token, and the others one for the whole tensor, which is quicker.
     """
     builder = GraphBuilder(model)
     after_gelu = {node.output[0] for node in model.graph.node if node.op_type == "Gelu"}
     by_token = cache(lambda x: _quantise_tokens(builder, x, x in after_gelu))  # attention reads one input thrice
     for node in model.graph.node:
         position = {"MatMul": 1, "Gemm": 1, "Gather": 0}.get(node.op_type)
-        chosen = position is not None and is_chosen(node.name.partition("/")[0])
+        module = node.name.partition("/")[0]
+        chosen = position is not None and is_chosen(module)
         weight = builder.value_of(node.input[position or 0]) if chosen else None
         if weight is None or weight.ndim != 2 or min(weight.shape) == 1:
             builder.graph.node.append(node)
@@ -114,7 +119,7 @@ def to_int8(model: onnx.ModelProto, is_chosen: Callable[[str], bool], per_token:
             weight = weight if attribute(node, "transB", 0) else weight.T
             x = node.input[0]
             integers, scales = quantise_rows(weight, pair_scales(weight).maximum)
-            if per_token:
+            if module.endswith(per_token):
                 product = _per_token(builder, *by_token(x), integers.T, scales)
             else:
                 product = _per_tensor(builder, x, integers.T, scales)

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -19,7 +20,8 @@ from edgecap.models.smolvlm import Decoder, SmolVlmConfig, TileEncoder, load_smo
 from edgecap.progress import note, track
 from edgecap_export.graphs import append_graph
 from edgecap_export.parity import sample_frames
-from edgecap_export.quantize import GraphBuilder, to_int8
+from edgecap_export.quantize import EVERY_MODULE, GraphBuilder, to_int8
+from edgecap_export.smoothing import NOT_SMOOTHED, smoothed
 from edgecap_export.trace import trace
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
 from edgecap_runtime.errors import EdgecapError
@@ -41,6 +43,7 @@ from edgecap_runtime.vlm.model import VisionLanguageModel
 Rewrite = Callable[[onnx.ModelProto, Graph], onnx.ModelProto]
 _CONFIG = "config.json"
 _SIGLIP_HEAD_WIDTH = 64
+_ENCODER_PER_TOKEN = (*NOT_SMOOTHED, "connector")
 _PARITY_PHOTOS = 2
 _PARITY_QUESTION = "Describe this photo."
 _PARITY_TOKENS = 8
@@ -61,7 +64,7 @@ def export_vlm(name: str, folder: Path) -> None:
         with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
             draft = Path(temporary)
             (draft / TOKENISER).write_bytes(tokeniser.read_bytes())
-            _save(encoder_graph(encoder, _in_int8), draft / ENCODER)
+            _save(encoder_graph(smoothed(encoder), partial(_in_int8, per_token=_ENCODER_PER_TOKEN)), draft / ENCODER)
             _save(_in_int8(trace(decoder, decoder.table_graph()), decoder.table_graph()), draft / TABLE)
             _save(decoder_graph(decoder, _in_int8), draft / DECODER)
             parity = check_parity(VisionLanguageModel(draft), encoder, decoder)
@@ -93,8 +96,8 @@ def load_pretrained(name: str, config_file: Path, weights_file: Path) -> tuple[T
         ) from None
 
 
-def _in_int8(traced: onnx.ModelProto, graph: Graph) -> onnx.ModelProto:
-    return to_int8(traced, lambda module: module.startswith(graph.int8), per_token=True)
+def _in_int8(traced: onnx.ModelProto, graph: Graph, per_token: tuple[str, ...] = EVERY_MODULE) -> onnx.ModelProto:
+    return to_int8(traced, lambda module: module.startswith(graph.int8), per_token)
 
 
 def encoder_graph(encoder: TileEncoder, rewrite: Rewrite) -> onnx.ModelProto:

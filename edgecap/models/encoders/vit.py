@@ -64,6 +64,11 @@ class TransformerBlock(nn.Module):
         self.norm = nn.LayerNorm(width, _NORM_EPSILON)
         self.query, self.key, self.value, self.proj = (nn.Linear(width, width) for _ in range(4))
         self.mlp = Mlp(width, gelu)
+        self.original_norm: nn.LayerNorm | None = None  # once `norm` has been rescaled for INT8
+
+    def merging_norm(self, x: Tensor) -> Tensor:
+        """What tokens are compared by. The pretrained gains stress the channels that matter."""
+        return (self.original_norm or self.norm)(x)
 
     def forward(self, x: Tensor, log_sizes: Tensor | None = None) -> Tensor:  # [photos, tokens, width]
         """A merged token draws the attention of all its patches, by `log_sizes`, [photos, 1, tokens]."""
@@ -225,7 +230,7 @@ class Siglip2(VisionTransformer):
     trunk_prefix = "vision_model."
     region_pixels = 32
     pixel_mean = pixel_std = (127.5, 127.5, 127.5)
-    per_token_int8 = merges_tokens = True
+    merges_tokens = True
     feature_mean: Tensor
     feature_std: Tensor
 
