@@ -1,3 +1,4 @@
+import math
 import os
 import signal
 import time
@@ -23,6 +24,18 @@ def count(seen):
 def hang(marker, _):
     marker.touch()
     time.sleep(999)
+
+
+def spin(_):
+    end = time.monotonic() + 0.6
+    while time.monotonic() < end:
+        pass
+    return "done"
+
+
+def doze(_):
+    time.sleep(2)
+    return "done"
 
 
 def fail(error, _):
@@ -67,6 +80,15 @@ def test_a_dead_or_hung_child_fails_one_job(child, accident, told):
     with pytest.raises(ChildFailedError, match=f"The toy {told}"):
         child.submit(count, 1).result()
     assert child.submit(count, 60).result()[1] == 1
+
+
+def test_a_job_that_leaves_the_processor_idle_has_hung_unless_it_may_wait(child, monkeypatch):
+    monkeypatch.setattr("edgecap_runtime.system.child._WATCH_EVERY_S", 0.1)
+    assert child.submit(spin, math.inf).result() == "done"
+    with pytest.raises(ChildFailedError, match="The toy hung"):
+        child.submit(doze, math.inf).result()
+    with closing(OnDemand("The client", list, computes=False)) as client:
+        assert client.submit(doze, math.inf).result() == "done"
 
 
 def test_cancelling_ends_a_job_that_runs_and_drops_one_that_waits(child, tmp_path):

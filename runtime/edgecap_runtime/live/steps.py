@@ -63,7 +63,8 @@ class StepRunner:
     def _work(self, step: Work) -> Done | None:
         service = step.service
         if service not in self._children:
-            self._children[service] = OnDemand(service.name, partial(service.open, self._threads), service.kept_s)
+            open_engine = partial(service.open, self._threads)
+            self._children[service] = OnDemand(service.name, open_engine, service.kept_s, computes=service.computes)
         child = self._children[service]
         if not step.job:
             child.start()

@@ -42,6 +42,7 @@ class Service(Generic[Engine]):
     failure: Utterance
     deadline_s: float = 30.0  # for one job
     kept_s: float = 60.0  # after the last job
+    computes: bool = True  # and never waits, so that a job that leaves the processor idle has hung
 
 
 # Steps are told apart by identity, so that a late result cannot pass for that of a later, equal step.

@@ -181,7 +181,7 @@ def _server_text(question: str, sight: Sight, session: Session) -> Steps[str]:
 def _server_service(server: ServerSettings) -> Service[ServerSettings]:
     """In a child too, since only that lets a press end a connection, or a name's look-up, at once."""
     opener = partial(_open_server, server)
-    return Service("The server's client", opener, open_messages.SERVER_FAILED, server.timeout_s + 1)
+    return Service("The server's client", opener, open_messages.SERVER_FAILED, server.timeout_s + 1, computes=False)
 
 
 def _open_server(server: ServerSettings, threads: int | None) -> ServerSettings:

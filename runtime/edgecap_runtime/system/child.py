@@ -11,12 +11,15 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 from typing import Any
 
 from edgecap_runtime.errors import EdgecapError
 
 _START_DEADLINE_S = 60.0
 _EXIT_S = 0.3  # for a child to tidy up before it is killed
+_WATCH_EVERY_S = 1.0
+_STALLED_AFTER = 2  # such intervals with no processor time used
 
 
 class ChildFailedError(EdgecapError):
@@ -57,14 +60,51 @@ class PythonProcess(subprocess.Popen[bytes]):
             super().__exit__(None, None, None)
 
 
+class _Watchdog(threading.Thread):
+    """Kills a process that has not answered by its deadline, or that should be computing and is not."""
+
+    def __init__(self, process: PythonProcess, deadline_s: float, computes: bool) -> None:
+        super().__init__(daemon=True)
+        self._process = process
+        self._deadline = time.monotonic() + deadline_s
+        self._computes = computes
+        self.answered = threading.Event()
+        self.has_killed = False
+
+    def run(self) -> None:
+        before = None
+        idle_intervals = 0
+        while not self.answered.wait(min(_WATCH_EVERY_S, self._deadline - time.monotonic())):
+            ticks = _ticks_if_idle(self._process.pid) if self._computes else None
+            idle_intervals = idle_intervals + 1 if ticks is not None and ticks == before else 0
+            before = ticks
+            if idle_intervals >= _STALLED_AFTER or time.monotonic() >= self._deadline:
+                self.has_killed = True
+                self._process.kill()
+                return
+
+
+def _ticks_if_idle(pid: int) -> int | None:
+    """The processor time that it has used. None if it waits for a core or a disk, or if that cannot be known."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return None
+    state = fields[0]
+    user_ticks, system_ticks = map(int, fields[11:13])
+    return None if state in "RD" else user_ticks + system_ticks
+
+
 class Child:
     """The other end of `serve` in `module`. One thread may ask, and any thread may interrupt or close."""
 
-    def __init__(self, name: str, module: str, *arguments: object, quiet: bool = False) -> None:
+    def __init__(self, name: str, module: str, *arguments: object, quiet: bool = False, computes: bool = False) -> None:
+        """One that only `computes` has hung once it stops using the processor, long before a slow board's deadline."""
         self._name = name
         self._module = module
         self._arguments = arguments
         self._quiet = quiet
+        self._computes = computes
         self._process: PythonProcess | None = None
         self._closed = False
 
@@ -89,7 +129,7 @@ class Child:
         self.start()
         if not (process := self._process):
             raise ChildFailedError(f"{self._name} has been closed.")
-        return self._exchange(process, request, deadline_s)
+        return self._exchange(process, request, deadline_s, self._computes)
 
     def interrupt(self) -> None:
         if (process := self._process) and process.returncode is None:
@@ -109,20 +149,18 @@ class Child:
         self._closed = True
         self.stop()
 
-    def _exchange(self, process: PythonProcess, request: object, deadline_s: float) -> Any:
+    def _exchange(self, process: PythonProcess, request: object, deadline_s: float, computes: bool = False) -> Any:
         assert process.stdin and process.stdout
-        started = time.monotonic()
-        watchdog = threading.Timer(min(deadline_s, threading.TIMEOUT_MAX), process.kill)
-        watchdog.daemon = True
+        watchdog = _Watchdog(process, deadline_s, computes)
         watchdog.start()
         try:
             process.stdin.write(pickle.dumps(request))
             process.stdin.flush()
             reply = pickle.load(process.stdout)  # from our own child
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
-            raise self._failure(process, timed_out=time.monotonic() - started >= deadline_s) from None
+            raise self._failure(process, timed_out=watchdog.has_killed) from None
         finally:
-            watchdog.cancel()
+            watchdog.answered.set()
         if isinstance(reply, EdgecapError):  # its last reply
             self.stop()
             raise reply

@@ -29,9 +29,14 @@ class OnDemand(Generic[Engine]):
     """
 
     def __init__(
-        self, name: str, open_engine: Callable[[], Engine], kept_s: float = math.inf, quiet: bool = False
+        self,
+        name: str,
+        open_engine: Callable[[], Engine],
+        kept_s: float = math.inf,
+        quiet: bool = False,
+        computes: bool = True,
     ) -> None:
-        self._child = Child(name, "edgecap_runtime.system.on_demand", open_engine, quiet=quiet)
+        self._child = Child(name, "edgecap_runtime.system.on_demand", open_engine, quiet=quiet, computes=computes)
         self._kept_s = kept_s
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
