@@ -1,4 +1,4 @@
-"""Runs `edgecap run` on a looped video, with its keys in use, while its parts keep failing in mid-sentence.
+"""Runs `edgecap run` on a looped video, with its keys and its microphone in use, while its parts keep failing.
 
 Exits with 1 unless every request is answered, every fault is told within 5 s and mended, and memory, threads and open
 files are flat over the second half. In that half no process is killed, since a fresh one would hide a leak.
@@ -20,7 +20,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -28,19 +28,28 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import psutil
+from virtual_microphone import VirtualMicrophone, spoken
 
 from edgecap.bundles import find_bundle
 from edgecap.evaluation.bench.table import markdown
+from edgecap.speech_models import find_speech_model
 from edgecap.weights import DEFAULT_MODEL, SHIPPED
 from edgecap_runtime.camera.sources import Video
-from edgecap_runtime.language.en import messages
+from edgecap_runtime.language.en import messages, open_messages
+from edgecap_runtime.listening import MATCHER, RECOGNISER
+from edgecap_runtime.listening.sound import SAMPLE_RATE
+from edgecap_runtime.model.vlm_folder import prepare_vlm
 
 _TELL_WITHIN_S = 5.0
 _TIMEOUT_S = 60.0
 _INTO_SENTENCE_S = 0.3
 _GROWTH = {"MB": 0.05, "threads": 0.0, "files": 0.0}  # allowed, from the first third of the second half to its last
 _SIGN = ("PLATFORM NINE", "MIND THE GAP", "WAY OUT", "NO ENTRY", "TICKETS AND INFORMATION")
+_DATED = "USE BY 12 MARCH 2031"
 _ANSWER = '"kind": "answer"'
+_TIME = "What time is it?"
+_DATE = "What is the expiry date?"
+_OPEN = "What is the floor made of?"
 # ALSA's null device takes no time. This reader of its samples takes as long as a loudspeaker, so sentences can be cut.
 _PACER = "import sys, time\nwhile sys.stdin.buffer.read(int(sys.argv[1]) * int(sys.argv[2]) // 10): time.sleep(0.05)"
 
@@ -51,6 +60,7 @@ class Fault(NamedTuple):
     told: str = ""  # the words that tell of it, if the wearer should hear any
     mended: str = ""
     kills: bool = False
+    request: Callable[[], float | None] | None = None  # that needs the part, if a description does not
 
 
 class Camera(http.server.ThreadingHTTPServer):
@@ -108,9 +118,13 @@ class Soak:
         self._bundles = itertools.cycle(bundles)
         self._signs = itertools.cycle(_SIGN)
         self.lines: list[str] = []
+        self._failure = ""  # the words that may come in place of an answer
+        self._is_microphone_cut = False
         self.replace_bundle()
         (folder / "pacer.py").write_text(_PACER)
-        self._plug_in_sound_card()
+        self._microphone = VirtualMicrophone(folder, f"|'{sys.executable}' -S '{folder}/pacer.py' %r %c")
+        self._sound_card = (folder / "alsa.conf").read_text()
+        self._recordings = {text: spoken(text) for text in (_TIME, _DATE, _OPEN)}
         (folder / "settings.toml").write_text(f"[find]\ntargets = [{json.dumps(target)}]")
         self._keyboard, terminal = pty.openpty()
         options = [f"--camera=http://127.0.0.1:{camera.server_port}/", f"--model={folder / 'bundle'}", "--json"]
@@ -120,7 +134,7 @@ class Soak:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            env={**os.environ, "ALSA_CONFIG_PATH": str(folder / "alsa.conf")},
+            env=os.environ | self._microphone.environment,
         )
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -136,6 +150,16 @@ class Soak:
             yield Fault(f"model {name}", partial(self._signal, "model_server", number), told, mended, kills=True)
             told = messages.SPEECH_STOPPED.text
             yield Fault(f"speech {name}", partial(self._signal, "engine_process", number), told, kills=True)
+            for child, failed, request in (
+                ("Speech recognition", messages.LISTENING_FAILED, self._ask_the_time),
+                ("The text reader", messages.READING_FAILED, self._read),
+                ("The vision-language model", open_messages.MODEL_FAILED, self._ask_an_open_question),
+            ):
+                cause = partial(self._signal, child, number)
+                yield Fault(f"{child.lower()} {name}", cause, failed.text, kills=True, request=request)
+        yield Fault(
+            "microphone dead", self._cut_the_microphone, messages.MICROPHONE_LOST.text, request=self._ask_the_time
+        )
         for failure in ("unplugged", "stalled", "frozen"):
             cause = partial(setattr, self._camera, "failure", failure)
             yield Fault(f"camera {failure}", cause, messages.CAMERA_STOPPED.text, messages.CAMERA_BACK.text)
@@ -143,6 +167,8 @@ class Soak:
 
     def inject(self, fault: Fault) -> tuple[float | None, float | None]:
         """The seconds until it was told, and from the repair until a request was answered again."""
+        if fault.request:
+            return self._inject_into_request(fault, fault.request)
         self.press(" ", _ANSWER)
         time.sleep(_INTO_SENTENCE_S)
         since = len(self.lines)
@@ -155,31 +181,79 @@ class Soak:
             return told_s, None
         return told_s, time.monotonic() - repaired
 
+    def _inject_into_request(
+        self, fault: Fault, request: Callable[[], float | None]
+    ) -> tuple[float | None, float | None]:
+        """The part fails while it is loaded and idle. The next request is answered all the same, or is told why not."""
+        request()
+        since = len(self.lines)
+        fault.cause()
+        self._failure = fault.told
+        waited_s = request()
+        self._failure = ""
+        if waited_s is not None and not self._has_heard(fault.told, since):
+            return 0.0, waited_s
+        return waited_s, request()
+
     def requests(self) -> Iterator[tuple[str, float | None]]:
-        """Each key, with the seconds until its answer."""
+        """Each, with the seconds from the press, or from the end of the speech, until its answer."""
         yield "describe", self.press(" ", _ANSWER)
         yield "second press", self.press(" ", _ANSWER)
         yield "repeat", self.press("r", _ANSWER)
         yield "recap", self.press("c", _ANSWER)
-        self._camera.sign = next(self._signs)
-        time.sleep(1)  # for it to pass through the stream
-        yield "read", self.press("t", self._camera.sign.split()[-1])
-        self._camera.sign = ""
+        yield "read", self._read()
+        yield "the time, spoken", self._ask_the_time()
+        with self._showing(_DATED):
+            yield "a date in print, spoken", self.ask(_DATE, "2031")
+        yield "an open question, spoken", self._ask_an_open_question()
         yield "find", self.press("f", self._target)  # that it is looking, or at once where it is
+
+    def _read(self) -> float | None:
+        sign = next(self._signs)
+        with self._showing(sign):
+            return self.press("t", sign.split()[-1])
+
+    def _ask_the_time(self) -> float | None:
+        return self.ask(_TIME, "It is ")
+
+    def _ask_an_open_question(self) -> float | None:
+        """To decline is an answer, but to tell of a fault that nobody caused is not."""
+        since = len(self.lines)
+        waited_s = self.ask(_OPEN, _ANSWER)
+        has_failed = self._has_heard(open_messages.MODEL_FAILED.text, since)
+        return None if has_failed and not self._failure else waited_s
+
+    @contextmanager
+    def _showing(self, sign: str) -> Iterator[None]:
+        self._camera.sign = sign
+        time.sleep(1)  # for it to pass through the stream
+        yield
+        self._camera.sign = ""
+        time.sleep(1)
 
     def press(self, key: str, answer: str) -> float | None:
         since = len(self.lines)
         os.write(self._keyboard, key.encode())
         return self.wait_for(answer, since)
 
+    def ask(self, text: str, answer: str) -> float | None:
+        speech = np.pad(self._recordings[text], (SAMPLE_RATE // 2, 0))  # after the tone
+        self._microphone.say(speech, then_hang=self._is_microphone_cut)
+        self._is_microphone_cut = False
+        waited_s = self.press("v", answer)
+        return None if waited_s is None else max(0.0, waited_s - len(speech) / SAMPLE_RATE)
+
     def wait_for(self, text: str, since: int) -> float | None:
         started = time.monotonic()
-        while not any(text.lower() in line.lower() for line in self.lines[since:]):
+        while not (self._has_heard(text, since) or (self._failure and self._has_heard(self._failure, since))):
             if time.monotonic() - started > _TIMEOUT_S or self.process.poll() is not None:
                 print(f"No {text!r} in:", *self.lines[since:], file=sys.stderr)
                 return None
             time.sleep(0.02)
         return time.monotonic() - started
+
+    def _has_heard(self, text: str, since: int) -> bool:
+        return any(text.lower() in line.lower() for line in self.lines[since:])
 
     def usage(self, seconds: float) -> dict[str, list[float]]:
         """By process. The least of several samples, since a sentence being spoken has a timer and pipes of its own."""
@@ -199,14 +273,15 @@ class Soak:
         Path(draft).rename(self._folder / "bundle")
 
     def _plug_in_sound_card(self) -> None:
-        pacer = f"|'{sys.executable}' -S '{self._folder}/pacer.py' %r %c"
-        card = f'pcm.!default {{ type file; slave.pcm {{ type null }}; file "{pacer}"; format "raw" }}'
-        (self._folder / "draft.conf").write_text(card)
+        (self._folder / "draft.conf").write_text(self._sound_card)
         (self._folder / "draft.conf").replace(self._folder / "alsa.conf")
 
     def _unplug_sound_card(self) -> None:
         (self._folder / "alsa.conf").write_text("")
         self._signal("aplay", signal.SIGKILL)
+
+    def _cut_the_microphone(self) -> None:
+        self._is_microphone_cut = True
 
     def _signal(self, name: str, number: int) -> None:
         for child in self.process.children():
@@ -291,6 +366,9 @@ def main() -> None:
     parser.add_argument("--calm", type=float, default=20, help="seconds before each fault")
     options = parser.parse_args()
     bundles = [find_bundle(name).folder for name in (options.model, options.replacement)]
+    for name in (MATCHER, RECOGNISER):
+        find_speech_model(name)
+    prepare_vlm()
     with tempfile.TemporaryDirectory() as folder:
         soak = Soak(Path(folder), Camera(options.video), bundles, options.find)
         try:
