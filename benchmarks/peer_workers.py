@@ -9,10 +9,12 @@ import numpy as np
 from edgecap.evaluation.bench.worker_process import Work, captioning
 from edgecap_runtime import Captioner
 from edgecap_runtime.camera.preprocess import Pixels, preprocess
+from edgecap_runtime.language.en.open_questions import Prompt
 from edgecap_runtime.model.backends import Floats, Step
 from edgecap_runtime.model.backends.onnxruntime import open_session
 from edgecap_runtime.model.bundle import DECODER_STEP, ENCODER
 from edgecap_runtime.model.vocabulary import START
+from edgecap_runtime.vlm.answerer import Answerer
 
 RESNET = "microsoft/resnet-50"
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -64,6 +66,13 @@ def smolvlm(threads: int) -> Work:
         return answer.strip().partition(". ")[0], {}
 
     return work
+
+
+def exported_smolvlm(threads: int, folder: Path) -> Work:
+    """The same model and prompt in our own INT8 export, which stops at the first sentence."""
+    answerer = Answerer(folder, threads)
+    prompt = Prompt(question=_PROMPT, opening="", spoken="")
+    return lambda frame: (answerer.sentence(frame, prompt), {})
 
 
 class _OpenVinoBackend:

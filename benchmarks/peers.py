@@ -29,6 +29,7 @@ from edgecap.progress import track
 from edgecap.weights import DEFAULT_MODEL, SHIPPED
 from edgecap_export.exporter import export
 from edgecap_runtime import Captioner, describe, read_photo
+from edgecap_runtime.model.vlm_folder import prepare_vlm
 from edgecap_runtime.settings import DEFAULT_BEAM
 from edgecap_runtime.system.board import processor
 
@@ -89,7 +90,10 @@ def programs(data: Path, folder: Path, threads: int) -> dict[str, Program]:
         )
     resnet = folder / "int8.onnx" if (folder / "int8.onnx").exists() else write_int8_resnet(folder)
     return found | {
-        "SmolVLM-256M-Instruct": Program((peer_workers.smolvlm, threads)),
+        "SmolVLM-256M in our INT8": Program(
+            (peer_workers.exported_smolvlm, threads, prepare_vlm(peer_workers.SMOLVLM))
+        ),
+        "SmolVLM-256M in PyTorch": Program((peer_workers.smolvlm, threads)),
         "The yardstick": Program((load_yardstick, threads)),
         "ResNet-50 pass, INT8, ONNX Runtime": Program((peer_workers.int8_resnet, threads, resnet)),
         "ResNet-50 pass, eager PyTorch": Program((peer_workers.eager_resnet, threads)),
@@ -164,6 +168,9 @@ def main() -> None:
             rows.append(row)
     print(f"{markdown(rows)}\n\n{options.threads} threads, {processor()}")
     if points:
+        smolvlms = sorted((name for name in points if name.startswith("SmolVLM")), key=points.__getitem__)
+        for slower in smolvlms[1:]:
+            del points[slower]
         draw(points, options.output / "peers.png")
 
 
