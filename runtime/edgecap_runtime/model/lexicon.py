@@ -11,7 +11,6 @@ from edgecap_runtime.language.en.words import IDIOMS
 
 PERSON = table.PERSON
 PEOPLE = table.PEOPLE
-CHILD = "a child"
 HAND = "a hand"
 ANIMAL = "an animal"
 MONEY = "money"
