@@ -11,10 +11,12 @@ import pytest
 import soundfile
 
 from benchmarks.virtual_microphone import in_noise, spoken
+from edgecap.weights import SHIPPED
 from edgecap_export.parity import SAMPLES
 from edgecap_runtime.language.en.messages import BUTTONS_LOST
 from edgecap_runtime.listening import sound
 from edgecap_runtime.speech.voice import SAMPLE_RATE
+from tests.device.kernels import products_by_graph
 from tests.helpers import CHECKOUT, call, edgecap, json_lines, loud_seconds, read_wav
 
 FOLDER = CHECKOUT / "runs/arm"  # /mnt in the root
@@ -23,6 +25,7 @@ AS_THE_SERVICE = [*IN_ROOT, "runuser", "-u", "edgecap", "--", "env", "XDG_CACHE_
 BUNDLE, SETTINGS = "/opt/edgecap/current/bundle", "/etc/edgecap/settings.toml"
 PHOTOS, SAME_AT_LEAST = 20, 18
 INSTALLED = "se-resnet50"
+INTEGER_KERNELS = ("QLinearConv", "DynamicQuantizeMatMul", "MatMulIntegerToFloat")
 # An emulated caption takes seconds, so the model would count as hung, and its captions as stale.
 PATIENCE_S = 10
 PATIENCE = f"""
@@ -100,6 +103,20 @@ def test_an_open_question_is_answered():
     print(f"\n{result.stdout}")
     (answer,) = json_lines(result)
     assert (answer["action"], "wood" in answer["answer"].lower()) == ("open", True)
+
+
+@pytest.mark.parametrize("model", SHIPPED)
+def test_each_graph_gets_the_integer_kernels_that_it_gets_here(model):
+    if not (FOLDER / model).exists():
+        export(model)
+    python = "/opt/edgecap/current/venv/bin/python"
+    there = json.loads(call(*IN_ROOT, python, "/srv/tests/device/kernels.py", f"/mnt/{model}"))
+    print("", *(f"{model}/{graph}: {counts}" for graph, counts in there.items()), sep="\n")
+    for graph, counts in products_by_graph(FOLDER / model).items():
+        fused = {name: count for name, count in counts.items() if name in INTEGER_KERNELS}
+        assert fused
+        assert {name: count for name, count in there[graph].items() if name in INTEGER_KERNELS} == fused
+        assert sum(there[graph].values()) == counts.total()
 
 
 @pytest.mark.parametrize("model", ["se-resnet50", "siglip2-base"])
