@@ -15,6 +15,7 @@ from edgecap.models.encoders.vit import siglip_blocks
 from edgecap.models.registry import ENCODERS
 from edgecap_export.exporter import export
 from edgecap_export.graphs import CaptionerGraphs
+from edgecap_export.smoothing import smoothed
 from edgecap_runtime import Captioner, EdgecapError
 from edgecap_runtime.camera.preprocess import preprocess
 from edgecap_runtime.model.backends.onnxruntime import open_graph
@@ -103,3 +104,21 @@ def test_merging_copies_of_tokens_changes_nothing_and_merging_others_does():
     assert not torch.allclose(merged, blocks(others), atol=0.1)
     assert torch.allclose(merged[1:], run_merging(blocks, others[1:], schedule), atol=1e-3)
     assert lengths == [8, 16, 8, 16, 8, 16, 8]
+
+
+def test_smoothing_keeps_the_function_and_evens_out_a_huge_channel(tmp_path):
+    encoder = ENCODERS["siglip2"](ModelConfig(**vit.write_trunk("siglip2", tmp_path))).requires_grad_(False)
+    encoder.load_trunk()
+    encoder.blocks[0].norm.weight[3] *= 100
+    for layer in (encoder.blocks[0].query, encoder.blocks[0].key, encoder.blocks[0].value):
+        layer.weight[:, 3] /= 100
+    pixels = torch.from_numpy(vit.pixels("siglip2"))
+
+    def unevenness(model):
+        ranges = model.blocks[0].norm(model.embed_patches(pixels)).abs().flatten(0, 1).amax(dim=0)
+        return float(ranges.max() / ranges.median())
+
+    smooth = smoothed(encoder)
+    assert torch.allclose(smooth(pixels)["features"], encoder(pixels)["features"], atol=1e-3)
+    assert unevenness(encoder) > 30
+    assert unevenness(smooth) < 5

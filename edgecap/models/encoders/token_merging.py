@@ -10,7 +10,7 @@ Merging = Literal["none", "light", "heavy"]
 # Before which of twelve blocks tokens are merged, and the share of the patches that is left. Early merges cost most.
 SCHEDULES: dict[Merging, dict[int, float]] = {
     "none": {},
-    "light": {6: 0.715, 8: 0.46},
+    "light": {6: 0.715, 9: 0.5},
     "heavy": {3: 0.8, 5: 0.6, 7: 0.45, 9: 0.33},
 }
 _FAR = 1e4
