@@ -16,7 +16,7 @@ from edgecap_runtime.scene.describe import Description
 from edgecap_runtime.scene.observation import Finding, Observation, Seen
 from edgecap_runtime.utterance import Kind, Utterance
 
-_OTHER_PLACE = 0.35  # a cosine similarity of embeddings, which benchmarks/news_rule.py scores
+_OTHER_PLACE = 0.35  # a cosine similarity of embeddings
 # A thing's probability.
 _LINGERING = 0.4
 _GONE = 0.15
