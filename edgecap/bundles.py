@@ -50,7 +50,7 @@ def find_bundle(
     with writing(record):
         record.unlink(missing_ok=True)
     what = f"{model} to {precision.upper()}"
-    modules = _export_in_child(what, "export", checkpoint, cached, precision, None, tensorrt)
+    modules = _export_in_child(what, "export_for_first_use", checkpoint, cached, precision, tensorrt)
     _record_sources(record, modules)
     for outdated in cached.parent.glob(f"{name}-*"):  # as earlier releases named them
         shutil.rmtree(outdated, ignore_errors=True)

@@ -13,7 +13,7 @@ def _export(function: str, *arguments: Any) -> list[str]:
     """Returns the files of every module of edgecap's that took part."""
     # Late, so that a change to the vision-language model does not count as one to every bundle.
     module = importlib.import_module("edgecap_export.vlm") if function == "export_vlm" else exporter
-    getattr(module, function)(*arguments)  # a report stays here: reading it would make the parent import PyTorch
+    getattr(module, function)(*arguments)
     own = [module for name, module in list(sys.modules.items()) if name.startswith("edgecap")]
     return [file for module in own if (file := getattr(module, "__file__", None))]
 

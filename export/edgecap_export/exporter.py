@@ -1,5 +1,6 @@
 """Checkpoint, graphs, checks, bundle."""
 
+import math
 import statistics
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ class ExportReport:
     precision: Precision  # of the CPU's graphs, as are the sizes and times
     pytorch_mb: float  # all weights in FP32, the trunk's too
     bundle_mb: float
-    pytorch_ms: float  # a whole caption
+    pytorch_ms: float  # a whole caption, or NaN if the export was not timed
     bundle_ms: float
     parity: Parity
     tensorrt: bundle.TensorRtGraphs | None
@@ -63,6 +64,7 @@ def export(
     with_text_encoder: bool = False,
     merging: Merging | None = None,
     vlm: Path | None = None,
+    timed: bool = True,
 ) -> ExportReport:
     """`vlm` is an exported vision-language model, to be carried in the bundle."""
     check_replaceable(folder, bundle.BUNDLE.own_names(folder))
@@ -80,10 +82,12 @@ def export(
         if not model.gates():
             note("This encoder measures its activations as it runs, so --calib changes nothing.")
     frames = sample_frames()
-    references = record_references(model, frames)
     budgets: dict[str, BudgetReport] = {}
     by_default: Merging = "light" if precision == "int8" and not budget else "none"  # a budget is for INT8's loss
     writer = CaptionerGraphs(model, merging or by_default)
+    cpu_precision: Precision = "int8" if precision == "int8" else "fp32"  # a CPU gains nothing from FP16
+    with writer.preparing(cpu_precision):
+        references = record_references(model, frames)
 
     def graphs(target: str, runner: type[OnnxRuntimeBackend], precision: Precision) -> list[bytes]:
         for_tensorrt = target == "tensorrt"
@@ -96,7 +100,6 @@ def export(
             budgets[target] = meet_budget(model, budget, writer.int8_parts(for_tensorrt), open_backend)
         return writer.write(precision, for_tensorrt, budgets[target].float_parts if target in budgets else ())
 
-    cpu_precision: Precision = "int8" if precision == "int8" else "fp32"  # a CPU gains nothing from FP16
     encoder, step = graphs("cpu", OnnxRuntimeBackend, cpu_precision)
     backend = OnnxRuntimeBackend(encoder, step)
     without_heads = [each._replace(heads={}) for each in references]  # on the CPU they are graphs of their own
@@ -127,8 +130,8 @@ def export(
         precision=cpu_precision,
         pytorch_mb=sum(parameter.nbytes for parameter in model.parameters()) / 1e6,
         bundle_mb=sum(map(len, files.values())) / 1e6,
-        pytorch_ms=_median_ms(torch_captioner(model), frames),
-        bundle_ms=_median_ms(captioner_on(backend, model), frames),
+        pytorch_ms=_median_ms(torch_captioner(model), frames) if timed else math.nan,
+        bundle_ms=_median_ms(captioner_on(backend, model), frames) if timed else math.nan,
         parity=parity,
         tensorrt=for_gpu,
         tensorrt_mb=sum(map(len, gpu_files.values())) / 1e6,
@@ -147,6 +150,11 @@ def export(
         files |= {path: (vlm / Path(path).name).read_bytes() for path in BUNDLED_FILES}
     bundle.BUNDLE.write(folder, files | gpu_files, model=replace(model.info(), name=name, **facts))
     return report
+
+
+def export_for_first_use(checkpoint: Path, folder: Path, precision: Precision, tensorrt: bool) -> None:
+    """Somebody is waiting for a first sentence, and nobody reads the report."""
+    export(checkpoint, folder, precision, tensorrt=tensorrt, timed=False)
 
 
 def export_text_encoder(folder: Path) -> None:

@@ -2,8 +2,9 @@
 
 import hashlib
 import threading
-from collections.abc import Collection
-from functools import cache, partial
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache, partial
 from importlib.metadata import version
 
 import msgspec
@@ -20,6 +21,7 @@ from edgecap.models.encoders.token_merging import SCHEDULES, Merging
 from edgecap.models.encoders.vit import Siglip2
 from edgecap.models.graph import Graph
 from edgecap.models.heads import Head
+from edgecap_export.background import in_background
 from edgecap_export.calibration import FEATURES
 from edgecap_export.quantize import EVERY_MODULE, to_fp16, to_int8, uint8_grid
 from edgecap_export.resnet_int8 import TensorRtInt8Layers, write_resnet
@@ -47,8 +49,24 @@ class CaptionerGraphs:
         self._model = model
         self.merging: Merging = merging if model.encoder.merges_tokens else "none"
         self._trace_encoder = cache(self._traced_encoder)
+        self._last_features = lru_cache(maxsize=1)(self.features)
         self._decoder_traces: dict[bool, list[onnx.ModelProto]] = {}
         self._head_traces: dict[str, onnx.ModelProto] = {}
+
+    @contextmanager
+    def preparing(self, precision: Precision) -> Iterator[None]:
+        """Writes the CPU's encoder after the block. Meanwhile another core traces the decoder and the heads."""
+        with in_background(self._trace_decoder_and_heads) as traces:
+            yield
+            self._last_features(precision, False, ())
+            self._decoder_traces, self._head_traces = traces()
+
+    def _trace_decoder_and_heads(self) -> tuple[dict[bool, list[onnx.ModelProto]], dict[str, onnx.ModelProto]]:
+        self._trace_decoder(fixed_shapes=False)
+        for head in self._model.heads.values():
+            for path, graph in head.graphs(self._model.example_features()).items():
+                self.trace_head(head, path, graph)
+        return self._decoder_traces, self._head_traces
 
     def int8_parts(self, for_tensorrt: bool) -> list[str]:
         """TensorRT takes only fixed ranges, and we calibrate those for convolutions alone."""
@@ -73,7 +91,7 @@ class CaptionerGraphs:
         elif precision == "int8":
             start = to_int8(start, lambda _: "decoder.init_state" not in float_parts)
             step = to_int8(step, lambda module: _part_of_step(module) not in float_parts)
-        encoder = _join(self.features(precision, for_tensorrt, float_parts), start)
+        encoder = _join(self._last_features(precision, for_tensorrt, tuple(float_parts)), start)
         for head in self._model.heads.values() if for_tensorrt else ():
             for path, graph in head.graphs(self._model.example_features()).items():
                 if path in ENGINE_HEADS:

@@ -4,17 +4,27 @@ import ast
 import logging
 import sys
 import warnings
+from functools import cache
+from functools import cache
 
 import onnx
 import torch
 from onnxscript import optimizer
 from torch import Tensor, nn
+from torch.onnx._internal.exporter._registration import ONNXRegistry
+from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from edgecap.models.graph import Graph
 
 # TensorRT 10.3 reads no later opset, and onnxruntime 1.23, the last for a Jetson's Python 3.10, no IR past 11.
 OPSET = 20
 IR_VERSION = 9
+
+# PyTorch lists its operators anew for each trace, which takes longer than tracing a head.
+ONNXRegistry.from_torchlib = staticmethod(cache(ONNXRegistry.from_torchlib))  # type: ignore[method-assign]
+
+# PyTorch builds the same table of operators for every trace, which is half of a small trace's time.
+ONNXRegistry.from_torchlib = staticmethod(cache(ONNXRegistry.from_torchlib))  # type: ignore[method-assign]
 
 
 class _Traced(nn.Module):

@@ -61,12 +61,14 @@ class Tolerance(msgspec.Struct, frozen=True):
 def record(backend: Backend, vocabulary: Vocabulary, pixels: Pixels) -> Reference:
     backend.encode(pixels)
     words = beam_search(backend, vocabulary).words
-    return Reference(pixels, np.array(words, np.int64), backend.regions(), _force(backend, pixels, words))
+    backend.restart()
+    return Reference(pixels, np.array(words, np.int64), backend.regions(), _force(backend, words))
 
 
 def divergences(backend: Backend, reference: Reference) -> list[float]:
     """For each word of the reference's caption: along its own, one early difference would count at every step."""
-    found = _force(backend, reference.pixels, reference.words.tolist())
+    backend.encode(reference.pixels)
+    found = _force(backend, reference.words.tolist())
     return (np.exp(reference.log_probs) * (reference.log_probs - found)).sum(axis=1).tolist()
 
 
@@ -78,7 +80,7 @@ def compare(backend: Backend, vocabulary: Vocabulary, references: Sequence[Refer
     encodings = []
     no_bias = np.zeros(len(vocabulary), np.float32)
     for reference in references:
-        pixels, words, regions, *_ = reference
+        _, words, regions, *_ = reference
         word_divergences += divergences(backend, reference)
         seen = backend.regions()
         similarities.append(float(np.vdot(seen, regions) / (np.linalg.norm(seen) * np.linalg.norm(regions) + 1e-12)))
@@ -87,7 +89,8 @@ def compare(backend: Backend, vocabulary: Vocabulary, references: Sequence[Refer
         own = beam_search(steered(backend, no_bias), vocabulary)
         same_captions += list(own.words) == words.tolist()
         if own.words:
-            along_own = _force(backend, pixels, own.words)
+            backend.restart()
+            along_own = _force(backend, own.words)
             score_errors.append(abs(own.score - along_own[np.arange(len(along_own)), [*own.words, END]].sum()))
         elif len(words):
             score_errors.append(np.inf)
@@ -135,6 +138,5 @@ def load_references(path: Path) -> list[Reference]:
     return [Reference._make([*map(each.pop, _ARRAYS), each]) for each in photos.values()]
 
 
-def _force(backend: Backend, pixels: Pixels, words: Sequence[int]) -> Floats:
-    backend.encode(pixels)
+def _force(backend: Backend, words: Sequence[int]) -> Floats:
     return np.stack([backend.force(word) for word in (START, *words)])

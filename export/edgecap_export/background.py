@@ -1,0 +1,38 @@
+"""Runs a job in a fork, beside its caller. Tracing is pure Python, so a thread would gain nothing."""
+
+import multiprocessing
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+import torch
+
+T = TypeVar("T")
+
+
+@contextmanager
+def in_background(job: Callable[[], T]) -> Iterator[Callable[[], T]]:
+    """Gives a function that waits for the result. If the fork fails, that does the job itself, and raises its error."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+
+    def work() -> None:
+        receiver.close()  # or it would wait for ever to send to a caller that was killed
+        torch.set_num_threads(1)  # OpenMP's threads are not in the fork
+        with suppress(Exception, KeyboardInterrupt):
+            sender.send(job())
+
+    def result() -> T:
+        try:
+            return receiver.recv()
+        except (EOFError, OSError):
+            return job()
+
+    process = multiprocessing.get_context("fork").Process(target=work)
+    with receiver:
+        with sender:
+            process.start()
+        try:
+            yield result
+        finally:
+            process.kill()
+            process.join()
