@@ -31,8 +31,11 @@ def in_background(job: Callable[[], T]) -> Iterator[Callable[[], T]]:
     with receiver:
         with sender:
             process.start()
+        threads = torch.get_num_threads()
+        torch.set_num_threads(max(1, threads - 1))  # threads that share a core spend their time waiting for each other
         try:
             yield result
         finally:
+            torch.set_num_threads(threads)
             process.kill()
             process.join()

@@ -20,7 +20,7 @@ from edgecap.weights import BEST_OF_RUN
 from edgecap_export.budget import Budget, BudgetReport, meet_budget
 from edgecap_export.calibration import calibrate
 from edgecap_export.graphs import CaptionerGraphs
-from edgecap_export.parity import check_graph, check_parity, engine_tolerance, record_references, sample_frames
+from edgecap_export.parity import check_graph, check_parity, engine_tolerance, sample_frames
 from edgecap_export.quantize import EVERY_MODULE, to_int8
 from edgecap_export.tensorrt_build import build_graphs
 from edgecap_export.tensorrt_rules import check_fp16_range
@@ -86,8 +86,7 @@ def export(
     by_default: Merging = "light" if precision == "int8" and not budget else "none"  # a budget is for INT8's loss
     writer = CaptionerGraphs(model, merging or by_default)
     cpu_precision: Precision = "int8" if precision == "int8" else "fp32"  # a CPU gains nothing from FP16
-    with writer.preparing(cpu_precision):
-        references = record_references(model, frames)
+    references = writer.prepare(cpu_precision)
 
     def graphs(target: str, runner: type[OnnxRuntimeBackend], precision: Precision) -> list[bytes]:
         for_tensorrt = target == "tensorrt"

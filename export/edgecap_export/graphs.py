@@ -2,8 +2,8 @@
 
 import hashlib
 import threading
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
+from contextlib import nullcontext
 from functools import cache, lru_cache, partial
 from importlib.metadata import version
 
@@ -23,9 +23,10 @@ from edgecap.models.graph import Graph
 from edgecap.models.heads import Head
 from edgecap_export.background import in_background
 from edgecap_export.calibration import FEATURES
+from edgecap_export.parity import record_references, sample_frames
 from edgecap_export.quantize import EVERY_MODULE, to_fp16, to_int8, uint8_grid
 from edgecap_export.resnet_int8 import TensorRtInt8Layers, write_resnet
-from edgecap_export.smoothing import NOT_SMOOTHED, smoothed
+from edgecap_export.smoothing import NOT_SMOOTHED, Ranges, measuring, smoothed
 from edgecap_export.tensorrt_rewrites import (
     with_4d_attention,
     with_joined_products,
@@ -38,6 +39,7 @@ from edgecap_runtime.camera.preprocess import Pixels
 from edgecap_runtime.model.backends import head_output
 from edgecap_runtime.model.backends.onnxruntime import open_session
 from edgecap_runtime.model.bundle import ENGINE_HEADS, Precision
+from edgecap_runtime.model.parity import Reference
 
 _DECODER_PARTS = ("decoder.init_state", "decoder.attention", "decoder.lstm", "decoder.words")
 _FP32_INPUTS = ("scores", "penalties", "lane_mask")
@@ -50,16 +52,19 @@ class CaptionerGraphs:
         self.merging: Merging = merging if model.encoder.merges_tokens else "none"
         self._trace_encoder = cache(self._traced_encoder)
         self._last_features = lru_cache(maxsize=1)(self.features)
+        self._ranges: Ranges | None = None
         self._decoder_traces: dict[bool, list[onnx.ModelProto]] = {}
         self._head_traces: dict[str, onnx.ModelProto] = {}
 
-    @contextmanager
-    def preparing(self, precision: Precision) -> Iterator[None]:
-        """Writes the CPU's encoder after the block. Meanwhile another core traces the decoder and the heads."""
+    def prepare(self, precision: Precision) -> list[Reference]:
+        """Does the slow work for the CPU's graphs on two cores, and returns what PyTorch makes of the sample photos."""
+        encoder = self._model.encoder
         with in_background(self._trace_decoder_and_heads) as traces:
-            yield
+            with measuring(encoder) if isinstance(encoder, Siglip2) else nullcontext() as self._ranges:
+                references = record_references(self._model, sample_frames())
             self._last_features(precision, False, ())
             self._decoder_traces, self._head_traces = traces()
+        return references
 
     def _trace_decoder_and_heads(self) -> tuple[dict[bool, list[onnx.ModelProto]], dict[str, onnx.ModelProto]]:
         self._trace_decoder(fixed_shapes=False)
@@ -122,7 +127,7 @@ class CaptionerGraphs:
         encoder = self._model.encoder.traceable()
         size = self._model.config.image_size
         if for_int8 and isinstance(encoder, Siglip2):
-            encoder = smoothed(encoder)
+            encoder = smoothed(encoder, self._ranges)
         example = {"pixels": self._model.example_features().new_zeros((1, size, size, 3), dtype=torch.uint8)}
         forward = encoder if merging == "none" else partial(encoder, merging=merging)
         return trace(encoder, Graph(lambda pixels: {name: each[0] for name, each in forward(pixels).items()}, example))

@@ -5,10 +5,12 @@ function is the same, but one INT8 step then suits a whole tensor, and ONNX Runt
 """
 
 import copy
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -21,38 +23,56 @@ NOT_SMOOTHED = ("fc2",)  # no scale passes through a GELU, so the layer after on
 _MIGRATION = 0.75  # how much of the channels' spread moves into the weights. Chosen on validation photos
 _SMALLEST_RANGE = 1e-4
 
+Ranges = dict[str, list[Tensor]]  # by layer, for each photo: the mean, least and most of each channel that it read
+
+
+@contextmanager
+def measuring(encoder: VisionTransformer) -> Iterator[Ranges]:
+    """The ranges fill as the encoder runs."""
+    ranges: Ranges = defaultdict(list)
+
+    def measure(name: str, _: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        values = inputs[0].flatten(0, -2)  # [tokens, channels]
+        ranges[name].append(torch.stack([values.mean(dim=0), values.amin(dim=0), values.amax(dim=0)]))
+
+    with ExitStack() as hooks:
+        for _, (name, *_) in _groups(encoder):
+            hooks.enter_context(encoder.get_submodule(name).register_forward_pre_hook(partial(measure, name)))
+        yield ranges
+
 
 @torch.no_grad()
-def smoothed(encoder: T) -> T:
-    """A copy, fitted to the sample photos. So few will do, since no range is fixed and nothing is clipped."""
-    encoder = copy.deepcopy(encoder)
-    pixels = torch.from_numpy(np.stack([preprocess(frame, encoder.config.image_size) for frame in sample_frames()]))
-    inputs: dict[nn.Module, Tensor] = {}
-    x = encoder.embed_patches(pixels.to(encoder.position.device))
+def smoothed(encoder: T, ranges: Ranges | None = None) -> T:
+    """A copy. By default it is fitted to the sample photos: so few will do, since nothing is clipped."""
+    if not ranges:
+        with measuring(encoder) as ranges:
+            for frame in sample_frames():
+                pixels = torch.from_numpy(preprocess(frame, encoder.config.image_size))
+                encoder(pixels[None].to(encoder.position.device))
+    shared = {id(each): each for name, each in encoder.named_parameters() if name.endswith("fc2.weight")}
+    encoder = copy.deepcopy(encoder, shared)
     block: Any
     for block in encoder.blocks:
         block.original_norm = copy.deepcopy(block.norm)
-        groups = [
-            (block.norm, [block.query, block.key, block.value]),
-            (block.value, [block.proj]),  # attention only takes means of the values
-            (block.mlp.norm, [block.mlp.fc1]),
-        ]
-        hooks = [
-            readers[0].register_forward_pre_hook(lambda reader, given: inputs.update({reader: given[0]}))
-            for _, readers in groups
-        ]
-        x = block(x)
-        for hook in hooks:
-            hook.remove()
-        for writer, readers in groups:
-            _smooth(writer, readers, inputs.pop(readers[0]).flatten(0, 1))
+    for writer, readers in _groups(encoder):
+        layers: list[Any] = [encoder.get_submodule(name) for name in (writer, *readers)]
+        _smooth(layers[0], layers[1:], torch.stack(ranges[readers[0]]))
     return encoder
 
 
-def _smooth(writer: nn.LayerNorm | nn.Linear, readers: Sequence[nn.Linear], values: Tensor) -> None:
-    """`values` is [tokens, channels], as the readers get them."""
-    means = values.mean(dim=0)
-    ranges = (values - means).abs().amax(dim=0).clamp(min=_SMALLEST_RANGE)
+def _groups(encoder: VisionTransformer) -> Iterator[tuple[str, list[str]]]:
+    """The name of a layer, and those of the layers that read its output."""
+    for index in range(len(encoder.blocks)):
+        block = f"blocks.{index}"
+        yield f"{block}.norm", [f"{block}.query", f"{block}.key", f"{block}.value"]
+        yield f"{block}.value", [f"{block}.proj"]  # attention only takes means of the values
+        yield f"{block}.mlp.norm", [f"{block}.mlp.fc1"]
+
+
+def _smooth(writer: nn.LayerNorm | nn.Linear, readers: Sequence[nn.Linear], measured: Tensor) -> None:
+    """`measured` is [photos, 3, channels]."""
+    means = measured[:, 0].mean(dim=0)
+    ranges = (measured[:, 1:] - means).abs().amax(dim=(0, 1)).clamp(min=_SMALLEST_RANGE)
     weight_ranges = torch.stack([each.weight.abs().amax(dim=0) / each.weight.std() for each in readers]).amax(dim=0)
     scales = ranges**_MIGRATION / weight_ranges.clamp(min=_SMALLEST_RANGE) ** (1 - _MIGRATION)
     for reader in readers:

@@ -5,13 +5,11 @@ import logging
 import sys
 import warnings
 from functools import cache
-from functools import cache
 
 import onnx
 import torch
 from onnxscript import optimizer
 from torch import Tensor, nn
-from torch.onnx._internal.exporter._registration import ONNXRegistry
 from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from edgecap.models.graph import Graph
@@ -21,9 +19,6 @@ OPSET = 20
 IR_VERSION = 9
 
 # PyTorch lists its operators anew for each trace, which takes longer than tracing a head.
-ONNXRegistry.from_torchlib = staticmethod(cache(ONNXRegistry.from_torchlib))  # type: ignore[method-assign]
-
-# PyTorch builds the same table of operators for every trace, which is half of a small trace's time.
 ONNXRegistry.from_torchlib = staticmethod(cache(ONNXRegistry.from_torchlib))  # type: ignore[method-assign]
 
 
