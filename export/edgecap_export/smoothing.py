@@ -73,7 +73,8 @@ def _smooth(writer: nn.LayerNorm | nn.Linear, readers: Sequence[nn.Linear], meas
     """`measured` is [photos, 3, channels]."""
     means = measured[:, 0].mean(dim=0)
     ranges = (measured[:, 1:] - means).abs().amax(dim=(0, 1)).clamp(min=_SMALLEST_RANGE)
-    weight_ranges = torch.stack([each.weight.abs().amax(dim=0) / each.weight.std() for each in readers]).amax(dim=0)
+    weights = [each.weight / each.weight.std().clamp(min=_SMALLEST_RANGE) for each in readers]  # a layer may be zeros
+    weight_ranges = torch.stack([each.abs().amax(dim=0) for each in weights]).amax(dim=0)
     scales = ranges**_MIGRATION / weight_ranges.clamp(min=_SMALLEST_RANGE) ** (1 - _MIGRATION)
     for reader in readers:
         _add_bias(reader, reader.weight @ means)
