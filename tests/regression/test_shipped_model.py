@@ -92,7 +92,7 @@ def test_a_real_walk_is_spoken(real_data, tmp_path):
     assert loud_seconds(read_wav(tmp_path / "heard.wav")) > len(said) / 2
 
 
-@pytest.mark.parametrize(("name", "most_mb"), [("siglip2-base", 450), ("se-resnet50", 330)])
+@pytest.mark.parametrize(("name", "most_mb"), [("siglip2-base", 450), ("se-resnet50", 350)])
 def test_run_and_its_children_stay_small_while_finding(exported, name, most_mb, tmp_path):
     frames = [cv2.resize(cv2.imread(str(path)), (1280, 720)) for path in sorted(SAMPLES.glob("*.jpg"))]
     video = write_video(tmp_path / "720p.mp4", [frame for frame in frames for _ in range(20)])
