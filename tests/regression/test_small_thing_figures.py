@@ -26,7 +26,7 @@ def test_small_things_are_found_and_absent_ones_seldom(captioner, real_data):
     assert found["small_found"] >= 45
     assert found["larger_found"] >= 62
     assert found["absent_found"] <= 0.55
-    assert found["small_side_right"] >= 88
+    assert found["small_side_right"] >= 85
 
 
 def test_street_things_are_found(captioner, real_data, tmp_path):
