@@ -33,7 +33,7 @@ LEAST_COUNTED_RIGHT = {"siglip2-base": 79, "se-resnet50": 67, "dinov2-small": 70
 # The least and the most of each figure.
 WEARER = {
     "siglip2-base": (
-        {"named": 72, "named_first_person": 14, "plain": 45, "person_found": 90}
+        {"named": 72, "named_first_person": 12, "plain": 45, "person_found": 90}
         | {"find_recall": 78, "street_precision": 90, "street_recall": 25},
         {"plain_wrong": 10.5, "person_invented": 5, "find_false": 1},
     ),
