@@ -1,6 +1,7 @@
 """What the docs say a wearer can rely on, for each shipped model, on real photos and videos."""
 
 import hashlib
+import json
 import sys
 
 import pytest
@@ -19,7 +20,9 @@ from edgecap.research.text.data import caption_pairs
 from edgecap.research.text.similarity import Similarity
 from edgecap.weights import SHIPPED
 from edgecap_runtime import Captioner, read_photo
+from edgecap_runtime.camera.photos import find_photos
 from edgecap_runtime.model.heads.presence import side_at
+from edgecap_runtime.scene.mostly_text import is_mostly_text
 from edgecap_runtime.scene.regions import RegionDescriber
 from edgecap_runtime.settings import Settings
 
@@ -30,12 +33,13 @@ LEAST_ON_VIZWIZ = {"siglip2-base": 54, "se-resnet50": 33, "dinov2-small": 41}
 LEAST_PLAIN = {"siglip2-base": 60, "se-resnet50": 45, "dinov2-small": 50}
 LEAST_SIDES_FOUND = {"siglip2-base": 85, "se-resnet50": 80, "dinov2-small": 82}
 LEAST_COUNTED_RIGHT = {"siglip2-base": 79, "se-resnet50": 67, "dinov2-small": 70}
+LEAST_NOTICED_AS_TEXT = {"siglip2-base": 37, "se-resnet50": 34, "dinov2-small": 25}
 # The least and the most of each figure.
 WEARER = {
     "siglip2-base": (
-        {"named": 72, "named_first_person": 12, "plain": 45, "person_found": 90}
+        {"named": 75, "named_first_person": 12, "plain": 45, "person_found": 90}
         | {"find_recall": 78, "street_precision": 90, "street_recall": 25},
-        {"plain_wrong": 10.5, "person_invented": 5, "find_false": 1},
+        {"plain_wrong": 9, "person_invented": 5, "find_false": 1},
     ),
     "se-resnet50": (
         {"named": 50, "plain": 18, "person_found": 85, "street_recall": 16},
@@ -154,6 +158,22 @@ def test_regions_name_what_is_there_from_left_to_right(model, coco):
                 right.append(any(box.label == label and side_at(box.x) == region.where for box in boxes[photo.path]))
     assert len(right) > 50
     assert sum(right) > 0.7 * len(right)
+
+
+def test_pages_and_signs_are_noticed_as_text_and_scenes_are_not(model, coco, real_data):
+    def noticed(photos):
+        views = (model.look(read_photo(photo)) for photo in photos)
+        return sum(is_mostly_text(view.detections, view.pixels) for view in views)
+
+    rows = map(json.loads, (real_data / "print/test.jsonl").read_text().splitlines())
+    photos = {
+        "receipts": [real_data / "print" / row["image"] for row in rows if row["kind"] == "total"],
+        "signs": find_photos(real_data / "scenetext"),
+        "scenes": [photo.path for photo in coco[0]],
+    }
+    found = shown({kind: noticed(each) for kind, each in photos.items()})
+    assert found["receipts"] + found["signs"] >= LEAST_NOTICED_AS_TEXT[model.name]
+    assert found["scenes"] <= 12
 
 
 def test_signs_are_read(real_data):
