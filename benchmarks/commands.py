@@ -41,6 +41,7 @@ _PARTS = ("api", "requests", "run", "commands")
 _ASKED = 9  # photos for each request
 _FRAME_SIDES = {"640 px": 640, "1920 px": 1920}  # the longer one
 _PRODUCTS = 100_000
+_VIDEO = "videos/sidewalk_dog_handheld.mp4"
 # Each one's words, and the kind of photo that it is asked of.
 REQUESTS = {
     "Describe the scene": "first-person",
@@ -217,6 +218,8 @@ def commands(
     yield "`teach`, five photos", 5, ["teach", "my sign", *ours, *signs[:5]]
     yield f"`products`, {_PRODUCTS:,} rows", 0, ["products", write_products(scratch / "products.csv")]
     yield "`eval`, 100 photos", 100, ["eval", *ours, "--data", data / "coco/rooms-test.json"]
+    devices = ["--camera", (data / _VIDEO).resolve().as_uri(), "--audio-device", "null", "--microphone", "null"]
+    yield "`doctor`, less the time that it speaks", 0, ["doctor", *ours, *devices]
     yield "`similarity`", 0, ["similarity", "a dog on a couch", "a puppy on a sofa"]
     yield "`story`, five photos", 0, ["story", *small[:5]]
     yield "`export`", 0, ["export", "--checkpoint", model, "--no-text-encoder", "-o", scratch / "bundle"]
@@ -268,7 +271,7 @@ def main() -> None:
         if "requests" in options.parts:
             print_table(request_rows(bundle, options.data))
         if "run" in options.parts:
-            share = share_of_a_core(bundle, options.data / "videos/sidewalk_dog_handheld.mp4")
+            share = share_of_a_core(bundle, options.data / _VIDEO)
             print(f"`run` on the dog walk: {share:.0%} of a core.\n")
         if "commands" in options.parts:
             timed = commands(options.model, bundle, options.data, small, large, scratch)
