@@ -25,8 +25,8 @@ read_arguments() {
         case $1 in
             -h | --help) echo "$usage"; exit 0 ;;
             --roll-back) rolls_back=yes; shift; continue ;;
+            --bundle | --board | --python | --prefix) [ $# -ge 2 ] || fail "$1 needs a value. $usage" ;;
         esac
-        [ $# -ge 2 ] || fail "$1 needs a value. $usage"
         case $1 in
             --bundle) bundle=$2 ;;
             --board) board=$2 ;;
@@ -246,6 +246,20 @@ with contextlib.suppress(EdgecapError):  # settings with a mistake are not used,
         print(" AF_INET AF_INET6")' "$1"
 }
 
+# The service would start all the same, but with the standard settings.
+warn_of_wrong_settings() {
+    local mistake
+    mistake=$("$release/venv/bin/python" -Ic '
+import pathlib, sys
+from edgecap_runtime import EdgecapError
+from edgecap_runtime.settings import load_settings
+try:
+    load_settings(pathlib.Path(sys.argv[1]), {})
+except EdgecapError as error:
+    print(error)' "$prefix/etc/edgecap/settings.toml" 2>/dev/null) || return 0
+    [ -z "$mistake" ] || say "Warning: this release cannot use your settings, and runs with the standard ones. $mistake"
+}
+
 write_unit() {
     # The installer names a broken TensorRT once. The service would tell the wearer of it at every boot.
     sed "/^# install.sh/d; s|@OPTIONS@|${gpu_fault:+ --backend cpu}|; s|@PREFIX@|$prefix|g" "$here/edgecap.service" |
@@ -283,14 +297,26 @@ restart_service() {
     systemctl daemon-reload && systemctl enable edgecap.service && sync && systemctl restart edgecap.service
 }
 
+# Whether the release $1 has the program and the bundle of $release, as when the installer is only run again.
+is_same_release() {
+    local part
+    for part in "$release/bundle" "$release"/venv/lib/python*/site-packages/edgecap{,_export,_runtime}; do
+        diff -rq --exclude=__pycache__ "$part" "$1/${part#"$release"/}" >/dev/null 2>&1 || return 1
+    done
+}
+
 # Runs $release. The one that it replaces becomes the previous one, or runs again if this one does not start.
 start_release() {
     local outgoing="" older=""
     [ ! -d "$home/current" ] || outgoing=$(realpath "$home/current")
-    [ ! -d "$home/previous" ] || older=$(realpath "$home/previous")
+    ! has_previous || older=$(realpath "$home/previous")
     switch_to_release
     [ -z "$outgoing" ] || link_release previous "$outgoing" # at once, since the start is long and may be interrupted
     if restart_service; then
+        if [ -z "$rolls_back" ] && [ -n "$older" ] && is_same_release "$outgoing"; then # a twin is no way back
+            link_release previous "$older"
+        fi
+        warn_of_wrong_settings
         return
     fi
     [ -n "$outgoing" ] || fail "The service did not start. See: journalctl -u edgecap"
@@ -342,7 +368,7 @@ if [ -n "$prefix" ]; then
 else
     say "edgecap is running, and will start at every boot. Its settings are in /etc/edgecap/settings.toml."
 fi
-! has_previous || say "To go back to the release from before: sudo device/install.sh --roll-back"
+! has_previous || say "To go back to the release from before: sudo device/install.sh --roll-back${prefix:+ --prefix ${prefix@Q}}"
 grep -q "[\"']listen[\"']" "$prefix/etc/edgecap/settings.toml" ||
     say "No button in your settings listens. Copy [controls.keys] from $home/current/standard-settings.toml."
 [ -d "$release/bundle/vlm" ] ||

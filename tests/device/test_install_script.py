@@ -96,6 +96,8 @@ def test_an_update_a_failed_one_and_going_back_all_keep_what_is_the_wearers(pref
     stored = {path: path.read_bytes() for path in data.rglob("*.*")}
     first = current.resolve()
     assert install(prefix).returncode == 0
+    updated = install(prefix)  # its twin must not push the first out
+    assert (updated.returncode, "your settings, and" in updated.stderr) == (0, False)
     second = current.resolve()
     (shutil.copytree(bundle, tmp_path / "damaged") / "encoder.onnx").write_bytes(b"")
     failed = install(prefix, "--bundle", tmp_path / "damaged")
@@ -105,6 +107,10 @@ def test_an_update_a_failed_one_and_going_back_all_keep_what_is_the_wearers(pref
     assert (install(prefix, "--roll-back").returncode, current.resolve()) == (0, first)
     assert {path: path.read_bytes() for path in data.rglob("*.*")} == stored
     assert settings.read_text() == mine
+    settings.write_text(f"nonsense = 1\n{mine}")
+    warned = install(prefix, "--roll-back").stderr
+    settings.write_text(mine)
+    assert ("cannot use your settings" in warned, "nonsense" in warned) == (True, True)
     assert call(prefix / "usr/local/bin/edgecap", "--version").strip()
 
 

@@ -154,12 +154,16 @@ def test_only_a_server_in_the_settings_opens_the_services_network(tmp_path, sett
     assert families == ["AF_UNIX", "AF_NETLINK", *(["AF_INET", "AF_INET6"] if has_network else [])]
 
 
-def update(root, name, starts="true"):
+def update(root, name, starts="true", program=None, bundle="the same"):
     """Installs a release whose unit and standard settings hold its name. `starts` stands in for systemd."""
     return steps(
         root,
         "raspberry-pi",
-        f"""release=$home/releases/{name}; mkdir "$release"
+        f"""release=$home/releases/{name}; mkdir -p "$release/bundle"
+        packages=$release/venv/lib/python3.11/site-packages
+        mkdir -p "$packages"/edgecap{{,_export,_runtime}}
+        echo "{program or name}" >"$packages/edgecap_runtime/app.py"
+        echo "{bundle}" >"$release/bundle/manifest.json"
         echo "# {name}" | tee "$release/standard-settings.toml" >"$release/edgecap.service"
         restart_service() {{ {starts}; }}
         (start_release) 2>&1 || true
@@ -186,6 +190,21 @@ def test_one_command_goes_back_and_again_goes_forward_and_only_two_releases_are_
     for expected in ("two", "three"):
         assert roll_back(tmp_path).returncode == 0
         assert in_use(tmp_path) == {expected}
+
+
+@pytest.mark.parametrize(("bundle", "way_back"), [("the same", "one"), ("another", "two")])
+def test_installing_the_same_thing_again_keeps_the_way_back(tmp_path, bundle, way_back):
+    update(tmp_path, "one")
+    update(tmp_path, "two")
+    update(tmp_path, "again", program="two", bundle=bundle)
+    assert in_use(tmp_path) == {"again"}
+    assert roll_back(tmp_path).returncode == 0
+    assert in_use(tmp_path) == {way_back}
+
+
+def test_a_mistyped_option_is_called_unknown():
+    result = edgecap("--rollback", command=[CHECKOUT / "device/install.sh"])
+    assert (result.returncode, "Unknown option --rollback" in result.stderr) == (1, True)
 
 
 def test_an_update_that_does_not_start_leaves_the_old_release_running_and_the_one_before_it_kept(tmp_path):
