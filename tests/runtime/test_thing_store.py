@@ -128,6 +128,15 @@ def test_damage_is_told_and_set_aside_and_a_newer_file_is_left(store, changes):
     assert newer.exists()
 
 
+def test_a_thing_that_a_newer_version_may_hold_is_not_called_unknown(store):
+    assert store.not_taught("my pen").startswith("I know nothing")
+    newer = write_thing(store, 2, format_version=99, halves=None)
+    for remove in (store.forget, store.erase):
+        with pytest.raises(PhraseError, match="needs a newer edgecap"):
+            remove("my pen")
+    assert newer.exists()
+
+
 def test_damage_is_never_told_as_nothing_taught(store):
     for path in store.files():
         path.write_bytes(b"")

@@ -66,7 +66,8 @@ def forget(intent: Intent, session: Session) -> Steps[None]:
         question = thing_messages.confirm_forgetting(known)
         yield from confirm(replace(intent, target=known), session, question, thing_messages.kept(known))
     else:
-        yield from decline(thing_messages.not_taught(intent.target))
+        reason = yield from do(partial(session.things.not_taught, intent.target), _CANNOT_STORE)
+        yield from decline(reason)
 
 
 def _is_same_thing(phrase: str, other: str) -> bool:

@@ -164,6 +164,10 @@ class ThingStore:
         contents = self.read()
         return thing_messages.taught(contents.names, len(contents.damaged), len(contents.newer))
 
+    def not_taught(self, name: str) -> str:
+        """The answer when there is no such thing to forget."""
+        return thing_messages.not_taught(name, has_newer=bool(self.read().newer))
+
     def add(
         self, name: str, encoder_id: str, embeddings: Floats, codes: Iterable[str] = (), labels: Iterable[Words] = ()
     ) -> bool:
@@ -183,7 +187,7 @@ class ThingStore:
         contents = self.read()
         key = key_of(name)
         if key not in contents.things:
-            raise PhraseError(thing_messages.not_taught(name))
+            raise PhraseError(self.not_taught(name))
         folder = self._forgotten_folder / _name_after(self._forgotten())
         with writing(self.folder):
             _move(contents.things[key], folder)
@@ -225,7 +229,7 @@ class ThingStore:
                 if folder != self.folder:
                     _remove_if_empty(folder)
         if erased is None:
-            raise PhraseError(thing_messages.not_taught(name))
+            raise PhraseError(self.not_taught(name))
         return erased
 
     def erase_expired(self) -> None:

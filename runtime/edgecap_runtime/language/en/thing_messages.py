@@ -84,7 +84,10 @@ def is_damaged_things(phrase: str) -> bool:
     return bool(re.fullmatch(r"(?i)\W*(?:(?:all|of|the|my) )*damaged?(?: (?:thing|file|one)s?)?\W*", phrase))
 
 
-def not_taught(name: str) -> str:
+def not_taught(name: str, has_newer: bool) -> str:
+    """The name of a newer edgecap's thing cannot be read, so it may be this one."""
+    if has_newer:
+        return f'I cannot find anything called "{spoken_name(name)}". {THINGS_NEWER}'
     return f'I know nothing called "{spoken_name(name)}", so I have forgotten nothing.'
 
 
