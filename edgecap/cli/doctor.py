@@ -49,6 +49,8 @@ def doctor(
         raise EdgecapError(
             f"Cannot save the photo as {photo}.", "Name a .jpg or .png in a folder that you may write in."
         )
+    if photo and report and photo.resolve() == report.resolve():
+        raise EdgecapError(f"--report {report} would overwrite the photo.", "Choose another name.")
     speech = {"device": audio_device, "microphone": microphone, "voice": voice}
     options = {"camera": {"source": camera}, "model": {"bundle": model}, "speech": speech}
     doctor = Doctor(config, options, lambda name: find_bundle(name, may_export=bool(report)), find_speech_model, photo)

@@ -74,6 +74,32 @@ def test_a_photo_that_cannot_be_saved_is_refused_before_any_check(tmp_path):
         assert ("Cannot save the photo" in refusal(result), result.stdout) == (True, "")
 
 
+def test_the_report_may_not_overwrite_the_photo(tmp_path):
+    result = in_process("doctor", "--photo", tmp_path / "a.jpg", "--report", tmp_path / "a.jpg")
+    assert "would overwrite the photo" in refusal(result)
+
+
+def test_the_options_hold_when_the_settings_file_is_wrong(tmp_path):
+    (tmp_path / "s.toml").write_text("nonsense = 1")
+    doctor = Doctor(tmp_path / "s.toml", {"speech": {"device": "null"}}, None, None)
+    assert [doctor.check(name).status for name in ("settings", "speech")] == ["fail", "ok"]
+
+
+def test_a_camera_with_no_picture_is_spoken_of(monkeypatch):
+    said = []
+    monkeypatch.setattr(Voice, "render", lambda _, text: said.append(text) or bytes(99))
+    doctor = Doctor(None, {"camera": {"source": 97}, "speech": {"device": "null"}}, None, None)
+    assert [doctor.check(name).status for name in ("settings", "camera", "aim")] == ["ok", "fail", "warn"]
+    assert said == ["No camera is working."]
+
+
+def test_the_aim_is_not_passed_when_nothing_could_be_spoken(bundle, stream):
+    doctor = Doctor(None, {"camera": {"source": stream.url}, "speech": {"device": "no-such-card"}}, None, None)
+    doctor.bundle = open_bundle(bundle)
+    *_, result = map(doctor.check, ("settings", "camera", "aim"))
+    assert (result.status, result.detail) == ("warn", "What is in view could not be spoken.")
+
+
 @pytest.mark.parametrize("is_dark", [False, True])
 def test_advice_on_aiming_is_spoken_and_what_is_in_view_is_not_written(bundle, stream, monkeypatch, is_dark):
     if is_dark:

@@ -140,7 +140,7 @@ def test_a_dead_stream_is_spoken_and_printed_without_its_password(bundle, stream
         (["--camera", "97", "--mute"], "no camera at /dev/video97"),
         (["--camera", "/dev/null", "--mute"], "it is busy, or is no capture device"),
         (["--camera", "videotestsrc ! appsink", "--mute"], "no GStreamer"),
-        (["--camera", __file__, "--mute"], "use --video"),
+        (["--camera", __file__, "--mute"], "run --video FILE"),
         (["--video", __file__, "--mute"], "not a video"),
         (["--video", "nowhere.mp4", "--mute"], "no video at nowhere.mp4"),
         (["--video", __file__, "--audio-device", "nothing"], "No sound card"),

@@ -120,9 +120,13 @@ def _check_device(location: str) -> None:
                 "Give an index, a path in /dev, usb, a pipeline, or a URL such as rtsp://host/path.",
             )
         others = ", ".join(sorted(str(path) for path in Path("/dev").glob("video*")))
-        fix = f"Choose one of {others} with --camera." if others else "Plug one in, or use --video FILE."
+        fix = (
+            f"Choose one of {others} with --camera."
+            if others
+            else "Plug one in. `edgecap run --video FILE` needs none."
+        )
         raise EdgecapError(f"There is no camera at {device}.", fix)
     if not device.is_char_device():
-        raise EdgecapError(f"{device} is not a camera.", "To play a file, use --video.")
+        raise EdgecapError(f"{device} is not a camera.", "To play a file, use `edgecap run --video FILE`.")
     if not os.access(device, os.R_OK | os.W_OK):
         raise EdgecapError(f"You may not use {device}.", "Run `sudo usermod -aG video $USER` and log in again.")

@@ -122,6 +122,8 @@ class Doctor:
         return ", ".join(f"{name} {version}" for name, version in versions.items())
 
     def _read_settings(self) -> str:
+        with suppress(EdgecapError):  # so that the options hold for the other checks, if only the file is wrong
+            self.settings = load_settings(None, self._options)
         self.settings = load_settings(self._config, self._options)
         return str(self._config or "the defaults")
 
@@ -149,16 +151,30 @@ class Doctor:
 
     def _aim(self) -> str:
         """What is in view is only spoken, since a check's detail may be sent to strangers."""
+        if self._frame is None:
+            self._try_to_say(messages.NO_CAMERA.text)
         if self._frame is None or self.bundle is None:
             raise NonFatalError("It needs a picture and a bundle.", "See those checks.")
         arguments = (self.bundle, self._frame, self.settings.model.threads)
         description = _in_child("The model", "describe_view", *arguments)
         advice = description.spoken if description.flaw else messages.aim_advice(description.spoken)
-        with suppress(EdgecapError), closing(Voice(self.settings.speech)) as voice:  # the speech check has told why
-            self._play(voice.render(advice))
+        was_spoken = self._try_to_say(advice)
         if description.flaw:
             raise NonFatalError(advice, "Then run this again. --photo FILE saves the picture.")
-        return "the picture is clear. Check that what was spoken is in front of the wearer"
+        if not was_spoken:
+            raise NonFatalError("What is in view could not be spoken.", "Mend the speech, or use --photo FILE.")
+        return (
+            "the picture is sharp and lit. Check that what was spoken is in front of the wearer, "
+            "and with --photo FILE that it is upright and whole"
+        )
+
+    def _try_to_say(self, text: str) -> bool:
+        try:
+            with closing(Voice(self.settings.speech)) as voice:
+                self._play(voice.render(text))
+        except EdgecapError:  # the speech check has told why
+            return False
+        return True
 
     def _speech(self) -> str:
         speech = self.settings.speech

@@ -118,7 +118,8 @@ class SoundCard:
         self._is_mixer_set = False  # a card that is plugged in again has forgotten its level
         return NoSoundError(
             f"No sound card works as {self._device!r} ({cause}).",
-            "Connect one, choose one from `aplay -L` with --audio-device, or pass --mute or --audio-out FILE.wav.",
+            "Connect one, or choose one from `aplay -L` with --audio-device. "
+            "`edgecap run` needs none with --mute or --audio-out FILE.wav.",
         )
 
 

@@ -44,7 +44,10 @@ MADE_UP = "A made-up story."
 def aim_advice(description: str | None) -> str:
     """For someone who aims the camera with no screen, once its picture is clear."""
     seen = f"The camera sees this. {description}" if description else CANNOT_TELL
-    return f"{seen} Face a thing that you know. If I do not name it, tilt or turn the camera, and run this again."
+    return (
+        f"{seen} Face a thing that you know. If I do not name it, tilt or turn the camera, and run this again. "
+        "I cannot tell whether the camera is the right way up."
+    )
 
 
 def low_battery(percent: int) -> Utterance:
