@@ -103,6 +103,14 @@ def shared_traces(shared_folder):
 
 
 @pytest.fixture(scope="session")
+def no_bfloat16():
+    """Its kernels take longer to compile than a tiny model takes to train. test_mixed_precision.py covers it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: False)
+        yield
+
+
+@pytest.fixture(scope="session")
 def world(made_once):
     """A folder with a tiny trunk, toy photos, captions.csv and recipe.toml."""
     return made_once("mes données", write_world)
@@ -127,7 +135,7 @@ def write_world(folder):
 
 
 @pytest.fixture(scope="session")
-def run_training(world, shared_traces):
+def run_training(world, shared_traces, no_bfloat16):
     from edgecap.training.recipe import load_recipe
     from edgecap.training.trainer import train
 
@@ -138,7 +146,7 @@ def run_training(world, shared_traces):
 
 
 @pytest.fixture(scope="session")
-def run_task(world, shared_traces):
+def run_task(world, shared_traces, no_bfloat16):
     from edgecap.research.tasks import load_task, train_task
 
     return lambda output, **recipe: train_task(load_task(None, recipe), output, world / "features")

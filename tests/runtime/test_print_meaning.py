@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from edgecap_runtime import read_photo
+from edgecap_runtime import Captioner, read_photo
 from edgecap_runtime.assistant import Assistant
 from edgecap_runtime.intent import Intent
 from edgecap_runtime.language.en import print_messages
@@ -85,10 +85,10 @@ def test_marks_are_told(reader):
     assert "(crossed out: Take 2 tablets, end of crossing out) Take 1" in page_reply(reader.page(frame), frame).text
 
 
-def test_a_price_that_is_crossed_out_is_not_the_price():
+def test_a_price_that_is_crossed_out_is_not_the_price(bundle):
     frame = drawn((640, 320), ("$20.00", 200, 60, 64), ("$15.00", 200, 170, 56))
     cv2.line(frame, (190, 98), (410, 98), (0, 0, 0), 3)
-    text = Assistant(threads=1).ask(Intent("what is the price", "fact"), frame).text
+    text = Assistant(Captioner.load(bundle), threads=1).ask(Intent("what is the price", "fact"), frame).text
     assert "$15.00" in text
     assert "$20.00" not in text.replace("crossed out: $20.00", "")
 

@@ -13,10 +13,14 @@ from edgecap_runtime import EdgecapError
 STAGES = ("warmup", "gates", "decoder", "self_critical", "presence", "alignment", "regions")
 
 
+def train_in(dtype, monkeypatch):
+    for module in (loop, context):
+        monkeypatch.setattr(module, "training_dtype", lambda _: dtype)
+
+
 @pytest.fixture
 def float16(monkeypatch):
-    for module in (loop, context):
-        monkeypatch.setattr(module, "training_dtype", lambda _: torch.float16)
+    train_in(torch.float16, monkeypatch)
 
 
 @pytest.mark.parametrize(("has_bfloat16", "dtype"), [(True, torch.bfloat16), (False, torch.float16)])
@@ -65,7 +69,9 @@ def test_accumulating_gradients_gives_the_same_model(monkeypatch, tmp_path):
     assert len(more_calls) == 2 * len(calls)
 
 
-def test_every_stage_runs_in_half_precision(float16, run_training, checkpoint, world, tmp_path, monkeypatch):
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=str)
+def test_every_stage_runs_in_half_precision(half, run_training, checkpoint, world, tmp_path, monkeypatch):
+    train_in(half, monkeypatch)
     run_stage, seen = loop.Loop.run_stage, {}
 
     def watched(self, name, *arguments):
@@ -80,4 +86,4 @@ def test_every_stage_runs_in_half_precision(float16, run_training, checkpoint, w
     monkeypatch.setattr("edgecap.training.presence_stage._FEWEST_STEPS", 1)
     stages = {name: {"epochs": 1, "batch_photos": 16, "photos": 16} for name in STAGES}
     run_training(tmp_path, None, data=[{"captions": str(world / "captions.csv")}], start_from=str(checkpoint), **stages)
-    assert {name: torch.float16 in dtypes for name, dtypes in seen.items()} == dict.fromkeys(STAGES, True)
+    assert {name: half in dtypes for name, dtypes in seen.items()} == dict.fromkeys(STAGES, True)
