@@ -28,6 +28,7 @@ def test_it_finds_the_part_that_int8_ruins_and_keeps_only_that_in_floating_point
     assert [captioner.caption(toy_photo(colour)).text for colour in COLOURS] == list(map(describe, COLOURS))
 
 
+@pytest.mark.slow
 def test_a_model_within_the_budget_stays_wholly_int8(checkpoint, bundle, world, tmp_path):
     budget = Budget(1.0, CaptionSet(world / "captions.csv").photos("val"))
     met = export(checkpoint, tmp_path / "bundle", "int8", budget=budget).budgets["cpu"]

@@ -10,6 +10,7 @@ from edgecap_runtime.system.storage import sha256_of
 from tests.helpers import CHECKOUT
 
 
+@pytest.mark.slow
 def test_the_cache_follows_every_module_and_table_that_the_export_used(checkpoint, tmp_path, monkeypatch):
     def find_after_a_change_to(name):
         monkeypatch.setattr(bundles, "sha256_of", lambda path: "new" if path.name == name else sha256_of(path))

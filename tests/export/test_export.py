@@ -87,6 +87,7 @@ def test_corrected_biases_keep_a_convolutions_mean_output():
     assert (rounded + bias - exact).abs().max() < 0.01 * (rounded + conv.bias - exact).abs().max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["int8", "fp32"])
 def test_an_untrained_model_whose_beams_never_end_still_answers(checkpoint, tmp_path, precision):
     trained = load_checkpoint(checkpoint)

@@ -1,4 +1,5 @@
 import msgspec
+import pytest
 import torch
 from safetensors.torch import save_file
 
@@ -14,6 +15,7 @@ word = tests.fixtures.toy_plugin:WordHead
 """
 
 
+@pytest.mark.slow
 def test_an_encoder_and_a_head_from_another_package_train_export_and_run(world, run_training, tmp_path, monkeypatch):
     (tmp_path / "toy-1.dist-info").mkdir()
     (tmp_path / "toy-1.dist-info/METADATA").write_text("Name: toy\nVersion: 1\n")

@@ -63,6 +63,7 @@ def test_a_bundle_keeps_every_guard():
             finder.target(phrase)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", [STORED, FORMAT_3], ids=["format 1", "format 3"])
 def test_a_checkpoint_opens_whole_and_exports(release, world, shared_traces, tmp_path):
     folder = shutil.copytree(release / "checkpoint", tmp_path / "old")

@@ -265,6 +265,7 @@ def test_a_running_sum_is_the_same_without_its_loop(length):
     assert np.allclose(open_graph(rewritten.SerializeToString())(row)[0], row.cumsum(axis=1), rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp16", "fp32"])
 def test_float_graphs_caption_as_the_cpus_do_with_a_tighter_tolerance(checkpoint, bundle, tmp_path, precision):
     report = export(checkpoint, tmp_path / "bundle", precision, tensorrt=True)

@@ -165,6 +165,7 @@ def test_every_failure_is_found_in_one_run_and_has_a_fix(tmp_path):
     assert found["bundle"]["status"] == "warn"  # a fresh install, whose bundle `run` would export
 
 
+@pytest.mark.slow
 def test_libraries_that_abort_are_named_and_stop_no_other_check(bundle, stream, cores_off, tmp_path):
     (tmp_path / "tensorrt.py").write_text("import os; os.abort()")
     env = cores_off | {"PATH": ""}  # no `unshare`
@@ -176,6 +177,7 @@ def test_libraries_that_abort_are_named_and_stop_no_other_check(bundle, stream, 
     )
 
 
+@pytest.mark.slow
 def test_it_describes_with_cores_turned_off(bundle, cores_off, tmp_path):
     if not shutil.which("unshare") or subprocess.run(["unshare", "--mount", "--map-root-user", "true"]).returncode:
         pytest.xfail("this system forbids namespaces")

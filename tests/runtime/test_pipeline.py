@@ -40,6 +40,7 @@ def test_workers_run_side_by_side_and_an_error_with_no_handler_is_raised():
         list(map_photos(read_photo, ["nowhere.jpg"], 2))
 
 
+@pytest.mark.slow
 def test_a_caption_does_not_depend_on_its_neighbours_or_on_the_cores(bundle, tmp_path):
     for seed in range(24):
         cv2.imwrite(str(tmp_path / f"{seed:02}.jpg"), toy_photo(["red", "green", "blue"][seed % 3], seed, (900, 1200)))

@@ -59,6 +59,7 @@ def test_a_wearable_gets_timings_and_watts_with_no_workstation_library(bundle, t
     assert json.loads((tmp_path / "out/bench.json").read_text()) == report
 
 
+@pytest.mark.slow
 def test_live_times_the_running_program_and_its_rest_on_a_still_scene(bundle, tmp_path, monkeypatch):
     for name, value in {"_SCENES": 4, "_SCENE_S": 1.0, "_SETTLING_S": 0.1, "_STILL_S": 0.5}.items():
         monkeypatch.setattr(live, name, value)

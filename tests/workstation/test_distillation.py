@@ -17,6 +17,7 @@ from tests.helpers import COLOURS, describe
 NARROW = {"width": 24, "attention_width": 8, "mogrifier_rank": 4}
 
 
+@pytest.mark.slow
 def test_a_new_decoder_learns_from_the_old_one_and_all_else_is_kept(run_training, world, checkpoint, tmp_path):
     progress = run_training(
         tmp_path,

@@ -126,6 +126,7 @@ def tuned(fine_tune, tmp_path_factory):
     return fine_tune(tmp_path_factory.mktemp("tuned"))
 
 
+@pytest.mark.slow
 def test_the_default_bundle_says_and_finds_the_new_names_and_the_old(start, tuned, tmp_path):
     result = in_process("export", "--checkpoint", tuned, env={"XDG_DATA_HOME": tmp_path})
     assert "which `run` and `caption` now use" in result.stdout, result.stderr
@@ -188,6 +189,7 @@ def test_a_later_fine_tuning_does_not_claim_what_an_earlier_one_knows_better():
         assert present.tolist() + subject.tolist() == pytest.approx(expected * 2, abs=0.05)
 
 
+@pytest.mark.slow
 def test_captions_about_people_teach_their_things_and_no_subject(start, run_training, tmp_path):
     captions = write_toy_set(tmp_path / "own", 8, {"yellow": COLOURS["yellow"]})
     captions.write_text(captions.read_text().replace("A yellow box on a grey wall", "A man with a zorp"))
@@ -199,6 +201,7 @@ def test_captions_about_people_teach_their_things_and_no_subject(start, run_trai
     assert seen == pytest.approx([1, 0], abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_finished_run_reports_again_and_stays_the_same(fine_tune, tuned, capsys):
     stored = (tuned / "config.json").read_bytes()
     fine_tune(tuned.parent)
@@ -210,6 +213,7 @@ def test_a_finished_run_reports_again_and_stays_the_same(fine_tune, tuned, capsy
     assert ", ".join(record.new_names) in said
 
 
+@pytest.mark.slow
 def test_a_collapsed_model_does_not_become_the_default_with_or_without_a_record(fine_tune, tmp_path):
     collapsed = fine_tune(tmp_path / "run", rehearse=False, presence={"epochs": 0})
     save_checkpoint(load_checkpoint(collapsed), tmp_path / "unrecorded")
@@ -236,6 +240,7 @@ def test_a_model_with_its_own_words_is_the_users_choice(start, tmp_path):
     check_may_be_default(tmp_path / "from scratch")
 
 
+@pytest.mark.slow
 def test_another_language_replaces_english_and_is_not_refused(start, run_training, tmp_path, capsys):
     captions = write_toy_set(tmp_path / "own", 8, {"red": COLOURS["red"], "green": COLOURS["green"]})
     french = captions.read_text().replace("A ", "Une ").replace("box on a grey wall", "boîte sur un mur gris")
@@ -247,6 +252,7 @@ def test_another_language_replaces_english_and_is_not_refused(start, run_trainin
     check_may_be_default(tmp_path / "run/best")
 
 
+@pytest.mark.slow
 def test_a_run_that_rehearses_resumes_to_the_same_model(fine_tune, tuned, tmp_path, monkeypatch):
     save_state = RunFolder.save_state
 

@@ -126,6 +126,7 @@ def test_a_socks_proxy_is_tried_and_named_without_its_password(tmp_path):
     assert "secret" not in result.stderr
 
 
+@pytest.mark.slow
 def test_no_network_on_first_use_is_explained(world, tmp_path):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))

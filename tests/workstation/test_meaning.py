@@ -86,6 +86,7 @@ def test_a_pairs_score_does_not_depend_on_the_padding_of_its_batch(word_vectors,
     assert together == pytest.approx(alone, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_run_learns_paraphrases_and_is_scored_beside_its_text_model(run_task, word_vectors, tmp_path):
     rows = [
         {

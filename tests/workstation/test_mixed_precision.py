@@ -69,6 +69,7 @@ def test_accumulating_gradients_gives_the_same_model(monkeypatch, tmp_path):
     assert len(more_calls) == 2 * len(calls)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=str)
 def test_every_stage_runs_in_half_precision(half, run_training, checkpoint, world, tmp_path, monkeypatch):
     train_in(half, monkeypatch)

@@ -27,6 +27,7 @@ def describes_the_toys(checkpoint):
     return [captioner.caption(toy_photo(colour, 77)).text for colour in COLOURS] == list(map(describe, COLOURS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decoder", ["show-and-tell", "multimodal-rnn"])
 def test_a_baseline_trains_carries_the_photo_to_later_words_and_is_not_exported(run_training, tmp_path, decoder):
     run_training(tmp_path / "run", model={"decoder": decoder}, decoder={"epochs": 1}, **NO_GATES)
@@ -84,6 +85,7 @@ def test_a_sweep_keeps_the_rate_with_the_best_validation_cider(run_training, tmp
     assert cv2.imread(str(tmp_path / "sweep.png")).std() > 10
 
 
+@pytest.mark.slow
 def test_a_sweep_leaves_another_runs_checkpoint_alone(run_training, tmp_path):
     options = {"decoder": {"epochs": 1}, **NO_GATES}
     for folder, first in (("plain", []), ("swept", [1e-3])):

@@ -50,6 +50,7 @@ def test_an_empty_room_is_told_from_its_captions():
     assert not is_empty_room(["A bus on a street."])
 
 
+@pytest.mark.slow
 def test_it_mends_a_model_by_reward_alone(checkpoint, run_training, world, tmp_path):
     def right(model):
         return sum(torch_captioner(model).caption(toy_photo(colour, 77)).text == describe(colour) for colour in COLOURS)

@@ -57,6 +57,7 @@ def options(checkpoint, tmp_path):
     return {"task": "story", "stories": stories, "captioner": str(checkpoint), "text_model": MINILM, **sizes}
 
 
+@pytest.mark.slow
 def test_with_their_own_photos_the_hierarchy_beats_telling_each_alone(run_task, options, bundle, tmp_path, monkeypatch):
     (tmp_path / "photos").mkdir()
     for seed, name in enumerate(name for story in read_stories(tmp_path / "sis.json")[1:] for name in story.photos):

@@ -41,6 +41,7 @@ def test_training_learns_and_moves_only_the_chosen_gates(checkpoint):
     assert cv2.imread(str(checkpoint.parent / "curves.png")).std() > 10
 
 
+@pytest.mark.slow
 def test_the_best_epoch_is_kept_not_the_last(run_training, tmp_path, monkeypatch):
     ciders, biases = iter([10, 30, 20]), []
 
@@ -125,6 +126,7 @@ def test_two_processes_learn_what_one_does(world, run_training, tmp_path):
     assert together["validation"][-1]["loss"] == pytest.approx(alone.validation[-1].loss, rel=0.2)
 
 
+@pytest.mark.slow
 def test_fine_tuning_adds_words_and_keeps_the_encoder(run_training, checkpoint, tmp_path):
     purple = (200, 30, 200)
     data = [{"captions": str(write_toy_set(tmp_path / "own", 10, {"purple": purple, "green": COLOURS["green"]}))}]

@@ -167,6 +167,7 @@ def test_wrong_engines_lead_to_the_next_mode_and_their_timings_are_dropped(stand
         assert captioner.caption(FRAMES[0]).text == describe("red")
 
 
+@pytest.mark.slow
 def test_a_builder_that_crashes_leads_to_the_next_mode_too(stand_in, bundle):
     stand_in.use("10.16.0")
     stand_in.break_with("abort-typed wrong-flags")

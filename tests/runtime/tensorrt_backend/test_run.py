@@ -56,6 +56,7 @@ def test_a_gpu_that_fails_in_use_is_announced_and_the_cpu_takes_over(stand_in, b
     assert "illegal memory access" in log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "message", "is_repeated"),
     [("reverse-regions", "self-check", False), ("crash", "builder was killed", True)],
@@ -71,6 +72,7 @@ def test_a_failed_build_is_announced_and_repeated_at_the_next_start_only_if_it_w
         assert (backend, message in log, "Building engines" in log) == ("cpu", True, builds)
 
 
+@pytest.mark.slow
 def test_a_build_cut_short_by_a_stop_ends_and_is_not_a_failure(stand_in, bundle, stream):
     stand_in.break_with("slow-build")
     with running(bundle, "--camera", stream.url, "--mute") as (process, events):
@@ -81,6 +83,7 @@ def test_a_build_cut_short_by_a_stop_ends_and_is_not_a_failure(stand_in, bundle,
     assert not EngineCache(open_bundle(bundle)).folder.exists()
 
 
+@pytest.mark.slow
 def test_damaged_tensorrt_graphs_still_leave_the_cpu(stand_in, bundle, stream, tmp_path):
     copy = shutil.copytree(bundle, tmp_path / "copy")
     (copy / "tensorrt/reference.npz").write_bytes(b"")
@@ -89,6 +92,7 @@ def test_damaged_tensorrt_graphs_still_leave_the_cpu(stand_in, bundle, stream, t
         assert "reference.npz is truncated" in finish(process, events)[1]
 
 
+@pytest.mark.slow
 def test_a_tensorrt_that_aborts_as_it_loads_is_announced_and_never_interrupts_the_cpu(bundle, stream, tmp_path):
     (tmp_path / "tensorrt.py").write_text("import os; os.abort()")
     with running(bundle, "--camera", stream.url, "--mute", env={"PYTHONPATH": tmp_path}) as (process, events):
