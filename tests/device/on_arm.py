@@ -17,7 +17,7 @@ from edgecap_runtime.language.en.messages import BUTTONS_LOST
 from edgecap_runtime.listening import sound
 from edgecap_runtime.speech.voice import SAMPLE_RATE
 from tests.device.kernels import products_by_graph
-from tests.helpers import CHECKOUT, call, edgecap, json_lines, loud_seconds, read_wav
+from tests.helpers import CHECKOUT, PIPER_VOICE, call, edgecap, json_lines, loud_seconds, read_wav
 
 FOLDER = CHECKOUT / "runs/arm"  # /mnt in the root
 IN_ROOT = [CHECKOUT / "scripts/arm-root.sh", FOLDER]
@@ -26,7 +26,7 @@ BUNDLE, SETTINGS = "/opt/edgecap/current/bundle", "/etc/edgecap/settings.toml"
 PHOTOS, SAME_AT_LEAST = 20, 18
 INSTALLED = "se-resnet50"
 INTEGER_KERNELS = ("QLinearConv", "DynamicQuantizeMatMul", "MatMulIntegerToFloat")
-# An emulated caption takes seconds, so the model would count as hung, and its captions as stale.
+# An emulated caption or sentence takes seconds, so the model and Piper would count as hung, and captions as stale.
 PATIENCE_S = 10
 PATIENCE = f"""
 import sys
@@ -34,6 +34,9 @@ if "run" in sys.orig_argv:
     from edgecap_runtime.live import model_client
     from edgecap_runtime.narration import faults
     model_client._DEADLINE_S = faults._CAPTION_DEADLINE_S = {PATIENCE_S}
+if "doctor" in sys.orig_argv:
+    from edgecap_runtime.speech import natural_voice
+    natural_voice._DEADLINE_S = 60
 """
 
 
@@ -57,7 +60,9 @@ def test_the_installer_finishes_on_a_bare_system():
 
 
 def test_doctor_misses_only_the_hardware():
-    result = on_arm("doctor", "--config", SETTINGS, "--model", BUNDLE, "--audio-device", "null")
+    (FOLDER / "sitecustomize.py").write_text(PATIENCE)
+    options = ["--config", SETTINGS, "--model", BUNDLE, "--audio-device", "null", "--voice", PIPER_VOICE]
+    result = on_arm("doctor", *options, env=["PYTHONPATH=/mnt"])
     found = {line["check"]: line for line in map(json.loads, result.stdout.splitlines())}
     print("", *(f"{name}: {line['status']}, {line['detail']}" for name, line in found.items()), sep="\n")
     assert "aarch64" in found["board"]["detail"]
