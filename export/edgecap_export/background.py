@@ -1,5 +1,6 @@
 """Runs a job in a fork, beside its caller. Tracing is pure Python, so a thread would gain nothing."""
 
+import gc
 import multiprocessing
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -29,8 +30,13 @@ def in_background(job: Callable[[], T]) -> Iterator[Callable[[], T]]:
 
     process = multiprocessing.get_context("fork").Process(target=work)
     with receiver:
-        with sender:
-            process.start()
+        # The fork must not collect our garbage: an ONNX Runtime session would wait for ever for threads that it lacks.
+        gc.freeze()
+        try:
+            with sender:
+                process.start()
+        finally:
+            gc.unfreeze()
         threads = torch.get_num_threads()
         torch.set_num_threads(max(1, threads - 1))  # threads that share a core spend their time waiting for each other
         try:

@@ -1,7 +1,9 @@
+import gc
 import multiprocessing
 import os
 import signal
 import time
+import weakref
 
 import pytest
 import torch
@@ -45,3 +47,21 @@ def test_the_fork_ends_with_a_block_that_fails():
     with pytest.raises(KeyError), in_background(lambda: time.sleep(600)):
         raise KeyError
     assert set(multiprocessing.active_children()) == before
+
+
+def test_the_fork_leaves_the_callers_garbage_to_the_caller():
+    """An ONNX Runtime session in it would hang the fork, waiting for its threads."""
+    held = torch.nn.Identity()
+    held.cycle = [held]
+    is_alive = weakref.ref(held)
+    gc.collect()  # so that only a full collection reaches it
+    del held
+
+    def job():
+        gc.collect()
+        return is_alive() is not None
+
+    with in_background(job) as result:
+        assert result()
+    gc.collect()
+    assert is_alive() is None
