@@ -18,7 +18,7 @@ from edgecap.training.run_folder import EpochScores, RunFolder
 from edgecap_export.graphs import Int8Features
 from edgecap_runtime import EdgecapError
 from edgecap_runtime.model.vocabulary import UNKNOWN
-from tests.helpers import COLOURS, EDGECAP, describe, edgecap, in_process, toy_photo, wait_for, write_toy_set
+from tests.helpers import COLOURS, describe, edgecap, in_process, toy_photo, wait_for, write_toy_set
 
 NO_HEADS = {"presence": {"epochs": 0}, "alignment": {"epochs": 0}}
 
@@ -81,11 +81,13 @@ def test_a_run_stopped_again_and_again_in_every_stage_ends_the_same(run_training
 @pytest.mark.slow
 def test_a_killed_process_resumes(world, checkpoint, tmp_path):
     arguments = ["train", world / "recipe.toml", "-o", tmp_path]
-    with subprocess.Popen([*EDGECAP, *arguments], stderr=subprocess.DEVNULL) as process:
+    no_bfloat16 = "import torch; torch.cpu._is_avx512_bf16_supported = lambda: False"  # as for `checkpoint`
+    command = [sys.executable, "-c", f"{no_bfloat16}; import edgecap.__main__"]
+    with subprocess.Popen([*command, *arguments], stderr=subprocess.DEVNULL) as process:
         wait_for((tmp_path / "best").exists, timeout_s=200)
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    result = edgecap(*arguments)
+    result = edgecap(*arguments, command=command)
     assert "Resuming" in result.stderr
     assert result.stdout == f"{tmp_path / 'best'}\n"
     assert same_result(tmp_path, checkpoint)
