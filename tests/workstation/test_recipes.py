@@ -65,7 +65,7 @@ def test_a_student_learns_from_a_teacher_on_photos_without_captions(run_training
     for colour in COLOURS:
         for seed in range(100, 112):
             cv2.imwrite(str(tmp_path / f"more/{colour}{seed}.png"), toy_photo(colour, seed))
-    distil = {"photos": 1, "epochs": 12, "learning_rate": 5e-3, "batch_photos": 4}
+    distil = {"photos": 1, "epochs": 24, "learning_rate": 5e-3, "batch_photos": 4}
     options = {"teacher": str(checkpoint), "uncaptioned": [str(tmp_path / "more")], "distil": distil}
     progress = run_training(tmp_path / "run", decoder={"epochs": 0}, **options, **NO_GATES)
     assert list(progress.losses) == ["distil"]
